@@ -1,0 +1,26 @@
+//! Who is who, and what is where, inside a container.
+
+/// PID 1, which relays connections.
+pub const GUEST_UID: u32 = 60000;
+pub const SCORER_UID: u32 = 60001;
+/// Runs a solution's code under sealed scoring.
+pub const CANDIDATE_UID: u32 = 60002;
+
+pub const WORKSPACE: &str = "/workspace";
+pub const AGENT_HOME: &str = "/home/agent";
+/// The task's files, owned by root.
+pub const EVAL: &str = "/eval";
+
+/// Our static helper; mode 0711.
+pub const GUEST: &str = "/opt/sandbox/guest";
+/// The Python scoring harness: the files of `images/harness`.
+pub const HARNESS: &str = "/opt/sandbox/harness";
+/// The agent's CLI; its files have mode 0711.
+pub const CLI_DIR: &str = "/opt/sandbox/cli";
+/// Owned by the scorer's uid, mode 0711, and emptied around each scoring.
+pub const SCORER_SCRATCH: &str = "/var/lib/sandbox/scorer";
+/// The same for the candidate's uid.
+pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
+
+/// The loopback port on which the guest stands in for the gateway.
+pub const GATEWAY_PORT: u16 = 29170;

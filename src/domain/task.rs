@@ -1,0 +1,137 @@
+//! A task, whatever format it was written in.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Version;
+
+/// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
+#[derive(Debug, Clone, Serialize)]
+pub struct Task {
+    pub name: String,
+    pub description: String,
+    pub solution: Solution,
+    /// The best known score.
+    pub reference_score: Option<f64>,
+    /// Reported when nothing is valid.
+    pub failure_score: f64,
+    pub scorer: Scorer,
+    pub environment: Environment,
+    pub budgets: TaskBudgets,
+    /// What goes into `/eval`, sorted by name.
+    pub files: Vec<TaskFile>,
+    /// The absolute path that loads this task again.
+    #[serde(skip)]
+    pub source: PathBuf,
+    /// SHA-256, in hex, of the normalised task and its files.
+    #[serde(skip)]
+    pub hash: String,
+}
+
+/// One regular file of a task.
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskFile {
+    /// Its path below `/eval`, with `/` between the parts.
+    pub name: String,
+    pub executable: bool,
+    /// Named by `scorer.private`: present only when confirming.
+    pub private: bool,
+    pub sha256: String,
+    #[serde(skip)]
+    pub host_path: PathBuf,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Solution {
+    pub shape: Shape,
+    /// The version that the agent starts from. Its hash is what serialises.
+    pub seed: Option<Version>,
+}
+
+/// What the agent hands in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+pub enum Shape {
+    /// `/workspace/solution<suffix>`. The suffix is empty or starts with a dot.
+    File { suffix: String },
+    /// `/workspace/solution/`.
+    Folder,
+}
+
+impl Shape {
+    /// The solution's name under `stem`: `solution.py`, or `best` for a folder.
+    pub fn name(&self, stem: &str) -> String {
+        match self {
+            Self::File { suffix } => format!("{stem}{suffix}"),
+            Self::Folder => stem.to_owned(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Scorer {
+    pub program: ScorerProgram,
+    /// The limit for one whole scoring.
+    pub timeout: Duration,
+    /// The key of the result that is the score.
+    pub metric: String,
+    /// The score depends on speed.
+    pub timed: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScorerProgram {
+    /// A file below `/eval` that defines `evaluate(path)`, or `evaluate_stage1` and its followers.
+    Python { file: String, cascade: Option<Cascade> },
+    /// Runs in `/eval` with the solution's path appended, and prints a JSON object as its last line.
+    Command { argv: Vec<String> },
+}
+
+/// How a Python evaluator's stages are chained, if it has any.
+#[derive(Debug, Clone, Serialize)]
+pub struct Cascade {
+    /// The score that lets a solution into stage 2, and into stage 3.
+    pub thresholds: Vec<f64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Environment {
+    pub image: ImageSource,
+    pub pip: Vec<String>,
+    pub apt: Vec<String>,
+    /// Variables for the agent and the scorer.
+    pub env: BTreeMap<String, String>,
+    /// Bytes.
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    /// Bytes that the agent may write.
+    pub disk: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImageSource {
+    Named(String),
+    /// Both the file and its context lie within the task's folder, so the task's hash covers them.
+    Dockerfile {
+        #[serde(skip)]
+        file: PathBuf,
+        #[serde(skip)]
+        context: PathBuf,
+        /// The file's path from the task's folder.
+        name: String,
+    },
+}
+
+/// The task's own defaults for the agent's budgets.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct TaskBudgets {
+    pub turns: Option<u32>,
+    pub max_turns: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub max_evaluations: Option<u32>,
+}

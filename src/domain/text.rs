@@ -1,0 +1,86 @@
+//! Making other people's text short and safe to show.
+
+/// Displays an enum of unit variants by the name that records use.
+macro_rules! display_as_stored {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let stored = serde_json::to_value(self).map_err(|_| std::fmt::Error)?;
+                f.pad(stored.as_str().unwrap_or_default())
+            }
+        }
+    )+};
+}
+pub(crate) use display_as_stored;
+
+/// The first `limit` characters, with a mark if more followed.
+pub fn head(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// The last `limit` characters, with a mark if more came before.
+pub fn tail(text: &str, limit: usize) -> String {
+    match text.char_indices().rev().nth(limit) {
+        Some((start, dropped)) => format!("…{}", &text[start + dropped.len_utf8()..]),
+        None => text.to_owned(),
+    }
+}
+
+/// Spells out every character that could drive a terminal or reorder text. Newlines and tabs stay.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// One printable line, cut after `limit` characters.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let words: Vec<&str> = text.split_whitespace().take(limit + 1).collect();
+    printable(&head(&words.join(" "), limit))
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters_and_are_marked() {
+        assert_eq!(head("äöü", 2), "äö…");
+        assert_eq!(head("äöü", 3), "äöü");
+        assert_eq!(tail("äöü", 2), "…öü");
+        assert_eq!(tail("äöü", 3), "äöü");
+    }
+
+    #[test]
+    fn terminal_escapes_become_text() {
+        assert_eq!(printable("a\x1b[2J\r\u{202e}\n"), "a\\u{1b}[2J\\r\\u{202e}\n");
+        assert_eq!(one_line(" a\n\n b\x07 c", 4), "a b\\u{7}…");
+    }
+
+    #[test]
+    fn a_slip_finds_its_neighbour() {
+        assert_eq!(nearest("timout", ["metric", "timeout"]), Some("timeout"));
+        assert_eq!(nearest("zzz", ["metric", "timeout"]), None);
+    }
+}

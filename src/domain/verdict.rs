@@ -1,0 +1,56 @@
+//! What the scorer says of one version of a solution.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of one scoring.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The score; higher is better. An invalid result may have one, but it never ranks.
+    pub combined_score: Option<f64>,
+    /// Whether the score counts.
+    pub valid: bool,
+    /// The numbers and booleans that the scorer returned. One that is not finite is `None`.
+    pub metrics: BTreeMap<String, Option<f64>>,
+    /// The scorer's words for the agent, after the reason if the result is invalid.
+    pub feedback: String,
+    /// How long the scoring took.
+    pub seconds: f64,
+    /// Where the solution's code ran.
+    pub isolation: Isolation,
+}
+
+/// How far a solution's code was kept from its scorer, weakest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Isolation {
+    /// It ran in the evaluator's own process.
+    Shared,
+    /// The scorer started it, under the scorer's uid.
+    Subprocess,
+    /// It ran under a uid of its own, or not at all.
+    Sealed,
+}
+
+super::text::display_as_stored!(Isolation);
+
+impl Verdict {
+    pub(crate) fn invalid(reason: impl Into<String>, seconds: f64, isolation: Isolation) -> Self {
+        Self {
+            combined_score: None,
+            valid: false,
+            metrics: BTreeMap::new(),
+            feedback: reason.into(),
+            seconds,
+            isolation,
+        }
+    }
+
+    /// The score, if it counts.
+    pub fn valid_score(&self) -> Option<f64> {
+        self.combined_score.filter(|_| self.valid)
+    }
+}

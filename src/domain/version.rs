@@ -1,0 +1,69 @@
+//! One version of a solution, in memory.
+
+use bytes::Bytes;
+use serde::{Serialize, Serializer};
+use sha2::{Digest, Sha256};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct VersionFile {
+    /// The path below a folder solution, with `/` between the parts. Empty for a solution that is one file.
+    pub name: String,
+    pub executable: bool,
+    pub bytes: Bytes,
+}
+
+/// The bytes of a file solution, or the files of a folder solution sorted by name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Version {
+    files: Vec<VersionFile>,
+}
+
+impl Version {
+    /// The most bytes that a solution may have.
+    pub const MAX_BYTES: u64 = 16 << 20;
+    /// The most files and folders that a folder solution may have.
+    pub const MAX_FILES: usize = 1000;
+
+    pub fn of_file(bytes: impl Into<Bytes>) -> Self {
+        Self { files: vec![VersionFile { name: String::new(), executable: false, bytes: bytes.into() }] }
+    }
+
+    pub fn of_folder(mut files: Vec<VersionFile>) -> Self {
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { files }
+    }
+
+    pub fn files(&self) -> &[VersionFile] {
+        &self.files
+    }
+
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.bytes.len() as u64).sum()
+    }
+
+    /// Editors truncate a file before they write it, so a blank one is no version.
+    pub fn is_blank(&self) -> bool {
+        self.files.iter().all(|file| file.bytes.trim_ascii().is_empty())
+    }
+
+    /// For one file, what `sha256sum` prints. For a folder, the hash of a listing of its files' hashes.
+    pub fn sha256(&self) -> String {
+        if let [only] = self.files.as_slice()
+            && only.name.is_empty()
+        {
+            return hex::encode(Sha256::digest(&only.bytes));
+        }
+        let mut listing = Sha256::new();
+        for file in &self.files {
+            let mode = if file.executable { 'x' } else { '-' };
+            listing.update(format!("{} {mode} {}\0", hex::encode(Sha256::digest(&file.bytes)), file.name));
+        }
+        hex::encode(listing.finalize())
+    }
+}
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.sha256())
+    }
+}

@@ -1,0 +1,7 @@
+//! Runs a coding agent on an optimisation task in one locked-down container, while a trusted scorer records every
+//! version of its solution.
+
+mod domain;
+mod runtime;
+
+pub use domain::{Error, ErrorKind, Isolation, Status, StopReason, Verdict};
