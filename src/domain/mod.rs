@@ -1,5 +1,6 @@
 //! Plain types that every other module shares. Nothing here does I/O.
 
+mod cli_files;
 mod error;
 pub(crate) mod inside;
 mod progress;
@@ -10,6 +11,7 @@ pub(crate) mod units;
 mod verdict;
 mod version;
 
+pub(crate) use cli_files::CliFiles;
 pub(crate) use error::{Context, Result};
 pub use error::{Error, ErrorKind};
 pub(crate) use progress::{Progress, ProgressSink};
