@@ -1,0 +1,3 @@
+.PHONY: base-image
+base-image:
+	@images/base/make.sh
