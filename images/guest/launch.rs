@@ -1,0 +1,82 @@
+//! Becomes the agent's program. The command line and the token arrive on standard input, so the engine never sees
+//! them, and no wrapper stays behind to hold them.
+
+use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{env, fs};
+
+use crate::frames::Host;
+use crate::sys;
+use crate::wire::{Frame, Kind};
+
+/// A command that is built up from frames.
+#[derive(Default)]
+pub struct Recipe {
+    words: Vec<String>,
+    variables: Vec<String>,
+    unset: Vec<String>,
+    directory: Option<String>,
+}
+
+impl Recipe {
+    pub fn add(&mut self, frame: &Frame) -> io::Result<()> {
+        match frame.kind {
+            Kind::Argument => self.words.push(frame.text()),
+            Kind::Variable => self.variables.push(frame.text()),
+            Kind::Unset => self.unset.push(frame.text()),
+            Kind::Directory => self.directory = Some(frame.text()),
+            other => return Err(io::Error::other(format!("unexpected frame {other:?}"))),
+        }
+        Ok(())
+    }
+
+    pub fn program(&self) -> &str {
+        self.words.first().map_or("", String::as_str)
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(self.program());
+        command.args(self.words.iter().skip(1));
+        for (name, _) in env::vars_os() {
+            if self.unset.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+                command.env_remove(name);
+            }
+        }
+        command.envs(self.variables.iter().filter_map(|variable| variable.split_once('=')));
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        command
+    }
+}
+
+pub fn run() -> io::Result<()> {
+    let mut host = Host::new()?;
+    let mut recipe = Recipe::default();
+    let mut secret = None;
+    loop {
+        let frame = host.receive()?.ok_or_else(|| io::Error::other("the host sent no command"))?;
+        match frame.kind {
+            Kind::Start => break,
+            Kind::Secret => secret = Some(frame),
+            _ => recipe.add(&frame)?,
+        }
+    }
+    drop(host);
+    if let Some(secret) = secret {
+        let (reader, mut writer) = io::pipe()?;
+        writer.write_all(&secret.payload)?;
+        drop(writer);
+        // SAFETY: every descriptor of ours above standard error is closed by now.
+        unsafe { sys::inherit_as(reader.into_raw_fd(), secret.number as i32)? };
+    }
+    let error = recipe.command().exec();
+    // The reason goes with the folder's, since a missing working directory looks like a missing program.
+    let folder = recipe.directory.as_ref().and_then(|folder| Some((folder, fs::read_dir(folder).err()?)));
+    Err(io::Error::other(match folder {
+        Some((folder, error)) => format!("cannot enter {folder}: {error}"),
+        None => format!("cannot start {}: {error}", recipe.program()),
+    }))
+}

@@ -1,0 +1,50 @@
+//! The one program that `sandbox` puts into every container. It is static, and uses the standard library alone.
+#![allow(clippy::print_stderr)]
+
+mod census;
+mod evaluate;
+mod frames;
+mod launch;
+mod peer;
+mod probe;
+mod relay;
+mod supervise;
+mod sys;
+mod tree;
+mod wire;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::{env, io};
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    run(&words).unwrap_or_else(|error| {
+        eprintln!("sandbox guest: {error}");
+        ExitCode::from(wire::GUEST_FAILED)
+    })
+}
+
+fn run(words: &[&str]) -> io::Result<ExitCode> {
+    match words {
+        ["relay", ports @ ..] => relay::run(&ports.iter().map(|port| number(port)).collect::<io::Result<Vec<_>>>()?)?,
+        ["launch"] => launch::run()?,
+        ["supervise", scratch] => supervise::run(Path::new(scratch))?,
+        ["signal", signal] => census::signal_own_uid(number(signal)?),
+        ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),
+        ["probe", "--optional", program, arguments @ ..] => drop(probe::run(program, arguments)),
+        ["probe", program, arguments @ ..] => return Ok(probe::run(program, arguments)),
+        ["remove", paths @ ..] => paths.iter().try_for_each(|path| tree::remove(Path::new(path)))?,
+        ["give", uid, gid, paths @ ..] => {
+            let (uid, gid) = (number(uid)?, number(gid)?);
+            paths.iter().try_for_each(|path| tree::give(Path::new(path), uid, gid))?;
+        }
+        _ => return Err(io::Error::other(format!("unknown command {words:?}"))),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn number<T: std::str::FromStr>(word: &str) -> io::Result<T> {
+    word.parse().map_err(|_| io::Error::other(format!("{word:?} is not a number")))
+}

@@ -1,0 +1,181 @@
+//! The system calls that the standard library lacks. The numbers hold on x86-64 and AArch64 Linux.
+
+use std::ffi::{c_int, c_ulong, c_void};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+pub const READABLE: i16 = 0x1;
+pub const WRITABLE: i16 = 0x4;
+pub const SIGKILL: c_int = 9;
+pub const O_NONBLOCK: c_int = 0o4000;
+const SIGCHLD: c_int = 17;
+const O_CLOEXEC: c_int = 0o2000000;
+const SOL_SOCKET: c_int = 1;
+
+#[repr(C)]
+pub struct Watch {
+    pub fd: RawFd,
+    pub wanted: i16,
+    pub happened: i16,
+}
+
+impl Watch {
+    /// A descriptor with nothing wanted is left out, or its hang-up would wake the poll for ever.
+    pub fn new(fd: RawFd, wanted: i16) -> Self {
+        Self { fd: if wanted == 0 { -1 } else { fd }, wanted, happened: 0 }
+    }
+}
+
+#[repr(C)]
+struct Message {
+    name: *mut c_void,
+    name_length: u32,
+    parts: *mut Part,
+    part_count: usize,
+    control: *mut Credentials,
+    control_length: usize,
+    flags: c_int,
+}
+
+#[repr(C)]
+struct Part {
+    start: *mut u8,
+    length: usize,
+}
+
+/// One `SCM_CREDENTIALS` control message.
+#[repr(C)]
+#[derive(Default)]
+struct Credentials {
+    length: usize,
+    level: c_int,
+    kind: c_int,
+    pid: u32,
+    uid: u32,
+    gid: u32,
+}
+
+mod c {
+    use super::{Message, Watch, c_int, c_ulong, c_void};
+
+    unsafe extern "C" {
+        pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
+        pub safe fn getuid() -> u32;
+        pub safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
+        pub safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
+        pub safe fn sigprocmask(how: c_int, set: &[u64; 16], old: Option<&mut [u64; 16]>) -> c_int;
+        pub safe fn signalfd(fd: c_int, set: &[u64; 16], flags: c_int) -> c_int;
+        pub fn signal(signal: c_int, handler: usize) -> usize;
+        pub fn prctl(option: c_int, ...) -> c_int;
+        pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+        pub fn dup2(old: c_int, new: c_int) -> c_int;
+        pub fn poll(watches: *mut Watch, count: c_ulong, timeout: c_int) -> c_int;
+        pub fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: u32) -> c_int;
+        pub fn recvmsg(fd: c_int, message: *mut Message, flags: c_int) -> isize;
+    }
+}
+
+fn checked(result: c_int) -> io::Result<c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn owned(result: c_int) -> io::Result<OwnedFd> {
+    let fd = checked(result)?;
+    // SAFETY: the call that gave `result` has just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+pub fn own_uid() -> u32 {
+    c::getuid()
+}
+
+/// Signals every other process of our uid, in one step that no fork can slip past.
+pub fn signal_all(signal: c_int) {
+    c::kill(-1, signal);
+}
+
+/// Has the kernel reap our children, and so every orphan when we are PID 1.
+pub fn reap_automatically() {
+    const SIG_IGN: usize = 1;
+    // SAFETY: ignoring a signal runs no handler.
+    unsafe { c::signal(SIGCHLD, SIG_IGN) };
+}
+
+/// Makes us the parent of our descendants' orphans. The descriptor is readable when a child has ended.
+pub fn adopt_orphans() -> io::Result<OwnedFd> {
+    const PR_SET_CHILD_SUBREAPER: c_int = 36;
+    const SIG_BLOCK: c_int = 0;
+    // SAFETY: this option takes one integer.
+    checked(unsafe { c::prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong) })?;
+    let mut set = [0; 16];
+    set[0] = 1 << (SIGCHLD - 1);
+    checked(c::sigprocmask(SIG_BLOCK, &set, None))?;
+    owned(c::signalfd(-1, &set, O_CLOEXEC | O_NONBLOCK))
+}
+
+/// Undoes the mask of [`adopt_orphans`], which a child would inherit.
+pub fn unblock_signals() -> io::Result<()> {
+    const SIG_SETMASK: c_int = 2;
+    checked(c::sigprocmask(SIG_SETMASK, &[0; 16], None)).map(drop)
+}
+
+/// The pid and wait status of a child that has ended. With `wait`, `None` means that no child is left.
+pub fn reap(wait: bool) -> Option<(u32, u32)> {
+    const WNOHANG: c_int = 1;
+    let mut status = 0;
+    let pid = c::waitpid(-1, &mut status, if wait { 0 } else { WNOHANG });
+    (pid > 0).then_some((pid as u32, status as u32))
+}
+
+/// Leaves a copy of `fd` open as `target` across the next exec.
+///
+/// # Safety
+/// Whatever owned `target` must not be used again.
+pub unsafe fn inherit_as(fd: RawFd, target: RawFd) -> io::Result<()> {
+    const F_SETFD: c_int = 2;
+    // SAFETY: the caller gives up `target`, and `F_SETFD` takes one integer.
+    checked(unsafe { if fd == target { c::fcntl(fd, F_SETFD, 0 as c_int) } else { c::dup2(fd, target) } }).map(drop)
+}
+
+pub fn poll(watches: &mut [Watch]) -> io::Result<()> {
+    // SAFETY: the pointer and count describe one slice of `pollfd`s.
+    match checked(unsafe { c::poll(watches.as_mut_ptr(), watches.len() as c_ulong, -1) }) {
+        Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// A socket for asking the kernel about other sockets.
+pub fn socket_diagnostics() -> io::Result<OwnedFd> {
+    const AF_NETLINK: c_int = 16;
+    const SOCK_DGRAM: c_int = 2;
+    const NETLINK_SOCK_DIAG: c_int = 4;
+    owned(c::socket(AF_NETLINK, SOCK_DGRAM | O_CLOEXEC | O_NONBLOCK, NETLINK_SOCK_DIAG))
+}
+
+/// Has the kernel say who wrote each piece that arrives on `socket`.
+pub fn name_writers(socket: &UnixStream) -> io::Result<()> {
+    const SO_PASSCRED: c_int = 16;
+    let on: c_int = 1;
+    // SAFETY: the value is one `int`, as the length says.
+    checked(unsafe { c::setsockopt(socket.as_raw_fd(), SOL_SOCKET, SO_PASSCRED, (&raw const on).cast(), 4) }).map(drop)
+}
+
+/// Reads bytes of one writer. Gives their count and the writer's pid.
+pub fn receive(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, u32)> {
+    let mut credentials = Credentials::default();
+    let mut part = Part { start: buffer.as_mut_ptr(), length: buffer.len() };
+    let mut message = Message {
+        name: std::ptr::null_mut(),
+        name_length: 0,
+        parts: &raw mut part,
+        part_count: 1,
+        control: &raw mut credentials,
+        control_length: size_of::<Credentials>(),
+        flags: 0,
+    };
+    // SAFETY: every pointer in `message` leads to a live local of the stated length.
+    let count = unsafe { c::recvmsg(socket.as_raw_fd(), &raw mut message, 0) };
+    usize::try_from(count).map(|count| (count, credentials.pid)).map_err(|_| io::Error::last_os_error())
+}
