@@ -1,0 +1,53 @@
+"""Whether the next stage runs, and how the stages' results combine."""
+
+from __future__ import annotations
+
+from .plain import number
+from .request import Request
+
+
+def merge(earlier: dict[object, object], later: dict[object, object]) -> dict[object, object]:
+    """Later keys overwrite earlier ones, except that artifacts accumulate."""
+    merged = {**earlier, **later}
+    old, new = earlier.get("artifacts"), later.get("artifacts")
+    if isinstance(old, dict) and (new is None or isinstance(new, dict)):
+        merged["artifacts"] = {**old, **(new or {})}
+    return merged
+
+
+def passes_gate(result: dict[object, object], gate: int, request: Request) -> bool:
+    """Gate 0 follows the first stage. The last threshold serves for any gate that has none."""
+    if _is_invalid(result, request.metric):
+        return False
+    if not request.thresholds:
+        return True
+    threshold = request.thresholds[min(gate, len(request.thresholds) - 1)]
+    return _score(result, request.metric) >= threshold
+
+
+def _score(result: dict[object, object], metric: str) -> float:
+    """The metric, else the mean of the numbers. NaN, which passes no gate, if there is neither."""
+    if metric not in result:
+        values = [number(value) for key, value in result.items() if key != "error"]
+        numbers = [value for value in values if value is not None]
+        return sum(numbers) / len(numbers) if numbers else float("nan")
+    value = result[metric]
+    try:
+        score = float(value) if isinstance(value, str) else number(value)
+    except ValueError:
+        score = None
+    return float("nan") if score is None else score
+
+
+def _is_invalid(result: dict[object, object], metric: str) -> bool:
+    """Only ends a cascade, so that a later stage cannot overwrite a failure. The host judges."""
+    artifacts, status = result.get("artifacts"), result.get("status")
+    has_error = result.get("error") is not None or (
+        isinstance(artifacts, dict) and "error" in artifacts
+    )
+    return (
+        any(number(result.get(key)) in (0, -1) for key in ("validity", "valid"))
+        or (bool(number(result.get("timeout"))) and "validity" not in result)
+        or (has_error and metric in result and _score(result, metric) == 0)
+        or (isinstance(status, str) and status in ("exec_error", "invalid"))
+    )

@@ -1,0 +1,47 @@
+"""Describes an exception for the host and, through it, for the agent."""
+
+from __future__ import annotations
+
+import os
+
+from .imports import HARNESS_DIR, StandardLibraryFirst
+from .plain import text
+
+_HIDDEN_FRAMES = (f'File "{HARNESS_DIR}{os.sep}', 'File "<frozen importlib.')
+_HEADING = "Traceback (most recent call last):\n"
+
+
+def describe(error: BaseException) -> dict[str, object]:
+    kind, message = text(type(error).__name__, 256), text(error, 8_192)
+    return {
+        "type": kind,
+        "message": message,
+        "traceback": text(_traceback(error) or f"{kind}: {message}\n", 16_384),
+        "missing_module": _missing_module(error),
+    }
+
+
+def _traceback(error: BaseException) -> str | None:
+    try:
+        with StandardLibraryFirst():
+            import traceback
+
+            parts = traceback.format_exception(type(error), error, error.__traceback__)
+    except Exception:
+        return None
+    shown = [part for part in parts if not part.lstrip(" |").startswith(_HIDDEN_FRAMES)]
+    if not any(part.lstrip(" |").startswith('File "') for part in shown):
+        shown = [part for part in shown if part != _HEADING]
+    return "".join(shown)
+
+
+def _missing_module(error: BaseException) -> str | None:
+    """Looks through the chain too: evaluators often wrap an import error in advice."""
+    seen: set[int] = set()
+    link: BaseException | None = error
+    while link is not None and id(link) not in seen:
+        if isinstance(link, ModuleNotFoundError) and link.name:
+            return text(link.name, 256)
+        seen.add(id(link))
+        link = link.__cause__ or link.__context__
+    return None

@@ -1,0 +1,24 @@
+"""What the supervisor asks for."""
+
+from __future__ import annotations
+
+import json
+import os
+
+
+class Request:
+    """The parsed line from stdin. A malformed one raises ValueError."""
+
+    def __init__(self, line: bytes) -> None:
+        try:
+            fields = json.loads(line)
+            self.evaluator: str = os.path.abspath(fields["evaluator"])
+            self.solution: str = os.path.abspath(fields["solution"])
+            self.metric: str = fields.get("metric", "combined_score")
+            cascade = fields.get("cascade")
+            # None turns the cascade off.
+            self.thresholds: list[float] | None = (
+                None if cascade is None else [float(value) for value in cascade["thresholds"]]
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"bad request ({type(error).__name__}: {error})") from None

@@ -1,0 +1,3 @@
+from sandbox_evaluation_result import EvaluationResult
+
+__all__ = ["EvaluationResult"]

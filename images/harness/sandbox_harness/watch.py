@@ -1,0 +1,52 @@
+"""Notices whether the evaluator has reached the solution.
+
+An evaluator that fails before it has is broken whatever the solution. In doubt the answer is
+yes: any other process may have read the solution.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_PROCESS_EVENTS = frozenset(
+    {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
+    | {"subprocess.Popen"}
+)
+_LISTING_EVENTS = frozenset({"os.listdir", "os.scandir"})
+# Each has a path as its first argument. An import shows as a listing and an open.
+_FILE_EVENTS = frozenset({"open", "ctypes.dlopen", "os.link", "os.rename", "os.symlink"})
+_EVENTS = _PROCESS_EVENTS | _LISTING_EVENTS | _FILE_EVENTS
+# These start processes without an audit event, and are imported only to do so.
+_PROCESS_MODULES = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
+
+
+class SolutionWatch:
+    def __init__(self, solution: str) -> None:
+        paths = {solution, os.path.realpath(solution)}
+        self._prefixes = tuple(path + os.sep for path in paths)
+        self._folders = {os.path.dirname(path) for path in paths}
+        self._touched = False
+
+        # Runs for every audit event, also inside timed code, and cannot be removed.
+        def hook(event: str, arguments: tuple[object, ...]) -> None:
+            if event in _EVENTS and not self._touched and self._reaches(event, arguments):
+                self._touched = True
+
+        sys.addaudithook(hook)
+
+    def touched(self) -> bool:
+        return self._touched or any(name in sys.modules for name in _PROCESS_MODULES)
+
+    def _reaches(self, event: str, arguments: tuple[object, ...]) -> bool:
+        if event in _PROCESS_EVENTS:
+            return True
+        try:
+            target = os.curdir if arguments[0] is None else arguments[0]
+            if not isinstance(target, (str, bytes, os.PathLike)):
+                return False
+            path = os.path.abspath(os.fsdecode(target))
+        except Exception:
+            return False  # An error here would surface in the evaluator's own call.
+        listed = event in _LISTING_EVENTS and path in self._folders
+        return listed or (path + os.sep).startswith(self._prefixes)
