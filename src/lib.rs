@@ -3,5 +3,6 @@
 
 mod domain;
 mod runtime;
+mod task;
 
 pub use domain::{Error, ErrorKind, Isolation, Status, StopReason, Verdict};

@@ -11,6 +11,8 @@ use super::Version;
 /// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
 #[derive(Debug, Clone, Serialize)]
 pub struct Task {
+    /// Not hashed: it defaults to the folder's name, and a task may move.
+    #[serde(skip)]
     pub name: String,
     pub description: String,
     pub solution: Solution,

@@ -1,0 +1,208 @@
+//! The files of a task's folder. A task may come from a stranger, so nothing may lead outside it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::text::{self, shown};
+use crate::domain::text::{head, nearest};
+use crate::domain::units::show_size;
+use crate::domain::{Context, Error, Result, Version, VersionFile};
+
+/// Files and folders together.
+pub const MAX_ENTRIES: usize = 20_000;
+pub const MAX_BYTES: u64 = 2 << 30;
+
+/// A folder that holds one of these is a run or a sweep, and no part of the task around it.
+const OUTPUT_MARKS: [&str; 3] = ["run_summary.json", "events.jsonl", "sweep.json"];
+const MEND_TOO_LARGE: &str = "give the task a folder of its own, and put large data in its image";
+
+pub struct Listed {
+    /// With every link resolved.
+    pub host_path: PathBuf,
+    pub executable: bool,
+    pub size: u64,
+}
+
+/// A listing, made without reading any file's contents.
+pub struct Folder {
+    root: PathBuf,
+    /// By path from the root, with `/` between the parts.
+    files: BTreeMap<String, Listed>,
+}
+
+/// The absolute folder of `manifest`, which must not be a link to somewhere outside it.
+pub fn root_of(manifest: &Path) -> Result<PathBuf> {
+    let parent = manifest.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let root = parent.canonicalize().or_usage(|| format!("cannot read {}", shown(parent)))?;
+    resolve(manifest, &root)?;
+    Ok(root)
+}
+
+/// Where `path` really is, if that is within `root`.
+fn resolve(path: &Path, root: &Path) -> Result<PathBuf> {
+    let refused = |why: &str| {
+        Error::usage(format!("the link {} {why}", shown(path)))
+            .with_mend("remove the link, or replace it with a copy of what it stands for")
+    };
+    let target = path.canonicalize().map_err(|error| refused(&format!("cannot be followed: {error}")))?;
+    match target.strip_prefix(root) {
+        Err(_) => Err(refused("leads outside the task's folder")),
+        // A clone's settings may hold the user's credentials.
+        Ok(within) if within.iter().any(|part| part == ".git") => Err(refused("leads into .git")),
+        Ok(_) => Ok(target),
+    }
+}
+
+/// A path as a manifest writes it, as a name in the listing.
+pub fn name_of(written: &str) -> Result<String> {
+    let outside = || {
+        Error::usage(format!("`{written}` leads outside the task's folder"))
+            .with_mend("copy it into the folder, and give its path from there")
+    };
+    if written.starts_with('/') {
+        return Err(Error::usage(format!("`{written}` is an absolute path"))
+            .with_mend("give its path from the task's folder, which it must not lie outside"));
+    }
+    let mut parts = Vec::new();
+    for part in written.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop().ok_or_else(outside)?),
+            _ => parts.push(part),
+        }
+    }
+    if parts.is_empty() {
+        return Err(Error::usage(format!("`{written}` names nothing within the task's folder")));
+    }
+    Ok(parts.join("/"))
+}
+
+/// The folders that `name` lies in, outermost first.
+pub fn parents(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('/').map(|(slash, _)| &name[..slash])
+}
+
+fn is_litter(name: &str) -> bool {
+    matches!(name, ".git" | "__pycache__" | ".DS_Store") || name.ends_with(".pyc")
+}
+
+impl Folder {
+    /// Lists `root`, which is canonical, without `manifest`, litter, and the runs and sweeps within it.
+    pub fn list(root: &Path, manifest: &Path) -> Result<Self> {
+        let mut files = BTreeMap::new();
+        let (mut entries, mut bytes) = (0, 0u64);
+        // Each folder's name, with where it and the folders on the way to it really are.
+        let mut pending = vec![(String::new(), root.to_owned(), Vec::new())];
+        while let Some((prefix, folder, mut way)) = pending.pop() {
+            way.push(folder.clone());
+            let cannot_list = || format!("cannot list {}", shown(&folder));
+            for entry in fs::read_dir(&folder).or_usage(cannot_list)? {
+                let path = entry.or_usage(cannot_list)?.path();
+                let refused = |why: &str, mend: &str| Error::usage(format!("{} {why}", shown(&path))).with_mend(mend);
+                let name = path.file_name().and_then(|name| name.to_str());
+                let name = name.ok_or_else(|| refused("has a name that is not UTF-8", "rename it"))?;
+                if is_litter(name) || path == manifest || OUTPUT_MARKS.iter().any(|mark| path.join(mark).is_file()) {
+                    continue;
+                }
+                let host_path = if path.is_symlink() { resolve(&path, root)? } else { path.clone() };
+                let metadata = host_path.metadata().or_usage(|| format!("cannot read {}", shown(&path)))?;
+                if way.contains(&host_path) {
+                    return Err(refused("leads back to a folder that holds it", "remove the link"));
+                } else if metadata.is_dir() {
+                    pending.push((format!("{prefix}{name}/"), host_path, way.clone()));
+                } else if metadata.is_file() {
+                    bytes = bytes.saturating_add(metadata.len());
+                    let executable = metadata.permissions().mode() & 0o100 != 0;
+                    files.insert(format!("{prefix}{name}"), Listed { host_path, executable, size: metadata.len() });
+                } else {
+                    return Err(refused(
+                        "is a FIFO, socket or device",
+                        "remove it: a task holds only files and folders",
+                    ));
+                }
+                entries += 1;
+                check_limits(root, entries, bytes)?;
+            }
+        }
+        Ok(Self { root: root.to_owned(), files })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn files(&self) -> &BTreeMap<String, Listed> {
+        &self.files
+    }
+
+    /// The name and entry of the file that a manifest refers to.
+    pub fn file(&self, written: &str) -> Result<(String, &Listed)> {
+        let name = name_of(written)?;
+        match self.files.get(&name) {
+            Some(listed) => Ok((name, listed)),
+            None if self.below(&name).next().is_some() => {
+                Err(Error::usage(format!("`{written}` is a folder")).with_mend("name a file in it"))
+            }
+            None => Err(self.missing(&name)),
+        }
+    }
+
+    /// The files below the folder `name`, by their paths from it.
+    pub fn below(&self, name: &str) -> impl Iterator<Item = (&str, &Listed)> {
+        let prefix = format!("{name}/");
+        self.files.range(prefix.clone()..).map_while(move |(name, listed)| Some((name.strip_prefix(&prefix)?, listed)))
+    }
+
+    /// Why `name` is not in the listing.
+    pub fn missing(&self, name: &str) -> Error {
+        if self.root.join(name).exists() {
+            return Error::usage(format!("`{name}` holds none of the task's files")).with_mend(
+                "copy what you mean elsewhere in the folder; the manifest, .git, caches, runs and sweeps are left out",
+            );
+        }
+        let names: BTreeSet<&str> = self.files.keys().flat_map(|name| parents(name).chain([name.as_str()])).collect();
+        let same_letters = names.iter().copied().find(|known| known.eq_ignore_ascii_case(name));
+        let error = Error::usage(format!("the task's folder has no `{name}`"));
+        match same_letters.or_else(|| nearest(&head(name, 256), names)) {
+            Some(meant) => error.with_mend(format!("did you mean `{meant}`?")),
+            None => error.with_mend("create it, or give its path from the task's folder"),
+        }
+    }
+
+    /// Reads the file or folder `name` as a solution.
+    pub fn version(&self, name: &str) -> Result<Version> {
+        let too_large = |limit: String| {
+            Error::usage(format!("`{name}` is past a solution's limit of {limit}"))
+                .with_mend("keep in the seed only what the agent is to change")
+        };
+        let single = self.files.get(name);
+        let files: Vec<_> = single.map(|listed| ("", listed)).into_iter().chain(self.below(name)).collect();
+        let folders: BTreeSet<&str> = files.iter().flat_map(|(name, _)| parents(name)).collect();
+        if files.is_empty() {
+            return Err(self.missing(name));
+        } else if files.len() + folders.len() > Version::MAX_FILES {
+            return Err(too_large(format!("{} files and folders", Version::MAX_FILES)));
+        } else if files.iter().map(|(_, listed)| listed.size).sum::<u64>() > Version::MAX_BYTES {
+            return Err(too_large(show_size(Version::MAX_BYTES)));
+        }
+        let read = |listed: &Listed| text::read_bytes(&listed.host_path, Version::MAX_BYTES);
+        if let Some(listed) = single {
+            return Ok(Version::of_file(read(listed)?));
+        }
+        let files = files.into_iter().map(|(name, listed)| {
+            Ok(VersionFile { name: name.to_owned(), executable: listed.executable, bytes: read(listed)?.into() })
+        });
+        Ok(Version::of_folder(files.collect::<Result<_>>()?))
+    }
+}
+
+fn check_limits(root: &Path, entries: usize, bytes: u64) -> Result<()> {
+    let limit = match (entries > MAX_ENTRIES, bytes > MAX_BYTES) {
+        (true, _) => format!("{MAX_ENTRIES} files and folders"),
+        (_, true) => show_size(MAX_BYTES),
+        _ => return Ok(()),
+    };
+    Err(Error::usage(format!("{} is past a task's limit of {limit}", shown(root))).with_mend(MEND_TOO_LARGE))
+}

@@ -1,0 +1,183 @@
+//! `task.yaml` as it is written. The doc comments are the descriptions in its JSON Schema.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// An optimisation task. Every path starts from this file's folder and stays within it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    /// The task's name in results. Default: the folder's name.
+    pub name: Option<String>,
+    /// What the agent is asked to do.
+    pub description: Option<String>,
+    /// A file that holds the description.
+    pub description_file: Option<String>,
+    /// The seed: the file or folder that the agent starts from.
+    pub solution: Option<String>,
+    /// The suffix of the file that the agent writes when there is no seed. Default: `.py`.
+    pub solution_suffix: Option<String>,
+    /// The best known score. It anchors the leaderboard's scale.
+    pub reference_score: Option<f64>,
+    /// The score reported when nothing is valid. Default: 0.
+    pub failure_score: Option<f64>,
+    /// How a solution is scored.
+    pub scorer: Option<ScorerKeys>,
+    /// The container in which the agent and the scorer run.
+    pub environment: Option<EnvironmentKeys>,
+    /// The agent's budgets, unless a flag sets them.
+    pub agent: Option<AgentKeys>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScorerKeys {
+    /// A Python file that defines `evaluate(path) -> dict`, or `evaluate_stage1` and its followers.
+    pub python: Option<String>,
+    /// A program that runs in /eval, gets the solution's path, and prints a JSON object as its last line.
+    pub command: Option<OneOrMany>,
+    /// Whether a Python evaluator's stages are chained, or the scores that let a solution into stages 2 and 3.
+    /// Default: `[0.3, 0.6]`.
+    pub cascade: Option<CascadeKey>,
+    /// The limit for one scoring, like `90s`. Default: `5m`.
+    #[schemars(with = "Option<Quantity>")]
+    pub timeout: Option<String>,
+    /// The key of the result that is the score. Default: `combined_score`.
+    pub metric: Option<String>,
+    /// Whether the score depends on speed. Default: false.
+    pub timed: Option<bool>,
+    /// Files, folders or globs that are never in the agent's container, and are present only when confirming.
+    pub private: Option<OneOrMany>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnvironmentKeys {
+    /// The image to start from. Default: `python:3.11-slim`.
+    pub image: Option<String>,
+    /// A Dockerfile to build instead. The folder that holds it is its context.
+    pub dockerfile: Option<String>,
+    /// Python packages to install.
+    pub pip: Option<OneOrMany>,
+    /// Debian packages to install.
+    pub apt: Option<OneOrMany>,
+    /// Variables for the agent and the scorer.
+    #[schemars(with = "Option<BTreeMap<String, Scalar>>")]
+    pub env: Option<BTreeMap<String, String>>,
+    /// The container's memory, like `4g`.
+    #[schemars(with = "Option<Quantity>")]
+    pub memory: Option<String>,
+    /// How many processors the container may use, like 2 or 0.5.
+    pub cpus: Option<f64>,
+    /// How much the agent may write, like `10g`.
+    #[schemars(with = "Option<Quantity>")]
+    pub disk: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentKeys {
+    /// The number of turns that the agent is told it has. Default: 100.
+    pub turns: Option<u32>,
+    /// The number of turns after which it is stopped. Default: twice `turns`.
+    pub max_turns: Option<u32>,
+    /// Its wall time, like `1h30m`.
+    #[schemars(with = "Option<Quantity>")]
+    pub timeout: Option<String>,
+    /// How often it may ask for a score.
+    pub max_evaluations: Option<u32>,
+}
+
+/// A `String` field takes any scalar as it is written; these types tell the schema so.
+macro_rules! schema_of_types {
+    ($name:ident: $($kind:literal),+) => {
+        struct $name;
+
+        impl JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": [$($kind),+] })
+            }
+        }
+    };
+}
+schema_of_types!(Quantity: "string", "number");
+schema_of_types!(Scalar: "string", "number", "boolean");
+
+/// A list, or one string.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum OneOrMany {
+    One(String),
+    Many(#[schemars(with = "Vec<Scalar>")] Vec<String>),
+}
+
+impl OneOrMany {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::Many(many) => many,
+        }
+    }
+}
+
+/// A switch, or thresholds.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum CascadeKey {
+    Switch(bool),
+    Thresholds(Vec<f64>),
+}
+
+// serde's `untagged` would lose both the line of an error and the spelling of a word like `1.10`.
+impl<'de> Deserialize<'de> for OneOrMany {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = OneOrMany;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string, or a list like [a, b]")
+            }
+
+            fn visit_str<E: Error>(self, one: &str) -> Result<OneOrMany, E> {
+                Ok(OneOrMany::One(one.to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<OneOrMany, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(OneOrMany::Many)
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl<'de> Deserialize<'de> for CascadeKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = CascadeKey;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, false, or thresholds like [0.3, 0.6]")
+            }
+
+            fn visit_bool<E: Error>(self, on: bool) -> Result<CascadeKey, E> {
+                Ok(CascadeKey::Switch(on))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<CascadeKey, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(CascadeKey::Thresholds)
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
+}

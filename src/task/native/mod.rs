@@ -1,0 +1,245 @@
+//! The loader for `task.yaml`.
+
+mod manifest;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use self::manifest::{AgentKeys, CascadeKey, EnvironmentKeys, Manifest, OneOrMany, ScorerKeys};
+use super::folder::{self, Folder};
+use super::yaml::Document;
+use super::{hash, private, rules, text};
+use crate::domain::units::{parse_duration, parse_size};
+use crate::domain::{
+    Cascade, Environment, Error, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution, Task, TaskBudgets, inside,
+};
+
+pub const MANIFEST_NAMES: [&str; 2] = ["task.yaml", "task.yml"];
+
+const DEFAULT_SUFFIX: &str = ".py";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_METRIC: &str = "combined_score";
+const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
+const DEFAULT_IMAGE: &str = "python:3.11-slim";
+
+/// The task, with its `hash` still empty.
+pub fn load(path: &Path) -> Result<Task> {
+    let root = folder::root_of(path)?;
+    let source = root.join(path.file_name().unwrap_or_default());
+    let document = Document::read(path)?;
+    let mut manifest: Manifest = document.parse_by_schema()?;
+    let loader = Loader { document, folder: Folder::list(&root, &source)? };
+
+    let scorer_keys = manifest.scorer.take().unwrap_or_default();
+    let name = loader.optional("name", manifest.name.as_deref(), rules::label)?;
+    let scorer = loader.scorer(&scorer_keys)?;
+    Ok(Task {
+        name: name.unwrap_or_else(|| root.file_name().map_or("task".to_owned(), |name| text::shown(name.as_ref()))),
+        description: loader.description(&manifest)?,
+        reference_score: manifest.reference_score,
+        failure_score: manifest.failure_score.unwrap_or(0.0),
+        environment: loader.environment(manifest.environment.take().unwrap_or_default())?,
+        budgets: loader.budgets(&manifest.agent.take().unwrap_or_default())?,
+        solution: loader.solution(&manifest)?,
+        files: hash::files(&loader.folder, &loader.private(&manifest, &scorer_keys, &scorer.program)?)?,
+        scorer,
+        source,
+        hash: String::new(),
+    })
+}
+
+struct Loader {
+    document: Document,
+    folder: Folder,
+}
+
+impl Loader {
+    fn fault(&self, key: &str, cause: &str, mend: &str) -> Error {
+        self.document.blame(key, Error::usage(cause).with_mend(mend))
+    }
+
+    fn at<T>(&self, key: &str, result: Result<T>) -> Result<T> {
+        result.map_err(|error| self.document.blame(key, error))
+    }
+
+    fn optional<V, T>(&self, key: &str, value: Option<V>, read: impl FnOnce(V) -> Result<T>) -> Result<Option<T>> {
+        self.at(key, value.map(read).transpose())
+    }
+
+    fn each<T>(&self, key: &str, list: Option<&OneOrMany>, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+        let entries = list.map(OneOrMany::as_slice).unwrap_or_default().iter().enumerate();
+        entries.map(|(index, entry)| self.at(&format!("{key}.{index}"), read(entry))).collect()
+    }
+
+    fn description(&self, manifest: &Manifest) -> Result<String> {
+        let mend = "say what the agent is to do, in `description` or in a `description_file`";
+        let (key, description) = match (&manifest.description, &manifest.description_file) {
+            (Some(description), None) => ("description", Ok(description.clone())),
+            (None, Some(file)) => {
+                ("description_file", self.folder.file(file).and_then(|(_, listed)| text::read(&listed.host_path)))
+            }
+            (None, None) => return Err(self.fault("description", "the task has none", mend)),
+            (Some(_), Some(_)) => return Err(self.fault("description_file", "`description` is given too", "keep one")),
+        };
+        match self.at(key, description)?.trim() {
+            "" => Err(self.fault(key, "it is blank", mend)),
+            description => Ok(description.to_owned()),
+        }
+    }
+
+    fn solution(&self, manifest: &Manifest) -> Result<Solution> {
+        let suffix = self.optional("solution_suffix", manifest.solution_suffix.as_deref(), rules::suffix)?;
+        let Some(name) = self.optional("solution", manifest.solution.as_deref(), folder::name_of)? else {
+            let suffix = suffix.unwrap_or_else(|| DEFAULT_SUFFIX.to_owned());
+            return Ok(Solution { shape: Shape::File { suffix }, seed: None });
+        };
+        let seed = self.at("solution", self.folder.version(&name))?;
+        let shape = if self.folder.files().contains_key(&name) {
+            let extension = Path::new(&name).extension().unwrap_or_default().to_string_lossy();
+            Shape::File { suffix: self.at("solution", rules::suffix(&extension))? }
+        } else {
+            Shape::Folder
+        };
+        if suffix.is_some_and(|suffix| shape != Shape::File { suffix }) {
+            return Err(self.fault("solution_suffix", "the seed in `solution` decides the suffix", "remove this key"));
+        }
+        Ok(Solution { shape, seed: Some(seed) })
+    }
+
+    fn scorer(&self, keys: &ScorerKeys) -> Result<Scorer> {
+        let program = match (&keys.python, &keys.command) {
+            (Some(file), None) => ScorerProgram::Python {
+                file: self.at("scorer.python", self.folder.file(file))?.0,
+                cascade: self.at("scorer.cascade", cascade(keys.cascade.as_ref()))?,
+            },
+            (None, Some(_)) if !matches!(keys.cascade, None | Some(CascadeKey::Switch(false))) => {
+                return Err(self.fault("scorer.cascade", "only a `python` scorer has stages", "remove this key"));
+            }
+            (None, Some(command)) => ScorerProgram::Command { argv: self.at("scorer.command", self.argv(command))? },
+            (Some(_), Some(_)) => return Err(self.fault("scorer.command", "`python` is given too", "keep one")),
+            (None, None) => {
+                let mend = "put `python: evaluator.py` or `command: [./score.sh]` under `scorer:`";
+                return Err(self.fault("scorer", "neither `python` nor `command` is given", mend));
+            }
+        };
+        let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
+        Ok(Scorer {
+            program,
+            timeout: self.optional("scorer.timeout", keys.timeout.as_deref(), duration)?.unwrap_or(DEFAULT_TIMEOUT),
+            metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
+            timed: keys.timed.unwrap_or(false),
+        })
+    }
+
+    fn argv(&self, command: &OneOrMany) -> Result<Vec<String>> {
+        let argv = match command {
+            OneOrMany::One(line) => rules::words(line)?,
+            OneOrMany::Many(words) => words.clone(),
+        };
+        let Some(program) = argv.first().filter(|program| !program.is_empty()) else {
+            return Err(Error::usage("the command is empty").with_mend("name a program, like [./score.sh]"));
+        };
+        if argv.iter().any(|word| word.contains('\0')) {
+            return Err(Error::usage("a command cannot hold a NUL character"));
+        }
+        if !program.contains('/') && self.folder.files().contains_key(program) {
+            return Err(Error::usage(format!("`{program}` would be looked for in the image's PATH"))
+                .with_mend(format!("write ./{program}")));
+        }
+        // Any other absolute path is the image's own.
+        if program.contains('/') && !from_eval(program).starts_with('/') {
+            let (name, listed) = self.folder.file(from_eval(program))?;
+            if !listed.executable {
+                return Err(Error::usage(format!("`{name}` is not executable"))
+                    .with_mend(format!("run `chmod +x {name}`, or name its interpreter first, like [sh, {name}]")));
+            }
+        }
+        Ok(argv)
+    }
+
+    fn private(&self, manifest: &Manifest, keys: &ScorerKeys, program: &ScorerProgram) -> Result<BTreeSet<&Path>> {
+        let scorer = match program {
+            ScorerProgram::Python { file, .. } => Some(file.clone()),
+            // The program itself, or the script that follows an interpreter.
+            ScorerProgram::Command { argv } => {
+                argv.iter().take(2).find_map(|word| self.folder.file(from_eval(word)).ok()).map(|(name, _)| name)
+            }
+        };
+        let roles = [
+            ("the evaluator", &scorer),
+            ("the seed", &manifest.solution),
+            ("the description", &manifest.description_file),
+        ];
+        let needed: Vec<_> =
+            roles.into_iter().filter_map(|(role, path)| Some((role, folder::name_of(path.as_ref()?).ok()?))).collect();
+        let read = |entry: &str| private::files_of(entry, &self.folder, &needed);
+        Ok(self.each("scorer.private", keys.private.as_ref(), read)?.into_iter().flatten().collect())
+    }
+
+    fn environment(&self, keys: EnvironmentKeys) -> Result<Environment> {
+        let image = match (keys.image.as_deref(), &keys.dockerfile) {
+            (image, None) => {
+                ImageSource::Named(self.at("environment.image", rules::image(image.unwrap_or(DEFAULT_IMAGE)))?)
+            }
+            (None, Some(file)) => {
+                let (name, listed) = self.at("environment.dockerfile", self.folder.file(file))?;
+                let root = self.folder.root();
+                let context = folder::parents(&name).last().map_or_else(|| root.to_owned(), |parent| root.join(parent));
+                ImageSource::Dockerfile { file: listed.host_path.clone(), context, name }
+            }
+            (Some(_), Some(_)) => {
+                let mend = "keep one; a Dockerfile names its base in its FROM line";
+                return Err(self.fault("environment.dockerfile", "`image` is given too", mend));
+            }
+        };
+        let env = keys.env.unwrap_or_default();
+        for (name, value) in &env {
+            self.at(&format!("environment.env.{name}"), rules::variable(name, value))?;
+        }
+        Ok(Environment {
+            image,
+            pip: self.each("environment.pip", keys.pip.as_ref(), rules::package)?,
+            apt: self.each("environment.apt", keys.apt.as_ref(), rules::package)?,
+            env,
+            memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
+            cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
+            disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
+        })
+    }
+
+    fn budgets(&self, keys: &AgentKeys) -> Result<TaskBudgets> {
+        if let (Some(turns), Some(max_turns)) = (keys.turns, keys.max_turns)
+            && max_turns < turns
+        {
+            let cause = format!("{max_turns} is below `turns`, which tells the agent that it has {turns}");
+            return Err(self.fault("agent.max_turns", &cause, "raise it, or lower `turns`"));
+        }
+        Ok(TaskBudgets {
+            turns: self.optional("agent.turns", keys.turns, rules::turns)?,
+            max_turns: self.optional("agent.max_turns", keys.max_turns, rules::turns)?,
+            timeout: self.optional("agent.timeout", keys.timeout.as_deref(), duration)?,
+            max_evaluations: keys.max_evaluations,
+        })
+    }
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    parse_duration(text).map_err(Error::usage)
+}
+
+fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
+    match key {
+        None | Some(CascadeKey::Switch(true)) => Ok(Some(Cascade { thresholds: DEFAULT_THRESHOLDS.to_vec() })),
+        Some(CascadeKey::Switch(false)) => Ok(None),
+        Some(CascadeKey::Thresholds(thresholds)) if thresholds.is_empty() => {
+            Err(Error::usage("the list is empty").with_mend("write true, false, or thresholds like [0.3, 0.6]"))
+        }
+        Some(CascadeKey::Thresholds(thresholds)) => Ok(Some(Cascade { thresholds: thresholds.clone() })),
+    }
+}
+
+/// `/eval/score.sh` as `score.sh`; any other word as it is.
+fn from_eval(word: &str) -> &str {
+    word.strip_prefix(inside::EVAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(word)
+}

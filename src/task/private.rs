@@ -1,0 +1,36 @@
+//! Which of a task's files are kept from the agent.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet};
+
+use super::folder::{Folder, name_of, parents};
+use crate::domain::{Error, Result};
+
+/// Where the files that `entry` (a file, a folder or a glob) names really are, so that a link to one is private too.
+/// `needed` names the files and folders that cannot be private, each with its role.
+pub fn files_of<'a>(entry: &str, folder: &'a Folder, needed: &[(&str, String)]) -> Result<BTreeSet<&'a Path>> {
+    let pattern = name_of(entry)?;
+    // What is not a well-formed glob may still be a file's name.
+    let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
+    let globs = glob.and_then(|glob| GlobSet::new([glob])).unwrap_or_default();
+    let matches = |name: &str| name == pattern || globs.is_match(name);
+    let hidden: BTreeSet<&Path> = folder
+        .files()
+        .iter()
+        .filter(|(name, _)| matches(name) || parents(name).any(matches))
+        .map(|(_, listed)| listed.host_path.as_path())
+        .collect();
+    if hidden.is_empty() {
+        return Err(folder.missing(&pattern));
+    }
+    for (role, name) in needed {
+        let mut files = folder.files().get(name).into_iter().chain(folder.below(name).map(|(_, listed)| listed));
+        if files.any(|listed| hidden.contains(listed.host_path.as_path())) {
+            return Err(Error::usage(format!("`{entry}` covers {role} `{name}`, which the agent's container needs"))
+                .with_mend("name only the data that is to be held back"));
+        }
+    }
+    Ok(hidden)
+}

@@ -1,0 +1,250 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::*;
+use crate::domain::{ErrorKind, ImageSource, ScorerProgram, Shape, Version};
+
+/// Four lines that end within `scorer`.
+const LEAST: &str = "description: Pack circles\nsolution: seed.py\nscorer:\n  python: evaluator.py\n";
+
+struct Fixture {
+    outer: tempfile::TempDir,
+    root: PathBuf,
+}
+
+impl Fixture {
+    fn new(manifest: &str) -> Self {
+        let outer = tempfile::tempdir().unwrap();
+        let fixture = Self { root: outer.path().join("a task, v:1"), outer };
+        fixture.write("task.yaml", manifest).write("seed.py", "x = 1\n").write("evaluator.py", "# scores\n");
+        fixture
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+        self
+    }
+
+    fn link(&self, name: &str, target: &str) -> &Self {
+        symlink(target, self.root.join(name)).unwrap();
+        self
+    }
+
+    fn task(&self) -> Task {
+        load(&self.root).unwrap()
+    }
+
+    fn refusal(&self) -> String {
+        let error = load(&self.root).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Usage);
+        error.to_string()
+    }
+}
+
+#[test]
+fn the_least_manifest_gets_the_defaults() {
+    let fixture = Fixture::new(LEAST);
+    let task = fixture.task();
+    assert_eq!((&*task.name, &*task.scorer.metric, task.failure_score), ("a task, v:1", "combined_score", 0.0));
+    assert_eq!(task.scorer.timeout, Duration::from_secs(300));
+    assert_eq!(task.solution.shape, Shape::File { suffix: ".py".into() });
+    assert_eq!(task.solution.seed, Some(Version::of_file("x = 1\n")));
+    assert!(matches!(task.environment.image, ImageSource::Named(name) if name == "python:3.11-slim"));
+    assert!(
+        matches!(task.scorer.program, ScorerProgram::Python { cascade: Some(c), .. } if c.thresholds == [0.3, 0.6])
+    );
+    assert_eq!(task.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["evaluator.py", "seed.py"]);
+    assert_eq!(load(&task.source).unwrap().hash, task.hash);
+}
+
+#[test]
+fn values_are_read_as_people_write_them() {
+    let fixture = Fixture::new(
+        "name: 2048\ndescription_file: ./about.md\nsolution: start/\n\
+         scorer: {command: sh 'my score.sh' $HOME, timeout: 90, timed: true}\n\
+         environment:\n  dockerfile: env/Dockerfile\n  pip: numpy>=2\n  memory: 1g\n  cpus: 2\n\
+         \x20 env: {A: 1.10, B: true, C: no, D: 007}\nagent: {turns: 5, timeout: 1h}\n",
+    );
+    fixture.write("about.md", "\u{feff}One\r\nTwo\r\n").write("start/src/a.c", "a").write("env/Dockerfile", "FROM x");
+    let task = fixture.task();
+    assert_eq!((&*task.name, &*task.description), ("2048", "One\nTwo"));
+    assert_eq!(task.solution.shape, Shape::Folder);
+    assert_eq!(task.solution.seed.unwrap().files()[0].name, "src/a.c");
+    assert!(matches!(task.scorer.program, ScorerProgram::Command { argv } if argv == ["sh", "my score.sh", "$HOME"]));
+    assert_eq!((task.scorer.timeout.as_secs(), task.scorer.timed), (90, true));
+    assert!(matches!(task.environment.image, ImageSource::Dockerfile { context, .. } if context.ends_with("env")));
+    assert_eq!(task.environment.env.values().collect::<Vec<_>>(), ["1.10", "true", "no", "007"]);
+    assert_eq!(task.environment.pip, ["numpy>=2"]);
+    assert_eq!((task.environment.memory, task.environment.cpus), (Some(1 << 30), Some(2.0)));
+    assert_eq!((task.budgets.turns, task.budgets.timeout), (Some(5), Some(Duration::from_secs(3600))));
+}
+
+#[test]
+fn without_a_seed_the_suffix_names_the_shape() {
+    let task = Fixture::new(&LEAST.replace("solution: seed.py", "solution_suffix: cpp")).task();
+    assert_eq!((task.solution.shape.name("solution"), task.solution.seed), ("solution.cpp".into(), None));
+}
+
+#[test]
+fn a_wrong_manifest_gets_its_line_and_mend() {
+    let after = |more: &str| format!("{LEAST}{more}\n");
+    let command = |command: &str| LEAST.replace("python: evaluator.py", &format!("command: {command}"));
+    let cases = [
+        (after("  timout: 2m"), 5, "did you mean `timeout`?"),
+        (after("pip: [numpy]"), 5, "belongs under `environment:`"),
+        (after("timeout: 2m"), 5, "under `agent:` or under `scorer:`"),
+        (after("  reference_score: 1"), 5, "at the top level"),
+        (after("scorer.timed: true"), 5, "nest it"),
+        (after("  command: [true]"), 5, "`python` is given too"),
+        (after("  timeout: soon"), 5, "like 90s"),
+        (after("  timed: yes"), 5, "scorer.timed: this must be true or false"),
+        (after("  cascade: [0.1, .nan]"), 5, "not a finite number"),
+        (after("  cascade: maybe"), 5, "thresholds like"),
+        (after("failure_score: -.inf"), 5, "not a finite number"),
+        (after("reference_score: high"), 5, "must be a number"),
+        (after("  private:\n    - evaluator.py"), 6, "covers the evaluator"),
+        (after("  private: 's*.py'"), 5, "covers the seed"),
+        (after("  private: [hidden]"), 5, "has no `hidden`"),
+        (after("solution: other.py"), 5, "keep one"),
+        (after("solution_suffix: .c"), 5, "decides the suffix"),
+        (after("\tmetric: x"), 5, "spaces, not tabs"),
+        (after("name: a: b"), 5, "in quotes"),
+        (after("environment: python"), 5, "a map of"),
+        (after("environment:\n  image: a\n  dockerfile: b"), 7, "`image` is given too"),
+        (after("environment:\n  image: \"a\\nRUN b\""), 6, "not an image's name"),
+        (after("environment:\n  pip:\n    - numpy\n    - -e ."), 8, "environment.pip: `-e .` is an option"),
+        (after("environment:\n  apt: \"a\\eb\""), 6, "control character"),
+        (after("environment:\n  memory: 512"), 6, "6 MiB"),
+        (after("environment:\n  cpus: 0"), 6, "out of range"),
+        (after("environment:\n  env:\n    A: b\n    ANTHROPIC_BASE_URL: c"), 8, "who is billed"),
+        (after("environment:\n  env:\n    a.b: c"), 7, "not a variable's name"),
+        (after("environment:\n  env: [A=b]"), 6, "a map of"),
+        (after("agent:\n  turns: 9\n  max_turns: 8"), 7, "below `turns`"),
+        (after("agent:\n  turns: -1"), 6, "whole number"),
+        (LEAST.replace("evaluator.py", "evalutor.py"), 4, "did you mean `evaluator.py`?"),
+        (LEAST.replace("python: evaluator.py", "timed: true"), 3, "neither `python` nor `command`"),
+        (LEAST.replace("seed.py", "../seed.py"), 2, "outside the task's folder"),
+        (LEAST.replace("seed.py", "/seed.py"), 2, "absolute path"),
+        (command("./evaluator.py"), 4, "chmod +x"),
+        (command("evaluator.py"), 4, "write ./evaluator.py"),
+        (command("make && ./score"), 4, "needs a shell"),
+        (command("[]"), 4, "empty"),
+        ("# nothing\n".to_owned(), 1, "empty"),
+    ];
+    let wrong: Vec<String> = cases
+        .iter()
+        .map(|(manifest, line, words)| (Fixture::new(manifest).refusal(), line, words))
+        .filter(|(said, line, words)| {
+            !said.contains(&format!("task.yaml:{line}: ")) || !said.contains(**words) || said.contains('\x1b')
+        })
+        .map(|(said, line, words)| format!("wanted line {line} and {words:?}, got {said}"))
+        .collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn encodings_and_line_ends_do_not_change_the_task() {
+    let fixture = Fixture::new(LEAST);
+    let hash = fixture.task().hash;
+    let windows = format!("\u{feff}{}", LEAST.replace('\n', "\r\n"));
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    for bytes in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(fixture.write("task.yaml", bytes).task().hash, hash);
+    }
+    assert!(fixture.write("task.yaml", b"name: a\ndescription: caf\xe9\n").refusal().contains("task.yaml:2: "));
+}
+
+#[test]
+fn the_hash_is_pinned() {
+    assert_eq!(Fixture::new(LEAST).task().hash, "c168cb07c3e816e2bed7ab48d4b2a3fb0b05f78fe14bcad20f6883075ed60335");
+}
+
+#[test]
+fn the_hash_ignores_place_litter_runs_and_spelt_out_defaults() {
+    let fixture = Fixture::new(LEAST);
+    let hash = fixture.task().hash;
+    for name in [".git/HEAD", "__pycache__/a", "a.pyc", ".DS_Store", "runs/1/events.jsonl", "runs/1/best.py"] {
+        fixture.write(name, "x");
+    }
+    fixture.write("all/sweep.json", "{}").link("latest", "runs/1").link("runs/1/outside", "../../..");
+    fixture.write("task.yaml", format!("{LEAST}  timeout: 300s # as before\n  private: []\nagent:\n"));
+    let moved = fixture.outer.path().join("moved");
+    fs::rename(&fixture.root, &moved).unwrap();
+    assert_eq!(load(&moved).unwrap().hash, hash);
+}
+
+#[test]
+fn the_hash_follows_contents_modes_and_keys() {
+    let fixture = Fixture::new(LEAST);
+    let mut hashes = std::collections::BTreeSet::from([fixture.task().hash]);
+    assert!(hashes.insert(fixture.write("data", "1").task().hash));
+    assert!(hashes.insert(fixture.write("data", "2").task().hash));
+    fs::set_permissions(fixture.root.join("data"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert!(hashes.insert(fixture.task().hash));
+    for key in ["  private: data", "  cascade: false", "  timed: true", "environment: {env: {A: ''}}"] {
+        assert!(hashes.insert(fixture.write("task.yaml", format!("{LEAST}{key}\n")).task().hash), "{key}");
+    }
+}
+
+#[test]
+fn a_link_within_the_folder_is_followed_and_stays_private() {
+    let fixture = Fixture::new(&format!("{LEAST}  private: held/\n"));
+    fixture.write("held/answers", "42").write("held.txt", "open").link("alias", "held");
+    let task = fixture.task();
+    let private: Vec<_> = task.files.iter().filter(|file| file.private).map(|file| &file.name).collect();
+    assert_eq!(private, ["alias/answers", "held/answers"]);
+}
+
+#[test]
+fn links_that_leave_or_loop_and_fifos_are_refused() {
+    for (target, words) in
+        [("../beside", "outside"), (".", "leads back"), ("gone", "cannot be followed"), (".git/config", "into .git")]
+    {
+        let fixture = Fixture::new(LEAST);
+        let said = fixture.write("../beside", "x").write(".git/config", "x").link("link", target).refusal();
+        assert!(said.contains(words), "{said}");
+    }
+    let fixture = Fixture::new(LEAST);
+    nix::unistd::mkfifo(&fixture.root.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    assert!(fixture.refusal().contains("FIFO"));
+    assert!(load(&fixture.root.join("pipe")).unwrap_err().cause().contains("not a regular file"));
+    fixture.write("../other.yaml", LEAST).link("linked.yaml", "../other.yaml");
+    assert!(load(&fixture.root.join("linked.yaml")).unwrap_err().cause().contains("outside"));
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused() {
+    for (name, limit, words) in [
+        ("data", folder::MAX_BYTES, "2 GiB"),
+        ("seed.py", Version::MAX_BYTES, "16 MiB"),
+        ("task.yaml", text::MAX_BYTES, "4 MiB"),
+    ] {
+        let fixture = Fixture::new(LEAST);
+        fs::File::create(fixture.root.join(name)).unwrap().set_len(limit + 1).unwrap();
+        assert!(fixture.refusal().contains(words), "{name}");
+    }
+    // Each level doubles what the links show.
+    let fixture = Fixture::new(LEAST);
+    fixture.write("level20/file", "");
+    for level in 0..20 {
+        let next = format!("../level{}", level + 1);
+        fixture.write(&format!("level{level}/file"), "");
+        fixture.link(&format!("level{level}/a"), &next).link(&format!("level{level}/b"), &next);
+    }
+    assert!(fixture.refusal().contains("20000 files"));
+}
+
+#[test]
+fn json_is_read_too() {
+    let fixture = Fixture::new(LEAST);
+    let path = fixture.write("script.json", "{\n\t\"say\": \"\\ud83d\\ude00\"\n}").root.join("script.json");
+    assert_eq!(read_yaml::<BTreeMap<String, String>>(&path).unwrap()["say"], "😀");
+    fixture.write("script.json", "{\n \"a\": 1,\n \"b\": \"x\"\n}");
+    let said = read_yaml::<BTreeMap<String, u32>>(&path).unwrap_err().to_string();
+    assert!(said.contains("script.json:3: b: this must be a whole number"), "{said}");
+}

@@ -1,0 +1,151 @@
+//! Parsing YAML, with errors that name the file, the line and the likely mend.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error as YamlError, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter};
+
+use super::outline::{Outline, allowed_keys};
+use super::text;
+use crate::domain::text::{nearest, one_line};
+use crate::domain::{Error, Result};
+
+/// A file's text, kept so that a fault found after parsing still gets its line.
+pub struct Document {
+    path: PathBuf,
+    text: String,
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.to_owned(), text: text::read(path)? })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_knowing(Vec::new)
+    }
+
+    /// Like [`Self::parse`], and says where a key at the wrong level belongs.
+    pub fn parse_by_schema<T: DeserializeOwned + JsonSchema>(&self) -> Result<T> {
+        self.parse_knowing(allowed_keys::<T>)
+    }
+
+    /// Puts the file, the line and `key` (like `environment.pip.0`) before an error about that key's value.
+    pub fn blame(&self, key: &str, error: Error) -> Error {
+        self.locate(Outline::of(&self.text).line_of(key).unwrap_or(1), key, error)
+    }
+
+    fn locate(&self, line: u64, key: &str, error: Error) -> Error {
+        let key = key.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.').unwrap_or(key);
+        let subject = if key.is_empty() { String::new() } else { format!("{key}: ") };
+        let cause = one_line(&format!("{subject}{}", error.cause()), 600);
+        let located = Error::usage(format!("{}:{line}: {cause}", text::shown(&self.path)));
+        error.mend().into_iter().fold(located, |located, mend| located.with_mend(one_line(mend, 600)))
+    }
+
+    fn parse_knowing<T: DeserializeOwned>(&self, all_keys: fn() -> Vec<String>) -> Result<T> {
+        if self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+            return Err(self.locate(1, "", Error::usage("the file is empty")));
+        }
+        // Some JSON is not YAML, such as the surrogate pairs that Python writes for an emoji.
+        if let Ok(value) = serde_json::from_str(&self.text) {
+            return Ok(value);
+        }
+        let options = serde_saphyr::options! {
+            strict_booleans: true,
+            with_snippet: false,
+            non_finite_float_policy: NonFiniteFloatPolicy::RejectAlways,
+        };
+        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| self.explain(&error, all_keys))
+    }
+
+    fn explain(&self, error: &YamlError, all_keys: fn() -> Vec<String>) -> Error {
+        let line = error.location().map_or(1, |location| location.line().max(1));
+        let key = Outline::of(&self.text).key_at(line).unwrap_or_default();
+        let said = Error::usage(UserMessageFormatter.format_message(error.original_error()));
+        let (key, error) = match error.original_error() {
+            YamlError::SerdeUnknownField { field, expected, .. } => {
+                let mend = mend_unknown_key(field, expected, &all_keys());
+                ("", Error::usage(format!("unknown key `{field}`")).with_mend(mend))
+            }
+            YamlError::SerdeMissingField { field, .. } => {
+                ("", Error::usage(format!("the key `{field}` is missing")).with_mend(format!("add `{field}:`")))
+            }
+            YamlError::SerdeUnknownVariant { variant, expected, .. } => {
+                let mend = match nearest(variant, expected.iter().copied()) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => format!("use one of: {}", expected.join(", ")),
+                };
+                (&*key, Error::usage(format!("unknown value `{variant}`")).with_mend(mend))
+            }
+            YamlError::DuplicateMappingKey { .. } => ("", said.with_mend("keep one of the two")),
+            YamlError::NonFiniteFloat { value, .. } => {
+                (&*key, Error::usage(format!("`{value}` is not a finite number")).with_mend("write a number like 1.5"))
+            }
+            YamlError::InvalidScalar { ty, .. } => (&*key, expected(kind_of_scalar(ty))),
+            YamlError::InvalidBooleanStrict { .. } => (&*key, expected("true or false")),
+            YamlError::NullIntoString { .. } => {
+                (&*key, Error::usage("the value is missing").with_mend("give one; empty text is written \"\""))
+            }
+            YamlError::Unexpected { expected: what, .. } if what.contains("mapping") => {
+                (&*key, expected("a map of `key: value` lines"))
+            }
+            YamlError::Unexpected { expected: what, .. } if what.contains("sequence") => {
+                (&*key, expected("a list like [a, b]"))
+            }
+            YamlError::Unexpected { expected: what, .. } if what.contains("scalar") => (
+                &*key,
+                expected("a single value").with_mend("put text in quotes if it holds `: ` or starts with [ or {"),
+            ),
+            YamlError::ExternalMessage { .. } => return self.explain_syntax(line, said),
+            _ => (&*key, said),
+        };
+        self.locate(line, key, error)
+    }
+
+    fn explain_syntax(&self, line: u64, said: Error) -> Error {
+        // The parser blames the value that it was reading when it met a tab.
+        let mut from_here = (1..).zip(self.text.lines()).skip(line as usize - 1);
+        let tabbed = from_here.find(|(_, text)| text.trim_start_matches(' ').starts_with('\t'));
+        let (line, mend) = match tabbed.filter(|_| said.cause().contains("tab")) {
+            Some((line, _)) => (line, "indent with spaces, not tabs"),
+            None => (line, "check indentation, quotes and brackets near here; put text in quotes if it holds `: `"),
+        };
+        self.locate(line, "", said.with_mend(mend))
+    }
+}
+
+fn expected(what: &str) -> Error {
+    Error::usage(format!("this must be {what}"))
+}
+
+fn kind_of_scalar(rust_type: &str) -> &str {
+    match rust_type {
+        "floating point" => "a number",
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number that is neither negative nor huge",
+        "i8" | "i16" | "i32" | "i64" | "isize" => "a whole number",
+        "bool" | "boolean" => "true or false",
+        other => other,
+    }
+}
+
+fn mend_unknown_key(key: &str, allowed_here: &[&str], all_keys: &[String]) -> String {
+    let homes: Vec<String> = all_keys
+        .iter()
+        .filter_map(|known| match known.rsplit_once('.') {
+            Some((parent, last)) => (last == key).then(|| format!("under `{parent}:`")),
+            None => (known == key).then(|| "at the top level".to_owned()),
+        })
+        .collect();
+    if !homes.is_empty() {
+        return format!("`{key}` belongs {}", homes.join(" or "));
+    }
+    match nearest(key, allowed_here.iter().copied()) {
+        _ if all_keys.iter().any(|known| known == key) => {
+            format!("nest it: `{}:`", key.replace('.', ":` above an indented `"))
+        }
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("the keys here are: {}", allowed_here.join(", ")),
+    }
+}
