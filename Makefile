@@ -1,3 +1,45 @@
-.PHONY: base-image
-base-image:
+PYTHON ?= python3
+
+VENV := target/venv
+TOOLS := $(VENV)/installed
+REQUIREMENTS := tests/harness/requirements.txt
+DEMO := radar-codes
+# Checked one at a time, because the examples' modules share names.
+PYTHON_SOURCE := images/ $(sort $(dir $(wildcard examples/*/*.py)))
+
+.DEFAULT_GOAL := help
+.PHONY: help demo test test-rust test-python lint lint-rust lint-python base-image
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: base-image ## Run an example with the real Claude Code on a scripted model; needs no account
+	cargo run --locked -- run examples/$(DEMO)/task.yaml --base-image sandbox-base:local \
+		--script examples/scripts/$(DEMO).json
+
+test: test-rust test-python ## Run every test; needs Docker
+
+test-rust: base-image
+	cargo test --locked
+
+test-python: $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
+	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness
+
+lint: lint-rust lint-python ## Check formatting, lints and types
+
+lint-rust:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+
+lint-python: $(TOOLS) ## Check only the Python
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	for source in $(PYTHON_SOURCE); do $(VENV)/bin/mypy --strict $$source || exit; done
+
+base-image: ## Make the image sandbox-base:local, if it is missing
 	@images/base/make.sh
+
+$(TOOLS): $(REQUIREMENTS)
+	$(PYTHON) -m venv --clear $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $(REQUIREMENTS)
+	touch $@
