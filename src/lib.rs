@@ -1,6 +1,7 @@
 //! Runs a coding agent on an optimisation task in one locked-down container, while a trusted scorer records every
 //! version of its solution.
 
+mod agent;
 mod domain;
 mod runtime;
 mod task;

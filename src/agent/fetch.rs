@@ -1,0 +1,113 @@
+//! Getting a CLI's binaries: once, from its vendor's package, with the user's own `npm` or `pip`.
+
+mod distribution;
+mod download;
+mod local;
+mod store;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+use std::path::{Path, PathBuf};
+
+pub use self::distribution::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
+use self::download::{Download, Tools};
+use self::store::Slot;
+use crate::domain::text::one_line;
+use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result};
+use crate::runtime::cache_dir;
+
+pub const CLAUDE_CODE: Distribution = Distribution {
+    name: "claude-code",
+    pinned_version: "2.1.358",
+    needs_bash: true,
+    files: &["claude"],
+    npm: |version, arch| NpmPackage {
+        spec: format!("@anthropic-ai/claude-code-linux-{}@{version}", arch.npm_name()),
+        paths: vec!["package/claude".to_owned()],
+    },
+    pypi: PypiPackage {
+        name: "claude-agent-sdk",
+        platform: "manylinux_2_17",
+        paths: &["claude_agent_sdk/_bundled/claude"],
+        versions: WheelVersions::Own { pinned: "0.2.205", cli_version_file: "claude_agent_sdk/_cli_version.py" },
+    },
+    sha256: &[(Arch::X86_64, "b4867406bbf4053e627d466a46dde08b509962e4f0cd240deefc08ed440617d5")],
+};
+
+/// Which copy of a CLI to use.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CliSource {
+    Pinned,
+    /// `--agent-version`.
+    Version(String),
+    /// `--agent-path`: the program, with the CLI's other files beside it.
+    Path(PathBuf),
+}
+
+/// Refuses what cannot work, without downloading or hashing anything.
+pub fn check(distribution: &Distribution, source: &CliSource) -> Result<()> {
+    match source {
+        CliSource::Pinned => Ok(()),
+        CliSource::Version(version) if distribution::is_version(version) => Ok(()),
+        CliSource::Version(version) => {
+            Err(Error::usage(format!("--agent-version: `{}` is not an exact version", one_line(version, 80)))
+                .with_mend(format!("write it like {}", distribution.pinned_version)))
+        }
+        CliSource::Path(path) => local::find(distribution, path, Arch::of_host()?).map(drop),
+    }
+}
+
+/// The CLI's files, fetched first if the cache lacks them. Of many callers, in any process, only one fetches.
+pub async fn obtain(distribution: &Distribution, source: &CliSource, progress: &ProgressSink) -> Result<CliFiles> {
+    check(distribution, source)?;
+    let version = match source {
+        CliSource::Pinned => distribution.pinned_version,
+        CliSource::Version(version) => version,
+        CliSource::Path(path) => {
+            let (distribution, path) = (*distribution, path.clone());
+            return blocking(move || local::describe(&distribution, &path, cache_dir().ok().as_deref())).await;
+        }
+    };
+    fetch_once(&cache_dir()?, &Tools::of_user(), distribution, version, progress).await
+}
+
+/// The pinned version's program, if it has been fetched.
+pub fn cached(distribution: &Distribution) -> Option<PathBuf> {
+    let slot = Slot::new(&cache_dir().ok()?, distribution, distribution.pinned_version, Arch::of_host().ok()?);
+    slot.installed()?.files.into_iter().next().map(|(_, path)| path)
+}
+
+async fn fetch_once(
+    cache: &Path,
+    tools: &Tools,
+    distribution: &Distribution,
+    version: &str,
+    progress: &ProgressSink,
+) -> Result<CliFiles> {
+    let arch = Arch::of_host()?;
+    let slot = Slot::new(cache, distribution, version, arch);
+    if let Some(files) = slot.installed() {
+        return Ok(files);
+    }
+    progress(Progress::Began(format!("Fetching {} {version}", distribution.name)));
+    let _ends = EndsProgress(progress);
+    let claim = slot.claim(progress).await?;
+    if let Some(files) = slot.installed() {
+        return Ok(files);
+    }
+    let unpacked = Download { distribution, version, arch, tools, scratch: claim.scratch(), progress }.run().await?;
+    blocking(move || slot.install(&claim, &unpacked)).await
+}
+
+struct EndsProgress<'a>(&'a ProgressSink);
+
+impl Drop for EndsProgress<'_> {
+    fn drop(&mut self) {
+        (self.0)(Progress::Ended);
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.or_environment(|| "getting the CLI was cut short")?
+}

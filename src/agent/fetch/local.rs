@@ -1,0 +1,87 @@
+//! A CLI that the user already has.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::distribution::{Arch, Distribution};
+use super::unpack::copy_hashing;
+use crate::domain::{CliFiles, Context, Error, Result};
+
+/// The CLI's files with links resolved: `program`, then the others, which lie beside it.
+pub fn find(distribution: &Distribution, program: &Path, arch: Arch) -> Result<Vec<(String, PathBuf)>> {
+    let refused = |path: &Path, why: String| {
+        let (name, files) = (distribution.name, distribution.files.join("`, beside it `"));
+        Error::usage(format!("--agent-path: {} {why}", path.display())).with_mend(format!(
+            "give the Linux {} binary of {name} (`{files}`), or leave the flag out to have it fetched",
+            arch.name()
+        ))
+    };
+    let real = program.canonicalize().map_err(|error| refused(program, format!("cannot be read: {error}")))?;
+    let files = distribution.files.iter().enumerate().map(|(index, name)| {
+        let path = if index == 0 { real.clone() } else { real.with_file_name(name) };
+        check_elf(&path, arch).map_err(|why| refused(&path, why))?;
+        Ok(((*name).to_owned(), path))
+    });
+    files.collect()
+}
+
+/// The error completes a sentence about the file.
+pub fn check_elf(path: &Path, arch: Arch) -> Result<(), String> {
+    let unreadable = |error: io::Error| format!("cannot be read: {error}");
+    if !path.metadata().map_err(unreadable)?.is_file() {
+        return Err("is not a file".to_owned());
+    }
+    let mut header = Vec::new();
+    File::open(path).and_then(|file| file.take(20).read_to_end(&mut header)).map_err(unreadable)?;
+    match header[..] {
+        [b'#', b'!', ..] => Err("is a script, such as npm's launcher, and not the binary itself".to_owned()),
+        // 64 bits, little-endian, an executable (2) or a position-independent one (3).
+        [0x7f, b'E', b'L', b'F', 2, 1, .., 2 | 3, 0, low, high]
+            if header.len() == 20 && u16::from_le_bytes([low, high]) == arch.elf_machine() =>
+        {
+            Ok(())
+        }
+        [0x7f, b'E', b'L', b'F', ..] => Err(format!("is not an executable for {}", arch.name())),
+        _ => Err("is not a Linux executable".to_owned()),
+    }
+}
+
+/// Hashes the program, unless `cache` remembers its hash and it has not changed since.
+pub fn describe(distribution: &Distribution, program: &Path, cache: Option<&Path>) -> Result<CliFiles> {
+    let files = find(distribution, program, Arch::of_host()?)?;
+    let real = files.first().map_or(program, |(_, path)| path);
+    let sha256 = remembered_sha256(real, cache).or_usage(|| format!("--agent-path: cannot read {}", real.display()))?;
+    Ok(CliFiles { files, version: None, sha256, needs_bash: distribution.needs_bash })
+}
+
+fn remembered_sha256(path: &Path, cache: Option<&Path>) -> io::Result<String> {
+    let file = File::open(path)?;
+    // Taken before hashing, so that a change made meanwhile is noticed next time.
+    let stat = file.metadata()?;
+    let times = [stat.mtime(), stat.mtime_nsec(), stat.ctime(), stat.ctime_nsec()];
+    let stamp = format!("{} {} {times:?} ", stat.ino(), stat.len());
+    let note = cache.map(|cache| cache.join("hashes").join(hex::encode(Sha256::digest(path.as_os_str().as_bytes()))));
+    let noted = note.as_ref().and_then(|note| fs::read_to_string(note).ok()).unwrap_or_default();
+    if let Some(sha256) = noted.strip_prefix(&stamp).filter(|sha256| sha256.len() == 64) {
+        return Ok(sha256.to_owned());
+    }
+    let sha256 = copy_hashing(file, io::sink())?;
+    if let Some(note) = note {
+        // A cache that cannot be written only costs time.
+        _ = replace(&note, &format!("{stamp}{sha256}"));
+    }
+    Ok(sha256)
+}
+
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    Ok(file.persist(path).map(drop)?)
+}

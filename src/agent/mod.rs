@@ -1,0 +1,3 @@
+//! The agents: a file for each CLI.
+
+mod fetch;
