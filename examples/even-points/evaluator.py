@@ -63,7 +63,7 @@ def score(path: str, cases: tuple[Case, ...]) -> dict[str, object]:
         metrics[f"discrepancy_{case.dimensions}d"] = discrepancy
         notes.append(f"{call}: discrepancy {discrepancy:.5f} earns {earned:.3f}; {worst_box}")
     if len(cases) < len(CASES):
-        notes.append("The score so far is too low for the remaining cases to run.")
+        notes.append("Later cases have not run: the second needs a score of 0.3, the third 0.6.")
     feedback = "\n".join(notes)
     return {"combined_score": total / len(CASES), "valid": True, "feedback": feedback, **metrics}
 

@@ -18,6 +18,7 @@ description: |
 solution: solution.py
 scorer:
   python: evaluator.py
+  cascade: [0.3, 0.6]
   timeout: 60s
 environment:
   image: python:3.11-slim

@@ -58,14 +58,14 @@ def test_the_halton_seed_passes_every_stage_and_scores_one(harness):
     result = score(harness, "even-points")
     assert result["combined_score"] == pytest.approx(1, abs=1e-12)
     assert "discrepancy_4d" in result
-    assert "too low" not in result["feedback"]
+    assert "have not run" not in result["feedback"]
 
 
 def test_clumped_points_stop_at_the_first_gate(harness):
     result = score(harness, "even-points", "def points(n, d): return [[0.5] * d] * n")
     assert (result["valid"], result["discrepancy_2d"]) == (True, 0.75)
     assert "discrepancy_3d" not in result
-    assert "too low" in result["feedback"]
+    assert "have not run" in result["feedback"]
 
 
 @pytest.mark.parametrize(
