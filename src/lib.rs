@@ -3,6 +3,7 @@
 
 mod agent;
 mod domain;
+mod image;
 mod runtime;
 mod task;
 

@@ -1,0 +1,148 @@
+//! Making an image once, however many ask for it.
+
+use std::collections::HashMap;
+use std::fs::{File, TryLockError};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::Image;
+use super::archive::{self, Entry};
+use super::recipe::{self, Recipe};
+use crate::domain::{Context, Error, Progress, ProgressSink, Result};
+use crate::runtime::leftovers::{self, BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
+use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir};
+
+const DOCKERFILE: &str = ".sandbox.Dockerfile";
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+/// The image `name`, pulled if the engine lacks it.
+pub(super) async fn present(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+    if let Some(image) = engine.inspect_image(name).await? {
+        return Ok(image);
+    }
+    let _turn = take_turn(name, progress).await?;
+    if let Some(image) = engine.inspect_image(name).await? {
+        return Ok(image);
+    }
+    let _stage = Stage::begin(progress, format!("Pulling {name}"));
+    engine.pull_image(name, progress).await.map_err(|error| {
+        error.with_mend(
+            "check the name, the network and `docker login`; or name a local image with --base-image (to build the \
+             task's packages or Dockerfile on it) or --image (to use it as it is)",
+        )
+    })
+}
+
+/// The image `tag`. Only if the engine lacks it, and nobody else is making it, is `make` awaited.
+pub(super) async fn once(
+    engine: &Engine,
+    tag: &str,
+    progress: &ProgressSink,
+    make: impl Future<Output = Result<()>>,
+) -> Result<Image> {
+    let find = async || Ok(engine.inspect_image(tag).await?.map(|image| Image { name: tag.into(), id: image.id }));
+    if let Some(image) = find().await? {
+        return Ok(image);
+    }
+    let _turn = take_turn(tag, progress).await?;
+    if let Some(image) = find().await? {
+        return Ok(image);
+    }
+    make.await?;
+    let made: Result<Option<Image>> = find().await;
+    made?.ok_or_else(|| Error::environment(format!("the engine ended the build of {tag} without making the image")))
+}
+
+pub(super) async fn build(
+    engine: &Engine,
+    tag: &str,
+    recipe: Recipe,
+    progress: &ProgressSink,
+) -> Result<(), BuildFailure> {
+    let mut context = recipe.context;
+    context.push(Entry::text(DOCKERFILE, recipe.dockerfile));
+    // The classic builder hides these two from `COPY .` if they are listed.
+    context.push(Entry::text(".dockerignore", format!("{DOCKERFILE}\n.dockerignore\n")));
+    let labels = [(IMAGE_LABEL, tag), (PARENT_LABEL, &recipe.parent), (BUILDER_LABEL, "")];
+    let request = BuildRequest {
+        tag: tag.into(),
+        context: archive::stream(archive::with_folders(context)),
+        dockerfile: DOCKERFILE.into(),
+        network: recipe.network.is_some(),
+        arguments: recipe.network.unwrap_or_default(),
+        labels: HashMap::from(labels.map(|(key, value)| (key.to_owned(), value.to_owned()))),
+        buildkit: recipe.buildkit,
+    };
+    let built = engine.build_image(request, progress).await;
+    if built.is_err() {
+        // The build's own failure matters more, and `sandbox clean` finds whatever stays.
+        leftovers::discard_unfinished(engine, tag).await.ok();
+    }
+    built
+}
+
+/// Runs `command` in `image` under the guest's probe. Gives the reason if it cannot be started or fails.
+pub(super) async fn probe(engine: &Engine, image: &Image, command: &[&str]) -> Result<Option<String>> {
+    let tag = format!("sandbox-probe:{}", hex::encode(rand::random::<[u8; 8]>()));
+    let silent: ProgressSink = Arc::new(|_| ());
+    match build(engine, &tag, Recipe::layer(&tag, &image.id, &[recipe::probe(command)]), &silent).await {
+        Ok(()) => engine.remove_image(&tag).await.map(|_| None),
+        Err(failure) => match probe_complaint(&failure) {
+            Some(complaint) => Ok(Some(complaint)),
+            None => Err(failed(&format!("a check of {}", image.name), &failure)),
+        },
+    }
+}
+
+/// What the probe said, if a probe is the step that failed.
+pub(super) fn probe_complaint(failure: &BuildFailure) -> Option<String> {
+    let is_step = |line: &&String| line.starts_with("Step ") || line.starts_with("STEP ");
+    let said: Vec<&str> = failure.tail.iter().rev().take_while(|line| !is_step(line)).map(String::as_str).collect();
+    let was_probe = failure.reason.contains(&format!("{} probe ", crate::domain::inside::GUEST));
+    was_probe.then(|| said.into_iter().rev().collect::<Vec<_>>().join("; "))
+}
+
+pub(super) fn failed(what: &str, failure: &BuildFailure) -> Error {
+    let tail: String = failure.tail.iter().map(|line| format!("\n  | {line}")).collect();
+    let error = Error::environment(format!("cannot build {what}: {}{tail}", failure.reason));
+    if error.cause().to_lowercase().contains("no space left on device") {
+        return error.with_mend("free some of the engine's disk; `sandbox clean` removes our leftovers");
+    }
+    error
+}
+
+/// Reports that slow work has begun and, however it ends, that it is over.
+pub(super) struct Stage<'a>(&'a ProgressSink);
+
+impl<'a> Stage<'a> {
+    pub fn begin(progress: &'a ProgressSink, title: impl Into<String>) -> Self {
+        progress(Progress::Began(title.into()));
+        Self(progress)
+    }
+}
+
+impl Drop for Stage<'_> {
+    fn drop(&mut self) {
+        (self.0)(Progress::Ended);
+    }
+}
+
+/// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
+async fn take_turn(name: &str, progress: &ProgressSink) -> Result<File> {
+    let folder = cache_dir()?.join("image-locks");
+    let path = folder.join(hex::encode(&Sha256::digest(name)[..16]));
+    let cannot_lock = || format!("cannot lock {}", path.display());
+    let file = std::fs::create_dir_all(&folder).and_then(|()| File::create(&path)).or_environment(cannot_lock)?;
+    let mut waiting = None;
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                waiting.get_or_insert_with(|| Stage::begin(progress, format!("Waiting for another run to get {name}")));
+                tokio::time::sleep(LOCK_POLL).await;
+            }
+            locked => return locked.map(|()| file).or_environment(cannot_lock),
+        }
+    }
+}

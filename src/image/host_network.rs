@@ -1,0 +1,98 @@
+//! Lending a build the host's way onto the network: its proxies and the certificates that it trusts.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::archive::Entry;
+use super::builder;
+use super::recipe::{self, Recipe};
+use crate::domain::{Context, ProgressSink, Result};
+use crate::runtime::Engine;
+
+/// The engine gives these to `RUN` steps undeclared, and then keeps them out of the image's history.
+pub(super) const PROXY_VARIABLES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
+/// Read on the host, and set for the build.
+const BUNDLE_VARIABLES: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+];
+/// A variable may name only the company's own certificate, so the system's are added.
+const SYSTEM_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+const TRUST_DIR: &str = "/opt/sandbox-trust";
+
+/// Each in both cases, since apt reads only the lower and some tools only the upper.
+pub(super) fn proxies() -> HashMap<String, String> {
+    let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let spellings = PROXY_VARIABLES.iter().flat_map(|lower| {
+        let (lower, upper) = (lower.to_string(), lower.to_uppercase());
+        [(lower.clone(), upper.clone()), (upper, lower)]
+    });
+    spellings.filter_map(|(name, other)| read(&name).or_else(|| read(&other)).map(|value| (name, value))).collect()
+}
+
+/// The steps that make a stage trust the host's CA bundle, if a variable names one. They set no lasting variable.
+///
+/// The bundle comes from a tiny image of its own, so that a task's `COPY .` does not pick it up.
+pub(super) async fn trust_steps(engine: &Engine, progress: &ProgressSink) -> Result<Vec<String>> {
+    let Some(bundle) = host_bundle()? else { return Ok(Vec::new()) };
+    let apt_settings = format!("Acquire::https::CaInfo \"{TRUST_DIR}/bundle.pem\";\n");
+    let tag = recipe::tag("trust", [&bundle, &apt_settings]);
+    let recipe = Recipe {
+        dockerfile: "FROM scratch\nCOPY trust /trust\n".into(),
+        context: vec![Entry::text("trust/bundle.pem", bundle), Entry::text("trust/apt.conf", apt_settings)],
+        ..Recipe::default()
+    };
+    let make = async {
+        let _stage = builder::Stage::begin(progress, "Packing the host's CA bundle");
+        let built = builder::build(engine, &tag, recipe, progress).await;
+        built.map_err(|failure| builder::failed("the image of the host's CA bundle", &failure))
+    };
+    builder::once(engine, &tag, progress, make).await?;
+    let variables = BUNDLE_VARIABLES.map(|name| format!("{name}={TRUST_DIR}/bundle.pem")).join(" ");
+    Ok(vec![
+        format!("COPY --from={tag} /trust {TRUST_DIR}"),
+        format!("ARG {variables} APT_CONFIG={TRUST_DIR}/apt.conf"),
+    ])
+}
+
+fn host_bundle() -> Result<Option<String>> {
+    let mut certificates = BTreeSet::new();
+    for name in BUNDLE_VARIABLES {
+        let Some(path) = std::env::var_os(name).map(std::path::PathBuf::from).filter(|path| path.is_file()) else {
+            continue;
+        };
+        let pem = std::fs::read(&path).or_environment(|| format!("cannot read {}, named by {name}", path.display()))?;
+        certificates.extend(certificates_in(&pem));
+    }
+    if certificates.is_empty() {
+        return Ok(None);
+    }
+    let system = SYSTEM_BUNDLES.iter().find_map(|path| std::fs::read(path).ok());
+    certificates.extend(certificates_in(&system.unwrap_or_default()));
+    Ok(Some(certificates.into_iter().collect()))
+}
+
+/// A PEM file may hold a private key too, which must stay on the host.
+fn certificates_in(pem: &[u8]) -> Vec<String> {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let pem = String::from_utf8_lossy(pem);
+    let bodies = pem.split(BEGIN).skip(1).filter_map(|block| block.split_once(END));
+    bodies.map(|(body, _)| format!("{BEGIN}{body}{END}\n")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_certificates_leave_the_host() {
+        let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        let other = "-----BEGIN OTHER-----\nBBBB\n-----END OTHER-----\n";
+        assert_eq!(certificates_in(format!("{other}{certificate}{other}").as_bytes()), [certificate]);
+    }
+}

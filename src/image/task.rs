@@ -1,0 +1,228 @@
+//! The task's own image: a named image or a Dockerfile, with the task's packages on top.
+
+use std::path::{Path, PathBuf};
+
+use super::archive::{Content, Entry};
+use super::builder::{self, Stage};
+use super::dockerfile::Dockerfile;
+use super::dockerignore::Dockerignore;
+use super::recipe::{self, Recipe};
+use super::{Image, ImageChoice, host_network, scoring};
+use crate::domain::{Context, Environment, Error, ImageSource, ProgressSink, Result, Task, TaskFile};
+use crate::runtime::{BuildFailure, Engine};
+
+/// Pulls and builds whatever the engine lacks.
+pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, progress: &ProgressSink) -> Result<Image> {
+    let base_image = choice.base_image.as_deref();
+    if let Some(name) = &choice.image {
+        if base_image.is_some() {
+            return Err(Error::usage("--base-image cannot apply, because --image means that nothing is built")
+                .with_mend("give only one of them"));
+        }
+        return named(engine, name, progress).await;
+    }
+    base_image.map_or(Ok(()), check_name)?;
+    let base = match &task.environment.image {
+        ImageSource::Named(name) => named(engine, base_image.unwrap_or(name), progress).await?,
+        ImageSource::Dockerfile { file, context, name } => {
+            let text = std::fs::read(file).or_usage(|| format!("cannot read {}", file.display()))?;
+            let dockerfile = Dockerfile::parse(&String::from_utf8_lossy(&text), base_image)
+                .map_err(|fault| Error::usage(format!("{}:{fault}", file.display())))?;
+            let entries =
+                || Ok(context_entries(&task.files, context_name(name, context), &read_ignores(file, context)?));
+            from_dockerfile(engine, &dockerfile, file, entries, progress).await?
+        }
+    };
+    with_packages(engine, base, &task.environment, progress).await
+}
+
+async fn named(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Image> {
+    check_name(name)?;
+    Ok(Image { name: name.into(), id: builder::present(engine, name, progress).await?.id })
+}
+
+/// A name goes into a URL's path and into Dockerfiles.
+fn check_name(name: &str) -> Result<()> {
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-:@".contains(c))
+    };
+    if name.len() <= 512 && name.split('/').all(is_part) {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{:?} is not an image's name", crate::domain::text::head(name, 100)))
+        .with_mend("write it like python:3.11-slim"))
+}
+
+async fn from_dockerfile(
+    engine: &Engine,
+    dockerfile: &Dockerfile,
+    path: &Path,
+    context: impl FnOnce() -> Result<Vec<Entry>>,
+    progress: &ProgressSink,
+) -> Result<Image> {
+    let mut inputs = vec![dockerfile.render(&[])];
+    let mut parent = String::new();
+    let mut reads_context = dockerfile.reads_context;
+    for name in &dockerfile.images {
+        check_name(name)?;
+        let image = builder::present(engine, name, progress).await?;
+        reads_context |= image.has_build_triggers;
+        if dockerfile.base.as_ref() == Some(name) {
+            parent.clone_from(&image.id);
+        }
+        inputs.push(image.id);
+    }
+    // Tasks whose Dockerfile copies nothing share an image, however their other files differ.
+    let mut entries = if reads_context { context()? } else { Vec::new() };
+    entries.extend(dockerfile.documents.iter().cloned());
+    inputs.extend(entries.iter().map(fingerprint));
+
+    let tag = recipe::tag("task", &inputs);
+    let make = async {
+        let proxies = host_network::proxies();
+        if let Some(line) = dockerfile.stores_proxy_at.filter(|_| proxies.values().any(|url| url.contains('@'))) {
+            return Err(Error::usage(format!(
+                "{}:{line}: this would store your proxy's password in the image",
+                path.display()
+            ))
+            .with_mend("remove the line; RUN steps get the proxy variables without it"));
+        }
+        let text = dockerfile.render(&host_network::trust_steps(engine, progress).await?);
+        let buildkit = dockerfile.needs_buildkit;
+        let recipe = Recipe { dockerfile: text, context: entries, parent, network: Some(proxies), buildkit };
+        let _stage = Stage::begin(progress, "Building the task image");
+        let mend = "correct the Dockerfile (private and ignored files are not in its context), or name a finished \
+                    image with --image";
+        let built = builder::build(engine, &tag, recipe, progress).await;
+        built.map_err(|failure| failed(&path.display().to_string(), &failure, mend))
+    };
+    builder::once(engine, &tag, progress, make).await
+}
+
+/// `<Dockerfile>.dockerignore` beats the context's `.dockerignore`. A link is neither.
+fn read_ignores(dockerfile: &Path, context: &Path) -> Result<Dockerignore> {
+    let mut beside = dockerfile.as_os_str().to_owned();
+    beside.push(".dockerignore");
+    let candidates = [PathBuf::from(beside), context.join(".dockerignore")];
+    let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok_and(|meta| meta.is_file())) else {
+        return Ok(Dockerignore::default());
+    };
+    let text = std::fs::read(path).or_usage(|| format!("cannot read {}", path.display()))?;
+    Dockerignore::parse(&String::from_utf8_lossy(&text))
+        .map_err(|fault| Error::usage(format!("{}:{fault}", path.display())))
+}
+
+/// The context's path from the task's folder: it is a folder on the way to the Dockerfile.
+fn context_name<'a>(dockerfile_name: &'a str, context: &Path) -> &'a Path {
+    Path::new(dockerfile_name).ancestors().skip(1).find(|folder| context.ends_with(folder)).unwrap_or(Path::new(""))
+}
+
+/// The agent's container is made from this image, so private files never reach the builder.
+fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -> Vec<Entry> {
+    let entry = |file: &TaskFile| {
+        let name = Path::new(&file.name).strip_prefix(context).ok()?.to_str()?;
+        let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
+        let mode = if file.executable { 0o755 } else { 0o644 };
+        (name != ".dockerignore" && !ignores.excludes(name)).then(|| Entry::new(name, mode, content))
+    };
+    files.iter().filter(|file| !file.private).filter_map(entry).collect()
+}
+
+fn fingerprint(entry: &Entry) -> String {
+    let content = match &entry.content {
+        Content::Folder => &[],
+        Content::Bytes(bytes) => &**bytes,
+        Content::File { sha256, .. } => sha256.as_deref().unwrap_or_default().as_bytes(),
+    };
+    recipe::digest([entry.name.as_bytes(), &entry.mode.to_le_bytes(), content])
+}
+
+async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progress: &ProgressSink) -> Result<Image> {
+    let installs = install_steps(&wanted.apt, &wanted.pip);
+    if installs.is_empty() {
+        return Ok(base);
+    }
+    let tag = recipe::tag("task", installs.iter().chain([&base.id]));
+    let make = async {
+        let user = scoring::usable_base(engine, &base).await?.user;
+        let mut steps = host_network::trust_steps(engine, progress).await?;
+        steps.extend((!user.is_empty()).then(|| "USER 0:0".into()));
+        steps.extend(installs.iter().cloned());
+        steps.extend((!user.is_empty()).then(|| format!("USER {user:?}")));
+        let recipe = Recipe { network: Some(host_network::proxies()), ..Recipe::layer(&tag, &base.id, &steps) };
+        let _stage = Stage::begin(progress, "Installing the task's packages");
+        let mend = "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
+                    --base-image builds on another image";
+        let built = builder::build(engine, &tag, recipe, progress).await;
+        built.map_err(|failure| failed(&format!("the task's packages on {}", base.name), &failure, mend))
+    };
+    builder::once(engine, &tag, progress, make).await
+}
+
+fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
+    // After `--`, no name can pass for an option.
+    let install = |command: &str, names: &[String]| {
+        recipe::run(command.split(' ').chain(["--"]).chain(names.iter().map(String::as_str)))
+    };
+    let mut steps = Vec::new();
+    if !apt.is_empty() {
+        steps.push("ARG DEBIAN_FRONTEND=noninteractive".into());
+        steps.push(recipe::run(["apt-get", "update"]));
+        steps.push(install("apt-get install --yes --no-install-recommends", apt));
+    }
+    if !pip.is_empty() {
+        // Variables, because an older pip refuses the flags.
+        steps.push("ARG PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore".into());
+        steps.push(install("python3 -m pip install --no-cache-dir --disable-pip-version-check", pip));
+    }
+    steps
+}
+
+fn failed(what: &str, failure: &BuildFailure, usual_mend: &str) -> Error {
+    let error = builder::failed(what, failure);
+    let says = |words: &str| error.cause().to_lowercase().contains(words);
+    let mend = if says("certificate verif") {
+        "set SSL_CERT_FILE to the CA bundle that your network needs"
+    } else if says("temporary failure in name resolution") || says("temporary failure resolving") {
+        "builds cannot reach the network: set HTTPS_PROXY and HTTP_PROXY, or name a finished image with --image"
+    } else {
+        error.mend().unwrap_or(usual_mend)
+    }
+    .to_owned();
+    error.with_mend(mend)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_context_leaves_out_private_ignored_and_outside_files() {
+        let file = |name: &str, private| TaskFile {
+            name: name.into(),
+            executable: false,
+            private,
+            sha256: String::new(),
+            host_path: Path::new("/task").join(name),
+        };
+        let files = [file("env/a/b", false), file("env/answers", true), file("env/x.log", false), file("envy", false)];
+        let context = context_name("env/Dockerfile", Path::new("/task/env"));
+        let entries = context_entries(&files, context, &Dockerignore::parse("*.log\n!answers").unwrap());
+        assert_eq!(entries.iter().map(|entry| &entry.name).collect::<Vec<_>>(), ["a/b"]);
+    }
+
+    #[test]
+    fn package_names_reach_no_shell_and_are_no_options() {
+        let steps = install_steps(&[], &["numpy>=2; x".into(), "--user".into()]);
+        assert!(steps[1].starts_with(r#"RUN ["python3","#) && steps[1].ends_with(r#""--","numpy>=2; x","--user"]"#));
+    }
+
+    #[test]
+    fn a_name_that_could_be_more_than_a_name_is_refused() {
+        assert!(check_name("localhost:5000/a_b/c-d:1.0@sha256:ab").is_ok());
+        for name in ["", "a b", "a\nRUN b", "../containers/x", "a?b", "-a", "a//b"] {
+            assert!(check_name(name).is_err(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Where the engine listens.
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::domain::{Context, Error, Result};
+
+const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
+const PODMAN_SOCKET: &str = "/run/podman/podman.sock";
+const USER_SOCKETS: [&str; 2] = ["docker.sock", "podman/podman.sock"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Endpoint {
+    pub url: String,
+    pub transport: Transport,
+    /// The setting that chose it, if one did.
+    pub chosen_by: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Transport {
+    Socket(PathBuf),
+    Tcp,
+    /// With the folder that holds `ca.pem`, `cert.pem` and `key.pem`.
+    Tls(PathBuf),
+}
+
+/// The endpoints to try, in order. The first of these that is set decides:
+///
+/// 1. `DOCKER_HOST`, with `DOCKER_TLS_VERIFY`, `DOCKER_TLS` and `DOCKER_CERT_PATH`;
+/// 2. the context that `DOCKER_CONTEXT` names;
+/// 3. `currentContext` in `config.json`, under `DOCKER_CONFIG` or `~/.docker`;
+/// 4. otherwise the system socket, then those of rootless Docker, rootless Podman and Podman.
+pub(super) fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpoint>> {
+    let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
+    let home = || PathBuf::from(variable("HOME").unwrap_or_else(|| "/".into()));
+    let config = variable("DOCKER_CONFIG").map_or_else(|| home().join(".docker"), PathBuf::from);
+
+    if let Some(url) = variable("DOCKER_HOST") {
+        let wants_tls = variable("DOCKER_TLS_VERIFY").or_else(|| variable("DOCKER_TLS")).is_some();
+        let certificates = wants_tls.then(|| variable("DOCKER_CERT_PATH").map_or(config, PathBuf::from));
+        return Ok(vec![parse(&url, certificates, "DOCKER_HOST".into())?]);
+    }
+    let context = variable("DOCKER_CONTEXT").or_else(|| current_context(&config));
+    if let Some(name) = context.filter(|name| !matches!(name.as_str(), "" | "default")) {
+        return Ok(vec![from_context(&config, &name)?]);
+    }
+
+    let runtime = variable("XDG_RUNTIME_DIR").unwrap_or_else(|| format!("/run/user/{}", nix::unistd::getuid()));
+    let [rootless_docker, rootless_podman] = USER_SOCKETS.map(|name| Path::new(&runtime).join(name));
+    let sockets = [SYSTEM_SOCKET.into(), rootless_docker, rootless_podman, PODMAN_SOCKET.into()];
+    let endpoint = |path: PathBuf| Endpoint {
+        url: format!("unix://{}", path.display()),
+        transport: Transport::Socket(path),
+        chosen_by: None,
+    };
+    Ok(sockets.map(endpoint).into())
+}
+
+/// Like the docker client, this carries on without a configuration that it cannot read.
+fn current_context(config: &Path) -> Option<String> {
+    let settings: Value = serde_json::from_slice(&std::fs::read(config.join("config.json")).ok()?).ok()?;
+    settings["currentContext"].as_str().map(str::to_owned)
+}
+
+fn from_context(config: &Path, name: &str) -> Result<Endpoint> {
+    let mend = "choose one that `docker context ls` shows, or set DOCKER_HOST";
+    let folder = hex::encode(Sha256::digest(name));
+    let file = config.join("contexts/meta").join(&folder).join("meta.json");
+    let unreadable = || format!("cannot read the Docker context {name:?} in {}", file.display());
+    let bytes = match std::fs::read(&file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return Err(Error::environment(format!("there is no Docker context {name:?}")).with_mend(mend));
+        }
+        read => read.or_environment(unreadable)?,
+    };
+    let meta: Value = serde_json::from_slice(&bytes).or_environment(unreadable)?;
+    let url = meta["Endpoints"]["docker"]["Host"]
+        .as_str()
+        .ok_or_else(|| Error::environment(format!("the Docker context {name:?} names no engine")).with_mend(mend))?;
+    let certificates = config.join("contexts/tls").join(folder).join("docker");
+    parse(url, certificates.is_dir().then_some(certificates), format!("the Docker context {name:?}"))
+}
+
+fn parse(url: &str, certificates: Option<PathBuf>, chosen_by: String) -> Result<Endpoint> {
+    let (scheme, address) = url.split_once("://").unwrap_or(("tcp", url));
+    let host = address.parse::<http::uri::Authority>().or_else(|_| address.trim_end_matches('/').parse()).ok();
+    let (url, transport) = match (scheme, host) {
+        ("unix", _) if !address.is_empty() => (url.to_owned(), Transport::Socket(address.into())),
+        ("tcp", Some(host)) if is_loopback(host.host()) => {
+            let port = host.port_u16().unwrap_or(if certificates.is_some() { 2376 } else { 2375 });
+            (format!("tcp://{}:{port}", host.host()), certificates.map_or(Transport::Tcp, Transport::Tls))
+        }
+        ("ssh", _) | ("tcp", Some(_)) => {
+            let cause = format!(
+                "{chosen_by} names {url}, an engine on another machine, which cannot bind-mount this machine's folders"
+            );
+            return Err(Error::environment(cause).with_mend("run sandbox on that machine, or choose a local engine"));
+        }
+        _ => {
+            return Err(Error::environment(format!("{chosen_by} names {url:?}, which is not an engine's address"))
+                .with_mend("write it as unix:///path/to/socket or tcp://localhost:PORT"));
+        }
+    };
+    Ok(Endpoint { url, transport, chosen_by: Some(chosen_by) })
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find(variables: &[(&str, &str)]) -> Result<Vec<Endpoint>> {
+        candidates(|name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
+    }
+
+    fn config_with_contexts() -> tempfile::TempDir {
+        let config = tempfile::tempdir().unwrap();
+        std::fs::write(config.path().join("config.json"), r#"{"currentContext": "current"}"#).unwrap();
+        for name in ["current", "other"] {
+            let folder = config.path().join("contexts/meta").join(hex::encode(Sha256::digest(name)));
+            std::fs::create_dir_all(&folder).unwrap();
+            let meta = serde_json::json!({"Endpoints": {"docker": {"Host": format!("unix:///{name}.sock")}}});
+            std::fs::write(folder.join("meta.json"), meta.to_string()).unwrap();
+        }
+        config
+    }
+
+    #[test]
+    fn the_host_variable_beats_the_context_variable_which_beats_the_file() {
+        let config = config_with_contexts();
+        let config = ("DOCKER_CONFIG", config.path().to_str().unwrap());
+        let first = |variables: &[(&str, &str)]| find(variables).unwrap().remove(0).url;
+        assert_eq!(first(&[config, ("DOCKER_HOST", "")]), "unix:///current.sock");
+        assert_eq!(first(&[config, ("DOCKER_CONTEXT", "other")]), "unix:///other.sock");
+        assert_eq!(first(&[config, ("DOCKER_CONTEXT", "default")]), "unix:///var/run/docker.sock");
+        assert_eq!(first(&[config, ("DOCKER_CONTEXT", "other"), ("DOCKER_HOST", "unix:///a b")]), "unix:///a b");
+        assert!(find(&[config, ("DOCKER_CONTEXT", "gone")]).unwrap_err().cause().contains("no Docker context"));
+    }
+
+    #[test]
+    fn with_no_setting_the_rootless_sockets_follow_the_system_socket() {
+        let found = find(&[("HOME", "/nonexistent"), ("XDG_RUNTIME_DIR", "/xdg")]).unwrap();
+        let urls: Vec<&str> = found.iter().map(|endpoint| endpoint.url.as_str()).collect();
+        assert_eq!(
+            urls[..3],
+            ["unix:///var/run/docker.sock", "unix:///xdg/docker.sock", "unix:///xdg/podman/podman.sock"]
+        );
+    }
+
+    #[test]
+    fn tls_variables_choose_the_certificates_and_the_default_port() {
+        let tls = [("DOCKER_HOST", "tcp://localhost"), ("DOCKER_TLS_VERIFY", "1"), ("DOCKER_CERT_PATH", "/certs")];
+        let found = find(&tls).unwrap().remove(0);
+        assert_eq!((found.url.as_str(), found.transport), ("tcp://localhost:2376", Transport::Tls("/certs".into())));
+        assert_eq!(find(&[("DOCKER_HOST", "[::1]:99")]).unwrap()[0].transport, Transport::Tcp);
+    }
+
+    #[test]
+    fn remote_engines_and_nonsense_are_refused_with_the_reason() {
+        let cause = |url| find(&[("DOCKER_HOST", url)]).unwrap_err().cause().to_owned();
+        assert!(cause("ssh://me@far.invalid").contains("bind-mount"));
+        assert!(cause("tcp://far.invalid:2376").contains("bind-mount"));
+        assert!(cause("/var/run/docker.sock").contains("not an engine's address"));
+    }
+}

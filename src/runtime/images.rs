@@ -1,0 +1,228 @@
+//! Inspecting, pulling, building and tagging images.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use bollard::models::{BuildInfo, BuildInfoAux};
+use bollard::query_parameters::{
+    BuildImageOptions, BuilderVersion, CreateImageOptions, RemoveImageOptions, TagImageOptions,
+};
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+use super::engine::{reason, status_of};
+use super::{Engine, registry};
+use crate::domain::{Error, Progress, ProgressSink, Result, text};
+
+/// The engine may answer a build only once it has the whole context.
+const UPLOAD_LIMIT: Duration = Duration::from_secs(1800);
+/// A compiler can be silent for long; a download cannot.
+const BUILD_SILENCE_LIMIT: Duration = Duration::from_secs(3600);
+const PULL_SILENCE_LIMIT: Duration = Duration::from_secs(600);
+const TAIL_LINES: usize = 25;
+const LINE_BYTES: usize = 400;
+
+/// What an image says of itself.
+#[derive(Debug, Clone, Default)]
+pub struct ImageFacts {
+    pub id: String,
+    pub os: String,
+    pub architecture: String,
+    /// Empty for root.
+    pub user: String,
+    pub volumes: Vec<String>,
+    pub has_build_triggers: bool,
+    pub labels: HashMap<String, String>,
+}
+
+pub struct BuildRequest {
+    pub tag: String,
+    /// A tar archive.
+    pub context: BoxStream<'static, io::Result<Bytes>>,
+    /// Its name in the context.
+    pub dockerfile: String,
+    pub arguments: HashMap<String, String>,
+    /// Set by the last step.
+    pub labels: HashMap<String, String>,
+    pub buildkit: bool,
+    pub network: bool,
+}
+
+#[derive(Debug)]
+pub struct BuildFailure {
+    pub reason: String,
+    /// The last lines of output, safe to print.
+    pub tail: Vec<String>,
+}
+
+impl Engine {
+    /// `None` if the engine does not have it.
+    pub async fn inspect_image(&self, name: &str) -> Result<Option<ImageFacts>> {
+        let image = match self.docker.inspect_image(name).await {
+            Ok(image) => image,
+            Err(error) if status_of(&error) == Some(404) => return Ok(None),
+            Err(error) => return Err(self.failed(&format!("look up the image {name}"), &error)),
+        };
+        let config = image.config.unwrap_or_default();
+        Ok(Some(ImageFacts {
+            id: image.id.ok_or_else(|| Error::environment(format!("the engine gave no id for the image {name}")))?,
+            os: image.os.unwrap_or_default(),
+            architecture: image.architecture.unwrap_or_default(),
+            user: config.user.unwrap_or_default(),
+            volumes: config.volumes.unwrap_or_default(),
+            has_build_triggers: config.on_build.is_some_and(|triggers| !triggers.is_empty()),
+            labels: config.labels.unwrap_or_default(),
+        }))
+    }
+
+    /// Uses the stored login for the image's registry, if there is one.
+    pub async fn pull_image(&self, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+        let failed = |why: &str| Error::environment(format!("cannot pull the image {name}: {why}"));
+        let options = CreateImageOptions { from_image: Some(registry::with_tag(name)), ..Default::default() };
+        let mut news = pin!(self.docker.create_image(Some(options), None, registry::stored_login(name).await));
+        while let Some(item) =
+            tokio::time::timeout(PULL_SILENCE_LIMIT, news.next()).await.map_err(|_| failed("the download stalled"))?
+        {
+            let item = item.map_err(|error| failed(&reason(&error)))?;
+            let bytes = item.progress_detail.and_then(|bytes| bytes.current.zip(bytes.total));
+            let amount = bytes.map(|(done, all)| format!("{} of {} MB", done / 1_000_000, all / 1_000_000));
+            let words = [item.id, item.status, amount].into_iter().flatten().collect::<Vec<_>>().join(" ");
+            progress(Progress::Detail(text::one_line(&words, LINE_BYTES)));
+        }
+        self.inspect_image(name).await?.ok_or_else(|| failed("the engine ended the download without the image"))
+    }
+
+    /// Dropping the future closes the connection, at which the engine stops the build and removes its container.
+    pub async fn build_image(&self, request: BuildRequest, progress: &ProgressSink) -> Result<(), BuildFailure> {
+        let mut options = BuildImageOptions {
+            dockerfile: request.dockerfile,
+            t: Some(request.tag),
+            forcerm: true,
+            buildargs: Some(request.arguments),
+            labels: Some(request.labels),
+            networkmode: (!request.network).then(|| "none".into()),
+            ..Default::default()
+        };
+        // Podman's one builder knows BuildKit's syntax but not its protocol.
+        if request.buildkit && !self.is_podman() {
+            options.version = BuilderVersion::BuilderBuildKit;
+            options.session = Some(hex::encode(rand::random::<[u8; 16]>()));
+        }
+        let docker = self.docker.clone().with_timeout(UPLOAD_LIMIT);
+        let mut news = pin!(docker.build_image(options, None, Some(bollard::body_try_stream(request.context))));
+        let mut output = Output::new(progress);
+        loop {
+            match tokio::time::timeout(BUILD_SILENCE_LIMIT, news.next()).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(Ok(item))) => output.take(item),
+                Ok(Some(Err(error))) => return Err(output.into_failure(reason(&error))),
+                Err(_) => return Err(output.into_failure("it printed nothing for an hour".into())),
+            }
+        }
+    }
+
+    pub async fn tag_image(&self, id: &str, name: &str) -> Result<()> {
+        let (repository, tag) = name.rsplit_once(':').unwrap_or((name, "latest"));
+        let options = TagImageOptions { repo: Some(repository.into()), tag: Some(tag.into()) };
+        self.docker.tag_image(id, Some(options)).await.map_err(|error| self.failed(&format!("tag {name}"), &error))
+    }
+
+    /// Never by force. False if something still needs the image.
+    pub async fn remove_image(&self, name: &str) -> Result<bool> {
+        match self.docker.remove_image(name, None::<RemoveImageOptions>, None).await {
+            Ok(_) => Ok(true),
+            Err(error) => match status_of(&error) {
+                Some(404) => Ok(true),
+                Some(409) => Ok(false),
+                _ => Err(self.failed(&format!("remove the image {name}"), &error)),
+            },
+        }
+    }
+}
+
+/// Cuts a build's output into lines, reports each, and keeps the last.
+struct Output<'a> {
+    progress: &'a ProgressSink,
+    unfinished: Vec<u8>,
+    tail: VecDeque<String>,
+    announced_steps: HashSet<String>,
+}
+
+impl<'a> Output<'a> {
+    fn new(progress: &'a ProgressSink) -> Self {
+        Self { progress, unfinished: Vec::new(), tail: VecDeque::new(), announced_steps: HashSet::new() }
+    }
+
+    fn take(&mut self, item: BuildInfo) {
+        self.write(item.stream.unwrap_or_default().as_bytes());
+        if let Some(BuildInfoAux::BuildKit(status)) = item.aux {
+            for step in status.vertexes {
+                if step.started.is_some() && self.announced_steps.insert(step.digest) {
+                    self.write(format!("\n{}\n", step.name).as_bytes());
+                }
+            }
+            status.logs.iter().for_each(|log| self.write(&log.msg));
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            if matches!(byte, b'\n' | b'\r') {
+                self.end_line();
+            } else if self.unfinished.len() < LINE_BYTES {
+                self.unfinished.push(byte);
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        // The classic builder paints whatever a step wrote to stderr red.
+        let line = String::from_utf8_lossy(&self.unfinished).replace("\x1b[91m", "").replace("\x1b[0m", "");
+        self.unfinished.clear();
+        let is_bookkeeping = line.starts_with(" ---> ") || line.starts_with("Removing intermediate container");
+        if is_bookkeeping || line.trim().is_empty() {
+            return;
+        }
+        let line = text::printable(&without_passwords(line.trim_end()));
+        (self.progress)(Progress::Detail(line.clone()));
+        if self.tail.len() == TAIL_LINES {
+            self.tail.pop_front();
+        }
+        self.tail.push_back(line);
+    }
+
+    fn into_failure(mut self, reason: String) -> BuildFailure {
+        self.end_line();
+        BuildFailure { reason: without_passwords(&reason), tail: self.tail.into() }
+    }
+}
+
+/// Tools print the proxy's address when they cannot reach it, and a build's tail is stored in the run directory.
+fn without_passwords(line: &str) -> String {
+    let hide = |part: &str| {
+        let authority = part.split(['/', ' ']).next().unwrap_or(part);
+        authority.rfind('@').map_or_else(|| part.to_owned(), |at| format!("***{}", &part[at..]))
+    };
+    let mut parts = line.split("://");
+    parts.next().map(str::to_owned).into_iter().chain(parts.map(hide)).collect::<Vec<_>>().join("://")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tail_holds_whole_plain_lines_and_no_password() {
+        let progress: ProgressSink = std::sync::Arc::new(|_| ());
+        let mut output = Output::new(&progress);
+        output.write("old\n".repeat(100).as_bytes());
+        output.write(b" ---> 0123\n\x1b[91mcannot reach http://me:se");
+        output.write(b"cret@proxy:8/a@b\n\x1b[0mbell \x07");
+        let tail = output.into_failure(String::new()).tail;
+        assert_eq!(tail.len(), TAIL_LINES);
+        assert_eq!(tail[TAIL_LINES - 3..], ["old", "cannot reach http://***@proxy:8/a@b", "bell \\u{7}"]);
+    }
+}
