@@ -1,6 +1,5 @@
 //! Making an image once, however many ask for it.
 
-use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,17 +61,17 @@ pub(super) async fn build(
     progress: &ProgressSink,
 ) -> Result<(), BuildFailure> {
     let mut context = recipe.context;
-    context.push(Entry::text(DOCKERFILE, recipe.dockerfile));
+    // One step; passed as the build's options, each label would cost a step of its own.
+    let labels = format!(r#"LABEL {IMAGE_LABEL}={tag} {PARENT_LABEL}="{}" {BUILDER_LABEL}="""#, recipe.parent);
+    context.push(Entry::text(DOCKERFILE, format!("{}{labels}\n", recipe.dockerfile)));
     // The classic builder hides these two from `COPY .` if they are listed.
     context.push(Entry::text(".dockerignore", format!("{DOCKERFILE}\n.dockerignore\n")));
-    let labels = [(IMAGE_LABEL, tag), (PARENT_LABEL, &recipe.parent), (BUILDER_LABEL, "")];
     let request = BuildRequest {
         tag: tag.into(),
         context: archive::stream(archive::with_folders(context)),
         dockerfile: DOCKERFILE.into(),
         network: recipe.network.is_some(),
         arguments: recipe.network.unwrap_or_default(),
-        labels: HashMap::from(labels.map(|(key, value)| (key.to_owned(), value.to_owned()))),
         buildkit: recipe.buildkit,
     };
     let built = engine.build_image(request, progress).await;

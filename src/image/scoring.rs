@@ -24,7 +24,7 @@ pub async fn scoring_image(engine: &Engine, task: &Task, task_image: &Image, pro
     static OWN_INPUTS: LazyLock<String> = LazyLock::new(|| {
         let layer = layer_entries();
         let layout = layer.iter().map(|entry| format!("{} {} {}", entry.name, entry.mode, entry.owner));
-        let text = layout.chain(steps(&[])).collect::<Vec<_>>().join("\n");
+        let text = layout.chain(steps(&ImageFacts::default())).collect::<Vec<_>>().join("\n");
         recipe::digest([text.as_bytes(), GUEST].into_iter().chain(HARNESS.iter().map(|(_, bytes)| *bytes)))
     });
     let tag = recipe::tag("scoring", [&task_image.id, &*OWN_INPUTS]);
@@ -58,25 +58,29 @@ async fn build(engine: &Engine, tag: &str, task_image: &Image, progress: &Progre
         Entry::new("guest", 0o711, Content::Bytes(GUEST.into())),
         Entry::new("layer.tar", 0o644, Content::Bytes(layer.into())),
     ];
-    let recipe = Recipe { context, ..Recipe::layer(tag, &task_image.id, &steps(&base.volumes)) };
+    let recipe = Recipe { context, ..Recipe::layer(tag, &task_image.id, &steps(&base)) };
     let built = builder::build(engine, tag, recipe, progress).await;
     built.map_err(|failure| builder::failed(&format!("the scoring image on {}", task_image.name), &failure))
 }
 
-fn steps(volumes: &[String]) -> Vec<String> {
+fn steps(base: &ImageFacts) -> Vec<String> {
+    // A step can cost a second, so only what the image sets is reset.
+    let resets = [
+        (!base.user.is_empty(), "USER 0:0"),
+        (!base.working_dir.is_empty(), "WORKDIR /"),
+        (base.has_entry_point, "ENTRYPOINT []"),
+        (base.has_health_check, "HEALTHCHECK NONE"),
+    ];
     // A volume is mounted during the step, and so cannot be removed.
-    let mount_points = MOUNT_POINTS.into_iter().filter(|path| !volumes.iter().any(|volume| overlap(volume, path)));
-    vec![
-        "USER 0:0".into(),
-        "WORKDIR /".into(),
+    let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
+    let own = [
         format!("COPY guest {CLEANER}"),
         recipe::run([CLEANER, "remove", CLEANER].into_iter().chain(TRUSTED).chain(mount_points)),
         "ADD layer.tar /".into(),
         recipe::probe(&["--optional", "python3", "-I", "-m", "compileall", "-q", inside::HARNESS]),
-        "ENTRYPOINT []".into(),
-        "HEALTHCHECK NONE".into(),
         format!("USER {0}:{0}", inside::GUEST_UID),
-    ]
+    ];
+    resets.into_iter().filter(|(is_set, _)| *is_set).map(|(_, step)| step.to_owned()).chain(own).collect()
 }
 
 /// The folders above ours become root's too: whoever could write there could swap ours for another.

@@ -11,6 +11,10 @@ use super::{Image, ImageChoice, host_network, scoring};
 use crate::domain::{Context, Environment, Error, ImageSource, ProgressSink, Result, Task, TaskFile};
 use crate::runtime::{BuildFailure, Engine};
 
+/// With the options that keep apt's indexes from swelling the image.
+const APT_GET: &str = "apt-get -o Acquire::GzipIndexes=true -o Acquire::Languages=none -o Dir::Cache::pkgcache= \
+                       -o Dir::Cache::srcpkgcache=";
+
 /// Pulls and builds whatever the engine lacks.
 pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, progress: &ProgressSink) -> Result<Image> {
     let base_image = choice.base_image.as_deref();
@@ -168,8 +172,8 @@ fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
     let mut steps = Vec::new();
     if !apt.is_empty() {
         steps.push("ARG DEBIAN_FRONTEND=noninteractive".into());
-        steps.push(recipe::run(["apt-get", "update"]));
-        steps.push(install("apt-get install --yes --no-install-recommends", apt));
+        steps.push(recipe::run(format!("{APT_GET} update").split(' ')));
+        steps.push(install(&format!("{APT_GET} install --yes --no-install-recommends"), apt));
     }
     if !pip.is_empty() {
         // Variables, because an older pip refuses the flags.

@@ -33,6 +33,9 @@ pub struct ImageFacts {
     pub architecture: String,
     /// Empty for root.
     pub user: String,
+    pub working_dir: String,
+    pub has_entry_point: bool,
+    pub has_health_check: bool,
     pub volumes: Vec<String>,
     pub has_build_triggers: bool,
     pub labels: HashMap<String, String>,
@@ -45,8 +48,6 @@ pub struct BuildRequest {
     /// Its name in the context.
     pub dockerfile: String,
     pub arguments: HashMap<String, String>,
-    /// Set by the last step.
-    pub labels: HashMap<String, String>,
     pub buildkit: bool,
     pub network: bool,
 }
@@ -72,6 +73,9 @@ impl Engine {
             os: image.os.unwrap_or_default(),
             architecture: image.architecture.unwrap_or_default(),
             user: config.user.unwrap_or_default(),
+            working_dir: config.working_dir.unwrap_or_default(),
+            has_entry_point: config.entrypoint.is_some_and(|argv| !argv.is_empty()),
+            has_health_check: config.healthcheck.is_some(),
             volumes: config.volumes.unwrap_or_default(),
             has_build_triggers: config.on_build.is_some_and(|triggers| !triggers.is_empty()),
             labels: config.labels.unwrap_or_default(),
@@ -102,7 +106,6 @@ impl Engine {
             t: Some(request.tag),
             forcerm: true,
             buildargs: Some(request.arguments),
-            labels: Some(request.labels),
             networkmode: (!request.network).then(|| "none".into()),
             ..Default::default()
         };
