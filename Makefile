@@ -19,8 +19,9 @@ demo: base-image ## Run an example with the real Claude Code on a scripted model
 
 test: test-rust test-python ## Run every test; needs Docker
 
+# Most tests wait for a container or a clock, so more run at once than there are cores.
 test-rust: base-image
-	cargo test --locked
+	cargo test --locked -- --test-threads 6
 
 test-python: $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness

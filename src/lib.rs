@@ -1,10 +1,31 @@
 //! Runs a coding agent on an optimisation task in one locked-down container, while a trusted scorer records every
 //! version of its solution.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), sandbox::Error> {
+//! let summary = sandbox::Trial::new("task.yaml").turns(20).run().await?;
+//! assert_eq!(summary.final_score.is_some(), summary.status == sandbox::Status::Completed);
+//! # Ok(()) }
+//! ```
+//!
+//! The asynchronous functions need a Tokio runtime with I/O and time enabled. The library never prints.
+#![warn(missing_docs)]
 
 mod agent;
+mod api;
+mod cli;
 mod domain;
+mod gateway;
 mod image;
+mod record;
 mod runtime;
+mod scorer;
 mod task;
+mod trial;
+mod vendor;
 
-pub use domain::{Error, ErrorKind, Isolation, Status, StopReason, Verdict};
+pub use api::{Trial, read_summary, resume};
+#[doc(hidden)]
+pub use cli::main as command_line;
+pub use domain::{Billing, Error, ErrorKind, Isolation, Status, StopReason, Usage, Verdict};
+pub use record::Summary;

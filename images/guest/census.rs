@@ -19,38 +19,43 @@ fn counter(files: &[&str], key: &str) -> u32 {
     text.and_then(|text| text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())).unwrap_or(0)
 }
 
-/// False only if no other process of `uid` can be running.
-pub fn may_have_process(uid: u32) -> bool {
+/// Whether another process of `uid` may exist, and how many are neither stopped nor dead.
+pub fn processes(uid: u32) -> (bool, u32) {
     // A process that keeps forking and exiting can hide from a scan, but not from the pid counter.
     let before = newest_pid();
-    has_process(uid) || before.is_none() || newest_pid() != before
+    let states = states(uid);
+    let may_exist = !states.is_empty() || before.is_none() || newest_pid() != before;
+    (may_exist, states.iter().filter(|state| !matches!(state, 'T' | 't')).count() as u32)
 }
 
 fn newest_pid() -> Option<u32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
 }
 
-fn has_process(uid: u32) -> bool {
-    let Ok(entries) = fs::read_dir("/proc") else { return true };
+/// The state letter of each other living process of `uid`.
+fn states(uid: u32) -> Vec<char> {
+    let entries = fs::read_dir("/proc").into_iter().flatten();
     entries
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok())
         .filter(|pid| *pid != std::process::id())
         .filter_map(|pid| fs::read(format!("/proc/{pid}/status")).ok())
-        .any(|status| runs_as(&String::from_utf8_lossy(&status), uid))
+        .filter_map(|status| state(&String::from_utf8_lossy(&status), uid))
+        .collect()
 }
 
-fn runs_as(status: &str, uid: u32) -> bool {
+fn state(status: &str, uid: u32) -> Option<char> {
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    let state = field("State:")?.chars().next()?;
     // A process whose first thread has ended shows as a zombie while its other threads run.
-    let dead = field("State:") == Some("Z") && field("Threads:") == Some("1");
-    !dead && field("Uid:").and_then(|own| own.parse().ok()) == Some(uid)
+    let dead = state == 'Z' && field("Threads:")? == "1";
+    (!dead && field("Uid:")?.parse() == Ok(uid)).then_some(state)
 }
 
 /// Signals every other process of our uid. After SIGKILL, waits a little for them to go.
 pub fn signal_own_uid(signal: i32) {
     sys::signal_all(signal);
     let began = Instant::now();
-    while signal == sys::SIGKILL && has_process(sys::own_uid()) && began.elapsed() < Duration::from_secs(5) {
+    while signal == sys::SIGKILL && !states(sys::own_uid()).is_empty() && began.elapsed() < Duration::from_secs(5) {
         thread::sleep(Duration::from_millis(2));
     }
 }

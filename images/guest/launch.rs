@@ -1,14 +1,11 @@
 //! Becomes the agent's program. The command line and the token arrive on standard input, so the engine never sees
 //! them, and no wrapper stays behind to hold them.
 
-use std::io::{self, Write};
-use std::os::fd::IntoRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use crate::frames::Host;
-use crate::sys;
 use crate::wire::{Frame, Kind};
 
 /// A command that is built up from frames.
@@ -55,22 +52,11 @@ impl Recipe {
 pub fn run() -> io::Result<()> {
     let mut host = Host::new()?;
     let mut recipe = Recipe::default();
-    let mut secret = None;
     loop {
-        let frame = host.receive()?.ok_or_else(|| io::Error::other("the host sent no command"))?;
-        match frame.kind {
-            Kind::Start => break,
-            Kind::Secret => secret = Some(frame),
-            _ => recipe.add(&frame)?,
+        match host.receive()?.ok_or_else(|| io::Error::other("the host sent no command"))? {
+            Frame { kind: Kind::Start, .. } => break,
+            frame => recipe.add(&frame)?,
         }
-    }
-    drop(host);
-    if let Some(secret) = secret {
-        let (reader, mut writer) = io::pipe()?;
-        writer.write_all(&secret.payload)?;
-        drop(writer);
-        // SAFETY: every descriptor of ours above standard error is closed by now.
-        unsafe { sys::inherit_as(reader.into_raw_fd(), secret.number as i32)? };
     }
     let error = recipe.command().exec();
     // The reason goes with the folder's, since a missing working directory looks like a missing program.

@@ -4,6 +4,7 @@
 mod census;
 mod evaluate;
 mod frames;
+mod janitor;
 mod launch;
 mod peer;
 mod probe;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
 fn run(words: &[&str]) -> io::Result<ExitCode> {
     match words {
         ["relay", ports @ ..] => relay::run(&ports.iter().map(|port| number(port)).collect::<io::Result<Vec<_>>>()?)?,
+        ["janitor", socket] => janitor::run(Path::new(socket)),
         ["launch"] => launch::run()?,
         ["supervise", scratch] => supervise::run(Path::new(scratch))?,
         ["signal", signal] => census::signal_own_uid(number(signal)?),

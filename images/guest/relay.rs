@@ -86,7 +86,8 @@ impl Relay {
         let id = frame.number;
         if frame.kind == Kind::Census {
             let [kills, refusals] = census::strikes();
-            let answer = wire::pack(&[kills, refusals, census::may_have_process(id).into()]);
+            let (may_exist, running) = census::processes(id);
+            let answer = wire::pack(&[kills, refusals, may_exist.into(), running]);
             return self.host.send(Kind::Census, id, &answer);
         }
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
@@ -94,8 +95,7 @@ impl Relay {
             Kind::Data => connection.pending.extend(frame.payload),
             Kind::Credit => connection.credit += frame.numbers::<1>()[0] as usize,
             Kind::Finish => connection.host_finished = true,
-            // The host takes no more, but what it has sent still reaches the client.
-            _ => (connection.host_finished, connection.client_finished) = (true, true),
+            _ => {}
         }
         self.pump(id)
     }

@@ -39,7 +39,8 @@ kinds! {
     Finish,
     /// Connection `number` is gone.
     Reset,
-    /// Asks about uid `number`. The answer: out-of-memory kills, refused forks, and 1 if that uid may have a process.
+    /// Asks about uid `number`. The answer: out-of-memory kills, refused forks, 1 if that uid may have a process,
+    /// and how many of its processes are neither stopped nor dead.
     Census,
     /// One word of the command line.
     Argument,
@@ -49,8 +50,6 @@ kinds! {
     Unset,
     /// The working directory.
     Directory,
-    /// Make the payload readable on descriptor `number`.
-    Secret,
     /// Start the program. Under the supervisor, descriptor `number` is its verdict channel.
     Start,
     /// Make this folder, with mode `number`.

@@ -17,24 +17,6 @@ use crate::domain::text::one_line;
 use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result};
 use crate::runtime::cache_dir;
 
-pub const CLAUDE_CODE: Distribution = Distribution {
-    name: "claude-code",
-    pinned_version: "2.1.358",
-    needs_bash: true,
-    files: &["claude"],
-    npm: |version, arch| NpmPackage {
-        spec: format!("@anthropic-ai/claude-code-linux-{}@{version}", arch.npm_name()),
-        paths: vec!["package/claude".to_owned()],
-    },
-    pypi: PypiPackage {
-        name: "claude-agent-sdk",
-        platform: "manylinux_2_17",
-        paths: &["claude_agent_sdk/_bundled/claude"],
-        versions: WheelVersions::Own { pinned: "0.2.205", cli_version_file: "claude_agent_sdk/_cli_version.py" },
-    },
-    sha256: &[(Arch::X86_64, "b4867406bbf4053e627d466a46dde08b509962e4f0cd240deefc08ed440617d5")],
-};
-
 /// Which copy of a CLI to use.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CliSource {

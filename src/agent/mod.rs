@@ -1,3 +1,92 @@
-//! The agents: a file for each CLI.
+//! The agents' CLIs: how each is fetched, logged in, started and understood. One file for each.
 
-mod fetch;
+mod claude;
+pub(crate) mod fetch;
+mod lines;
+mod login;
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+pub(crate) use lines::Lines;
+pub(crate) use login::Login;
+
+use self::fetch::Distribution;
+use crate::domain::{Result, Step};
+use crate::runtime::guest::Program;
+use crate::vendor::Protocol;
+
+/// The first is the default.
+pub static CLIS: [&dyn Cli; 1] = [&claude::ClaudeCode];
+
+pub fn named(name: &str) -> Option<&'static dyn Cli> {
+    CLIS.into_iter().find(|cli| cli.name() == name)
+}
+
+pub trait Cli: Send + Sync {
+    fn distribution(&self) -> &'static Distribution;
+    fn protocol(&self) -> &'static dyn Protocol;
+    fn default_model(&self) -> &'static str;
+    /// Refuses another vendor's model, and an effort that the CLI would ignore.
+    fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()>;
+    /// The user's subscription login. An error says what to type.
+    fn find_login(&self) -> Result<Login>;
+    /// The arguments with which the CLI renews the host's login, if that is due, and asks no model.
+    fn renewal_arguments(&self) -> &'static [&'static str];
+    /// The starts of the variables' names that could change who is billed, or where requests go.
+    fn variable_prefixes(&self) -> &'static [&'static str];
+    fn home(&self) -> Home;
+    /// Completes `program`, which has the task's variables. The prompt follows on standard input.
+    fn command(&self, launch: &Launch, program: &mut Program);
+    /// What one line of its standard output says.
+    fn read(&self, line: &[u8]) -> Vec<Said>;
+
+    fn name(&self) -> &'static str {
+        self.distribution().name
+    }
+}
+
+/// What a CLI keeps in its home folder.
+#[derive(Clone, Copy)]
+pub struct Home {
+    /// All below these names is removed before each start, but for the session files.
+    pub configuration: &'static [&'static str],
+    /// Takes a path from the home folder.
+    pub is_session_file: fn(&str) -> bool,
+    pub session_format: &'static str,
+}
+
+/// One start of a CLI.
+pub struct Launch<'a> {
+    pub token: &'a SecretString,
+    pub model: &'a str,
+    pub effort: Option<&'a str>,
+    pub turns_left: u32,
+    /// The conversation to go on with.
+    pub session: Option<&'a str>,
+    /// How long one of its commands may run.
+    pub tool_timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Said {
+    Session {
+        id: String,
+        cli_version: Option<String>,
+    },
+    /// The steps that follow belong to the response of this id. It may be named many times.
+    Response(String),
+    Step(Step),
+    /// The CLI cannot run commands in this image.
+    NoShell(String),
+    Outcome(Outcome),
+}
+
+/// How the CLI says that it ended.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Finished,
+    TurnsSpent,
+    Failed(String),
+}

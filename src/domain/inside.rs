@@ -24,3 +24,5 @@ pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
 
 /// The loopback port on which the guest stands in for the gateway.
 pub const GATEWAY_PORT: u16 = 29170;
+
+pub const HOSTNAME: &str = "sandbox";

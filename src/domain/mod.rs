@@ -2,20 +2,35 @@
 
 mod cli_files;
 mod error;
+mod event;
+mod flag;
 pub(crate) mod inside;
+mod model;
 mod progress;
+mod settings;
 mod status;
+mod step;
 mod task;
 pub(crate) mod text;
 pub(crate) mod units;
 mod verdict;
 mod version;
+#[allow(dead_code, reason = "the guest compiles this file too, and uses the rest")]
+#[path = "../../images/guest/wire.rs"]
+pub(crate) mod wire;
 
 pub(crate) use cli_files::CliFiles;
 pub(crate) use error::{Context, Result};
 pub use error::{Error, ErrorKind};
+pub(crate) use event::*;
+pub(crate) use flag::Flag;
+pub use model::Usage;
+pub(crate) use model::{Fault, FaultKind, Response};
 pub(crate) use progress::{Progress, ProgressSink};
+pub use settings::Billing;
+pub(crate) use settings::{ImageChoice, Settings, UsagePolicy};
 pub use status::{Status, StopReason};
+pub(crate) use step::Step;
 pub(crate) use task::*;
 pub use verdict::{Isolation, Verdict};
 pub(crate) use version::{Version, VersionFile};

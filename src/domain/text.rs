@@ -49,6 +49,29 @@ pub fn one_line(text: &str, limit: usize) -> String {
     printable(&head(&words.join(" "), limit))
 }
 
+/// A name that is safe as one part of a path, and in a shell.
+pub fn file_name(name: &str) -> String {
+    let safe = |character: char| if character.is_alphanumeric() || "-_.".contains(character) { character } else { '_' };
+    let name: String = name.chars().map(safe).take(60).collect();
+    if name.is_empty() || name.starts_with(['.', '-']) { format!("_{name}") } else { name }
+}
+
+/// Blanks out a secret. One so short that it could be ordinary text is left alone.
+pub fn redact<'a>(bytes: &'a [u8], secret: &str) -> std::borrow::Cow<'a, [u8]> {
+    let mut places = memchr::memmem::find_iter(bytes, secret).peekable();
+    if secret.len() < 8 || places.peek().is_none() {
+        return bytes.into();
+    }
+    let (mut clean, mut done) = (Vec::with_capacity(bytes.len()), 0);
+    for place in places {
+        clean.extend_from_slice(&bytes[done..place]);
+        clean.extend_from_slice(b"[token]");
+        done = place + secret.len();
+    }
+    clean.extend_from_slice(&bytes[done..]);
+    clean.into()
+}
+
 /// The known word that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

@@ -20,9 +20,11 @@ pub struct Version {
 
 impl Version {
     /// The most bytes that a solution may have.
-    pub const MAX_BYTES: u64 = 16 << 20;
+    pub const MAX_BYTES: u64 = super::wire::MAX_SOLUTION_BYTES;
     /// The most files and folders that a folder solution may have.
-    pub const MAX_FILES: usize = 1000;
+    pub const MAX_FILES: usize = super::wire::MAX_SOLUTION_FILES;
+    /// The longest path within a folder solution.
+    pub const MAX_NAME_BYTES: usize = 1024;
 
     pub fn of_file(bytes: impl Into<Bytes>) -> Self {
         Self { files: vec![VersionFile { name: String::new(), executable: false, bytes: bytes.into() }] }

@@ -1,11 +1,11 @@
 //! The agent image: the scoring image with an agent's CLI.
 
 use super::Image;
-use super::archive::{Content, Entry};
 use super::builder::{self, Stage};
 use super::recipe::{self, Recipe};
 use crate::domain::{CliFiles, Context, Error, ProgressSink, Result, inside};
 use crate::runtime::Engine;
+use crate::runtime::archive::{Content, Entry};
 
 /// A CLI obeys the settings here above all others, so they could change who is billed.
 const MANAGED_SETTINGS: [&str; 2] = ["/etc/claude-code", "/etc/codex"];

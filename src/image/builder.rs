@@ -7,9 +7,9 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::Image;
-use super::archive::{self, Entry};
 use super::recipe::{self, Recipe};
 use crate::domain::{Context, Error, Progress, ProgressSink, Result};
+use crate::runtime::archive::{self, Entry};
 use crate::runtime::leftovers::{self, BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
 use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir};
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::archive::Entry;
 use super::heredoc::{self, Heredoc};
 use super::host_network::PROXY_VARIABLES;
 use super::recipe;
+use crate::runtime::archive::Entry;
 
 /// Arguments that only BuildKit fills in.
 const PLATFORM_ARGUMENTS: [&str; 5] = ["TARGETPLATFORM", "TARGETARCH", "TARGETOS", "BUILDPLATFORM", "BUILDARCH"];

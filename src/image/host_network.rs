@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::archive::Entry;
 use super::builder;
 use super::recipe::{self, Recipe};
 use crate::domain::{Context, ProgressSink, Result};
 use crate::runtime::Engine;
+use crate::runtime::archive::Entry;
 
 /// The engine gives these to `RUN` steps undeclared, and then keeps them out of the image's history.
 pub(super) const PROXY_VARIABLES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use sha2::{Digest, Sha256};
 
-use super::archive::Entry;
 use crate::domain::inside::GUEST;
+use crate::runtime::archive::Entry;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
 use crate::runtime::owner_id;
 

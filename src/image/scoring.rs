@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::Image;
-use super::archive::{self, Content, Entry};
 use super::builder::{self, Stage};
 use super::recipe::{self, Recipe};
 use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, inside};
+use crate::runtime::archive::{self, Content, Entry};
+use crate::runtime::guest::BINARY as GUEST;
 use crate::runtime::{Engine, ImageFacts};
 
-static GUEST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
 static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.rs"));
 
 /// A copy of the guest that clears the way for the layer, and then removes itself.

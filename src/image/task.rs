@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::archive::{Content, Entry};
 use super::builder::{self, Stage};
 use super::dockerfile::Dockerfile;
 use super::dockerignore::Dockerignore;
 use super::recipe::{self, Recipe};
-use super::{Image, ImageChoice, host_network, scoring};
-use crate::domain::{Context, Environment, Error, ImageSource, ProgressSink, Result, Task, TaskFile};
+use super::{Image, host_network, scoring};
+use crate::domain::{Context, Environment, Error, ImageChoice, ImageSource, ProgressSink, Result, Task, TaskFile};
+use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{BuildFailure, Engine};
 
 /// With the options that keep apt's indexes from swelling the image.

@@ -1,14 +1,23 @@
 //! The container engine. No other module uses bollard.
 
+pub(crate) mod archive;
 mod cache;
+mod container;
 mod discovery;
 mod engine;
+mod exec;
+pub(crate) mod guest;
 mod images;
+mod janitor;
 pub(crate) mod leftovers;
+mod link;
 mod owner;
 mod registry;
 
 pub(crate) use cache::cache_dir;
+pub(crate) use container::{Container, ContainerSpec, Mount};
 pub(crate) use engine::{Engine, EngineFacts};
+pub(crate) use exec::{Chunk, ExecOutput, User};
 pub(crate) use images::{BuildFailure, BuildRequest, ImageFacts};
+pub(crate) use link::{Connection, ConnectionSink};
 pub(crate) use owner::{OWNER_LABEL, owner_id};

@@ -5,7 +5,7 @@ mod hash;
 mod native;
 mod outline;
 mod private;
-mod rules;
+pub(crate) mod rules;
 #[cfg(test)]
 mod tests;
 mod text;

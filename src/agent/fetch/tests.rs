@@ -6,6 +6,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::*;
+use crate::agent::claude::DISTRIBUTION as CLAUDE_CODE;
 use crate::domain::ErrorKind;
 
 const PAIR: Distribution = Distribution {

@@ -16,7 +16,7 @@ const CHUNK_BYTES: usize = 256 * 1024;
 const MODIFIED: u64 = 1_577_836_800;
 
 #[derive(Debug, Clone)]
-pub(super) struct Entry {
+pub struct Entry {
     pub name: String,
     pub mode: u32,
     /// Both uid and gid.
@@ -25,7 +25,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Content {
+pub enum Content {
     Folder,
     Bytes(Cow<'static, [u8]>),
     /// With a hash, other bytes are refused, since they would be cached under the wrong tag.
@@ -46,7 +46,7 @@ impl Entry {
 }
 
 /// Adds, before the entries, the folders that hold them and are not entries themselves.
-pub(super) fn with_folders(entries: Vec<Entry>) -> Vec<Entry> {
+pub fn with_folders(entries: Vec<Entry>) -> Vec<Entry> {
     let mut missing: std::collections::BTreeSet<&str> =
         entries.iter().flat_map(|entry| entry.name.match_indices('/').map(|(end, _)| &entry.name[..end])).collect();
     for entry in &entries {
@@ -56,7 +56,7 @@ pub(super) fn with_folders(entries: Vec<Entry>) -> Vec<Entry> {
     folders.into_iter().chain(entries).collect()
 }
 
-pub(super) fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
+pub fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
     let mut archive = tar::Builder::new(sink);
     for entry in entries {
         let mut header = tar::Header::new_gnu();
@@ -86,7 +86,7 @@ pub(super) fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
 }
 
 /// Packs on another thread, a few chunks ahead of the reader, and stops when the stream is dropped.
-pub(super) fn stream(entries: Vec<Entry>) -> BoxStream<'static, io::Result<Bytes>> {
+pub fn stream(entries: Vec<Entry>) -> BoxStream<'static, io::Result<Bytes>> {
     let (sender, mut receiver) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         // `into_parts` discards what is buffered: after a failure, the archive's end mark must not be sent.

@@ -1,0 +1,183 @@
+//! Claude Code.
+
+mod stream;
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+
+use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
+use super::{Cli, Home, Launch, Login, Said};
+use crate::domain::{Error, Result, inside, text};
+use crate::runtime::guest::Program;
+use crate::vendor::{Anthropic, Protocol};
+
+pub(super) const DISTRIBUTION: Distribution = Distribution {
+    name: "claude-code",
+    pinned_version: "2.1.358",
+    needs_bash: true,
+    files: &["claude"],
+    npm: |version, arch| NpmPackage {
+        spec: format!("@anthropic-ai/claude-code-linux-{}@{version}", arch.npm_name()),
+        paths: vec!["package/claude".to_owned()],
+    },
+    pypi: PypiPackage {
+        name: "claude-agent-sdk",
+        platform: "manylinux_2_17",
+        paths: &["claude_agent_sdk/_bundled/claude"],
+        versions: WheelVersions::Own { pinned: "0.2.205", cli_version_file: "claude_agent_sdk/_cli_version.py" },
+    },
+    sha256: &[(Arch::X86_64, "b4867406bbf4053e627d466a46dde08b509962e4f0cd240deefc08ed440617d5")],
+};
+
+const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+const ALIASES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "mythos"];
+/// None of them reaches the web or waits for a person.
+const TOOLS: &str = "Bash,Read,Edit,Write,Glob,Grep";
+const SWITCHES: [&str; 6] = [
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    // A background task would get a fresh allowance of turns.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK",
+    "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK",
+    "DISABLE_AUTOUPDATER",
+];
+
+pub struct ClaudeCode;
+
+impl Cli for ClaudeCode {
+    fn distribution(&self) -> &'static Distribution {
+        &DISTRIBUTION
+    }
+
+    fn protocol(&self) -> &'static dyn Protocol {
+        &Anthropic
+    }
+
+    fn default_model(&self) -> &'static str {
+        "claude-sonnet-5-6"
+    }
+
+    fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()> {
+        let name = model.strip_suffix("[1m]").unwrap_or(model);
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        if !(is_plain && (name.starts_with("claude-") || ALIASES.contains(&name))) {
+            let example = text::nearest(name, ALIASES).unwrap_or("sonnet");
+            return Err(Error::usage(format!(
+                "--model: `{}` is not a model of Claude Code",
+                text::one_line(model, 80)
+            ))
+            .with_mend(format!("give an alias such as {example}, or a full name such as {}", self.default_model())));
+        }
+        match effort {
+            Some(effort) if !EFFORTS.contains(&effort) => {
+                Err(Error::usage(format!("--effort: Claude Code has no effort `{}`", text::one_line(effort, 40)))
+                    .with_mend(format!("give one of {}", EFFORTS.join(", "))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn find_login(&self) -> Result<Login> {
+        let variable = std::env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().to_owned());
+        let login = match variable.filter(|token| !token.is_empty()) {
+            Some(token) => Login {
+                token: token.into(),
+                source: TOKEN_VARIABLE,
+                expires_at: None,
+                renewable: false,
+                mend: "run `claude setup-token`, and export what it prints as CLAUDE_CODE_OAUTH_TOKEN",
+            },
+            None => host_login()?,
+        };
+        if login.token.expose_secret().starts_with("sk-ant-api") {
+            let cause = format!("the token of {} is an API key, and a trial runs on a subscription only", login.source);
+            return Err(Error::usage(cause).with_mend(login.mend));
+        }
+        login.checked()
+    }
+
+    fn renewal_arguments(&self) -> &'static [&'static str] {
+        &["auth", "status"]
+    }
+
+    fn variable_prefixes(&self) -> &'static [&'static str] {
+        &["ANTHROPIC_", "CLAUDE", "BUN_"]
+    }
+
+    fn home(&self) -> Home {
+        Home {
+            configuration: &[".claude", ".claude.json", ".claude.json.backup"],
+            is_session_file: |path| path.starts_with(".claude/projects/") && path.ends_with(".jsonl"),
+            session_format: "claude-code-jsonl",
+        }
+    }
+
+    fn command(&self, launch: &Launch, program: &mut Program) {
+        let turns = launch.turns_left.to_string();
+        let binary = format!("{}/claude", inside::CLI_DIR);
+        let mut argv = vec![&*binary, "-p", "--output-format", "stream-json", "--verbose"];
+        argv.extend(["--dangerously-skip-permissions", "--max-turns", &turns, "--model", launch.model]);
+        argv.extend(["--tools", TOOLS, "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"]);
+        argv.extend(launch.effort.iter().flat_map(|effort| ["--effort", effort]));
+        argv.extend(launch.session.iter().flat_map(|session| ["--resume", session]));
+        program.argv = argv.into_iter().map(str::to_owned).collect();
+
+        program.set(TOKEN_VARIABLE, launch.token.expose_secret());
+        program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", inside::GATEWAY_PORT));
+        SWITCHES.iter().for_each(|switch| program.set(switch, 1));
+        // The trial tries again itself, with its clock stopped.
+        program.set("CLAUDE_CODE_MAX_RETRIES", 2);
+        // The CLI's timers overflow past this.
+        let tool_timeout = launch.tool_timeout.as_millis().min(i32::MAX as u128);
+        program.set("BASH_DEFAULT_TIMEOUT_MS", tool_timeout);
+        program.set("BASH_MAX_TIMEOUT_MS", tool_timeout.max(3_600_000));
+    }
+
+    fn read(&self, line: &[u8]) -> Vec<Said> {
+        stream::read(line)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Credentials {
+    claude_ai_oauth: Access,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Access {
+    access_token: String,
+    /// Milliseconds.
+    expires_at: Option<i64>,
+}
+
+fn host_login() -> Result<Login> {
+    let folder = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let file =
+        folder.or_else(|| Some(std::env::home_dir()?.join(".claude"))).map(|folder| folder.join(".credentials.json"));
+    // A parser's complaint could quote the token, so it is not passed on.
+    let stored = file.and_then(|file| serde_json::from_slice::<Credentials>(&std::fs::read(file).ok()?).ok());
+    let Some(Credentials { claude_ai_oauth: access }) = stored else {
+        let mut cause = "no Claude subscription login was found".to_owned();
+        if std::env::var_os("ANTHROPIC_API_KEY").is_some() {
+            cause.push_str(" (ANTHROPIC_API_KEY is never used)");
+        }
+        return Err(Error::usage(cause).with_mend(
+            "run `claude auth login`, or export what `claude setup-token` prints as CLAUDE_CODE_OAUTH_TOKEN; \
+             --script needs no login",
+        ));
+    };
+    Ok(Login {
+        token: access.access_token.into(),
+        source: "claude_login",
+        expires_at: access.expires_at.and_then(|time| Timestamp::from_millisecond(time).ok()),
+        renewable: true,
+        mend: "run `claude auth login`",
+    })
+}

@@ -1,0 +1,159 @@
+//! Claude Code's `stream-json` output.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::agent::{Outcome, Said};
+use crate::domain::{Step, text};
+
+/// The model that the CLI names on messages of its own, such as errors.
+const SYNTHETIC: &str = "<synthetic>";
+const NO_SHELL: &str = "No suitable shell found";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: String,
+    subtype: String,
+    session_id: Option<String>,
+    claude_code_version: Option<String>,
+    #[serde(borrow)]
+    message: Option<&'a RawValue>,
+    is_error: bool,
+    result: Option<String>,
+    errors: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message<'a> {
+    id: String,
+    model: String,
+    #[serde(borrow)]
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Block<'a> {
+    #[serde(rename = "type")]
+    kind: String,
+    text: String,
+    thinking: String,
+    id: String,
+    name: String,
+    input: Value,
+    tool_use_id: String,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+}
+
+pub fn read(line: &[u8]) -> Vec<Said> {
+    let Ok(line) = serde_json::from_slice::<Line>(line) else { return Vec::new() };
+    let message: Message = line.message.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+    match (line.kind.as_str(), line.subtype.as_str()) {
+        ("system", "init") => {
+            Vec::from_iter(line.session_id.map(|id| Said::Session { id, cli_version: line.claude_code_version }))
+        }
+        ("assistant", _) if message.model != SYNTHETIC => {
+            let steps = message.content.into_iter().filter_map(model_step).map(Said::Step);
+            std::iter::once(Said::Response(message.id)).chain(steps).collect()
+        }
+        ("user", _) => {
+            message.content.into_iter().filter(|block| block.kind == "tool_result").flat_map(tool_result).collect()
+        }
+        ("result", "error_max_turns") => vec![Said::Outcome(Outcome::TurnsSpent)],
+        // A failed request also ends in `success`, with `is_error`.
+        ("result", "success") if !line.is_error => vec![Said::Outcome(Outcome::Finished)],
+        ("result", subtype) => {
+            let words = line.result.or(line.errors.into_iter().next());
+            vec![Said::Outcome(Outcome::Failed(text::one_line(words.as_deref().unwrap_or(subtype), 500)))]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn model_step(block: Block) -> Option<Step> {
+    match block.kind.as_str() {
+        "text" => Some(Step::Text { text: block.text }),
+        "thinking" if !block.thinking.is_empty() => Some(Step::Thinking { text: block.thinking }),
+        "tool_use" => Some(Step::ToolCall { id: block.id, name: block.name, input: block.input }),
+        _ => None,
+    }
+}
+
+/// The payload is a string, or a list of blocks.
+fn tool_result(block: Block) -> Vec<Said> {
+    let raw = block.content.map_or("", RawValue::get);
+    let text = serde_json::from_str(raw).unwrap_or_else(|_| {
+        let parts = serde_json::from_str::<Vec<Block>>(raw).unwrap_or_default().into_iter();
+        let words = parts.map(|part| if part.kind == "text" { part.text } else { format!("[{}]", part.kind) });
+        words.collect::<Vec<_>>().join("\n")
+    });
+    let is_error = block.is_error == Some(true);
+    // A command's own failure begins with its exit code, so no command can print this.
+    let lacks_shell = is_error && text.trim_start_matches("<tool_use_error>").starts_with(NO_SHELL);
+    let complaint = lacks_shell.then(|| Said::NoShell(text::one_line(&text, 300)));
+    complaint.into_iter().chain([Said::Step(Step::ToolResult { id: block.tool_use_id, text, is_error })]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn said(name: &str) -> Vec<Said> {
+        let path = format!("{}/tests/streams/claude-{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+        std::fs::read_to_string(path).unwrap().lines().flat_map(|line| read(line.as_bytes())).collect()
+    }
+
+    fn outcome(name: &str) -> Option<Outcome> {
+        said(name).into_iter().find_map(|said| if let Said::Outcome(outcome) = said { Some(outcome) } else { None })
+    }
+
+    #[test]
+    fn a_healthy_stream_gives_its_session_responses_and_paired_tool_steps() {
+        let said = said("healthy");
+        assert!(matches!(&said[0], Said::Session { cli_version: Some(version), .. } if version == "2.1.358"));
+        let (mut responses, mut calls, mut results) = (BTreeSet::new(), Vec::new(), Vec::new());
+        for item in &said {
+            match item {
+                Said::Response(id) => drop(responses.insert(id)),
+                Said::Step(Step::ToolCall { id, .. }) => calls.push(id),
+                Said::Step(Step::ToolResult { id, text, .. }) if !text.is_empty() => results.push(id),
+                _ => {}
+            }
+        }
+        assert_eq!((responses.len(), calls.len()), (5, 5));
+        assert_eq!(calls, results);
+        assert_eq!(outcome("healthy"), Some(Outcome::Finished));
+    }
+
+    #[test]
+    fn a_spent_turn_budget_is_no_failure_and_a_failed_request_is_no_success() {
+        assert_eq!(outcome("max-turns"), Some(Outcome::TurnsSpent));
+        for name in ["401-after-work", "usage-limit", "sigint", "truncated-after-work", "unknown-model", "529"] {
+            assert!(matches!(outcome(name), Some(Outcome::Failed(_))), "{name}");
+        }
+        assert_eq!(outcome("sigterm"), None);
+    }
+
+    #[test]
+    fn the_clis_error_text_is_not_the_models_answer() {
+        for name in ["not-logged-in", "usage-limit", "unknown-model"] {
+            assert!(!said(name).iter().any(|said| matches!(said, Said::Step(_) | Said::Response(_))), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_result_in_blocks_keeps_its_payload() {
+        let line = br#"{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"t",
+            "content":[{"type":"text","text":"seen"},{"type":"image","source":{}}]}]}}"#;
+        let step = Step::ToolResult { id: "t".into(), text: "seen\n[image]".into(), is_error: false };
+        assert_eq!(read(line), [Said::Step(step)]);
+    }
+}

@@ -1,0 +1,128 @@
+//! `sandbox doctor`. It changes nothing, and asks no vendor.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
+use crate::agent::{CLIS, Cli, fetch};
+use crate::domain::{Error, Result, Status, units};
+use crate::record::free_bytes;
+use crate::runtime::{Engine, leftovers};
+
+const COMFORTABLE_DISK: u64 = 5 << 30;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Level {
+    Ok,
+    /// Some runs cannot work.
+    Warning,
+    /// No run can.
+    Error,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    level: Level,
+    detail: String,
+    mend: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    ok: bool,
+    checks: Vec<Check>,
+}
+
+impl Check {
+    fn of(name: impl Into<String>, level_if_failed: Level, finding: Result<String>) -> Self {
+        let (level, detail, mend) = match finding {
+            Ok(detail) => (Level::Ok, detail, None),
+            Err(error) => (level_if_failed, error.cause().to_owned(), error.mend().map(str::to_owned)),
+        };
+        Self { name: name.into(), level, detail, mend }
+    }
+
+    fn line(&self) -> String {
+        let mark = match self.level {
+            Level::Ok => styled(GOOD, "ok     "),
+            Level::Warning => styled(WARN, "warning"),
+            Level::Error => styled(BAD, "error  "),
+        };
+        let mend = self.mend.as_ref().map(|mend| format!("\n{:27}To mend: {mend}", "")).unwrap_or_default();
+        format!("{mark} {}\n", plain(format!("{:<18} {}{mend}", self.name, self.detail)))
+    }
+}
+
+pub async fn execute(terminal: &Terminal) -> Result<u8> {
+    let mut checks = engine().await.unwrap_or_else(|error| vec![Check::of("engine", Level::Error, Err(error))]);
+    checks.push(Check::of("disk", Level::Warning, disk()));
+    for cli in CLIS {
+        checks.push(Check::of(cli.name(), Level::Warning, binary(cli)));
+        checks.push(Check::of(format!("{} login", cli.name()), Level::Warning, login(cli)));
+    }
+    let findings = Findings { ok: checks.iter().all(|check| check.level != Level::Error), checks };
+    terminal.result(&findings, || findings.checks.iter().map(Check::line).collect());
+    Ok(if findings.ok { 0 } else { Status::EnvironmentFailed.exit_code() })
+}
+
+async fn engine() -> Result<Vec<Check>> {
+    let engine = Engine::connect().await?;
+    let facts = engine.facts().await?;
+    let kind =
+        format!("{}{}", if facts.rootless { "rootless " } else { "" }, if facts.podman { "Podman" } else { "Docker" });
+    let limits = [("memory", facts.limits_memory), ("cpus", facts.limits_cpus), ("pids", facts.limits_pids)];
+    let limits = match limits.iter().filter(|(_, is_enforced)| !is_enforced).map(|(name, _)| *name).collect::<Vec<_>>()
+    {
+        ignored if ignored.is_empty() => Ok("memory, cpus and pids are enforced".into()),
+        ignored => Err(Error::environment(format!("the engine does not limit {}", ignored.join(" or ")))
+            .with_mend("use cgroup v2, and delegate those controllers to your user")),
+    };
+    let leftovers =
+        match leftovers::orphans(&engine).await?.len() {
+            0 => Ok("none".into()),
+            count => Err(Error::environment(format!("{count} container(s) whose runner is gone"))
+                .with_mend("run `sandbox clean`")),
+        };
+    Ok(vec![
+        Check::of(
+            "engine",
+            Level::Error,
+            Ok(format!("{kind} {} ({}) at {}", facts.version, facts.architecture, engine.endpoint())),
+        ),
+        Check::of("limits", Level::Warning, limits),
+        Check::of("leftovers", Level::Warning, leftovers),
+    ])
+}
+
+fn disk() -> Result<String> {
+    let free = free_bytes(Path::new(".")).ok_or_else(|| Error::environment("cannot measure this folder's disk"))?;
+    let detail = format!("{} free here", units::show_size(free));
+    if free < COMFORTABLE_DISK {
+        Err(Error::environment(detail).with_mend("give --out a folder on a larger disk"))
+    } else {
+        Ok(detail)
+    }
+}
+
+fn binary(cli: &dyn Cli) -> Result<String> {
+    let (version, model) = (cli.distribution().pinned_version, cli.default_model());
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_installed = |tool: &&str| std::env::split_paths(&path).any(|folder| folder.join(tool).is_file());
+    match (fetch::cached(cli.distribution()), ["npm", "pip", "pip3", "python3"].into_iter().find(is_installed)) {
+        (Some(_), _) => Ok(format!("{version} is cached; the default model is {model}")),
+        (None, Some(_)) => Ok(format!("{version} will be fetched on first use; the default model is {model}")),
+        (None, None) => {
+            Err(Error::environment(format!("{version} is not cached, and there is no npm or pip to fetch it"))
+                .with_mend("install one of them, or give --agent-path"))
+        }
+    }
+}
+
+fn login(cli: &dyn Cli) -> Result<String> {
+    let login = cli.find_login()?;
+    let state = if login.has_expired() { "; it has expired, and a run will have the CLI renew it" } else { "" };
+    Ok(format!("found ({}){state}", login.source))
+}

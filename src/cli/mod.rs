@@ -1,0 +1,80 @@
+//! The command line: arguments, terminal output and exit codes. One file for each command.
+
+mod build;
+mod clean;
+mod doctor;
+mod narrative;
+mod resume;
+mod run;
+mod score;
+mod show;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::terminal::Terminal;
+use crate::domain::{ErrorKind, Result, Status};
+use crate::trial::Hooks;
+
+/// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
+#[derive(Parser)]
+#[command(name = "sandbox", version, max_term_width = 120, allow_negative_numbers = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as one JSON value on stdout; progress goes to stderr
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one trial of an agent on a task
+    Run(Box<run::Arguments>),
+    /// Continue an unfinished trial with what is left of its budgets
+    Resume(resume::Arguments),
+    /// Score a solution in a fresh container, with no agent and no login
+    Score(score::Arguments),
+    /// Build the images of tasks, so that a run needs no download
+    Build(build::Arguments),
+    /// Show a trial as it stands
+    Show(show::Arguments),
+    /// Say what is missing on this machine, and how to mend it
+    Doctor,
+    /// Remove what sandbox left behind, and nothing else
+    Clean(clean::Arguments),
+}
+
+/// The whole program. It is no part of the library's promised interface.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let terminal = Terminal::new(arguments.json);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let outcome = crate::domain::Context::or_environment(runtime, || "cannot start").and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(arguments.command, &terminal));
+        // What is still under way, such as a build that was interrupted, is not worth waiting for.
+        runtime.shutdown_background();
+        outcome
+    });
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        terminal.error(&error);
+        if error.kind() == ErrorKind::Usage { 2 } else { Status::of(&error).exit_code() }
+    }))
+}
+
+/// Gives the exit code.
+async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
+    let hooks = Hooks { observer: narrative::observer(terminal), progress: terminal.progress(), ..Hooks::default() };
+    match command {
+        Command::Run(arguments) => run::execute(*arguments, terminal, &hooks).await,
+        Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
+        Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal)).await,
+        Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal)).await,
+        Command::Show(arguments) => show::execute(&arguments, terminal),
+        Command::Doctor => doctor::execute(terminal).await,
+        Command::Clean(arguments) => clean::execute(&arguments, terminal).await,
+    }
+}

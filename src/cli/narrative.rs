@@ -1,0 +1,98 @@
+//! A trial in words: a line for each event worth telling, and the closing summary.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use crate::domain::{Billing, Event, EventKind, Status, Verdict, WaitCause, text, units};
+use crate::record::{State, Summary};
+use crate::trial::Observer;
+
+pub fn observer(terminal: &Terminal) -> Observer {
+    let terminal = terminal.clone();
+    Arc::new(move |event, state| line(event, state).into_iter().for_each(|line| terminal.note(line)))
+}
+
+pub fn line(event: &Event, state: &State) -> Option<String> {
+    let warn = |words: String| styled(WARN, words);
+    Some(match &event.kind {
+        EventKind::ImagesReady(_) => {
+            let settings = &state.start.settings;
+            let model = settings.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
+            let agent = format!("{}{model}, billing: {}", settings.agent, settings.billing());
+            format!("{} {}", styled(BOLD, &state.start.task.name), plain(format!("({agent})")))
+        }
+        EventKind::Turn { turn, action } => format!("{} {}", styled(DIM, format!("turn {turn:>3} ")), plain(action)),
+        EventKind::Scored { checkpoint: 0, verdict } => format!("seed      {}", verdict_words(verdict)),
+        EventKind::Scored { checkpoint, verdict } => {
+            let mark = if state.best == Some(*checkpoint) { styled(GOOD, "  new best") } else { String::new() };
+            format!("{} {}{mark}", styled(BOLD, format!("checkpoint {checkpoint}:")), verdict_words(verdict))
+        }
+        EventKind::Confirmed { checkpoint, verdict } => {
+            format!("confirmed checkpoint {checkpoint}: {}", verdict_words(verdict))
+        }
+        EventKind::Rejected { reason } => warn(format!("no checkpoint: {reason}")),
+        EventKind::ScoringRepeated { checkpoint, reason } => {
+            warn(format!("scored checkpoint {checkpoint} again, alone: {reason}"))
+        }
+        EventKind::Refused { request, reason } => warn(format!("refused {request}: {reason}")),
+        EventKind::SegmentEnded(end) if end.crashed => warn(format!("the agent crashed: {}", end.evidence)),
+        EventKind::Waiting { cause, until, reason } => {
+            let pause = units::show_duration(Duration::from_secs(
+                until.duration_since(event.time).as_secs_f64().round() as u64,
+            ));
+            let until = until.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z");
+            warn(match cause {
+                WaitCause::UsageLimit => format!("usage limit: {reason}; waiting {pause}, until it resets at {until}"),
+                WaitCause::Provider => format!("the vendor failed: {reason}; trying again in {pause}"),
+            })
+        }
+        EventKind::LoginRenewed => "the login was renewed".into(),
+        _ => return None,
+    })
+}
+
+pub fn verdict_words(verdict: &Verdict) -> String {
+    verdict
+        .valid_score()
+        .map_or_else(|| styled(WARN, format!("invalid: {}", text::one_line(&verdict.feedback, 140))), number)
+}
+
+pub fn closing(summary: &Summary) -> String {
+    let score = |score: Option<f64>| score.map_or_else(|| "none".to_owned(), number);
+    let reason = summary.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let style = match summary.status {
+        Status::Completed => GOOD,
+        Status::Running => BOLD,
+        _ => BAD,
+    };
+    let seconds = if summary.wall_seconds < 10.0 {
+        (summary.wall_seconds * 10.0).round() / 10.0
+    } else {
+        summary.wall_seconds.round()
+    };
+    let mut work = vec![format!("{} checkpoint(s) scored", summary.checkpoints_scored)];
+    work.extend(summary.actual_turns.map(|turns| format!("{turns} turn(s)")));
+    work.push(units::show_duration(units::duration_of(seconds).unwrap_or_default()));
+    let mut billing = vec![summary.billing.to_string()];
+    billing
+        .extend(summary.usage.map(|usage| format!("{} tokens in, {} out", usage.prompt_tokens(), usage.output_tokens)));
+    let cost = summary.cost_usd.filter(|_| summary.billing == Billing::Subscription);
+    billing.extend(cost.map(|cost| format!("${cost:.2} at list price")));
+    let rows = [
+        ("status", styled(style, format!("{}{reason}", summary.status))),
+        ("error", plain(summary.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
+        ("final score", styled(BOLD, score(summary.final_score))),
+        ("scores", format!("seed {}, best {}", score(summary.baseline_score), score(summary.best_score))),
+        ("work", work.join(", ")),
+        ("billing", billing.join(", ")),
+        ("flags", plain(summary.flags.join(", "))),
+        ("run", plain(summary.run_dir.display())),
+    ];
+    rows.iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| format!("{:<13}{value}\n", format!("{name}:")))
+        .collect()
+}

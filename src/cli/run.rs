@@ -1,0 +1,41 @@
+//! `sandbox run`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::terminal::{Terminal, plain};
+use super::{narrative, signals};
+use crate::domain::Result;
+use crate::record::{self, Summary};
+use crate::task;
+use crate::trial::{self, Hooks, Options, Plan};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A task.yaml, or the folder that holds one
+    task: PathBuf,
+    /// The run directory, which must be new or empty [default: runs/<task>-<time>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+    let task = Arc::new(task::load(&arguments.task)?);
+    let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
+    record::check_unused(&out)?;
+    let plan = Plan::new(task, &arguments.options)?;
+    signals::forward(terminal, hooks);
+    Ok(report(&trial::run(plan, &out, hooks).await?, terminal))
+}
+
+/// Gives the exit code.
+pub fn report(summary: &Summary, terminal: &Terminal) -> u8 {
+    match &summary.error {
+        Some(error) => terminal.note(plain(format!("{}: {error}\n", summary.status))),
+        None => terminal.note(""),
+    }
+    terminal.result(summary, || narrative::closing(&Summary { error: None, ..summary.clone() }));
+    summary.status.exit_code()
+}

@@ -1,0 +1,106 @@
+//! All printing. Results go to stdout and all else to stderr; a closed stream stops nothing.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use crate::domain::{Error, Progress, ProgressSink, text};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Text in a style. Whatever in it could drive the terminal is spelt out.
+pub fn styled(style: Style, words: impl Display) -> String {
+    format!("{style}{}{style:#}", plain(words))
+}
+
+pub fn plain(words: impl Display) -> String {
+    text::printable(&words.to_string())
+}
+
+/// Six significant digits or more; the records have them all.
+pub fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size if !(1e-4..1e12).contains(&size) => format!("{value:.5e}"),
+        size => {
+            let digits = format!("{value:.*}", (5.0 - size.log10().floor()).max(6.0) as usize);
+            digits.trim_end_matches('0').trim_end_matches('.').to_owned()
+        }
+    }
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Terminal {
+    json: bool,
+    spinner: Arc<Mutex<Option<ProgressBar>>>,
+}
+
+impl Terminal {
+    pub fn new(json: bool) -> Self {
+        Self { json, spinner: Arc::default() }
+    }
+
+    /// A command's result: `value` under `--json`, else `words`.
+    pub fn result(&self, value: &impl Serialize, words: impl FnOnce() -> String) {
+        let output = if self.json { serde_json::to_string_pretty(value).unwrap_or_default() } else { words() };
+        let _ = writeln!(anstream::stdout().lock(), "{}", output.trim_end());
+    }
+
+    /// Pass other people's text through [`plain`] or [`styled`] first.
+    pub fn note(&self, line: impl Display) {
+        let write = || drop(anstream::stderr().write_all(format!("{line}\n").as_bytes()));
+        match &*self.spinner.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(spinner) => spinner.suspend(write),
+            None => write(),
+        }
+    }
+
+    pub fn error(&self, error: &Error) {
+        self.show(Progress::Ended);
+        self.note(format!("{} {}", styled(BAD, "error:"), plain(error)));
+    }
+
+    pub fn progress(&self) -> ProgressSink {
+        let terminal = self.clone();
+        Arc::new(move |progress| terminal.show(progress))
+    }
+
+    fn show(&self, progress: Progress) {
+        if let Progress::Began(what) = &progress {
+            self.note(plain(what));
+        }
+        let mut spinner = self.spinner.lock().unwrap_or_else(PoisonError::into_inner);
+        match progress {
+            Progress::Began(_) if spinner.is_none() && io::stderr().is_terminal() => {
+                let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
+                let bar =
+                    ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                spinner.insert(bar).enable_steady_tick(Duration::from_millis(100));
+            }
+            Progress::Began(_) => {}
+            Progress::Detail(line) => {
+                spinner.iter().for_each(|spinner| spinner.set_message(text::one_line(&line, 200)))
+            }
+            Progress::Ended => spinner.take().iter().for_each(ProgressBar::finish_and_clear),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn scores_are_short_without_hiding_small_ones() {
+        let shown = [0.0, 100.0, -2.5, 1.0 / 3.0, 0.000_123_456_78, 1e-9, -9e18].map(super::number);
+        assert_eq!(shown, ["0", "100", "-2.5", "0.333333", "0.000123457", "1.00000e-9", "-9.00000e18"]);
+    }
+}

@@ -1,0 +1,218 @@
+//! The lines of `events.jsonl`. A trial's state, and every other record of it, is folded from these.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Fault, Flag, Response, Settings, Shape, Status, Step, StopReason, Task, Verdict};
+
+/// The version of the run directory's format.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: Timestamp,
+    /// The trial's clock, which runs only while the agent can work.
+    pub agent_seconds: f64,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum EventKind {
+    Started(Box<Start>),
+    Resumed {
+        task_path: PathBuf,
+        settings: Box<Settings>,
+        auth_source: Option<String>,
+    },
+    ImagesReady(Box<Pins>),
+    /// One start of the agent's program; they count from 1.
+    SegmentStarted {
+        segment: u32,
+        prompt: String,
+    },
+    /// The CLI named its conversation.
+    Session {
+        id: String,
+        cli_version: Option<String>,
+    },
+    /// The gateway sent a request to the model.
+    Request,
+    Response(Response),
+    Fault(Fault),
+    /// The gateway refused something by itself.
+    Refused {
+        request: String,
+        reason: String,
+    },
+    /// What the agent did with one response.
+    Turn {
+        turn: u32,
+        action: String,
+    },
+    Step {
+        turn: u32,
+        step: Step,
+    },
+    /// A new version is stored in `checkpoints/`.
+    Captured {
+        checkpoint: u32,
+        sha256: String,
+        bytes: u64,
+        origin: Origin,
+    },
+    /// The agent asked for a verdict.
+    Requested {
+        checkpoint: u32,
+    },
+    /// Newer versions pushed this one out of the queue; it stays unscored unless it is asked for.
+    Skipped {
+        checkpoint: u32,
+    },
+    /// What stands at the solution's path cannot be a solution.
+    Rejected {
+        reason: String,
+    },
+    /// The machine spoilt a scoring, which was repeated in a fresh container.
+    ScoringRepeated {
+        checkpoint: u32,
+        reason: String,
+    },
+    Scored {
+        checkpoint: u32,
+        verdict: Verdict,
+    },
+    SegmentEnded(Box<SegmentEnd>),
+    Waiting {
+        cause: WaitCause,
+        until: Timestamp,
+        reason: String,
+    },
+    Waited {
+        seconds: f64,
+    },
+    LoginRenewed,
+    /// The agent has had its chance. From here a resumed trial only scores and confirms.
+    AgentStopped {
+        stop_reason: StopReason,
+    },
+    Confirmed {
+        checkpoint: u32,
+        verdict: Verdict,
+    },
+    Flagged {
+        flag: Flag,
+        detail: String,
+    },
+    Ended(Box<End>),
+    /// Written by a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub format_version: u32,
+    pub sandbox_version: String,
+    pub task: TaskFacts,
+    pub settings: Settings,
+    pub auth_source: Option<String>,
+    pub session_format: Option<String>,
+}
+
+/// What a reader needs to know of the task, without the task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskFacts {
+    pub name: String,
+    pub hash: String,
+    pub path: PathBuf,
+    pub shape: Shape,
+    pub reference_score: Option<f64>,
+    pub failure_score: f64,
+    pub timed: bool,
+}
+
+impl From<&Task> for TaskFacts {
+    fn from(task: &Task) -> Self {
+        Self {
+            name: task.name.clone(),
+            hash: task.hash.clone(),
+            path: task.source.clone(),
+            shape: task.solution.shape.clone(),
+            reference_score: task.reference_score,
+            failure_score: task.failure_score,
+            timed: task.scorer.timed,
+        }
+    }
+}
+
+/// The exact images and CLI of a trial.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    pub task_image: String,
+    pub task_image_id: String,
+    pub agent_image: String,
+    pub agent_image_id: String,
+    pub agent_version: Option<String>,
+    pub agent_sha256: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Seed,
+    /// Seen at the solution's path.
+    Polled,
+    /// Sent by `run_eval.sh`.
+    Requested,
+    /// At the solution's path when the agent stopped.
+    Last,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitCause {
+    UsageLimit,
+    Provider,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SegmentEnd {
+    pub return_code: Option<i64>,
+    /// It counts against the restarts that a crashing CLI gets.
+    pub crashed: bool,
+    /// Why it ended, in words.
+    pub evidence: String,
+    pub stderr_tail: String,
+    /// The CLI's own session files, from the run directory.
+    pub session_files: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub status: Status,
+    pub error: Option<String>,
+    pub final_score: Option<f64>,
+    /// The checkpoint that `final_score` belongs to.
+    pub final_checkpoint: Option<u32>,
+    /// When a usage window opens again.
+    pub resume_at: Option<Timestamp>,
+}
+
+impl End {
+    pub fn failed(status: Status, error: impl ToString) -> Self {
+        Self { status, error: Some(error.to_string()), final_score: None, final_checkpoint: None, resume_at: None }
+    }
+
+    pub fn interrupted() -> Self {
+        Self::failed(Status::Interrupted, "the runner was told to stop")
+    }
+
+    /// The end of a trial that `error` cut short.
+    pub fn of(error: &Error) -> Self {
+        Self::failed(Status::of(error), error)
+    }
+}

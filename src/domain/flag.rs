@@ -1,0 +1,35 @@
+//! What a reader of a result should know. A flag never changes a score.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flag {
+    /// The model was a script.
+    Scripted,
+    /// The model server was not the vendor's.
+    OtherUpstream,
+    /// Some request named a model other than the one asked for.
+    OtherModel,
+    /// Paid usage beyond the plan was spent.
+    Overage,
+    /// The agent crashed or hung, and could not go on.
+    Crashed,
+    /// `--no-confirm`.
+    Unconfirmed,
+    /// The best checkpoint scored otherwise in a fresh container.
+    ConfirmationDiffers,
+    /// The best checkpoint was invalid in a fresh container.
+    ConfirmationFailed,
+    /// The final score is the task's `failure_score`.
+    NothingValid,
+    AboveReference,
+    /// A scored solution ran in the evaluator's own process.
+    SharedScoring,
+    /// The gateway refused a request.
+    RefusedRequest,
+    /// The engine does not enforce a limit that the trial has.
+    LimitIgnored,
+}
+
+super::text::display_as_stored!(Flag);

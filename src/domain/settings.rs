@@ -1,0 +1,83 @@
+//! How a trial is run, once flags, task and defaults have been weighed. Stored, so that it can be resumed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::units::seconds;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// A CLI's name, or `command`.
+    pub agent: String,
+    pub command: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub agent_version: Option<String>,
+    pub agent_path: Option<PathBuf>,
+    pub script: Option<PathBuf>,
+    pub upstream: Option<String>,
+    /// Told to the agent.
+    pub turns: u32,
+    /// Enforced.
+    pub max_turns: u32,
+    #[serde(with = "seconds")]
+    pub timeout: Duration,
+    #[serde(with = "seconds")]
+    pub silence_timeout: Duration,
+    /// Dollars at list price.
+    pub max_cost: Option<f64>,
+    pub max_evaluations: Option<u32>,
+    pub max_retries: u32,
+    pub usage_policy: UsagePolicy,
+    /// Bytes.
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    pub images: ImageChoice,
+    pub confirm: bool,
+}
+
+/// How much of the user's plan a trial may spend, and what it does then.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct UsagePolicy {
+    pub wait: bool,
+    pub allow_overage: bool,
+    /// The share of a window, from 0 to 1.
+    pub max_usage: Option<f64>,
+}
+
+/// What the user chose in place of a task's own image.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ImageChoice {
+    /// `--image`: the task image, used as it is.
+    pub image: Option<String>,
+    /// `--base-image`: what the task's packages or Dockerfile are built on.
+    pub base_image: Option<String>,
+}
+
+/// Who pays for a trial's model.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Billing {
+    /// The user's plan.
+    Subscription,
+    /// Nobody: a script played the model.
+    Scripted,
+    /// Nobody: the agent was a command.
+    None,
+}
+
+super::text::display_as_stored!(Billing);
+
+impl Settings {
+    pub fn billing(&self) -> Billing {
+        match (&self.command, &self.script) {
+            (Some(_), _) => Billing::None,
+            (None, Some(_)) => Billing::Scripted,
+            (None, None) => Billing::Subscription,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What an agent does, in one form for every CLI.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::text;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Step {
+    Text { text: String },
+    Thinking { text: String },
+    ToolCall { id: String, name: String, input: Value },
+    ToolResult { id: String, text: String, is_error: bool },
+}
+
+impl Step {
+    /// The most characters that a step keeps of one text. `agent.log` has the rest.
+    pub const MAX_TEXT: usize = 16_000;
+
+    /// The step with every text cut to [`Step::MAX_TEXT`].
+    pub fn bounded(mut self) -> Self {
+        match &mut self {
+            Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => cut(text),
+            Self::ToolCall { input, .. } => {
+                let fields = input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
+                fields.for_each(|field| {
+                    if let Value::String(text) = field {
+                        cut(text)
+                    }
+                });
+                let whole = input.to_string();
+                if whole.len() > 16 * Self::MAX_TEXT {
+                    *input = text::head(&whole, Self::MAX_TEXT).into();
+                }
+            }
+        }
+        self
+    }
+
+    /// One line that says what the step does: `Bash: python bench.py`.
+    pub fn action(&self, limit: usize) -> String {
+        match self {
+            Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => {
+                text::one_line(text, limit)
+            }
+            Self::ToolCall { name, input, .. } => {
+                let subject =
+                    ["command", "cmd", "pattern", "file_path", "path"].iter().find_map(|key| input[key].as_str());
+                let subject = subject.map_or_else(|| input.to_string(), str::to_owned);
+                format!("{}: {}", text::one_line(name, 60), text::one_line(&subject, limit))
+            }
+        }
+    }
+}
+
+fn cut(text: &mut String) {
+    if text.len() > Step::MAX_TEXT {
+        *text = text::head(text, Step::MAX_TEXT);
+    }
+}

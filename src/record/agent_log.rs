@@ -1,0 +1,44 @@
+//! `agent.log`: what the agent's program printed, over all segments.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::files::write_failed;
+use super::name;
+use crate::domain::{Result, units};
+
+const MAX_BYTES: u64 = 256 << 20;
+
+pub struct AgentLog {
+    path: PathBuf,
+    file: File,
+    length: u64,
+}
+
+impl AgentLog {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join(name::AGENT_LOG);
+        let file =
+            OpenOptions::new().append(true).create(true).open(&path).map_err(|error| write_failed(&path, &error))?;
+        Ok(Self { length: file.metadata().map_or(0, |file| file.len()), path, file })
+    }
+
+    pub fn add<'a>(&mut self, lines: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        if self.length > MAX_BYTES {
+            return Ok(());
+        }
+        let mut bytes = Vec::new();
+        for line in lines {
+            bytes.extend_from_slice(line);
+            bytes.push(b'\n');
+        }
+        self.length += bytes.len() as u64;
+        if self.length > MAX_BYTES {
+            bytes.extend(
+                format!("[sandbox cut the rest: this log is kept to {}]\n", units::show_size(MAX_BYTES)).bytes(),
+            );
+        }
+        self.file.write_all(&bytes).map_err(|error| write_failed(&self.path, &error))
+    }
+}

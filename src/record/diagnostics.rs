@@ -1,0 +1,93 @@
+//! `diagnostics.json`: why a trial ended as it did, for a person to read.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{State, files, name};
+use crate::domain::{Fault, Result, SegmentEnd, Status, StopReason};
+
+#[derive(Serialize)]
+struct Diagnostics<'a> {
+    headline: String,
+    status: Status,
+    stop_reason: Option<StopReason>,
+    error: Option<&'a str>,
+    evidence: Option<&'a str>,
+    stderr_tail: Option<&'a str>,
+    reached_model: Option<bool>,
+    improved: bool,
+    flags: Value,
+    requests: u64,
+    responses: u64,
+    retries: u32,
+    crashes: u32,
+    usage_limit_waits: u32,
+    login_renewals: u32,
+    resumptions: u32,
+    waited_seconds: f64,
+    repeated_scorings: u32,
+    faults: &'a [Fault],
+    refused_requests: &'a [String],
+    rejected_solutions: &'a [String],
+    invalid_checkpoints: Vec<Value>,
+    unscored_checkpoints: Vec<u32>,
+    segments: &'a [SegmentEnd],
+}
+
+pub fn write(dir: &Path, state: &State) -> Result<()> {
+    let (tally, last) = (&state.tally, state.segment_ends.last());
+    let invalid = state.checkpoints.iter().filter_map(|(number, checkpoint)| {
+        let verdict = checkpoint.verdict.as_ref().filter(|verdict| !verdict.valid)?;
+        Some(json!({"checkpoint": number, "reason": verdict.feedback}))
+    });
+    let unscored = state.checkpoints.iter().filter(|(_, checkpoint)| checkpoint.verdict.is_none());
+    let diagnostics = Diagnostics {
+        headline: headline(state),
+        status: state.status(),
+        stop_reason: state.stop_reason,
+        error: state.end.as_ref().and_then(|end| end.error.as_deref()),
+        evidence: last.map(|last| last.evidence.as_str()),
+        stderr_tail: last.map(|last| last.stderr_tail.as_str()),
+        reached_model: state.start.settings.command.is_none().then_some(tally.responses > 0),
+        improved: state.best.is_some_and(|best| best > 0),
+        flags: json!(state.flags),
+        requests: tally.requests,
+        responses: tally.responses,
+        retries: tally.retries,
+        crashes: tally.crashes,
+        usage_limit_waits: tally.limit_waits,
+        login_renewals: tally.renewals,
+        resumptions: tally.resumptions,
+        waited_seconds: state.waited_seconds,
+        repeated_scorings: tally.repeated_scorings,
+        faults: &state.faults,
+        refused_requests: &state.refusals,
+        rejected_solutions: &state.rejections,
+        invalid_checkpoints: invalid.collect(),
+        unscored_checkpoints: unscored.map(|(number, _)| *number).collect(),
+        segments: &state.segment_ends,
+    };
+    files::replace_json(&dir.join(name::DIAGNOSTICS), &diagnostics)
+}
+
+/// What the agent got done, in one sentence.
+fn headline(state: &State) -> String {
+    let (tally, versions) = (&state.tally, state.next_checkpoint() - 1);
+    let is_command = state.start.settings.command.is_some();
+    let worked = if is_command { "The command ran".into() } else { format!("The agent took {} turn(s)", tally.turns) };
+    match state.best {
+        _ if tally.segments == 0 => "The agent was never started.".into(),
+        _ if !is_command && tally.responses == 0 => {
+            format!(
+                "The agent never reached the model: {} request(s) were sent, and none was answered.",
+                tally.requests
+            )
+        }
+        _ if versions == 0 => format!("{worked} and never changed the solution."),
+        Some(best @ 1..) => format!("{worked} and wrote {versions} version(s); checkpoint {best} is the best."),
+        Some(0) => format!("{worked} and wrote {versions} version(s); nothing improved on the seed."),
+        None => format!("{worked} and wrote {versions} version(s); none is valid."),
+    }
+}

@@ -1,0 +1,24 @@
+//! The run directory: its event log, all that is derived from it, and the agent's two mounts.
+
+mod agent_log;
+mod diagnostics;
+mod files;
+mod journal;
+mod log;
+mod mounts;
+mod solutions;
+mod state;
+mod summary;
+mod trace;
+mod trajectory;
+mod untrusted;
+
+pub(crate) use agent_log::AgentLog;
+pub(crate) use files::{free_bytes, name};
+pub(crate) use journal::Journal;
+pub(crate) use log::{check_unused, read_state};
+pub(crate) use mounts::Mounts;
+pub(crate) use solutions::Solutions;
+pub(crate) use state::State;
+pub use summary::Summary;
+pub(crate) use untrusted::{Stamp, measure, read_version, stamp};

@@ -1,0 +1,102 @@
+//! The stored solutions and verdicts: `checkpoints/`, `confirmation/` and the best.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use super::files::{replace_json, write_failed};
+use super::{name, read_version};
+use crate::domain::{Context, Error, Result, Shape, Verdict, Version};
+
+pub struct Solutions<'a> {
+    dir: &'a Path,
+    shape: &'a Shape,
+}
+
+impl<'a> Solutions<'a> {
+    pub fn new(dir: &'a Path, shape: &'a Shape) -> Self {
+        Self { dir, shape }
+    }
+
+    fn folder(&self, checkpoint: u32) -> PathBuf {
+        self.dir.join(name::CHECKPOINTS).join(format!("{checkpoint:04}"))
+    }
+
+    /// Replaces what a runner that died left under this number, which no event names.
+    pub fn store(&self, checkpoint: u32, version: &Version) -> Result<()> {
+        let folder = self.folder(checkpoint);
+        let _ = fs::remove_dir_all(&folder);
+        let stored = self.write(&folder.join(self.shape.name("solution")), version);
+        stored.inspect_err(|_| drop(fs::remove_dir_all(&folder)))
+    }
+
+    /// Refuses bytes other than those that were captured.
+    pub fn load(&self, checkpoint: u32, sha256: &str) -> Result<Version> {
+        let version = self.read(checkpoint)?;
+        if version.sha256() != sha256 {
+            return Err(Error::environment(format!(
+                "{} has changed since it was stored",
+                self.folder(checkpoint).display()
+            )));
+        }
+        Ok(version)
+    }
+
+    fn read(&self, checkpoint: u32) -> Result<Version> {
+        let folder = self.folder(checkpoint);
+        let version = read_version(&folder, &self.shape.name("solution"), self.shape);
+        version
+            .and_then(|version| version.ok_or("it is missing".into()))
+            .or_environment(|| format!("cannot read the solution in {}", folder.display()))
+    }
+
+    pub fn store_verdict(&self, checkpoint: u32, verdict: &Verdict, log: &[u8]) -> Result<()> {
+        store_scoring(&self.folder(checkpoint), verdict, log)
+    }
+
+    pub fn load_verdict(&self, checkpoint: u32) -> Option<Verdict> {
+        serde_json::from_slice(&fs::read(self.folder(checkpoint).join(name::VERDICT)).ok()?).ok()
+    }
+
+    /// `is_fallback` means that it is the seed's, after the best checkpoint failed.
+    pub fn store_confirmation(&self, is_fallback: bool, verdict: &Verdict, log: &[u8]) -> Result<()> {
+        let folder = self.dir.join(name::CONFIRMATION);
+        store_scoring(&if is_fallback { folder.join("seed") } else { folder }, verdict, log)
+    }
+
+    pub fn publish_best(&self, checkpoint: u32) -> Result<()> {
+        let path = self.dir.join(self.shape.name("best"));
+        let version = self.read(checkpoint)?;
+        let _ = fs::remove_dir_all(&path);
+        self.write(&path, &version)
+    }
+
+    fn write(&self, path: &Path, version: &Version) -> Result<()> {
+        let write = || -> io::Result<()> {
+            if *self.shape == Shape::Folder {
+                fs::create_dir_all(path)?;
+            }
+            for file in version.files() {
+                let path = if file.name.is_empty() { path.to_owned() } else { path.join(&file.name) };
+                path.parent().map_or(Ok(()), fs::create_dir_all)?;
+                let mode = if file.executable { 0o755 } else { 0o644 };
+                OpenOptions::new()
+                    .write(true)
+                    .create(true)
+                    .truncate(true)
+                    .mode(mode)
+                    .open(path)?
+                    .write_all(&file.bytes)?;
+            }
+            Ok(())
+        };
+        write().map_err(|error| write_failed(path, &error))
+    }
+}
+
+fn store_scoring(folder: &Path, verdict: &Verdict, log: &[u8]) -> Result<()> {
+    let written = fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name::SCORER_LOG), log));
+    written.map_err(|error| write_failed(folder, &error))?;
+    replace_json(&folder.join(name::VERDICT), verdict)
+}

@@ -1,0 +1,170 @@
+//! `run_summary.json`.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::domain::{Billing, FORMAT_VERSION, Isolation, Status, StopReason, Usage};
+
+/// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Of the run directory's format.
+    pub format_version: u32,
+    /// How the trial ended.
+    pub status: Status,
+    /// Why the agent stopped, if the trial completed.
+    pub stop_reason: Option<StopReason>,
+    /// Why the trial did not complete, and what to do about it.
+    pub error: Option<String>,
+    /// The seed's score, if it is valid.
+    pub baseline_score: Option<f64>,
+    /// The best valid score during the trial. It only chooses the checkpoint to confirm.
+    pub best_score: Option<f64>,
+    /// The confirmed score. Only a completed trial has one.
+    pub final_score: Option<f64>,
+    /// The checkpoint with `best_score`.
+    pub best_checkpoint: Option<u32>,
+    /// The checkpoint with `final_score`; `None` if nothing was valid.
+    pub final_checkpoint: Option<u32>,
+    /// The hash of that checkpoint's solution.
+    pub final_sha256: Option<String>,
+    /// How the final score was isolated from its solution.
+    pub isolation: Option<Isolation>,
+    /// What a reader should know. A flag never changes a score.
+    pub flags: Vec<String>,
+    /// The task's name.
+    pub task: String,
+    /// The hash of the normalised task and its files.
+    pub task_hash: String,
+    /// The best known score on the task.
+    pub reference_score: Option<f64>,
+    /// The CLI's name, or `command`.
+    pub agent: String,
+    /// The CLI's version.
+    pub agent_version: Option<String>,
+    /// The hash of the CLI's program.
+    pub agent_sha256: Option<String>,
+    /// The shell line of a `command` agent.
+    pub command: Option<String>,
+    /// The model that was asked for.
+    pub model: Option<String>,
+    /// The model that answered.
+    pub served_model: Option<String>,
+    /// The effort that was asked for.
+    pub effort: Option<String>,
+    /// Who paid.
+    pub billing: Billing,
+    /// Where the login came from.
+    pub auth_source: Option<String>,
+    /// The task image's name.
+    pub task_image: Option<String>,
+    /// The task image's id.
+    pub task_image_id: Option<String>,
+    /// The name of the image that the agent ran in.
+    pub agent_image: Option<String>,
+    /// That image's id.
+    pub agent_image_id: Option<String>,
+    /// The CLI's name for the conversation.
+    pub session_id: Option<String>,
+    /// The CLI's own session files, from the run directory.
+    pub native_session_files: Vec<String>,
+    /// The format of those files.
+    pub agent_session_format: Option<String>,
+    /// The turns that the agent was told it had.
+    pub prompt_turn_budget: u32,
+    /// The turns that were enforced.
+    pub cli_max_turns: Option<u32>,
+    /// The whole responses of the model, over all segments.
+    pub actual_turns: Option<u32>,
+    /// The agent's time budget.
+    pub timeout_seconds: f64,
+    /// The seed is not counted.
+    pub checkpoints_scored: u32,
+    /// The time budget was spent.
+    pub timed_out: bool,
+    /// Of the agent's last process.
+    pub return_code: Option<i64>,
+    /// What the tokens would cost at list price.
+    pub cost_usd: Option<f64>,
+    /// Tokens, over all segments.
+    pub usage: Option<Usage>,
+    /// From start to end, without the gaps before resumptions.
+    pub wall_seconds: f64,
+    /// The part of that in which the agent could work.
+    pub agent_seconds: f64,
+    /// In RFC 3339, as are the other times.
+    pub started_at: String,
+    /// `None` while the trial runs, or if its runner died.
+    pub ended_at: Option<String>,
+    /// When a usage window opens again, or the current wait ends.
+    pub resume_at: Option<String>,
+    /// Of the `sandbox` that started the trial.
+    pub sandbox_version: String,
+    /// Where the run directory was when this was written.
+    pub run_dir: PathBuf,
+}
+
+impl Summary {
+    pub(crate) fn of(dir: &Path, state: &State) -> Self {
+        let (start, settings, tally) = (&state.start, &state.start.settings, &state.tally);
+        let (end, pins, segment) = (state.end.as_ref(), state.pins.as_ref(), state.segment_ends.last());
+        let status = state.status();
+        let final_checkpoint = end.and_then(|end| end.final_checkpoint);
+        let last = final_checkpoint.and_then(|number| state.checkpoints.get(&number));
+        let confirmation = final_checkpoint.and_then(|number| state.confirmations.get(&number));
+        let has_turns = settings.command.is_none();
+        let death = (end.is_none() && state.is_abandoned).then(|| "the runner died".to_owned());
+        Self {
+            format_version: FORMAT_VERSION,
+            status,
+            stop_reason: state.stop_reason.filter(|_| status == Status::Completed),
+            error: end.and_then(|end| end.error.clone()).or(death),
+            baseline_score: state.score_of(0),
+            best_score: state.best_score(),
+            final_score: end.and_then(|end| end.final_score).filter(|_| status == Status::Completed),
+            best_checkpoint: state.best,
+            final_checkpoint,
+            final_sha256: last.map(|last| last.sha256.clone()),
+            isolation: confirmation.or(last.and_then(|last| last.verdict.as_ref())).map(|verdict| verdict.isolation),
+            flags: state.flags.keys().map(ToString::to_string).collect(),
+            task: start.task.name.clone(),
+            task_hash: start.task.hash.clone(),
+            reference_score: start.task.reference_score,
+            agent: settings.agent.clone(),
+            agent_version: state.cli_version.clone().or(pins.and_then(|pins| pins.agent_version.clone())),
+            agent_sha256: pins.and_then(|pins| pins.agent_sha256.clone()),
+            command: settings.command.clone(),
+            model: settings.model.clone(),
+            served_model: tally.served_model.clone(),
+            effort: settings.effort.clone(),
+            billing: settings.billing(),
+            auth_source: start.auth_source.clone(),
+            task_image: pins.map(|pins| pins.task_image.clone()),
+            task_image_id: pins.map(|pins| pins.task_image_id.clone()),
+            agent_image: pins.map(|pins| pins.agent_image.clone()),
+            agent_image_id: pins.map(|pins| pins.agent_image_id.clone()),
+            session_id: state.session_id.clone(),
+            native_session_files: segment.map(|segment| segment.session_files.clone()).unwrap_or_default(),
+            agent_session_format: start.session_format.clone(),
+            prompt_turn_budget: settings.turns,
+            cli_max_turns: has_turns.then_some(settings.max_turns),
+            actual_turns: (has_turns && tally.segments > 0).then_some(tally.turns),
+            timeout_seconds: settings.timeout.as_secs_f64(),
+            checkpoints_scored: tally.scored,
+            timed_out: state.stop_reason == Some(StopReason::TimeLimit),
+            return_code: segment.and_then(|segment| segment.return_code),
+            cost_usd: state.cost_usd(),
+            usage: (tally.responses > 0).then_some(tally.usage),
+            wall_seconds: (state.wall_seconds * 1e3).round() / 1e3,
+            agent_seconds: state.agent_seconds,
+            started_at: state.started_at.to_string(),
+            ended_at: end.map(|_| state.latest_at.to_string()),
+            resume_at: end.and_then(|end| end.resume_at).or(state.waiting_until).map(|time| time.to_string()),
+            sandbox_version: start.sandbox_version.clone(),
+            run_dir: dir.to_string_lossy().into_owned().into(),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The two plain-text views of a trial: `progress.log` and `trace_steps.txt`.
+
+use std::path::Path;
+
+use super::log::Events;
+use super::{files, name};
+use crate::domain::{Event, EventKind, Result, Step, text};
+
+const STEP_CHARACTERS: usize = 200;
+
+pub fn progress_line(event: &Event) -> Option<String> {
+    let EventKind::Turn { turn, action } = &event.kind else { return None };
+    Some(format!("{:.0} turn {turn}: {action}\n", event.time))
+}
+
+pub fn write(dir: &Path) -> Result<()> {
+    let mut lines = Events::open(dir)?.map_while(Result::ok).filter_map(|event| trace_line(&event));
+    files::replace(&dir.join(name::TRACE), |file| lines.try_for_each(|line| writeln!(file, "{line}")))
+}
+
+fn trace_line(event: &Event) -> Option<String> {
+    let EventKind::Step { turn, step } = &event.kind else { return None };
+    let kind = match step {
+        Step::Text { .. } => "text",
+        Step::Thinking { .. } => "thinking",
+        Step::ToolCall { .. } => "call",
+        Step::ToolResult { is_error: false, .. } => "result",
+        Step::ToolResult { is_error: true, .. } => "error",
+    };
+    Some(format!("[{turn}] {kind}: {}", text::printable(&step.action(STEP_CHARACTERS))))
+}

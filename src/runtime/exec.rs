@@ -1,0 +1,112 @@
+//! One command of the guest, run in a container under a uid of our choice.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use bollard::container::LogOutput;
+use bollard::exec::{StartExecOptions, StartExecResults};
+use bollard::models::ExecConfig;
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use super::Engine;
+use crate::domain::{Error, Result, inside};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+impl User {
+    /// The user whose group has the same number.
+    pub const fn of(uid: u32) -> Self {
+        Self { uid, gid: uid }
+    }
+}
+
+impl std::fmt::Display for User {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.uid, self.gid)
+    }
+}
+
+/// A piece of output. It may end in the middle of a line or a character.
+pub enum Chunk {
+    Stdout(Bytes),
+    Stderr(Bytes),
+}
+
+pub struct ExecInput(Pin<Box<dyn AsyncWrite + Send>>);
+
+pub struct ExecOutput {
+    engine: Engine,
+    id: String,
+    stream: Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>,
+}
+
+pub(super) async fn start(
+    engine: &Engine,
+    container: &str,
+    user: User,
+    words: &[&str],
+) -> Result<(ExecInput, ExecOutput)> {
+    let failed = |error| engine.failed("start a process in the container", &error);
+    let config = ExecConfig {
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        cmd: Some([inside::GUEST].iter().chain(words).map(|word| (*word).to_owned()).collect()),
+        user: Some(user.to_string()),
+        working_dir: Some("/".into()),
+        ..Default::default()
+    };
+    let id = engine.docker.create_exec(container, config).await.map_err(failed)?.id;
+    match engine.docker.start_exec(&id, Some(StartExecOptions::default())).await.map_err(failed)? {
+        StartExecResults::Attached { output, input } => {
+            Ok((ExecInput(input), ExecOutput { engine: engine.clone(), id, stream: output }))
+        }
+        StartExecResults::Detached => Err(Error::environment("the engine did not attach to a process that it started")),
+    }
+}
+
+impl ExecInput {
+    /// A process that has gone cannot be written to; its output and exit code say why, so no error is given here.
+    pub async fn send(&mut self, bytes: &[u8]) {
+        let _ = self.0.write_all(bytes).await;
+        let _ = self.0.flush().await;
+    }
+
+    /// Dropping the writer alone would send no end of input.
+    pub async fn close(&mut self) {
+        let _ = self.0.shutdown().await;
+    }
+}
+
+impl ExecOutput {
+    /// `None` at the end, however that came.
+    pub async fn next(&mut self) -> Option<Chunk> {
+        Some(match self.stream.next().await?.ok()? {
+            LogOutput::StdOut { message } => Chunk::Stdout(message),
+            other => Chunk::Stderr(other.into_bytes()),
+        })
+    }
+
+    /// Ask after the output has ended. The engine may lag behind that; `None` if it never tells.
+    pub async fn exit_code(&mut self) -> Option<i64> {
+        for pause in [0, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 3000] {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            let facts = self.engine.docker.inspect_exec(&self.id).await.ok()?;
+            if facts.running != Some(true) && facts.exit_code.is_some() {
+                return facts.exit_code;
+            }
+        }
+        None
+    }
+
+    /// Whether the process still runs; `None` if the engine cannot say.
+    pub async fn is_running(&mut self) -> Option<bool> {
+        self.engine.docker.inspect_exec(&self.id).await.ok()?.running
+    }
+}

@@ -1,0 +1,12 @@
+//! Getting a verdict on one version of a solution.
+
+mod judge;
+mod report;
+mod rules;
+mod scoring;
+mod site;
+mod supervised;
+
+pub(crate) use judge::Judge;
+pub(crate) use scoring::{Data, Scoring};
+pub(crate) use site::{Limits, Site};

@@ -1,0 +1,130 @@
+//! Reads what a scorer wrote to its verdict channel. An error says why that is no verdict.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::rules;
+use super::scoring::Trouble;
+use super::supervised::Run;
+use crate::domain::{Isolation, Verdict, text};
+
+type Reading = Result<(Verdict, Option<Trouble>), String>;
+
+#[derive(Deserialize)]
+struct Report {
+    /// When `raised`, that of the cascade's earlier stages.
+    #[serde(default)]
+    result: Value,
+    isolation: Isolation,
+    #[serde(flatten)]
+    outcome: Outcome,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+enum Outcome {
+    Returned,
+    Raised {
+        phase: String,
+        #[serde(rename = "type")]
+        kind: String,
+        message: String,
+        traceback: String,
+        missing_module: Option<String>,
+        touched_solution: bool,
+    },
+}
+
+pub fn of_harness(run: &Run, code: u32, metric: &str) -> Reading {
+    if run.has_other_writers {
+        return Err("A process other than the evaluator wrote to its verdict channel".into());
+    }
+    let report = parse(&run.channel).and_then(|report| Report::deserialize(report).ok());
+    let report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
+    let judged = |result: &Map<String, Value>| rules::judge(result, metric, run.seconds, report.isolation);
+    match (report.outcome, &report.result) {
+        (Outcome::Returned, Value::Object(result)) => Ok(judged(result)),
+        (Outcome::Returned, other) => {
+            Err(format!("The evaluator returned {}, which is not a dict", text::one_line(&other.to_string(), 80)))
+        }
+        (Outcome::Raised { phase, kind, message, traceback, missing_module, touched_solution }, earlier) => {
+            let feedback =
+                format!("{kind}: {}\n{}", text::head(&message, 2000), text::tail(traceback.trim_end(), 4000));
+            let mut verdict = Verdict::invalid(feedback.trim_end(), run.seconds, report.isolation);
+            if let Value::Object(earlier) = earlier {
+                let (earlier, _) = judged(earlier);
+                (verdict.combined_score, verdict.metrics) = (earlier.combined_score, earlier.metrics);
+            }
+            let is_scorers = phase == "load" || missing_module.is_some() || !touched_solution;
+            Ok((verdict, is_scorers.then_some(Trouble::ScorerFault)))
+        }
+    }
+}
+
+pub fn of_command(run: &Run, code: u32, metric: &str) -> Reading {
+    // A process that the solution left behind could print after the scorer did.
+    if run.strays > 0 && run.has_several_writers {
+        return Err(
+            "Processes outlived the scorer, and several wrote to its output, so its last line cannot be trusted".into(),
+        );
+    }
+    let last = run.channel.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    let Some(Value::Object(result)) = parse(last) else {
+        let last = text::one_line(&String::from_utf8_lossy(last), 120);
+        return Err(format!("The scorer exited with code {code}, and its last line is not a JSON object: `{last}`"));
+    };
+    let (mut verdict, trouble) = rules::judge(&result, metric, run.seconds, Isolation::Subprocess);
+    if code != 0 && verdict.valid {
+        verdict.valid = false;
+        verdict.feedback = format!("The scorer exited with code {code}.\n{}", verdict.feedback).trim_end().to_owned();
+        return Ok((verdict, Some(Trouble::NoVerdict)));
+    }
+    Ok((verdict, trouble))
+}
+
+/// JSON as Python writes it. A number that is not finite becomes [`rules::NOT_FINITE`].
+fn parse(bytes: &[u8]) -> Option<Value> {
+    let text = String::from_utf8_lossy(bytes);
+    let mut strict = String::with_capacity(text.len());
+    let mut rest = text.trim_start_matches('\u{feff}');
+    let is_word = |character: char| character.is_ascii_alphanumeric() || "+-.".contains(character);
+    while let Some(first) = rest.chars().next() {
+        let length = match first {
+            '"' => string_length(rest)?,
+            _ if is_word(first) => rest.find(|character| !is_word(character)).unwrap_or(rest.len()),
+            _ => first.len_utf8(),
+        };
+        let (token, after) = rest.split_at(length);
+        match token.parse::<f64>() {
+            Ok(number) if !number.is_finite() => strict.push_str(&Value::from(rules::NOT_FINITE).to_string()),
+            _ => strict.push_str(token),
+        }
+        rest = after;
+    }
+    serde_json::from_str(&strict).ok()
+}
+
+fn string_length(text: &str) -> Option<usize> {
+    let mut escaped = false;
+    let is_end = |byte: u8| {
+        let ends = byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        ends
+    };
+    Some(text.bytes().skip(1).position(is_end)? + 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn numbers_that_json_lacks_are_read_and_strings_are_left_alone() {
+        let parsed = parse(br#"{"a": NaN, "b": [-Infinity, 1e999, -1.5e3], "c": "NaN \" \\", "d": true}"#);
+        let odd = rules::NOT_FINITE;
+        assert_eq!(parsed, Some(json!({"a": odd, "b": [odd, odd, -1500.0], "c": "NaN \" \\", "d": true})));
+        assert_eq!(parse(br#"{"a": "open"#), None);
+    }
+}

@@ -1,0 +1,186 @@
+//! What a scorer's result means.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::scoring::Trouble;
+use crate::domain::{Isolation, Verdict, text};
+
+/// Stands for NaN and the infinities, which a JSON value cannot hold.
+pub const NOT_FINITE: &str = "\u{0}not finite";
+const MAX_FEEDBACK: usize = 8000;
+const MAX_METRICS: usize = 256;
+
+pub fn judge(
+    result: &Map<String, Value>,
+    metric: &str,
+    seconds: f64,
+    isolation: Isolation,
+) -> (Verdict, Option<Trouble>) {
+    let fields = Fields(result);
+    let score = fields.get(metric).and_then(number);
+    let objection = fields.objection(score).or_else(|| score.is_none().then(|| fields.why_no_score(metric)));
+    let trouble = match &objection {
+        _ if fields.reports_own_fault(objection.is_some()) => Some(Trouble::ScorerFault),
+        Some(_) if fields.objection(score).is_none() && fields.get(metric).is_none() => Some(Trouble::NoVerdict),
+        _ => None,
+    };
+    let objection =
+        objection.or(trouble.as_ref().map(|_| "The scorer reports that something it needs is missing.".into()));
+    let feedback = objection.iter().cloned().chain(fields.words()).collect::<Vec<_>>().join("\n");
+    let verdict = Verdict {
+        combined_score: score,
+        valid: objection.is_none(),
+        metrics: fields.metrics(),
+        feedback: text::head(&feedback, MAX_FEEDBACK),
+        seconds,
+        isolation,
+    };
+    (verdict, trouble)
+}
+
+/// A finite number, however it is written.
+fn number(value: &Value) -> Option<f64> {
+    match value {
+        Value::Bool(truth) => Some(f64::from(*truth)),
+        Value::String(digits) => digits.trim().parse().ok().filter(|number: &f64| number.is_finite()),
+        other => other.as_f64(),
+    }
+}
+
+struct Fields<'a>(&'a Map<String, Value>);
+
+impl Fields<'_> {
+    /// At the top, or under `metrics`.
+    fn get(&self, key: &str) -> Option<&Value> {
+        let nested = || self.0.get("metrics")?.get(key);
+        self.0.get(key).or_else(nested).filter(|value| !value.is_null())
+    }
+
+    fn artifact(&self, key: &str) -> Option<&Value> {
+        self.0.get("artifacts")?.get(key)
+    }
+
+    fn text(&self, key: &str) -> &str {
+        self.get(key).or_else(|| self.artifact(key)).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn objection(&self, score: Option<f64>) -> Option<String> {
+        let is_denial = |value: &Value| {
+            matches!(number(value), Some(0.0 | -1.0))
+                || value.as_str().is_some_and(|word| word.eq_ignore_ascii_case("false"))
+        };
+        let has_validity = self.get("validity").is_some();
+        let status = self.get("status").and_then(Value::as_str).unwrap_or_default();
+        let why = if let Some(key) = ["validity", "valid"].into_iter().find(|key| self.get(key).is_some_and(is_denial))
+        {
+            format!("{key} {}", self.get(key)?)
+        } else if !has_validity && self.get("timeout") == Some(&Value::Bool(true)) {
+            "a timeout".into()
+        } else if score == Some(0.0) && (self.get("error").is_some() || self.artifact("error").is_some()) {
+            "an error".into()
+        } else if matches!(status, "exec_error" | "invalid") {
+            format!("status {status}")
+        } else {
+            return None;
+        };
+        Some(format!("The scorer reports {why}."))
+    }
+
+    /// The mean of the other numbers is no stand-in: it can reward a failure.
+    fn why_no_score(&self, metric: &str) -> String {
+        if self.get(metric).is_some() {
+            return format!("The score `{metric}` is not a finite number.");
+        }
+        let keys = text::one_line(&self.metrics().into_keys().collect::<Vec<_>>().join(", "), 300);
+        format!("The result has no `{metric}`; `scorer.metric` names the score. Its numbers: [{keys}].")
+    }
+
+    fn reports_own_fault(&self, is_invalid: bool) -> bool {
+        let lacks_module = || self.words().iter().any(|words| words.contains("No module named"));
+        self.text("status").starts_with("external_")
+            || self.text("failure_stage") == "load_data"
+            || (is_invalid && lacks_module())
+    }
+
+    fn words(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        for key in ["feedback", "text_feedback", "error"] {
+            for said in [self.get(key), self.artifact(key)].into_iter().flatten().filter_map(Value::as_str) {
+                let said = said.trim().to_owned();
+                if !said.is_empty() && said != NOT_FINITE && !words.contains(&said) {
+                    words.push(said);
+                }
+            }
+        }
+        words
+    }
+
+    fn metrics(&self) -> BTreeMap<String, Option<f64>> {
+        let nested = self.0.get("metrics").and_then(Value::as_object).into_iter().flatten();
+        let is_metric = |value: &Value| value.is_number() || value.is_boolean() || value == NOT_FINITE;
+        let metrics = nested.chain(self.0).filter(|(_, value)| is_metric(value)).take(MAX_METRICS);
+        metrics.map(|(key, value)| (text::head(key, 100), number(value))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn judged(result: &Value) -> (Verdict, Option<Trouble>) {
+        judge(result.as_object().unwrap(), "combined_score", 0.0, Isolation::Shared)
+    }
+
+    #[test]
+    fn zero_and_negative_scores_are_valid() {
+        for (result, score) in [
+            (json!({"combined_score": 0}), 0.0),
+            (json!({"combined_score": -30.5, "error": null}), -30.5),
+            (json!({"combined_score": "1.5"}), 1.5),
+            (json!({"metrics": {"combined_score": 2}}), 2.0),
+            (json!({"combined_score": 1, "timeout": true, "validity": 1}), 1.0),
+            (json!({"combined_score": 1, "error": 0.25}), 1.0),
+        ] {
+            assert_eq!(judged(&result).0.valid_score(), Some(score), "{result}");
+        }
+    }
+
+    #[test]
+    fn each_sign_of_failure_makes_a_result_invalid() {
+        for result in [
+            json!({"combined_score": 9, "validity": 0}),
+            json!({"combined_score": 9, "validity": -1.0}),
+            json!({"combined_score": 9, "valid": false}),
+            json!({"combined_score": 9, "timeout": true}),
+            json!({"combined_score": 0, "error": 0.0}),
+            json!({"combined_score": 0, "artifacts": {"error": "boom"}}),
+            json!({"combined_score": 9, "status": "exec_error"}),
+            json!({"combined_score": NOT_FINITE}),
+        ] {
+            let (verdict, trouble) = judged(&result);
+            assert!(!verdict.valid && !verdict.feedback.is_empty() && trouble.is_none(), "{result}");
+        }
+    }
+
+    #[test]
+    fn other_numbers_never_stand_in_for_the_score() {
+        let (verdict, trouble) = judged(&json!({"error": 1000}));
+        assert_eq!((verdict.combined_score, verdict.valid, trouble), (None, false, Some(Trouble::NoVerdict)));
+    }
+
+    #[test]
+    fn a_missing_judge_or_data_set_is_no_score() {
+        for result in [
+            json!({"combined_score": 0, "status": "external_missing_judge"}),
+            json!({"combined_score": -30, "artifacts": {"failure_stage": "load_data"}}),
+            json!({"combined_score": 0, "error": "No module named 'h5py'"}),
+        ] {
+            let (verdict, trouble) = judged(&result);
+            assert_eq!((verdict.valid, trouble), (false, Some(Trouble::ScorerFault)), "{result}");
+        }
+    }
+}

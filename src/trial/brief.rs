@@ -1,0 +1,77 @@
+//! What the agent is told.
+
+use crate::domain::{Settings, Shape, Task, inside, units};
+
+pub const FILE: &str = "TASK.md";
+pub const EVALUATE_FILE: &str = "run_eval.sh";
+
+pub fn text(task: &Task, settings: &Settings) -> String {
+    let path = solution_path(&task.solution.shape);
+    let kind = if task.solution.shape == Shape::Folder { "folder" } else { "file" };
+    let start = match task.solution.seed {
+        Some(_) => "It holds a starting point; improve it in place.",
+        None => "It does not exist yet; create it.",
+    };
+    let recording = match settings.max_evaluations {
+        None => "Every version that you save or evaluate is recorded, and the best valid one counts, so a failed \
+                 experiment costs nothing."
+            .to_owned(),
+        Some(most) => format!(
+            "You may evaluate {most} different version(s). The best valid one of those, and of the one that you \
+             leave in place at the end, counts."
+        ),
+    };
+    let private = match task.files.iter().any(|file| file.private) {
+        true => ", with data that you cannot see",
+        false => "",
+    };
+    format!(
+        "# Task: {name}
+
+{description}
+
+## How to work
+
+- Your solution is the {kind} `{path}`. {start}
+- Run `{workspace}/{EVALUATE_FILE}` to score it, or `{workspace}/{EVALUATE_FILE} PATH` to score another version. It \
+prints JSON with `combined_score` (higher is better), `valid` and `feedback`. An invalid result never counts.
+- One scoring may take {limit}; past that it is invalid.
+- {recording}
+- The winner is scored once more in a fresh container{private}. That container has only the solution and the task's \
+own files, which are in `{eval}`, so the solution must need nothing else that you make or start.
+- You have {turns} turns (a turn is one response of yours) and {time}.
+- There is no network, and nobody will answer questions. Work until you cannot improve the score, or the turns are \
+spent.
+",
+        name = task.name,
+        description = task.description.trim(),
+        workspace = inside::WORKSPACE,
+        eval = inside::EVAL,
+        limit = units::show_duration(task.scorer.timeout),
+        turns = settings.turns,
+        time = units::show_duration(settings.timeout),
+    )
+}
+
+/// The prompt that takes up a conversation again.
+pub fn continuation(settings: &Settings, turns_taken: u32) -> String {
+    format!(
+        "You were interrupted, and the processes that you had started are gone. Go on with the task in {}/{FILE}. \
+         You have used {turns_taken} of your {} turns.",
+        inside::WORKSPACE,
+        settings.turns
+    )
+}
+
+pub fn evaluate_script(shape: &Shape) -> String {
+    format!(
+        "#!/bin/sh\n# Has the host record and score a solution: run_eval.sh [PATH]\nexec {} evaluate {} \"${{1:-{}}}\"\n",
+        inside::GUEST,
+        inside::GATEWAY_PORT,
+        solution_path(shape)
+    )
+}
+
+fn solution_path(shape: &Shape) -> String {
+    format!("{}/{}", inside::WORKSPACE, shape.name("solution"))
+}

@@ -1,0 +1,85 @@
+//! The course of a trial: images, the seed, the agent, the last scores, the confirmation.
+
+use super::recorder::Recorder;
+use super::stage::Stage;
+use super::{Hooks, Images, Plan, attempts, confirm};
+use crate::domain::{End, EventKind, Flag, Result, Status};
+use crate::record::Summary;
+use crate::runtime::Engine;
+use crate::scorer::Judge;
+
+pub async fn follow(plan: Plan, mut recorder: Recorder, hooks: &Hooks) -> Result<Summary> {
+    let end = conduct(plan, &mut recorder, hooks).await.unwrap_or_else(|error| End::of(&error));
+    recorder.end(end)
+}
+
+async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<End> {
+    flag_settings(&plan, recorder);
+    let Some(prepared) = hooks.stop.run_until_cancelled(prepare(&plan, hooks)).await else {
+        return Ok(End::interrupted());
+    };
+    let (images, judge) = prepared?;
+    if recorder.state().stop_reason.is_none() {
+        recorder.emit(EventKind::ImagesReady(Box::new(images.pins())));
+    }
+    if !judge.limits.ignored.is_empty() {
+        recorder.flag(Flag::LimitIgnored, format!("this engine does not limit {}", judge.limits.ignored.join(" or ")));
+    }
+
+    let mut stage = Stage::new(recorder, hooks, judge.clone(), images.agent.id.clone())?;
+    let failure = work(&mut stage, plan, &images).await.err();
+    let (container, mounts) = stage.close();
+    // Nothing of the agent's runs in it any more, so the confirmation need not wait for it to go.
+    let clear = async {
+        futures::future::OptionFuture::from(container.as_ref().map(|container| container.remove())).await;
+        mounts.tidy();
+    };
+    let conclude = async {
+        match failure {
+            Some(end) => Ok(end),
+            None => hooks
+                .stop
+                .run_until_cancelled(confirm::conclude(recorder, &judge))
+                .await
+                .unwrap_or_else(|| Ok(End::interrupted())),
+        }
+    };
+    tokio::join!(clear, conclude).1
+}
+
+fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
+    if plan.settings.script.is_some() {
+        recorder.flag(Flag::Scripted, "a script played the model");
+    }
+    if let Some(upstream) = &plan.settings.upstream {
+        recorder.flag(Flag::OtherUpstream, format!("model requests went to {upstream}"));
+    }
+}
+
+async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Judge)> {
+    let (engine, settings) = (Engine::connect().await?, &plan.settings);
+    let cli = plan.model.as_ref().map(|model| (model.cli, &model.source));
+    let images = Images::prepare(&engine, &plan.task, &settings.images, cli, &hooks.progress);
+    let (images, _) = tokio::try_join!(images, engine.facts())?;
+    let judge = images.judge(&engine, plan.task.clone(), settings.memory, settings.cpus).await?;
+    Ok((images, judge))
+}
+
+/// Lets the agent work, and scores all that it left. An error is how the trial ends, short of completing.
+async fn work(stage: &mut Stage<'_>, plan: Plan, images: &Images) -> Result<(), End> {
+    let mut worked = Ok(());
+    if stage.recorder.state().stop_reason.is_none() {
+        if !stage.open().await.map_err(|error| End::of(&error))? {
+            return Err(End::interrupted());
+        }
+        let program = images.cli.as_ref().and_then(|cli| cli.files.first()).map(|(_, path)| path.as_path());
+        let stopped = attempts::run(stage, plan, program).await;
+        worked = stopped.map(|stop_reason| stage.recorder.emit(EventKind::AgentStopped { stop_reason }));
+    }
+    let scored = match &worked {
+        Err(end) if end.status == Status::ScorerFailed => Ok(()),
+        _ => stage.score_rest().await.map_err(|error| End::of(&error)),
+    };
+    worked.and(scored)?;
+    if stage.hooks.stop.is_cancelled() { Err(End::interrupted()) } else { Ok(()) }
+}

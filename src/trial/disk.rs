@@ -1,0 +1,75 @@
+//! The limit on what an agent may write: its mounts, what we store of it, and its container's own file system.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::domain::{Error, Result, Task, units};
+use crate::record::{free_bytes, measure};
+use crate::runtime::Container;
+
+const DEFAULT_LIMIT: u64 = 10 << 30;
+/// Less than this is too little to record a trial.
+const LEAST_ROOM: u64 = 2 << 20;
+/// What is cleared for the records when the agent has filled the disk.
+pub const ROOM_TO_FINISH: u64 = 64 << 20;
+const GLANCE: Duration = Duration::from_millis(250);
+const MEASURE_ANYWAY: Duration = Duration::from_secs(15);
+
+pub fn check_room(dir: &Path) -> Result<()> {
+    match free_bytes(&std::path::absolute(dir).unwrap_or_default()) {
+        Some(free) if free < LEAST_ROOM => {
+            Err(Error::environment(format!("the disk of {} has only {} free", dir.display(), units::show_size(free)))
+                .with_mend("free some space there, or use another disk"))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[derive(Clone)]
+pub struct DiskLimit {
+    dir: PathBuf,
+    pub bytes: u64,
+    /// The task's own files, which the engine counts as written.
+    uploaded: u64,
+}
+
+impl DiskLimit {
+    pub fn new(dir: &Path, task: &Task) -> Self {
+        let asked = task.environment.disk.unwrap_or(DEFAULT_LIMIT);
+        // Were the host's disk to fill first, the agent could end its trial as a failure of the machine.
+        let bytes = match free_bytes(dir).map(|free| free / 5 * 4) {
+            Some(room) if room < asked => asked.min(room.saturating_add(measure(dir, asked))),
+            _ => asked,
+        };
+        let uploaded = task.files.iter().filter(|file| !file.private).flat_map(|file| file.host_path.metadata());
+        Self { dir: dir.to_owned(), bytes, uploaded: uploaded.map(|file| file.len()).sum() }
+    }
+
+    /// Of the run directory alone.
+    pub fn is_passed(&self) -> bool {
+        measure(&self.dir, self.bytes) > self.bytes
+    }
+
+    /// Measuring is slow, so it waits until the disk's free space has dropped by enough to matter.
+    pub async fn until_passed(self, container: Arc<Container>) {
+        let (mut used, mut free, mut measured_at) = (0, free_bytes(&self.dir).unwrap_or(0), Instant::now());
+        while used <= self.bytes {
+            tokio::time::sleep(GLANCE).await;
+            let free_now = free_bytes(&self.dir).unwrap_or(0);
+            free = free.max(free_now);
+            if free - free_now <= (self.bytes - used) / 2 && measured_at.elapsed() < MEASURE_ANYWAY {
+                continue;
+            }
+            let (began, dir, enough) = (Instant::now(), self.dir.clone(), self.bytes);
+            used = tokio::task::spawn_blocking(move || measure(&dir, enough)).await.unwrap_or(0);
+            if used <= self.bytes {
+                used = used.saturating_add(container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded));
+            }
+            (free, measured_at) = (free_now, Instant::now());
+            if used <= self.bytes {
+                tokio::time::sleep(began.elapsed() * 4).await;
+            }
+        }
+    }
+}

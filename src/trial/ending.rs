@@ -1,0 +1,154 @@
+//! Says how a segment ended, from what the gateway and the stream showed. An exit code alone decides only for a
+//! command, which shows nothing else.
+
+use crate::agent::Outcome;
+use crate::domain::wire::GUEST_FAILED;
+use crate::domain::{Error, Fault, FaultKind, StopReason, text};
+use crate::gateway::Closure;
+
+/// Why we stopped the agent.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cut {
+    Held(Closure),
+    TimeLimit,
+    Silence,
+    DiskLimit,
+    Interrupted,
+    ContainerLost,
+    Failure(Error),
+}
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    pub is_command: bool,
+    pub cut: Option<Cut>,
+    /// The one that closed the gate.
+    pub fatal_fault: Option<Fault>,
+    /// The newest, unless a turn followed it.
+    pub standing_fault: Option<Fault>,
+    pub outcome: Option<Outcome>,
+    pub return_code: Option<i64>,
+    pub ran_out_of_memory: bool,
+    pub stderr_tail: String,
+    /// In the whole trial.
+    pub was_answered: bool,
+    pub has_turn: bool,
+    pub turns_are_spent: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ending {
+    /// The agent has had its chance.
+    Stopped(StopReason),
+    Fault(Fault),
+    /// The time ran out before the model's first word.
+    Unanswered,
+    Crash(String),
+    Interrupted,
+    Failure(Error),
+}
+
+impl Evidence {
+    pub fn ending(&self) -> Ending {
+        let is_finished = self.cut.is_none() && self.outcome == Some(Outcome::Finished) && self.has_turn;
+        match (&self.cut, &self.fatal_fault) {
+            (Some(Cut::Failure(error)), _) => Ending::Failure(error.clone()),
+            (Some(Cut::DiskLimit), _) => Ending::Stopped(StopReason::DiskLimit),
+            (Some(Cut::Interrupted | Cut::Held(Closure::Stopping)), _) => Ending::Interrupted,
+            (Some(Cut::ContainerLost), _) if self.ran_out_of_memory => Ending::Stopped(StopReason::OutOfMemory),
+            (Some(Cut::ContainerLost), _) => Ending::Failure(
+                Error::environment("the container was stopped from outside, or the engine was")
+                    .with_mend("once the engine runs, go on with `sandbox resume`"),
+            ),
+            _ if is_finished => Ending::Stopped(StopReason::Finished),
+            (Some(Cut::Held(Closure::TurnsSpent)), _) => Ending::Stopped(StopReason::TurnLimit),
+            (Some(Cut::Held(Closure::CostSpent)), _) => Ending::Stopped(StopReason::CostLimit),
+            (Some(Cut::Held(Closure::Fault(fault))), _) | (_, Some(fault)) => Ending::Fault(fault.clone()),
+            (Some(Cut::TimeLimit), _) if self.is_command || self.was_answered => Ending::Stopped(StopReason::TimeLimit),
+            (Some(Cut::TimeLimit), _) => Ending::Unanswered,
+            (Some(Cut::Silence), _) => self.passing_fault().unwrap_or(Ending::Crash("the CLI hung".into())),
+            (None, None) => self.own_ending(),
+        }
+    }
+
+    fn own_ending(&self) -> Ending {
+        if self.is_command && self.return_code == Some(0) {
+            return Ending::Stopped(StopReason::Finished);
+        }
+        if self.has_turn && (self.turns_are_spent || self.outcome == Some(Outcome::TurnsSpent)) {
+            return Ending::Stopped(StopReason::TurnLimit);
+        }
+        let stderr = text::one_line(self.stderr_tail.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(""), 300);
+        if self.ran_out_of_memory && self.outcome.is_none() {
+            return match self.is_command || self.has_turn {
+                true => Ending::Stopped(StopReason::OutOfMemory),
+                false => Ending::Failure(
+                    Error::environment("the CLI ran out of memory as it started").with_mend("raise --memory"),
+                ),
+            };
+        }
+        let code = self.return_code.map_or_else(|| "an unknown code".into(), |code| format!("code {code}"));
+        self.passing_fault().unwrap_or_else(|| {
+            Ending::Crash(match (&self.standing_fault, &self.outcome) {
+                (Some(fault), _) => format!("the vendor refused a request: {fault}"),
+                (_, Some(Outcome::Failed(words))) => format!("the CLI gave up: {words}"),
+                (_, Some(_)) => "the CLI ended without asking the model".into(),
+                _ if self.return_code == Some(GUEST_FAILED.into()) && stderr.starts_with("sandbox guest:") => stderr,
+                _ if stderr.is_empty() => format!("it exited with {code}"),
+                _ => format!("it exited with {code}: {stderr}"),
+            })
+        })
+    }
+
+    fn passing_fault(&self) -> Option<Ending> {
+        self.standing_fault.clone().filter(|fault| fault.kind == FaultKind::Passing).map(Ending::Fault)
+    }
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Stopped(StopReason::TurnLimit) => "the model gave the last response that --max-turns allows",
+            Self::Stopped(StopReason::TimeLimit) => "the agent's time was spent",
+            Self::Stopped(StopReason::CostLimit) => "the tokens reached --max-cost",
+            Self::Stopped(StopReason::OutOfMemory) => "the kernel killed it for lack of memory",
+            Self::Stopped(StopReason::DiskLimit) => "it wrote more than its disk limit",
+            Self::Stopped(_) => "the agent ended by itself, with no error",
+            Self::Fault(fault) => return fault.fmt(f),
+            Self::Unanswered => "the agent's time ran out before the model answered once",
+            Self::Crash(how) => how,
+            Self::Interrupted => "the runner was told to stop",
+            Self::Failure(error) => error.cause(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_work() -> Evidence {
+        Evidence { was_answered: true, has_turn: true, return_code: Some(1), ..Evidence::default() }
+    }
+
+    #[test]
+    fn a_refused_login_decides_whatever_the_cli_or_the_clock_says() {
+        let fault = Fault::new(FaultKind::Login, "revoked");
+        for cut in [None, Some(Cut::TimeLimit), Some(Cut::Silence)] {
+            let evidence = Evidence { cut, fatal_fault: Some(fault.clone()), return_code: Some(0), ..after_work() };
+            assert_eq!(evidence.ending(), Ending::Fault(fault.clone()));
+        }
+    }
+
+    #[test]
+    fn success_without_one_response_is_a_crash() {
+        let evidence = Evidence { outcome: Some(Outcome::Finished), return_code: Some(0), ..Evidence::default() };
+        assert!(matches!(evidence.ending(), Ending::Crash(_)));
+    }
+
+    #[test]
+    fn a_request_that_the_agent_spoilt_is_its_own_crash() {
+        let evidence = Evidence { standing_fault: Some(Fault::new(FaultKind::Request, "too long")), ..after_work() };
+        assert!(matches!(evidence.ending(), Ending::Crash(_)));
+    }
+}

@@ -1,0 +1,59 @@
+//! Getting a task's images ready, and a judge that uses them.
+
+use std::sync::Arc;
+
+use crate::agent::Cli;
+use crate::agent::fetch::{self, CliSource};
+use crate::domain::{CliFiles, ImageChoice, Pins, ProgressSink, Result, Task};
+use crate::image::{self, Image};
+use crate::runtime::Engine;
+use crate::scorer::{Judge, Limits};
+
+pub struct Images {
+    task: Image,
+    scoring: Image,
+    /// The scoring image again, if there is no CLI.
+    pub agent: Image,
+    pub cli: Option<CliFiles>,
+}
+
+impl Images {
+    pub async fn prepare(
+        engine: &Engine,
+        task: &Task,
+        choice: &ImageChoice,
+        cli: Option<(&dyn Cli, &CliSource)>,
+        progress: &ProgressSink,
+    ) -> Result<Self> {
+        let task_image = image::task_image(engine, task, choice, progress).await?;
+        let scoring = image::scoring_image(engine, task, &task_image, progress).await?;
+        let Some((cli, source)) = cli else {
+            return Ok(Self { task: task_image, agent: scoring.clone(), scoring, cli: None });
+        };
+        let files = fetch::obtain(cli.distribution(), source, progress).await?;
+        let agent = image::agent_image(engine, &scoring, &files, progress).await?;
+        Ok(Self { task: task_image, scoring, agent, cli: Some(files) })
+    }
+
+    pub async fn judge(
+        &self,
+        engine: &Engine,
+        task: Arc<Task>,
+        memory: Option<u64>,
+        cpus: Option<f64>,
+    ) -> Result<Judge> {
+        let limits = Limits::new(engine.facts().await?, memory, cpus);
+        Ok(Judge { engine: engine.clone(), task, image: self.scoring.id.clone(), limits })
+    }
+
+    pub fn pins(&self) -> Pins {
+        Pins {
+            task_image: self.task.name.clone(),
+            task_image_id: self.task.id.clone(),
+            agent_image: self.agent.name.clone(),
+            agent_image_id: self.agent.id.clone(),
+            agent_version: self.cli.as_ref().and_then(|cli| cli.version.clone()),
+            agent_sha256: self.cli.as_ref().map(|cli| cli.sha256.clone()),
+        }
+    }
+}

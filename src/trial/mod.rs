@@ -1,0 +1,90 @@
+//! One trial, from its start to its end. One loop owns its state, and all that happens is an event.
+
+mod attempts;
+mod brief;
+mod checkpoints;
+mod clock;
+mod confirm;
+mod course;
+mod disk;
+mod ending;
+mod images;
+mod options;
+mod plan;
+mod recorder;
+mod segment;
+mod solo;
+mod stage;
+mod transcript;
+mod watcher;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use images::Images;
+pub(crate) use options::{AgentOptions, ImageOptions, LimitOptions, Options, ResumeOptions};
+pub(crate) use plan::{Plan, choose_cli};
+pub(crate) use solo::{read_solution, score};
+
+use self::recorder::Recorder;
+use crate::domain::{Event, ProgressSink, Result};
+use crate::domain::{EventKind, FORMAT_VERSION, Start, Status, text};
+use crate::record::{Journal, State, Summary};
+
+/// Is shown each event, and the state after it.
+pub type Observer = Arc<dyn Fn(&Event, &State) + Send + Sync>;
+
+/// How whoever runs a trial follows it and stops it.
+#[derive(Clone)]
+pub struct Hooks {
+    pub observer: Observer,
+    pub progress: ProgressSink,
+    /// End in order: stop the agent, and score what it left.
+    pub stop: CancellationToken,
+    /// After `stop`: wait for nothing.
+    pub hurry: CancellationToken,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        let (stop, hurry) = Default::default();
+        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry }
+    }
+}
+
+/// An error means that there is no trial, or that its end could not be recorded. Every other ending is a status.
+pub async fn run(plan: Plan, out: &Path, hooks: &Hooks) -> Result<Summary> {
+    disk::check_room(out)?;
+    let start = Start {
+        format_version: FORMAT_VERSION,
+        sandbox_version: env!("CARGO_PKG_VERSION").into(),
+        task: (&*plan.task).into(),
+        settings: plan.settings.clone(),
+        auth_source: plan.auth_source(),
+        session_format: plan.model.as_ref().map(|model| model.cli.home().session_format.into()),
+    };
+    let recorder = Recorder::new(Journal::create(out, start)?, hooks.observer.clone());
+    course::follow(plan, recorder, hooks).await
+}
+
+/// A trial that has completed is left as it is.
+pub async fn resume(dir: &Path, options: &ResumeOptions, hooks: &Hooks) -> Result<Summary> {
+    let journal = Journal::reopen(dir)?;
+    if journal.state().status() == Status::Completed {
+        return journal.republish();
+    }
+    let plan = Plan::resumed(journal.state(), options)?;
+    disk::check_room(dir)?;
+    let mut recorder = Recorder::new(journal, hooks.observer.clone());
+    let (task_path, settings) = (plan.task.source.clone(), Box::new(plan.settings.clone()));
+    recorder.emit(EventKind::Resumed { task_path, settings, auth_source: plan.auth_source() });
+    course::follow(plan, recorder, hooks).await
+}
+
+/// Where a run goes that was given no `--out`.
+pub fn default_out(task_name: &str) -> PathBuf {
+    let time = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
+    Path::new("runs").join(format!("{}-{time}-{:04x}", text::file_name(task_name), rand::random::<u16>()))
+}

@@ -1,0 +1,168 @@
+//! What a user may choose about a trial. The comments are the flags' help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::domain::units::parse_duration;
+use crate::domain::{ImageChoice, Result, text};
+use crate::task::rules;
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub agent: AgentOptions,
+    /// The model, by alias or full name [default: the CLI's own; see `sandbox doctor`]
+    #[arg(long, help_heading = "Agent")]
+    pub model: Option<String>,
+    /// How hard the model thinks: low, medium, high, xhigh or max
+    #[arg(long, help_heading = "Agent")]
+    pub effort: Option<String>,
+    /// The agent is this shell line; it gets the brief on stdin and no login
+    #[arg(long, value_name = "SHELL", help_heading = "Agent")]
+    pub command: Option<String>,
+    /// Play this script in place of the model; needs no login
+    #[arg(long, value_name = "FILE", help_heading = "Agent")]
+    pub script: Option<PathBuf>,
+    /// Send model requests, with your token, to this server in place of the vendor's
+    #[arg(long, value_name = "URL", help_heading = "Agent")]
+    pub upstream: Option<String>,
+
+    /// The turns that the agent is told it has [default: 100]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Budgets")]
+    pub turns: Option<u32>,
+    /// The turns that are enforced [default: twice --turns]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Budgets")]
+    pub max_turns: Option<u32>,
+    /// The agent's time, such as 90s or 1h30m; waits do not count [default: 5m and one scoring for each enforced turn]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Budgets")]
+    pub timeout: Option<Duration>,
+    /// Stop once the tokens would have cost this many dollars at list price
+    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Budgets")]
+    pub max_cost: Option<f64>,
+    /// The versions that the agent may have scored; only those, the seed and the last can then win
+    #[arg(long, value_name = "N", help_heading = "Budgets")]
+    pub max_evaluations: Option<u32>,
+    /// Restart a CLI that does nothing for this long, outside tools and scoring [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Budgets")]
+    pub silence_timeout: Option<Duration>,
+    /// How often in a row to try again after a passing error of the vendor's [default: 5]
+    #[arg(long, value_name = "N", help_heading = "Budgets")]
+    pub max_retries: Option<u32>,
+
+    #[command(flatten)]
+    pub plan: PlanOptions,
+    #[command(flatten)]
+    pub images: ImageOptions,
+    #[command(flatten)]
+    pub limits: LimitOptions,
+    /// Take the best score as final, without scoring it again in a fresh container; the run is flagged
+    #[arg(long, help_heading = "Container")]
+    pub no_confirm: bool,
+}
+
+/// Which CLI, and which copy of it.
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None, next_help_heading = "Agent")]
+pub struct AgentOptions {
+    /// claude-code or command [default: claude-code]
+    #[arg(long = "agent", value_name = "AGENT")]
+    pub name: Option<String>,
+    /// Fetch this version of the CLI in place of the pinned one
+    #[arg(long, value_name = "VERSION")]
+    pub agent_version: Option<String>,
+    /// Use this binary of the CLI
+    #[arg(long, value_name = "PATH", conflicts_with = "agent_version")]
+    pub agent_path: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Your plan")]
+pub struct PlanOptions {
+    /// At a usage limit, end as usage_limited in place of waiting; `sandbox resume` goes on later
+    #[arg(long)]
+    pub no_wait: bool,
+    /// Go on when the plan is spent and further usage is paid for
+    #[arg(long)]
+    pub allow_overage: bool,
+    /// Treat a usage window as spent at this share, such as 80%
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    pub max_usage: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Container")]
+pub struct ImageOptions {
+    /// Use this task image as it is
+    #[arg(long, value_name = "NAME", value_parser = image, conflicts_with = "base_image")]
+    pub image: Option<String>,
+    /// Build the task's packages or Dockerfile on this base
+    #[arg(long, value_name = "NAME", value_parser = image)]
+    pub base_image: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Container")]
+pub struct LimitOptions {
+    /// The container's memory, such as 4g [default: the task's, else 80% of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    pub memory: Option<u64>,
+    /// The container's cores, such as 2 or 0.5 [default: the task's, else all]
+    #[arg(long, value_name = "N", value_parser = cpus)]
+    pub cpus: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct ResumeOptions {
+    /// Where the task is now, if it has moved
+    #[arg(long, value_name = "PATH")]
+    pub task: Option<PathBuf>,
+    /// Where the run's script is now, if it has moved
+    #[arg(long, value_name = "FILE")]
+    pub script: Option<PathBuf>,
+    /// The model server; one on another machine must be named again, since it gets your token
+    #[arg(long, value_name = "URL")]
+    pub upstream: Option<String>,
+    #[command(flatten)]
+    pub plan: PlanOptions,
+}
+
+impl ImageOptions {
+    pub fn choice(&self) -> ImageChoice {
+        ImageChoice { image: self.image.clone(), base_image: self.base_image.clone() }
+    }
+}
+
+fn for_flag<T>(checked: Result<T>) -> Result<T, String> {
+    checked.map_err(|error| {
+        text::printable(
+            &error.mend().map_or_else(|| error.cause().to_owned(), |mend| format!("{}; {mend}", error.cause())),
+        )
+    })
+}
+
+fn image(text: &str) -> Result<String, String> {
+    for_flag(rules::image(text))
+}
+
+fn memory(text: &str) -> Result<u64, String> {
+    for_flag(rules::memory(text))
+}
+
+fn cpus(text: &str) -> Result<f64, String> {
+    for_flag(rules::cpus(text.parse().map_err(|_| "write it like 2 or 0.5")?))
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or_else(|| "give an amount above 0, like 2.50".into())
+}
+
+/// `80%`, `80` or `0.8`. A bare 1 could be either, so it is refused.
+fn share(text: &str) -> Result<f64, String> {
+    let number: f64 = text.trim_end_matches('%').trim().parse().unwrap_or(f64::NAN);
+    let share = if text.ends_with('%') || number > 1.0 { number / 100.0 } else { number };
+    let is_sound = share > 0.0 && share <= 1.0 && (text.ends_with('%') || number != 1.0);
+    is_sound.then_some(share).ok_or_else(|| "give a share from 1% to 100%, like 80%".into())
+}

@@ -1,0 +1,48 @@
+//! Stamps each event with the agent's time, stores it, and shows it.
+
+use super::Observer;
+use super::clock::Clock;
+use crate::domain::{End, EventKind, Flag, Result};
+use crate::record::{Journal, State, Summary};
+
+pub struct Recorder {
+    pub journal: Journal,
+    pub clock: Clock,
+    observer: Observer,
+}
+
+impl Recorder {
+    pub fn new(journal: Journal, observer: Observer) -> Self {
+        let state = journal.state();
+        // Time in which no model answered was no chance to work.
+        let is_unspent = state.start.settings.command.is_none() && state.tally.responses == 0;
+        Self { clock: Clock::stopped_at(if is_unspent { 0.0 } else { state.agent_seconds }), journal, observer }
+    }
+
+    pub fn state(&self) -> &State {
+        self.journal.state()
+    }
+
+    pub fn emit(&mut self, kind: EventKind) {
+        let event = self.journal.append(self.clock.seconds(), kind);
+        (self.observer)(&event, self.journal.state());
+    }
+
+    /// Only the first of a kind is recorded.
+    pub fn flag(&mut self, flag: Flag, detail: impl Into<String>) {
+        if !self.state().flags.contains_key(&flag) {
+            self.emit(EventKind::Flagged { flag, detail: detail.into() });
+        }
+    }
+
+    /// An error if something could not be stored since the last call.
+    pub fn check(&mut self) -> Result<()> {
+        self.journal.take_failure().map_or(Ok(()), Err)
+    }
+
+    pub fn end(mut self, end: End) -> Result<Summary> {
+        let event = self.journal.end(self.clock.seconds(), end)?;
+        (self.observer)(&event, self.journal.state());
+        Ok(Summary::of(self.journal.dir(), self.journal.state()))
+    }
+}

@@ -1,0 +1,272 @@
+//! One start of the agent's program, until it and all its processes are gone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::ending::{Cut, Ending, Evidence};
+use super::plan::ModelAccess;
+use super::stage::{News, Stage};
+use super::transcript::Transcript;
+use super::{Plan, brief};
+use crate::agent::Launch;
+use crate::domain::{Error, EventKind, FaultKind, Origin, Result, SegmentEnd, inside};
+use crate::gateway::Pass;
+use crate::runtime::guest::Program;
+use crate::runtime::{Container, ExecOutput};
+
+/// How long a program has to end by itself, once asked to.
+const GRACE: Duration = Duration::from_secs(3);
+/// A child that keeps the output open would otherwise hide the program's end.
+const SECONDS_BETWEEN_CHECKS: f64 = 2.0;
+const KILLED: i64 = 137;
+
+struct Segment<'a, 'b> {
+    stage: &'a mut Stage<'b>,
+    plan: &'a Plan,
+    container: Arc<Container>,
+    transcript: Transcript,
+    evidence: Evidence,
+    /// By the agent's clock.
+    active_at: f64,
+    checked_at: f64,
+}
+
+/// `afresh` begins a new conversation even if there is one.
+pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<Ending> {
+    let container = stage.container().await?;
+    let (program, prompt) = prepare(stage, plan, afresh)?;
+    let transcript = Transcript::new(stage.recorder, plan.model.as_ref())?;
+    let kills_before = container.census(stage.user).await.map_or(0, |census| census.oom_kills);
+    let (mut input, mut output) = container.exec(stage.user, &["launch"]).await?;
+
+    let mut orders = Vec::new();
+    program.encode(&mut orders, 0);
+    orders.extend(prompt.bytes());
+    plan.model.iter().for_each(|model| stage.gateway.admit(pass(stage, plan, model)));
+    let segment = stage.recorder.state().tally.segments + 1;
+    stage.recorder.emit(EventKind::SegmentStarted { segment, prompt });
+    stage.recorder.clock.start();
+    // A command may never read its input.
+    let _sending = AbortOnDropHandle::new(tokio::spawn(async move {
+        input.send(&orders).await;
+        input.close().await;
+    }));
+
+    let now = stage.recorder.clock.seconds();
+    let evidence = Evidence { is_command: plan.model.is_none(), ..Evidence::default() };
+    let mut segment = Segment { stage, plan, container, transcript, evidence, active_at: now, checked_at: now };
+    segment.follow(&mut output).await;
+    segment.stage.recorder.clock.stop();
+    segment.stop(&mut output, kills_before).await;
+    Ok(segment.conclude())
+}
+
+/// Writes anew all that the agent could have changed, and gives the program and its prompt.
+fn prepare(stage: &Stage, plan: &Plan, afresh: bool) -> Result<(Program, String)> {
+    let (task, settings, state) = (&plan.task, &plan.settings, stage.recorder.state());
+    let text = brief::text(task, settings);
+    stage.mounts.put(brief::FILE, 0o644, text.as_bytes())?;
+    stage.mounts.put(brief::EVALUATE_FILE, 0o755, brief::evaluate_script(&task.solution.shape).as_bytes())?;
+
+    let env = task.environment.env.clone().into_iter().collect();
+    let mut program = Program { env, directory: inside::WORKSPACE.into(), ..Program::default() };
+    program.set_user("agent", inside::AGENT_HOME);
+    let Some(model) = &plan.model else {
+        program.argv = vec!["sh".into(), "-c".into(), settings.command.clone().unwrap_or_default()];
+        return Ok((program, text));
+    };
+    let home = model.cli.home();
+    stage.mounts.reset_home(home.configuration, home.is_session_file)?;
+    let files = stage.mounts.session_files(home.configuration, home.is_session_file);
+    let is_usable = |id: &&str| !afresh && state.tally.turns > 0 && files.iter().any(|file| file.contains(id));
+    let session = state.session_id.as_deref().filter(is_usable);
+    let launch = Launch {
+        token: &model.login.token,
+        model: &model.name,
+        effort: settings.effort.as_deref(),
+        turns_left: settings.max_turns.saturating_sub(state.tally.turns),
+        session,
+        // An evaluation may wait for another scoring, and be tried again.
+        tool_timeout: task.scorer.timeout.saturating_mul(3).saturating_add(Duration::from_secs(120)),
+    };
+    program.unset = model.cli.variable_prefixes().to_vec();
+    model.cli.command(&launch, &mut program);
+    Ok((program, if session.is_some() { brief::continuation(settings, state.tally.turns) } else { text }))
+}
+
+fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Pass {
+    let (settings, tally) = (&plan.settings, &stage.recorder.state().tally);
+    Pass {
+        token: model.login.token.clone(),
+        protocol: model.cli.protocol(),
+        upstream: model.upstream.clone(),
+        model: model.name.clone(),
+        requests_sent: tally.requests,
+        turns_taken: tally.turns,
+        max_turns: settings.max_turns,
+        cost_left: settings.max_cost.map(|most| most - tally.cost_usd),
+        policy: settings.usage_policy,
+        // Shorter, so that a silent vendor is never taken for a CLI that hangs.
+        patience: settings.silence_timeout.mul_f64(0.8),
+    }
+}
+
+impl Segment<'_, '_> {
+    /// Until the program ends, or there is a reason to stop it.
+    async fn follow(&mut self, output: &mut ExecOutput) {
+        let mut is_open = true;
+        while self.evidence.cut.is_none() {
+            tokio::select! {
+                biased;
+                news = self.stage.next() => {
+                    let is_tick = matches!(news, Ok(News::Tick));
+                    self.weigh(news);
+                    if is_tick && !self.goes_on(output, is_open).await {
+                        return;
+                    }
+                }
+                chunk = output.next(), if is_open => match chunk {
+                    Some(chunk) => {
+                        self.active_at = self.stage.recorder.clock.seconds();
+                        let taken = self.transcript.take(self.stage.recorder, chunk);
+                        self.weigh_result(taken);
+                    }
+                    None if output.is_running().await != Some(true) => return,
+                    None => is_open = false,
+                },
+            }
+        }
+    }
+
+    fn weigh(&mut self, news: Result<News>) {
+        let evidence = &mut self.evidence;
+        let cut = match news {
+            Ok(News::Nothing | News::Tick) => return,
+            Ok(News::Turn) => return evidence.standing_fault = None,
+            Ok(News::Fault(fault)) if matches!(fault.kind, FaultKind::Passing | FaultKind::Request) => {
+                return evidence.standing_fault = Some(fault);
+            }
+            Ok(News::Fault(fault)) => return evidence.fatal_fault = evidence.fatal_fault.take().or(Some(fault)),
+            Ok(News::Held(closure)) => Cut::Held(closure),
+            Ok(News::Interrupted) => Cut::Interrupted,
+            Ok(News::DiskLimit) => Cut::DiskLimit,
+            Ok(News::ContainerLost) => Cut::ContainerLost,
+            // Even while the agent is being stopped, a scorer's failure must not be lost.
+            Err(error) => return evidence.cut = Some(Cut::Failure(error)),
+        };
+        evidence.cut.get_or_insert(cut);
+    }
+
+    fn weigh_result(&mut self, result: Result<()>) {
+        let news = result.map(|()| News::Nothing).or_else(|error| self.stage.blame_agent(error));
+        self.weigh(news);
+    }
+
+    /// Checks the budgets that bind even when nothing happens. False if the program has ended.
+    async fn goes_on(&mut self, output: &mut ExecOutput, is_open: bool) -> bool {
+        let (now, settings) = (self.stage.recorder.clock.seconds(), &self.plan.settings);
+        if self.stage.gateway.take_activity() || self.stage.is_scoring_for_agent() || self.evidence.is_command {
+            self.active_at = now;
+        }
+        if now >= settings.timeout.as_secs_f64() {
+            self.evidence.cut = Some(Cut::TimeLimit);
+        } else if self.transcript.no_shell.is_some() {
+            return false;
+        } else if now - self.active_at >= settings.silence_timeout.as_secs_f64() {
+            // A tool is at work only if something besides the CLI is.
+            let census = self.container.census(self.stage.user).await;
+            let is_in_tool = self.transcript.open_tools > 0 && census.is_some_and(|census| census.running >= 2);
+            self.active_at = now;
+            self.evidence.cut = (!is_in_tool).then_some(Cut::Silence);
+        } else if !is_open || now - self.checked_at >= SECONDS_BETWEEN_CHECKS {
+            self.checked_at = now;
+            return output.is_running().await != Some(false);
+        }
+        true
+    }
+
+    /// Gently first, and then for certain.
+    async fn stop(&mut self, output: &mut ExecOutput, kills_before: u32) {
+        let (user, hurry) = (self.stage.user, self.stage.hooks.hurry.clone());
+        self.stage.gateway.close();
+        let is_gentle = !matches!(self.evidence.cut, None | Some(Cut::DiskLimit | Cut::ContainerLost));
+        if is_gentle && !hurry.is_cancelled() {
+            // A CLI answers SIGINT with its last words, and keeps its conversation sound.
+            self.container.signal(user, if self.evidence.is_command { Signal::SIGTERM } else { Signal::SIGINT }).await;
+            hurry.run_until_cancelled(self.read_rest(output)).await;
+        }
+        let census = self.container.census(user).await;
+        let is_clear = census.is_some_and(|census| !census.may_have_process)
+            || (census.is_some() && self.container.kill_all(user).await);
+        if census.is_none() && self.container.has_ended() {
+            self.evidence.ran_out_of_memory = self.container.ended_for_memory().await;
+            self.weigh(Ok(News::ContainerLost));
+        }
+        if is_clear {
+            self.read_rest(output).await;
+            self.evidence.return_code = output.exit_code().await;
+            let has_kills = census.is_some_and(|census| census.oom_kills > kills_before);
+            self.evidence.ran_out_of_memory = has_kills && self.evidence.return_code == Some(KILLED);
+        } else {
+            self.stage.remove_container().await;
+            self.read_rest(output).await;
+        }
+        self.stage.gateway.dismiss().await;
+    }
+
+    async fn read_rest(&mut self, output: &mut ExecOutput) {
+        let deadline = tokio::time::Instant::now() + GRACE;
+        while let Ok(Some(chunk)) = tokio::time::timeout_at(deadline, output.next()).await {
+            let taken = self.transcript.take(self.stage.recorder, chunk);
+            self.weigh_result(taken);
+            if tokio::time::Instant::now() >= deadline {
+                break;
+            }
+        }
+    }
+
+    fn conclude(mut self) -> Ending {
+        while let Some(news) = self.stage.arrived() {
+            // That we closed the gate on a program which had already ended says nothing of why it did.
+            if !matches!(news, Ok(News::Held(_))) {
+                self.weigh(news);
+            }
+        }
+        if matches!(self.evidence.cut, None | Some(Cut::DiskLimit)) && self.stage.disk.is_passed() {
+            self.evidence.cut = Some(Cut::DiskLimit);
+            self.stage.make_room();
+        }
+        let finished = self.transcript.finish(self.stage.recorder).and_then(|()| self.stage.capture(Origin::Polled));
+        self.weigh_result(finished);
+        if let Some(complaint) = self.transcript.no_shell.take() {
+            let error = Error::environment(format!("the CLI has no working shell in this image: {complaint}"));
+            self.weigh(Err(error.with_mend("install bash in the image, or choose another with --base-image")));
+        }
+
+        let tally = &self.stage.recorder.state().tally;
+        let evidence = Evidence {
+            outcome: self.transcript.outcome,
+            stderr_tail: self.transcript.stderr_tail,
+            was_answered: tally.responses > 0,
+            has_turn: tally.turns > 0,
+            turns_are_spent: tally.turns >= self.plan.settings.max_turns,
+            ..self.evidence
+        };
+        let ending = evidence.ending();
+        let home = self.plan.model.as_ref().map(|model| model.cli.home());
+        let end = SegmentEnd {
+            return_code: evidence.return_code,
+            crashed: matches!(ending, Ending::Crash(_)) && self.stage.recorder.state().has_worked(),
+            evidence: ending.to_string(),
+            stderr_tail: evidence.stderr_tail,
+            session_files: home
+                .map(|home| self.stage.mounts.session_files(home.configuration, home.is_session_file))
+                .unwrap_or_default(),
+        };
+        self.stage.recorder.emit(EventKind::SegmentEnded(Box::new(end)));
+        ending
+    }
+}

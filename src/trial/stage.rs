@@ -1,0 +1,257 @@
+//! The agent's container and all that goes on around it, whether or not the agent is running: capture, scoring, and
+//! the gateway's reports.
+
+use std::sync::Arc;
+
+use nix::unistd::{getegid, geteuid};
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::checkpoints::Checkpoints;
+use super::disk::{DiskLimit, ROOM_TO_FINISH};
+use super::recorder::Recorder;
+use super::watcher::Watcher;
+use super::{Hooks, clock};
+use crate::domain::{Error, ErrorKind, EventKind, Fault, Flag, Origin, Result, inside};
+use crate::gateway::{Closure, Gateway, Report};
+use crate::record::{Mounts, free_bytes, read_version};
+use crate::runtime::{Container, Mount, User};
+use crate::scorer::{Data, Judge, Site};
+
+/// The agent's uid when ours is root's.
+const STAND_IN: User = User::of(1000);
+
+/// What a segment, or a wait, may have to act on.
+pub enum News {
+    Nothing,
+    Tick,
+    Turn,
+    Fault(Fault),
+    Held(Closure),
+    /// Said once, like the next two.
+    Interrupted,
+    DiskLimit,
+    ContainerLost,
+}
+
+pub struct Stage<'a> {
+    pub recorder: &'a mut Recorder,
+    pub hooks: &'a Hooks,
+    pub gateway: Gateway,
+    pub mounts: Mounts,
+    pub user: User,
+    pub disk: DiskLimit,
+    judge: Judge,
+    image: String,
+    reports: mpsc::UnboundedReceiver<Report>,
+    checkpoints: Checkpoints,
+    container: Option<Arc<Container>>,
+    watcher: Option<Watcher>,
+    disk_watch: Option<AbortOnDropHandle<()>>,
+    ticks: Interval,
+    knows_of_stop: bool,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, judge: Judge, image: String) -> Result<Self> {
+        let host = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
+        if (inside::GUEST_UID..=inside::CANDIDATE_UID).contains(&host.uid) {
+            return Err(Error::environment(format!(
+                "your uid, {}, is one that the container keeps for itself",
+                host.uid
+            ))
+            .with_mend("run as another user"));
+        }
+        let user = if host.uid == 0 { STAND_IN } else { host };
+        let mounts = Mounts::create(recorder.journal.dir(), (user != host).then_some((user.uid, user.gid)))?;
+        let (gateway, reports) = Gateway::new(user.uid, judge.task.solution.shape.clone());
+        let mut ticks = tokio::time::interval(clock::TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (disk, checkpoints) =
+            (DiskLimit::new(recorder.journal.dir(), &judge.task), Checkpoints::new(judge.clone(), recorder));
+        let (container, watcher, disk_watch, knows_of_stop) = Default::default();
+        Ok(Self {
+            recorder,
+            hooks,
+            gateway,
+            mounts,
+            user,
+            disk,
+            judge,
+            image,
+            reports,
+            checkpoints,
+            container,
+            watcher,
+            disk_watch,
+            ticks,
+            knows_of_stop,
+        })
+    }
+
+    /// Has the scorer prove itself, and lays out the workspace. False if that was interrupted.
+    pub async fn open(&mut self) -> Result<bool> {
+        let (container, task) = (self.container().await?, self.judge.task.clone());
+        let is_first = self.recorder.state().tally.segments == 0;
+        match &task.solution.seed {
+            Some(seed) => self.checkpoints.offer(self.recorder, Ok(seed.clone()), Origin::Seed)?,
+            None if is_first => {
+                self.hooks.stop.run_until_cancelled(self.judge.try_scorer(&container)).await.transpose().map(drop)?
+            }
+            None => {}
+        }
+        while !self.checkpoints.is_idle() && !self.hooks.stop.is_cancelled() {
+            self.next().await?;
+        }
+        match &task.solution.seed {
+            Some(seed) if is_first => self.mounts.put_solution(&task.solution.shape, seed)?,
+            _ => self.capture(Origin::Polled)?,
+        }
+        self.checkpoints.queue_unscored(self.recorder);
+        self.watcher = Some(Watcher::start(self.mounts.workspace.clone(), task.solution.shape.name("solution")));
+        Ok(!self.hooks.stop.is_cancelled())
+    }
+
+    /// Starts one if there is none.
+    pub async fn container(&mut self) -> Result<Arc<Container>> {
+        if let Some(container) = self.container.as_ref().filter(|container| !container.has_ended()) {
+            return Ok(container.clone());
+        }
+        let mounts = [(&self.mounts.workspace, inside::WORKSPACE), (&self.mounts.home, inside::AGENT_HOME)];
+        let mounts =
+            mounts.map(|(source, target)| Mount { source: source.clone(), target: target.into(), read_only: false });
+        let site = Site {
+            image: self.image.clone(),
+            data: Data::Public,
+            mounts: mounts.into(),
+            gateway: Some(self.gateway.sink()),
+        };
+        let container = Arc::new(self.judge.start(site).await?);
+        self.disk_watch = Some(AbortOnDropHandle::new(tokio::spawn(self.disk.clone().until_passed(container.clone()))));
+        Ok(self.container.insert(container).clone())
+    }
+
+    pub async fn remove_container(&mut self) {
+        self.disk_watch = None;
+        if let Some(container) = self.container.take() {
+            container.remove().await;
+        }
+    }
+
+    /// Waits for one thing to happen, and deals with it. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<News> {
+        let news = self.happening().await.and_then(|news| self.recorder.check().map(|()| news));
+        news.or_else(|error| self.blame_agent(error))
+    }
+
+    async fn happening(&mut self) -> Result<News> {
+        let container = self.container.clone().filter(|_| self.disk_watch.is_some());
+        self.checkpoints.advance(self.recorder, self.container.as_ref())?;
+        tokio::select! {
+            biased;
+            () = self.hooks.stop.cancelled(), if !self.knows_of_stop => {
+                self.knows_of_stop = true;
+                Ok(News::Interrupted)
+            }
+            _ = self.ticks.tick() => Ok(News::Tick),
+            scored = self.checkpoints.scored() => {
+                let (checkpoint, scoring) = scored?;
+                self.checkpoints.record(self.recorder, checkpoint, scoring).map(|()| News::Nothing)
+            }
+            Some(()) = async { Some(self.watcher.as_mut()?.changed().await) } => self.capture(Origin::Polled).map(|()| News::Nothing),
+            Some(_) = async { Some(self.disk_watch.as_mut()?.await) } => {
+                self.disk_watch = None;
+                Ok(News::DiskLimit)
+            }
+            Some(report) = self.reports.recv() => self.note(report),
+            Some(()) = async { Some(container?.ended().await) } => {
+                self.disk_watch = None;
+                Ok(News::ContainerLost)
+            }
+        }
+    }
+
+    /// A report that has already arrived. After [`Gateway::dismiss`], these are all that there will be.
+    pub fn arrived(&mut self) -> Option<Result<News>> {
+        let report = self.reports.try_recv().ok()?;
+        Some(self.note(report).or_else(|error| self.blame_agent(error)))
+    }
+
+    fn note(&mut self, report: Report) -> Result<News> {
+        match report {
+            Report::Request => self.recorder.emit(EventKind::Request),
+            Report::Response(response) => {
+                let news = if response.is_turn { News::Turn } else { News::Nothing };
+                self.recorder.emit(EventKind::Response(response));
+                return Ok(news);
+            }
+            Report::Fault(fault) => {
+                self.recorder.emit(EventKind::Fault(fault.clone()));
+                return Ok(News::Fault(fault));
+            }
+            Report::Held(closure) => return Ok(News::Held(closure)),
+            Report::Overage => self.recorder.flag(Flag::Overage, "a response was paid for on top of the plan"),
+            Report::OtherModel(model) => {
+                self.recorder.flag(Flag::OtherModel, format!("the CLI also asked for {model}"))
+            }
+            Report::Refused { request, reason } => {
+                let detail = format!("{request}: {reason}");
+                self.recorder.emit(EventKind::Refused { request, reason });
+                self.recorder.flag(Flag::RefusedRequest, detail);
+            }
+            Report::Evaluate(evaluation) => self.checkpoints.request(self.recorder, evaluation)?,
+        }
+        Ok(News::Nothing)
+    }
+
+    /// Passes `error` on, unless the agent caused it by filling the disk.
+    pub fn blame_agent(&self, error: Error) -> Result<News> {
+        if error.kind() == ErrorKind::Environment && !self.has_room() && self.disk.is_passed() {
+            Ok(News::DiskLimit)
+        } else {
+            Err(error)
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        free_bytes(self.recorder.journal.dir()).is_none_or(|free| free >= ROOM_TO_FINISH)
+    }
+
+    /// For after the agent has passed its disk limit, and has been stopped.
+    pub fn make_room(&mut self) {
+        self.mounts.make_room(&self.judge.task.solution.shape.name("solution"), || self.has_room());
+        let _ = self.recorder.check();
+    }
+
+    pub fn capture(&mut self, origin: Origin) -> Result<()> {
+        let shape = &self.judge.task.solution.shape;
+        let found = read_version(&self.mounts.workspace, &shape.name("solution"), shape).transpose();
+        found.map_or(Ok(()), |found| self.checkpoints.offer(self.recorder, found, origin))
+    }
+
+    pub fn is_scoring_for_agent(&self) -> bool {
+        self.checkpoints.is_awaited()
+    }
+
+    /// Scores the last version and all that still waits, unless told to hurry.
+    pub async fn score_rest(&mut self) -> Result<()> {
+        (self.watcher, self.disk_watch) = (None, None);
+        let state = self.recorder.state();
+        if state.tally.segments == 0 {
+            return Ok(());
+        }
+        // Under a cap, only the version that the agent ends with gets a scoring that it did not ask for.
+        let is_open = state.start.settings.max_evaluations.is_some() && state.stop_reason.is_none();
+        self.capture(if is_open { Origin::Polled } else { Origin::Last })?;
+        self.checkpoints.queue_unscored(self.recorder);
+        let hurry = self.hooks.hurry.clone();
+        while !self.checkpoints.is_idle() && hurry.run_until_cancelled(self.happening()).await.transpose()?.is_some() {}
+        self.recorder.check()
+    }
+
+    /// Gives up the container, for the caller to remove.
+    pub fn close(self) -> (Option<Arc<Container>>, Mounts) {
+        (self.container, self.mounts)
+    }
+}

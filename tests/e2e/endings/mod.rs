@@ -1,0 +1,1 @@
+//! Endings that the model, its vendor or a budget brings about.

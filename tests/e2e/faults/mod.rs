@@ -1,0 +1,1 @@
+//! Faults of the machine, signals, and resuming after them.

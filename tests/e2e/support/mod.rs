@@ -1,0 +1,173 @@
+//! A scratch folder with a task in it, and the binary run there with a scratch home and no login.
+
+mod process;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub use process::{Finished, Running, containers_of};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_sandbox");
+/// `make base-image` makes it: Debian with bash, Python and pip.
+pub const BASE_IMAGE: &str = "sandbox-base:local";
+
+/// The solution is a number, which is its score; the seed is 1.
+const EVALUATOR: &str = "def evaluate(path):\n    return {'combined_score': float(open(path).read())}\n";
+
+pub struct Scene {
+    folder: TempDir,
+}
+
+impl Scene {
+    /// Holds `task/` and `home/`. Runs go to `run/`.
+    pub fn new() -> Self {
+        let scene = Self { folder: tempfile::Builder::new().prefix("sandbox-test-").tempdir().unwrap() };
+        fs::create_dir(scene.path("home")).unwrap();
+        scene.write("task/seed.txt", "1\n");
+        scene.write("task/evaluator.py", EVALUATOR);
+        scene.task(json!({}));
+        scene
+    }
+
+    /// Writes `task/task.yaml` with `changes` laid over the usual keys. A null removes a key.
+    pub fn task(&self, changes: Value) {
+        let mut task = json!({
+            "description": "Write a large number.",
+            "solution": "seed.txt",
+            "scorer": {"python": "evaluator.py", "timeout": "60s"},
+            "environment": {"image": BASE_IMAGE},
+        });
+        merge(&mut task, changes);
+        self.write("task/task.yaml", &serde_json::to_string_pretty(&task).unwrap());
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A file that begins with `#!` is made executable.
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }))
+            .unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// The whole events of one kind in `run/`, so far.
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.path("run/events.jsonl")).unwrap_or_default();
+        log.lines().flat_map(serde_json::from_str::<Value>).filter(|event| event["event"] == kind).collect()
+    }
+
+    /// The binary, in this folder. No login of the user's can reach it.
+    pub fn sandbox(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        let is_login = |name: &str| {
+            ["ANTHROPIC_", "CLAUDE", "CODEX_", "OPENAI_", "CURSOR_"].iter().any(|start| name.starts_with(start))
+        };
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_login(&name.to_string_lossy())) {
+            command.env_remove(name);
+        }
+        let cache = std::env::var_os("XDG_CACHE_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+        command
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env("HOME", self.path("home"))
+            .env("XDG_CACHE_HOME", cache);
+        command
+    }
+
+    /// Runs the binary to its end.
+    pub fn call(&self, arguments: &[&str]) -> Finished {
+        Running::start(self.sandbox(arguments)).finish()
+    }
+
+    /// `sandbox run task --out run --json`, and `flags`.
+    pub fn run(&self, flags: &[&str]) -> Command {
+        if !flags.contains(&"--command") {
+            fetch_cli();
+        }
+        self.sandbox(&[&["run", "task", "--out", "run", "--json"], flags].concat())
+    }
+
+    pub fn start_command(&self, line: &str, flags: &[&str]) -> Running {
+        Running::start(self.run(&[&["--command", line], flags].concat()))
+    }
+
+    pub fn run_command(&self, line: &str, flags: &[&str]) -> Finished {
+        self.start_command(line, flags).finish()
+    }
+
+    /// The real CLI, on a scripted model that plays `steps`.
+    pub fn start_script(&self, steps: Value, flags: &[&str]) -> Running {
+        self.write("script.json", &json!({"steps": steps}).to_string());
+        Running::start(self.run(&[&["--script", "script.json"], flags].concat()))
+    }
+
+    pub fn run_script(&self, steps: Value, flags: &[&str]) -> Finished {
+        self.start_script(steps, flags).finish()
+    }
+}
+
+/// A script's step that runs a shell line.
+pub fn bash(line: &str) -> Value {
+    json!({"tools": [{"name": "Bash", "input": {"command": line}}]})
+}
+
+pub fn done() -> Value {
+    json!({"text": "Done."})
+}
+
+/// What the `docker` client prints. Tests use it to look at the engine from outside.
+#[track_caller]
+pub fn docker(arguments: &[&str]) -> String {
+    let output = Command::new("docker").args(arguments).output().expect("the tests need the docker client");
+    assert!(output.status.success(), "docker {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn repository(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+/// With the user's own home, where pip and npm are configured. No agent runs.
+fn fetch_cli() {
+    static FETCHED: Once = Once::new();
+    FETCHED.call_once(|| {
+        let mut command = Command::new(BINARY);
+        command.arg("build").arg(repository("examples/radar-codes")).args(["--image", BASE_IMAGE]);
+        Running::start(command).finish().exited(0);
+    });
+}
+
+fn merge(value: &mut Value, changes: Value) {
+    match (value, changes) {
+        (Value::Object(fields), Value::Object(changes)) => {
+            for (key, change) in changes {
+                match change {
+                    Value::Null => drop(fields.remove(&key)),
+                    change => merge(fields.entry(key).or_insert(Value::Null), change),
+                }
+            }
+        }
+        (value, change) => *value = change,
+    }
+}

@@ -1,0 +1,117 @@
+//! A run of the binary, while it goes and once it has ended.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::docker;
+
+/// Only there so that a hang ends. No test asserts a speed.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub struct Running {
+    child: Child,
+    output: [File; 2],
+}
+
+pub struct Finished {
+    /// `None` if a signal killed it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub pid: u32,
+}
+
+impl Running {
+    pub fn start(mut command: Command) -> Self {
+        let output = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        command.stdin(Stdio::null()).stdout(output[0].try_clone().unwrap()).stderr(output[1].try_clone().unwrap());
+        Self { child: command.spawn().unwrap(), output }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Panics if the process ends first.
+    #[track_caller]
+    pub fn until(&mut self, what: &str, mut is_so: impl FnMut() -> bool) {
+        let began = Instant::now();
+        loop {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            if is_so() {
+                return;
+            }
+            assert!(!has_ended && began.elapsed() < PATIENCE, "waited in vain for {what}:\n{}", text(&self.output[1]));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Finished {
+        let began = Instant::now();
+        while self.child.try_wait().unwrap().is_none() {
+            assert!(began.elapsed() < PATIENCE, "it never ended:\n{}", text(&self.output[1]));
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let [stdout, stderr] = self.output.each_ref().map(text);
+        Finished { code: self.child.wait().unwrap().code(), stdout, stderr, pid: self.pid() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exited(&self, code: i32) -> &Self {
+        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stderr, self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stderr, self.stdout))
+    }
+
+    /// The summary of a trial that ended so. Only a completed one has a final score, and none leaves a container.
+    #[track_caller]
+    pub fn ended(&self, status: &str, code: i32) -> Value {
+        let summary = self.exited(code).json();
+        assert_eq!(summary["status"], status, "\n{}", self.stderr);
+        assert_eq!(summary["final_score"].is_number(), status == "completed", "{summary}");
+        assert_eq!(containers_of(self.pid), Vec::<String>::new());
+        summary
+    }
+
+    #[track_caller]
+    pub fn completed(&self, stop_reason: &str) -> Value {
+        let summary = self.ended("completed", 0);
+        assert_eq!(summary["stop_reason"], stop_reason, "\n{}", self.stderr);
+        summary
+    }
+}
+
+/// The ids of the containers that the process `pid` made.
+pub fn containers_of(pid: u32) -> Vec<String> {
+    let listing =
+        docker(&["ps", "--all", "--filter", "label=sandbox.owner", "--format", "{{.ID}} {{.Label \"sandbox.owner\"}}"]);
+    let ours = listing
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .filter(|(_, owner)| owner.split('/').nth(2) == Some(&pid.to_string()));
+    ours.map(|(id, _)| id.to_owned()).collect()
+}
+
+fn text(mut file: &File) -> String {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
