@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use nix::unistd::{getegid, geteuid};
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
@@ -159,13 +160,13 @@ impl<'a> Stage<'a> {
                 let (checkpoint, scoring) = scored?;
                 self.checkpoints.record(self.recorder, checkpoint, scoring).map(|()| News::Nothing)
             }
-            Some(()) = async { Some(self.watcher.as_mut()?.changed().await) } => self.capture(Origin::Polled).map(|()| News::Nothing),
-            Some(_) = async { Some(self.disk_watch.as_mut()?.await) } => {
+            Some(()) = OptionFuture::from(self.watcher.as_mut().map(Watcher::changed)) => self.capture(Origin::Polled).map(|()| News::Nothing),
+            Some(_) = OptionFuture::from(self.disk_watch.as_mut()) => {
                 self.disk_watch = None;
                 Ok(News::DiskLimit)
             }
             Some(report) = self.reports.recv() => self.note(report),
-            Some(()) = async { Some(container?.ended().await) } => {
+            Some(()) = OptionFuture::from(container.as_deref().map(Container::ended)) => {
                 self.disk_watch = None;
                 Ok(News::ContainerLost)
             }
