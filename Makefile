@@ -8,7 +8,7 @@ DEMO := radar-codes
 PYTHON_SOURCE := images/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-rust test-python lint lint-rust lint-python base-image
+.PHONY: help demo test test-rust test-python test-install lint lint-rust lint-python base-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -25,6 +25,9 @@ test-rust: base-image
 
 test-python: $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness
+
+test-install: base-image ## Install from git and from the package, and run a task with each
+	tests/install.sh
 
 lint: lint-rust lint-python ## Check formatting, lints and types
 
