@@ -9,7 +9,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target/install}
 
 cargo install --quiet --locked --root "$scratch/from-git" --git "file://$checkout" sandbox "$@"
 (cd "$checkout" && cargo package --quiet --locked --no-verify --allow-dirty)
-tar -xzf "$CARGO_TARGET_DIR"/package/sandbox-*.crate -C "$scratch"
+# With the archive's old dates, cargo would take an earlier build for this one.
+tar -xzmf "$CARGO_TARGET_DIR"/package/sandbox-*.crate -C "$scratch"
 cargo install --quiet --locked --root "$scratch/from-package" --path "$scratch"/sandbox-*/ "$@"
 
 cp -r "$checkout/examples/radar-codes" "$checkout/examples/scripts/radar-codes.json" "$scratch"
