@@ -61,23 +61,25 @@ impl Trial {
 
     /// Runs the trial. However it ends, the summary says so; an error means that none could be started or recorded.
     pub async fn run(self) -> Result<Summary, Error> {
+        self.options.check()?;
         let plan = Plan::new(Arc::new(task::load(&self.task)?), &self.options)?;
         let out = self.out.unwrap_or_else(|| trial::default_out(&plan.task.name));
-        trial::run(plan, &out, &Hooks::default()).await
+        Box::pin(trial::run(plan, &out, &Hooks::default())).await
     }
 
     /// Runs no agent, but scores `solution`, or else the seed, as this trial's confirmation would.
     pub async fn score(&self, solution: Option<&Path>) -> Result<Verdict, Error> {
+        self.options.images.check()?;
         let task = Arc::new(task::load(&self.task)?);
         let version = trial::read_solution(&task, solution)?;
         let container = (&self.options.images, &self.options.limits);
-        Ok(trial::score(task, &version, container, &Hooks::default().progress).await?.verdict)
+        Ok(Box::pin(trial::score(task, &version, container, &Hooks::default().progress)).await?.verdict)
     }
 }
 
 /// Continues the unfinished trial in `run_dir` with what is left of its budgets.
 pub async fn resume(run_dir: impl AsRef<Path>) -> Result<Summary, Error> {
-    trial::resume(run_dir.as_ref(), &ResumeOptions::default(), &Hooks::default()).await
+    Box::pin(trial::resume(run_dir.as_ref(), &ResumeOptions::default(), &Hooks::default())).await
 }
 
 /// The trial in `run_dir` as it stands now. One whose runner died is [`crate::Status::Interrupted`].

@@ -25,13 +25,14 @@ impl Images {
         cli: Option<(&dyn Cli, &CliSource)>,
         progress: &ProgressSink,
     ) -> Result<Self> {
-        let task_image = image::task_image(engine, task, choice, progress).await?;
-        let scoring = image::scoring_image(engine, task, &task_image, progress).await?;
+        // Boxed, because each caller's future holds a copy of these, and a debug build then overflows a 2 MiB stack.
+        let task_image = Box::pin(image::task_image(engine, task, choice, progress)).await?;
+        let scoring = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
         let Some((cli, source)) = cli else {
             return Ok(Self { task: task_image, agent: scoring.clone(), scoring, cli: None });
         };
-        let files = fetch::obtain(cli.distribution(), source, progress).await?;
-        let agent = image::agent_image(engine, &scoring, &files, progress).await?;
+        let files = Box::pin(fetch::obtain(cli.distribution(), source, progress)).await?;
+        let agent = Box::pin(image::agent_image(engine, &scoring, &files, progress)).await?;
         Ok(Self { task: task_image, scoring, agent, cli: Some(files) })
     }
 

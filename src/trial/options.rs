@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 
-use crate::domain::units::parse_duration;
-use crate::domain::{ImageChoice, Result, text};
+use crate::domain::units::{duration_of, parse_duration};
+use crate::domain::{Error, ImageChoice, Result, text};
 use crate::task::rules;
 
 #[derive(Debug, Clone, Default, Args)]
@@ -35,19 +35,19 @@ pub struct Options {
     /// The turns that are enforced [default: twice --turns]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Budgets")]
     pub max_turns: Option<u32>,
-    /// The agent's time, such as 90s or 1h30m; waits do not count [default: 5m and one scoring for each enforced turn]
+    /// The agent's time, such as 90s or 1h30m, not counting waits [default: --max-turns x (5m + the scorer's limit)]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Budgets")]
     pub timeout: Option<Duration>,
     /// Stop once the tokens would have cost this many dollars at list price
     #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Budgets")]
     pub max_cost: Option<f64>,
-    /// The versions that the agent may have scored; only those, the seed and the last can then win
+    /// How many versions the agent may evaluate; only those, the seed and the last can then win
     #[arg(long, value_name = "N", help_heading = "Budgets")]
     pub max_evaluations: Option<u32>,
     /// Restart a CLI that does nothing for this long, outside tools and scoring [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Budgets")]
     pub silence_timeout: Option<Duration>,
-    /// How often in a row to try again after a passing error of the vendor's [default: 5]
+    /// How often in a row to try again after a transient error of the vendor's [default: 5]
     #[arg(long, value_name = "N", help_heading = "Budgets")]
     pub max_retries: Option<u32>,
 
@@ -128,7 +128,28 @@ pub struct ResumeOptions {
     pub plan: PlanOptions,
 }
 
+impl Options {
+    /// What the flags' parsers refuse, for the values that the library's setters take.
+    pub fn check(&self) -> Result<()> {
+        if self.turns == Some(0) {
+            return Err(Error::usage("turns: the agent would have none").with_mend("give 1 or more"));
+        }
+        if self.timeout.is_some_and(|timeout| duration_of(timeout.as_secs_f64()).is_none()) {
+            return Err(Error::usage("timeout: it is out of range").with_mend("use 1ms to 3650d"));
+        }
+        self.images.check()
+    }
+}
+
 impl ImageOptions {
+    pub fn check(&self) -> Result<()> {
+        if self.image.is_some() && self.base_image.is_some() {
+            return Err(Error::usage("base_image cannot apply, because image is used as it is")
+                .with_mend("give only one of them"));
+        }
+        self.image.iter().chain(&self.base_image).try_for_each(|name| rules::image(name).map(drop))
+    }
+
     pub fn choice(&self) -> ImageChoice {
         ImageChoice { image: self.image.clone(), base_image: self.base_image.clone() }
     }
