@@ -21,7 +21,9 @@ use crate::trial::Hooks;
 
 /// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
 #[derive(Parser)]
-#[command(name = "sandbox", version, max_term_width = 120, allow_negative_numbers = true)]
+#[command(name = "sandbox", version, max_term_width = 120)]
+// So that `--turns -1` is a wrong value, not an unknown flag.
+#[command(mut_subcommands(|command| command.allow_negative_numbers(true)))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
