@@ -25,6 +25,10 @@ pub fn text(task: &Task, settings: &Settings) -> String {
         true => ", with data that you cannot see",
         false => "",
     };
+    let confirmation = match settings.confirm {
+        true => format!("The winner is scored once more in a fresh container{private}. That container has"),
+        false => "The winner may later be checked in a fresh container, which has".to_owned(),
+    };
     format!(
         "# Task: {name}
 
@@ -37,8 +41,8 @@ pub fn text(task: &Task, settings: &Settings) -> String {
 prints JSON with `combined_score` (higher is better), `valid` and `feedback`. An invalid result never counts.
 - One scoring may take {limit}; past that it is invalid.
 - {recording}
-- The winner is scored once more in a fresh container{private}. That container has only the solution and the task's \
-own files, which are in `{eval}`, so the solution must need nothing else that you make or start.
+- {confirmation} only the solution and the task's own files, which are in `{eval}`, so the solution must need nothing \
+else that you make or start.
 - You have {turns} turns (a turn is one response of yours) and {time}.
 - There is no network, and nobody will answer questions. Work until you cannot improve the score, or the turns are \
 spent.
