@@ -1,26 +1,37 @@
 //! `sandbox run`, and the commands around it, when nothing goes wrong but the user's input.
 
-use serde_json::json;
+mod bad_input;
+mod commands;
+mod confirmation;
+mod images;
+mod library;
+mod output;
+mod records;
+mod scoring;
+mod users;
 
-use crate::support::{Scene, bash, done};
+use serde_json::Value;
 
-#[test]
-fn five_versions_give_five_checkpoints_and_the_best_wins() {
-    let scene = Scene::new();
-    let run = scene.run_command("for n in 2 3 9 4 0.5; do echo $n > solution.txt; sleep 1; done", &[]);
-    let summary = run.completed("finished");
-    assert_eq!((&summary["checkpoints_scored"], &summary["final_score"]), (&json!(5), &json!(9.0)));
-    assert_eq!(scene.read("run/best.txt"), "9\n");
+/// Asserts that `actual` has each field of `expected`. A field that is missing is not null.
+#[track_caller]
+fn assert_fields(actual: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(actual.get(key), Some(value), "{key} in {actual:#}");
+    }
 }
 
-#[test]
-fn the_real_cli_improves_the_solution_on_a_script() {
-    let scene = Scene::new();
-    let run = scene.run_script(json!([bash("echo 7 > solution.txt && ./run_eval.sh"), done()]), &[]);
-    let summary = run.completed("finished");
-    assert_eq!(
-        (&summary["billing"], &summary["actual_turns"], &summary["final_score"]),
-        (&json!("scripted"), &json!(2), &json!(7.0))
-    );
-    assert!(scene.read("run/trace_steps.txt").contains(r#"result: {"combined_score":7.0"#));
+#[track_caller]
+fn assert_says(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "no `{phrase}` in:\n{text}");
+    }
+}
+
+/// A shell line that has each version scored in turn, and leaves the answers in `verdicts`.
+fn evaluating(versions: &[&str]) -> String {
+    versions
+        .iter()
+        .map(|version| format!("echo '{version}' > try; ./run_eval.sh try >> verdicts; "))
+        .collect::<String>()
+        + "true"
 }
