@@ -95,6 +95,8 @@ pub enum EventKind {
         seconds: f64,
     },
     LoginRenewed,
+    /// Only the time, so that a runner's death gives a quiet agent little of it back.
+    Clock,
     /// The agent has had its chance. From here a resumed trial only scores and confirms.
     AgentStopped {
         stop_reason: StopReason,

@@ -28,6 +28,14 @@ impl Recorder {
         (self.observer)(&event, self.journal.state());
     }
 
+    /// Records the agent's time once a hundredth of its budget has passed with no event.
+    pub fn keep_time(&mut self) {
+        let gap = (self.state().start.settings.timeout.as_secs_f64() / 100.0).clamp(1.0, 60.0);
+        if self.clock.seconds() - self.state().agent_seconds >= gap {
+            self.emit(EventKind::Clock);
+        }
+    }
+
     /// Only the first of a kind is recorded.
     pub fn flag(&mut self, flag: Flag, detail: impl Into<String>) {
         if !self.state().flags.contains_key(&flag) {
