@@ -14,7 +14,7 @@ mod trajectory;
 mod untrusted;
 
 pub(crate) use agent_log::AgentLog;
-pub(crate) use files::{free_bytes, name};
+pub(crate) use files::{free_bytes, free_inodes, name};
 pub(crate) use journal::Journal;
 pub(crate) use log::{check_unused, read_state};
 pub(crate) use mounts::Mounts;

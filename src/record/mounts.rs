@@ -14,8 +14,6 @@ use super::untrusted::{Next, disarm, open, walk};
 use crate::domain::{Result, Shape, Version};
 
 const MAX_SESSION_FILES: usize = 100;
-/// Smaller files are not worth removing to make room.
-const LARGE_BYTES: u64 = 1 << 20;
 
 pub struct Mounts {
     pub workspace: PathBuf,
@@ -112,13 +110,15 @@ impl Mounts {
         }
     }
 
-    /// Removes large files other than the solution, when the agent has left no room to record its trial.
-    pub fn make_room(&self, solution: &str, is_enough: impl Fn() -> bool) {
+    /// Removes files of `least_bytes` or more, never the solution, when the agent has left no room to record its trial.
+    pub fn make_room(&self, solution: &str, least_bytes: u64, is_enough: impl Fn() -> bool) {
         for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| unlocked(folder)) {
             let _ = walk(&folder, &mut |found| match found.metadata {
                 _ if found.path == Path::new(solution) => Next::Pass,
-                file if !file.is_file() || file.len() < LARGE_BYTES => Next::Enter,
+                entry if entry.is_dir() && least_bytes > 0 => Next::Enter,
+                entry if entry.len() < least_bytes => Next::Pass,
                 _ if is_enough() => Next::Stop,
+                entry if entry.is_dir() => found.parent.remove_dir(found.name).map_or(Next::Enter, |()| Next::Pass),
                 _ => found.parent.remove_file(found.name).map_or(Next::Pass, |()| Next::Pass),
             });
         }

@@ -15,8 +15,6 @@ use crate::domain::{Shape, Version, VersionFile, text, units};
 
 /// Each level holds descriptors open.
 const MAX_DEPTH: usize = 128;
-/// What an entry costs a disk beyond its blocks.
-const ENTRY_BYTES: u64 = 256;
 
 pub(super) struct Found<'a> {
     pub parent: &'a Dir,
@@ -76,15 +74,16 @@ pub(super) fn disarm(found: &Found) {
     }
 }
 
-/// The bytes of disk below `folder`. It gives up past `enough`; what is too deep to measure counts as endless.
-pub fn measure(folder: &Path, enough: u64) -> u64 {
+/// The bytes of disk below `folder`, with at least `entry_bytes` for each entry. It gives up past `enough`; what is
+/// too deep to measure counts as endless.
+pub fn measure(folder: &Path, entry_bytes: u64, enough: u64) -> u64 {
     let mut bytes = 0_u64;
     let mut count = |found: &Found| {
         // An agent with our own uid could hide files from us in a folder that it locked.
         if found.metadata.is_dir() && found.metadata.mode() & 0o500 != 0o500 {
             disarm(found);
         }
-        bytes = bytes.saturating_add(found.metadata.blocks() * 512 + ENTRY_BYTES);
+        bytes = bytes.saturating_add(entry_bytes.max(found.metadata.blocks() * 512));
         if bytes > enough { Next::Stop } else { Next::Enter }
     };
     let is_whole = open(folder).map_or(true, |folder| walk(&folder, &mut count).is_continue());

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::domain::{Error, Result, Task, units};
-use crate::record::{free_bytes, measure};
+use crate::record::{free_bytes, free_inodes, measure};
 use crate::runtime::Container;
 
 const DEFAULT_LIMIT: u64 = 10 << 30;
 /// Less than this is too little to record a trial.
-const LEAST_ROOM: u64 = 2 << 20;
+pub const LEAST_ROOM: u64 = 2 << 20;
 /// What is cleared for the records when the agent has filled the disk.
 pub const ROOM_TO_FINISH: u64 = 64 << 20;
+/// What even an empty file costs a disk.
+const ENTRY_BYTES: u64 = 256;
 const GLANCE: Duration = Duration::from_millis(250);
 const MEASURE_ANYWAY: Duration = Duration::from_secs(15);
 
@@ -30,6 +32,8 @@ pub fn check_room(dir: &Path) -> Result<()> {
 pub struct DiskLimit {
     dir: PathBuf,
     pub bytes: u64,
+    /// So much that the limit is passed before the disk's inodes are used up.
+    entry_bytes: u64,
     /// The task's own files, which the engine counts as written.
     uploaded: u64,
 }
@@ -39,16 +43,21 @@ impl DiskLimit {
         let asked = task.environment.disk.unwrap_or(DEFAULT_LIMIT);
         // Were the host's disk to fill first, the agent could end its trial as a failure of the machine.
         let bytes = match free_bytes(dir).map(|free| free / 5 * 4) {
-            Some(room) if room < asked => asked.min(room.saturating_add(measure(dir, asked))),
+            Some(room) if room < asked => asked.min(room.saturating_add(measure(dir, ENTRY_BYTES, asked))),
             _ => asked,
         };
+        let entry_bytes = free_inodes(dir).map_or(0, |inodes| bytes / (inodes / 5 * 4).max(1)).max(ENTRY_BYTES);
         let uploaded = task.files.iter().filter(|file| !file.private).flat_map(|file| file.host_path.metadata());
-        Self { dir: dir.to_owned(), bytes, uploaded: uploaded.map(|file| file.len()).sum() }
+        Self { dir: dir.to_owned(), bytes, entry_bytes, uploaded: uploaded.map(|file| file.len()).sum() }
     }
 
     /// Of the run directory alone.
     pub fn is_passed(&self) -> bool {
-        measure(&self.dir, self.bytes) > self.bytes
+        self.used() > self.bytes
+    }
+
+    fn used(&self) -> u64 {
+        measure(&self.dir, self.entry_bytes, self.bytes)
     }
 
     /// Measuring is slow, so it waits until the disk's free space has dropped by enough to matter.
@@ -61,8 +70,8 @@ impl DiskLimit {
             if free - free_now <= (self.bytes - used) / 2 && measured_at.elapsed() < MEASURE_ANYWAY {
                 continue;
             }
-            let (began, dir, enough) = (Instant::now(), self.dir.clone(), self.bytes);
-            used = tokio::task::spawn_blocking(move || measure(&dir, enough)).await.unwrap_or(0);
+            let (began, limit) = (Instant::now(), self.clone());
+            used = tokio::task::spawn_blocking(move || limit.used()).await.unwrap_or(0);
             if used <= self.bytes {
                 used = used.saturating_add(container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded));
             }

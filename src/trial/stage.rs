@@ -10,7 +10,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::checkpoints::Checkpoints;
-use super::disk::{DiskLimit, ROOM_TO_FINISH};
+use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
 use super::recorder::Recorder;
 use super::watcher::Watcher;
 use super::{Hooks, clock};
@@ -22,6 +22,9 @@ use crate::scorer::{Data, Judge, Site};
 
 /// The agent's uid when ours is root's.
 const STAND_IN: User = User::of(1000);
+
+/// Smaller files are removed to make room only if there is no other way.
+const LARGE_FILE: u64 = 1 << 20;
 
 /// What a segment, or a wait, may have to act on.
 pub enum News {
@@ -155,7 +158,10 @@ impl<'a> Stage<'a> {
                 self.knows_of_stop = true;
                 Ok(News::Interrupted)
             }
-            _ = self.ticks.tick() => Ok(News::Tick),
+            _ = self.ticks.tick() => {
+                self.recorder.keep_time();
+                self.check_room().map(|()| News::Tick)
+            }
             scored = self.checkpoints.scored() => {
                 let (checkpoint, scoring) = scored?;
                 self.checkpoints.record(self.recorder, checkpoint, scoring).map(|()| News::Nothing)
@@ -208,27 +214,35 @@ impl<'a> Stage<'a> {
 
     /// Passes `error` on, unless the agent caused it by filling the disk.
     pub fn blame_agent(&self, error: Error) -> Result<News> {
-        if error.kind() == ErrorKind::Environment && !self.has_room() && self.disk.is_passed() {
+        if error.kind() == ErrorKind::Environment && !self.has_room(ROOM_TO_FINISH) && self.disk.is_passed() {
             Ok(News::DiskLimit)
         } else {
             Err(error)
         }
     }
 
-    fn has_room(&self) -> bool {
-        free_bytes(self.recorder.journal.dir()).is_none_or(|free| free >= ROOM_TO_FINISH)
+    /// An agent that cannot write has not had its chance, even if our own few lines still fit.
+    fn check_room(&self) -> Result<()> {
+        if self.watcher.is_some() { check_room(self.recorder.journal.dir()) } else { Ok(()) }
+    }
+
+    fn has_room(&self, bytes: u64) -> bool {
+        free_bytes(self.recorder.journal.dir()).is_none_or(|free| free >= bytes)
     }
 
     /// For after the agent has passed its disk limit, and has been stopped.
     pub fn make_room(&mut self) {
-        self.mounts.make_room(&self.judge.task.solution.shape.name("solution"), || self.has_room());
+        let solution = self.judge.task.solution.shape.name("solution");
+        self.mounts.make_room(&solution, LARGE_FILE, || self.has_room(ROOM_TO_FINISH));
+        self.mounts.make_room(&solution, 0, || self.has_room(2 * LEAST_ROOM));
         let _ = self.recorder.check();
     }
 
     pub fn capture(&mut self, origin: Origin) -> Result<()> {
         let shape = &self.judge.task.solution.shape;
         let found = read_version(&self.mounts.workspace, &shape.name("solution"), shape).transpose();
-        found.map_or(Ok(()), |found| self.checkpoints.offer(self.recorder, found, origin))
+        found.map_or(Ok(()), |found| self.checkpoints.offer(self.recorder, found, origin))?;
+        self.check_room()
     }
 
     pub fn is_scoring_for_agent(&self) -> bool {
