@@ -142,7 +142,8 @@ impl State {
         (self.latest_at, self.agent_seconds) = (event.time, event.agent_seconds);
         let tally = &mut self.tally;
         match &event.kind {
-            EventKind::Started(_) | EventKind::Step { .. } | EventKind::Clock | EventKind::Unknown => {}
+            EventKind::Started(_) => (self.started_at, self.wall_seconds) = (event.time, 0.0),
+            EventKind::Step { .. } | EventKind::Clock | EventKind::Unknown => {}
             EventKind::Resumed { task_path, settings, auth_source } => {
                 self.start.task.path.clone_from(task_path);
                 self.start.settings.clone_from(settings);
