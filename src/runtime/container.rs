@@ -102,7 +102,7 @@ impl Container {
                 _ => break,
             }
         }
-        false
+        self.has_ended()
     }
 
     /// `None` if the container is gone or does not answer.

@@ -43,6 +43,8 @@ pub struct ExecInput(Pin<Box<dyn AsyncWrite + Send>>);
 pub struct ExecOutput {
     engine: Engine,
     id: String,
+    /// Kept, since the engine forgets it with the container.
+    exit_code: Option<i64>,
     stream: Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>,
 }
 
@@ -65,7 +67,7 @@ pub(super) async fn start(
     let id = engine.docker.create_exec(container, config).await.map_err(failed)?.id;
     match engine.docker.start_exec(&id, Some(StartExecOptions::default())).await.map_err(failed)? {
         StartExecResults::Attached { output, input } => {
-            Ok((ExecInput(input), ExecOutput { engine: engine.clone(), id, stream: output }))
+            Ok((ExecInput(input), ExecOutput { engine: engine.clone(), id, exit_code: None, stream: output }))
         }
         StartExecResults::Detached => Err(Error::environment("the engine did not attach to a process that it started")),
     }
@@ -96,17 +98,20 @@ impl ExecOutput {
     /// Ask after the output has ended. The engine may lag behind that; `None` if it never tells.
     pub async fn exit_code(&mut self) -> Option<i64> {
         for pause in [0, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 3000] {
-            tokio::time::sleep(Duration::from_millis(pause)).await;
-            let facts = self.engine.docker.inspect_exec(&self.id).await.ok()?;
-            if facts.running != Some(true) && facts.exit_code.is_some() {
-                return facts.exit_code;
+            if self.exit_code.is_some() {
+                break;
             }
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            self.is_running().await?;
         }
-        None
+        self.exit_code
     }
 
     /// Whether the process still runs; `None` if the engine cannot say.
     pub async fn is_running(&mut self) -> Option<bool> {
-        self.engine.docker.inspect_exec(&self.id).await.ok()?.running
+        let facts = self.engine.docker.inspect_exec(&self.id).await.ok()?;
+        let is_running = facts.running == Some(true);
+        self.exit_code = facts.exit_code.filter(|_| !is_running);
+        Some(is_running)
     }
 }

@@ -88,8 +88,13 @@ impl Link {
     /// `None` if the guest is gone or does not answer.
     pub async fn census(&self, uid: u32) -> Option<Census> {
         let (reply, answer) = oneshot::channel();
-        self.questions.send((uid, reply)).ok()?;
-        tokio::time::timeout(ANSWER_LIMIT, answer).await.ok()?.ok()
+        let _ = self.questions.send((uid, reply));
+        let census = tokio::time::timeout(ANSWER_LIMIT, answer).await.ok()?.ok();
+        if census.is_none() {
+            // The question is dropped a moment before the end is told, and the caller will ask which it was.
+            self.ended().await;
+        }
+        census
     }
 }
 
