@@ -72,7 +72,7 @@ fn struck_trials_lose_nothing_and_claim_nothing() {
 /// Gives how often it was cut short.
 fn trial(seed: u64) -> u64 {
     let (scene, mut random) = (Scene::new(), StdRng::seed_from_u64(seed));
-    let is_cli = seed % 10 == 0;
+    let is_cli = seed.is_multiple_of(10);
     let (ending, stop_reason) = if is_cli { ENDINGS[0] } else { *ENDINGS.choose(&mut random).unwrap() };
     let line = format!("{CLIMB}; {ending}");
     let mut faults: Vec<Fault> =
