@@ -63,11 +63,15 @@ impl DiskLimit {
     /// Measuring is slow, so it waits until the disk's free space has dropped by enough to matter.
     pub async fn until_passed(self, container: Arc<Container>) {
         let (mut used, mut free, mut measured_at) = (0, free_bytes(&self.dir).unwrap_or(0), Instant::now());
+        let mut rest = Duration::ZERO;
         while used <= self.bytes {
             tokio::time::sleep(GLANCE).await;
             let free_now = free_bytes(&self.dir).unwrap_or(0);
             free = free.max(free_now);
-            if free - free_now <= (self.bytes - used) / 2 && measured_at.elapsed() < MEASURE_ANYWAY {
+            let (dropped, left, since) = (free - free_now, self.bytes - used, measured_at.elapsed());
+            let is_due = since >= rest && (dropped > left / 2 || since >= MEASURE_ANYWAY);
+            // The rest after a slow measurement must not be time to fill the host's disk in.
+            if !is_due && dropped <= left.max(self.bytes / 4) {
                 continue;
             }
             let (began, limit) = (Instant::now(), self.clone());
@@ -75,10 +79,7 @@ impl DiskLimit {
             if used <= self.bytes {
                 used = used.saturating_add(container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded));
             }
-            (free, measured_at) = (free_now, Instant::now());
-            if used <= self.bytes {
-                tokio::time::sleep(began.elapsed() * 4).await;
-            }
+            (free, measured_at, rest) = (free_now, Instant::now(), began.elapsed() * 4);
         }
     }
 }
