@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use secrecy::SecretString;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -151,7 +152,10 @@ impl Gate {
 
 /// The limit that the user's own policy sets, although the vendor would go on.
 fn usage_limit(quota: &Quota, policy: UsagePolicy) -> Option<Fault> {
-    let limit = |message: String, retry_at| Fault { retry_at, ..Fault::new(FaultKind::UsageLimit, message) };
+    let limit = |message: String, reset: Option<Timestamp>| Fault {
+        retry_at: reset.filter(|reset| *reset > Timestamp::now()),
+        ..Fault::new(FaultKind::UsageLimit, message)
+    };
     if quota.in_overage && !policy.allow_overage {
         return Some(limit(
             "the plan is spent, and more would be paid overage (see --allow-overage)".into(),

@@ -143,10 +143,15 @@ impl Attempts<'_, '_> {
 
     async fn wait_out_limit(&mut self, fault: &Fault) -> Step {
         self.limit_waits += 1;
+        // The vendor knew the login, which may well expire again during the wait.
+        self.has_renewed = false;
         // A reset that has passed, by our clock, must not make us ask without pause.
         let least = Duration::from_secs(1 << (self.limit_waits - 1).min(10));
         let pause = fault.retry_at.map_or(WAIT_FOR_UNKNOWN_RESET, time_until).max(least);
+        // Where the limit is the user's own, the vendor would answer, so each try would spend what is to be spared.
+        let is_free_to_try = fault.http_status.is_some() || fault.retry_at.is_some();
         if self.plan.settings.usage_policy.wait
+            && is_free_to_try
             && self.limit_waits <= MAX_LIMIT_WAITS_IN_A_ROW
             && pause <= LONGEST_LIMIT_WAIT
         {

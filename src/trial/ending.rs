@@ -75,8 +75,11 @@ impl Evidence {
         if self.is_command && self.return_code == Some(0) {
             return Ending::Stopped(StopReason::Finished);
         }
-        if self.has_turn && (self.turns_are_spent || self.outcome == Some(Outcome::TurnsSpent)) {
+        if self.has_turn && self.turns_are_spent {
             return Ending::Stopped(StopReason::TurnLimit);
+        }
+        if self.outcome == Some(Outcome::TurnsSpent) {
+            return Ending::Fault(Fault::new(FaultKind::Passing, "the CLI counted a broken response as a turn"));
         }
         let stderr = text::one_line(self.stderr_tail.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(""), 300);
         if self.ran_out_of_memory && self.outcome.is_none() {

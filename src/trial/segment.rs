@@ -6,13 +6,14 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::clock::Clock;
 use super::ending::{Cut, Ending, Evidence};
 use super::plan::ModelAccess;
 use super::stage::{News, Stage};
 use super::transcript::Transcript;
 use super::{Plan, brief};
 use crate::agent::Launch;
-use crate::domain::{Error, EventKind, FaultKind, Origin, Result, SegmentEnd, inside};
+use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Result, SegmentEnd, inside};
 use crate::gateway::Pass;
 use crate::runtime::guest::Program;
 use crate::runtime::{Container, ExecOutput};
@@ -32,6 +33,8 @@ struct Segment<'a, 'b> {
     /// By the agent's clock.
     active_at: f64,
     checked_at: f64,
+    /// The count of requests, and when it was reached.
+    asked: (u64, f64),
 }
 
 /// `afresh` begins a new conversation even if there is one.
@@ -56,8 +59,9 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     }));
 
     let now = stage.recorder.clock.seconds();
+    let asked = (stage.recorder.state().tally.requests, now);
     let evidence = Evidence { is_command: plan.model.is_none(), ..Evidence::default() };
-    let mut segment = Segment { stage, plan, container, transcript, evidence, active_at: now, checked_at: now };
+    let mut segment = Segment { stage, plan, container, transcript, evidence, active_at: now, checked_at: now, asked };
     segment.follow(&mut output).await;
     segment.stage.recorder.clock.stop();
     segment.stop(&mut output, kills_before).await;
@@ -123,6 +127,7 @@ impl Segment<'_, '_> {
                 biased;
                 news = self.stage.next() => {
                     let is_tick = matches!(news, Ok(News::Tick));
+                    self.refund_failed_request(&news);
                     self.weigh(news);
                     if is_tick && !self.goes_on(output, is_open).await {
                         return;
@@ -138,6 +143,21 @@ impl Segment<'_, '_> {
                     None => is_open = false,
                 },
             }
+        }
+    }
+
+    /// Or a vendor that hangs would spend the agent's time, and its outage would end as a result.
+    fn refund_failed_request(&mut self, news: &Result<News>) {
+        let recorder = &mut *self.stage.recorder;
+        let requests = recorder.state().tally.requests;
+        if requests > self.asked.0 {
+            self.asked = (requests, recorder.clock.seconds());
+        }
+        if matches!(news, Ok(News::Fault(Fault { kind: FaultKind::Passing, .. }))) {
+            let then = self.asked.1;
+            recorder.clock = Clock::stopped_at(then);
+            recorder.clock.start();
+            (self.active_at, self.checked_at) = (then, then);
         }
     }
 

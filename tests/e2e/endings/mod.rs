@@ -1,1 +1,45 @@
-//! Endings that the model, its vendor or a budget brings about.
+//! The endings that the model, the vendor or a budget brings about, and who is billed.
+
+mod billing;
+mod crashes;
+mod limits;
+mod renewal;
+mod retries;
+mod scorer;
+mod table;
+pub mod upstream;
+
+use serde_json::{Value, json};
+
+use crate::support::{Scene, bash};
+
+/// A turn that leaves a solution with this score.
+fn write(score: u32) -> Value {
+    bash(&format!("echo {score} > solution.txt"))
+}
+
+fn error(status: u16, message: &str) -> Value {
+    json!({"status": status, "body": {"type": "error", "error": {"type": "api_error", "message": message}}})
+}
+
+/// `step`, with more keys.
+fn with(mut step: Value, more: Value) -> Value {
+    step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    step
+}
+
+fn diagnostics(scene: &Scene) -> Value {
+    scene.json("run/diagnostics.json")
+}
+
+#[track_caller]
+fn assert_holds(record: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&record[key], value, "{key} in {record:#}");
+    }
+}
+
+#[track_caller]
+fn assert_says(text: &Value, words: &str) {
+    assert!(text.as_str().is_some_and(|text| text.contains(words)), "{text} lacks {words:?}");
+}

@@ -1,0 +1,78 @@
+//! A CLI that dies or hangs. Once the agent has worked, none of this can void its trial.
+
+use serde_json::json;
+
+use super::{assert_holds, assert_says, diagnostics, error, with, write};
+use crate::support::{BASE_IMAGE, Scene, bash, done};
+
+#[test]
+fn a_cli_that_the_agent_kills_is_resumed_twice_and_then_the_trial_counts() {
+    let scene = Scene::new();
+    let kill = |score: u32, signal: &str| bash(&format!("echo {score} > solution.txt; kill -{signal} $PPID; sleep 99"));
+    let steps = json!([kill(2, "KILL"), kill(3, "INT"), kill(4, "TERM"), write(5), done()]);
+    let summary = scene.run_script(steps, &[]).completed("crashed");
+    assert_holds(&summary, json!({"final_score": 4.0, "actual_turns": 3, "cost_usd": 0.0012}));
+    assert!(summary["flags"].as_array().unwrap().contains(&"crashed".into()));
+    assert_holds(&diagnostics(&scene), json!({"crashes": 3, "requests": 3}));
+}
+
+#[test]
+fn a_cli_that_hangs_is_resumed() {
+    let scene = Scene::new();
+    // A child that lives on must not pass for a running tool.
+    let hang = bash("echo 2 > solution.txt; setsid sleep 999 & kill -STOP $PPID");
+    let flags = ["--silence-timeout", "6s", "--timeout", "90s"];
+    let summary = scene.run_script(json!([hang, write(3), done()]), &flags).completed("finished");
+    assert_holds(&summary, json!({"final_score": 3.0, "actual_turns": 3}));
+    assert_says(&diagnostics(&scene)["segments"][0]["evidence"], "hung");
+}
+
+#[test]
+fn a_running_tool_or_a_scoring_is_no_silence() {
+    let scene = Scene::new();
+    let evaluator = "import time\ndef evaluate(path):\n    score = float(open(path).read())\n    \
+                     time.sleep(7 if score == 2 else 0)\n    return {'combined_score': score}\n";
+    scene.write("task/evaluator.py", evaluator);
+    let steps = json!([bash("sleep 7 | cat; echo 2 > solution.txt; ./run_eval.sh; echo 3 > solution.txt"), done()]);
+    let summary = scene.run_script(steps, &["--silence-timeout", "6s"]).completed("finished");
+    assert_eq!((&summary["final_score"], &diagnostics(&scene)["crashes"]), (&json!(3.0), &json!(0)));
+}
+
+#[test]
+fn a_request_that_is_refused_for_what_it_holds_voids_only_a_trial_with_no_work() {
+    let refusal = error(400, "messages.1: invalid content");
+    let scene = Scene::new();
+    let summary = scene.run_script(json!([refusal]), &[]).ended("agent_failed", 4);
+    assert_says(&summary["error"], "invalid content");
+    let scene = Scene::new();
+    assert_eq!(scene.run_script(json!([write(2), refusal]), &[]).completed("crashed")["final_score"], 2.0);
+}
+
+#[test]
+fn a_command_that_fails_counts_only_if_it_left_a_version() {
+    let scene = Scene::new();
+    scene.run_command("echo no licence >&2; exit 3", &[]).ended("agent_failed", 4);
+    assert_says(&diagnostics(&scene)["stderr_tail"], "no licence");
+    let scene = Scene::new();
+    let summary = scene.run_command("echo 0.5 > solution.txt; exit 3", &[]).completed("crashed");
+    assert_holds(&summary, json!({"final_score": 1.0, "return_code": 3}));
+    assert_says(&diagnostics(&scene)["headline"], "nothing improved");
+}
+
+#[test]
+fn a_model_that_refuses_has_had_its_chance() {
+    let scene = Scene::new();
+    let steps = json!([write(2), with(done(), json!({"stop_reason": "refusal"}))]);
+    assert_eq!(scene.run_script(steps, &[]).ended("completed", 0)["final_score"], 2.0);
+}
+
+#[test]
+fn a_cli_with_no_working_shell_does_not_complete() {
+    let scene = Scene::new();
+    // Only the guest's uid can run it, so the image passes its checks and the CLI is left to find out.
+    let steps = "USER root\nRUN chown 60000 /bin/bash && chmod 700 /bin/bash";
+    scene.write("task/Dockerfile", &format!("FROM {BASE_IMAGE}\n{steps}\n"));
+    scene.task(json!({"environment": {"image": null, "dockerfile": "Dockerfile"}}));
+    let summary = scene.run_script(json!([write(2), done()]), &[]).ended("environment_failed", 3);
+    assert_says(&summary["error"], "no working shell");
+}
