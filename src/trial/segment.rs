@@ -22,6 +22,8 @@ use crate::runtime::{Container, ExecOutput};
 const GRACE: Duration = Duration::from_secs(3);
 /// A child that keeps the output open would otherwise hide the program's end.
 const SECONDS_BETWEEN_CHECKS: f64 = 2.0;
+/// A CLI that is slow to start on a busy machine has not hung, however short the limit on silence.
+const TIME_TO_START: Duration = Duration::from_secs(60);
 const KILLED: i64 = 137;
 
 struct Segment<'a, 'b> {
@@ -35,6 +37,7 @@ struct Segment<'a, 'b> {
     checked_at: f64,
     /// The count of requests, and when it was reached.
     asked: (u64, f64),
+    requests_before: u64,
 }
 
 /// `afresh` begins a new conversation even if there is one.
@@ -59,9 +62,20 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     }));
 
     let now = stage.recorder.clock.seconds();
-    let asked = (stage.recorder.state().tally.requests, now);
+    let requests_before = stage.recorder.state().tally.requests;
+    let asked = (requests_before, now);
     let evidence = Evidence { is_command: plan.model.is_none(), ..Evidence::default() };
-    let mut segment = Segment { stage, plan, container, transcript, evidence, active_at: now, checked_at: now, asked };
+    let mut segment = Segment {
+        stage,
+        plan,
+        container,
+        transcript,
+        evidence,
+        active_at: now,
+        checked_at: now,
+        asked,
+        requests_before,
+    };
     segment.follow(&mut output).await;
     segment.stage.recorder.clock.stop();
     segment.stop(&mut output, kills_before).await;
@@ -195,17 +209,25 @@ impl Segment<'_, '_> {
             self.evidence.cut = Some(Cut::TimeLimit);
         } else if self.transcript.no_shell.is_some() {
             return false;
-        } else if now - self.active_at >= settings.silence_timeout.as_secs_f64() {
-            // A tool is at work only if something besides the CLI is.
-            let census = self.container.census(self.stage.user).await;
-            let is_in_tool = self.transcript.open_tools > 0 && census.is_some_and(|census| census.running >= 2);
-            self.active_at = now;
-            self.evidence.cut = (!is_in_tool).then_some(Cut::Silence);
         } else if !is_open || now - self.checked_at >= SECONDS_BETWEEN_CHECKS {
             self.checked_at = now;
-            return output.is_running().await != Some(false);
+            if self.is_in_tool().await {
+                self.active_at = now;
+            }
+            if output.is_running().await == Some(false) {
+                return false;
+            }
+            let has_asked = self.asked.0 > self.requests_before;
+            let limit = if has_asked { settings.silence_timeout } else { settings.silence_timeout.max(TIME_TO_START) };
+            self.evidence.cut = (now - self.active_at >= limit.as_secs_f64()).then_some(Cut::Silence);
         }
         true
+    }
+
+    /// A tool is at work only if something besides the CLI is.
+    async fn is_in_tool(&mut self) -> bool {
+        self.transcript.open_tools > 0
+            && self.container.census(self.stage.user).await.is_some_and(|census| census.running >= 2)
     }
 
     /// Gently first, and then for certain.

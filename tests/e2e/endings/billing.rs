@@ -75,6 +75,14 @@ fn an_api_key_is_no_login() {
 }
 
 #[test]
+fn a_task_that_sets_a_key_is_refused() {
+    let (scene, upstream) = (Scene::new(), Upstream::playing(json!([done()])));
+    scene.task(json!({"environment": {"env": {"ANTHROPIC_API_KEY": KEY}}}));
+    assert!(Running::start(upstream.run(&scene, &[])).finish().exited(2).stderr.contains("who is billed"));
+    assert!(upstream.requests().is_empty());
+}
+
+#[test]
 fn the_token_is_out_of_reach_of_the_agent_the_engine_and_the_records() {
     let scene = Scene::new();
     // These are the files of the agent's that the CLI's own helpers would run, at its next start.
