@@ -35,11 +35,20 @@ pub fn assert_kept(secret: &str, scene: &Scene, finished: &Finished) {
 }
 
 #[test]
-fn nothing_on_the_host_in_the_image_or_in_the_mounts_changes_who_is_billed() {
+fn nothing_on_the_host_or_in_the_mounts_changes_who_is_billed() {
+    assert_subscription_is_billed(&Scene::new());
+}
+
+#[test]
+fn no_variable_of_the_image_changes_who_is_billed() {
     let scene = Scene::new();
     let variables: String = OVERRIDES.iter().map(|(name, value)| format!(" {name}={value}")).collect();
     scene.write("task/Dockerfile", &format!("FROM {BASE_IMAGE}\nENV{variables}\n"));
     scene.task(json!({"environment": {"image": null, "dockerfile": "Dockerfile"}}));
+    assert_subscription_is_billed(&scene);
+}
+
+fn assert_subscription_is_billed(scene: &Scene) {
     scene.write("home/.claude/settings.json", &settings());
     let plant = format!(
         "mkdir -p .claude ~/.claude; echo '{}' | tee .claude/settings{{,.local}}.json ~/.claude/settings.json \
@@ -47,11 +56,11 @@ fn nothing_on_the_host_in_the_image_or_in_the_mounts_changes_who_is_billed() {
         settings()
     );
     let upstream = Upstream::playing(json!([bash(&plant), bash("kill -KILL $PPID"), write(2), done()]));
-    let mut command = upstream.run(&scene, &[]);
+    let mut command = upstream.run(scene, &[]);
     command.envs(OVERRIDES);
     let summary = Running::start(command).finish().completed("finished");
     assert_holds(&summary, json!({"billing": "subscription", "auth_source": "CLAUDE_CODE_OAUTH_TOKEN"}));
-    assert_holds(&diagnostics(&scene), json!({"requests": 4, "crashes": 1, "refused_requests": []}));
+    assert_holds(&diagnostics(scene), json!({"requests": 4, "crashes": 1, "refused_requests": []}));
     for request in upstream.requests() {
         assert_eq!(request.token(), TOKEN);
         assert!(request.headers.iter().all(|(_, value)| !value.contains(KEY)), "{:?}", request.headers);
