@@ -1,5 +1,9 @@
 //! Where a task's image comes from.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc;
+
 use serde_json::json;
 
 use super::{assert_fields, assert_says};
@@ -40,4 +44,41 @@ fn an_image_without_bash_is_refused_for_the_cli() {
     let scene = with_dockerfile(&format!("FROM {BASE_IMAGE}\nRUN rm -f /bin/bash /usr/bin/bash\n"));
     let summary = scene.run_script(json!([done()]), &[]).ended("environment_failed", 3);
     assert_says(summary["error"].as_str().unwrap(), &["needs bash", "install bash"]);
+}
+
+#[test]
+fn a_cli_whose_c_library_the_image_lacks_is_refused() {
+    let scene = Scene::new();
+    scene.write("main.c", "int main(void) { return 0; }\n");
+    let mut compile = std::process::Command::new("cc");
+    compile.args(["main.c", "-o", "claude", "-Wl,--dynamic-linker=/lib/ld-musl.so.1"]).current_dir(scene.path(""));
+    assert!(compile.status().unwrap().success());
+    let summary = scene.run_script(json!([done()]), &["--agent-path", "claude"]).ended("environment_failed", 3);
+    assert_says(summary["error"].as_str().unwrap(), &["lacks the C library", "--base-image"]);
+}
+
+#[test]
+fn a_pull_uses_the_stored_login_and_its_refusal_names_the_image() {
+    let registry = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = registry.local_addr().unwrap().to_string();
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut client in registry.incoming().flatten() {
+            let mut reader = BufReader::new(client.try_clone().unwrap());
+            // The engine tries TLS first.
+            if reader.fill_buf().is_ok_and(|bytes| bytes.first().is_some_and(u8::is_ascii_uppercase)) {
+                reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(|line| {
+                    let _ = sender.send(line);
+                });
+            }
+            let _ = client.write_all(
+                b"HTTP/1.1 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"test\"\r\n\
+                  Content-Length: 0\r\nConnection: close\r\n\r\n",
+            );
+        }
+    });
+    let (scene, image, login) = (Scene::new(), format!("{address}/private"), "bWFkZTp1cA==");
+    scene.write("home/.docker/config.json", &json!({"auths": {address: {"auth": login}}}).to_string());
+    assert_says(&scene.call(&["score", "task", "--image", &image]).exited(3).stderr, &[&image]);
+    assert!(lines.try_iter().any(|line| line == format!("Authorization: Basic {login}")));
 }
