@@ -1,4 +1,4 @@
-//! Tries a program while an image is built, so that an image in which it cannot work is refused with the reason.
+//! Tries a program, so that an image in which it cannot work is refused with the reason.
 
 use std::process::{Command, ExitCode, Stdio};
 

@@ -8,7 +8,7 @@ use crate::runtime::{Engine, leftovers};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also remove the images that sandbox built, unless a container uses them
+    /// Also remove the images and the copies of CLIs that sandbox made, unless a container uses them
     #[arg(long)]
     images: bool,
     /// Only say what would be removed
@@ -21,6 +21,7 @@ struct Cleaned {
     dry_run: bool,
     containers: Vec<String>,
     images: Vec<String>,
+    volumes: Vec<String>,
     freed_bytes: u64,
     kept_images: usize,
     kept_bytes: u64,
@@ -48,6 +49,13 @@ pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
             (cleaned.kept_images, cleaned.kept_bytes) = (cleaned.kept_images + 1, cleaned.kept_bytes + image.size);
         }
     }
+    for volume in if arguments.images { engine.own_volumes().await? } else { Vec::new() } {
+        if arguments.dry_run || engine.remove_volume(&volume.name).await? {
+            cleaned.freed_bytes += volume.size;
+            lines.push(line(&volume.name, volume.age));
+            cleaned.volumes.push(volume.name);
+        }
+    }
     terminal.result(&cleaned, || words(lines, &cleaned, arguments.images));
     Ok(0)
 }
@@ -56,7 +64,10 @@ fn words(mut lines: Vec<String>, cleaned: &Cleaned, was_asked_for_images: bool) 
     let verb = if cleaned.dry_run { "Would remove" } else { "Removed" };
     let (containers, images, freed) =
         (cleaned.containers.len(), cleaned.images.len(), units::show_size(cleaned.freed_bytes));
-    lines.push(format!("{verb} {containers} container(s) and {images} image(s), {freed}."));
+    lines.push(format!(
+        "{verb} {containers} container(s), {images} image(s) and {} volume(s), {freed}.",
+        cleaned.volumes.len()
+    ));
     if cleaned.kept_images > 0 {
         let why = if was_asked_for_images { "they are in use" } else { "--images removes them" };
         lines.push(format!("Kept {} image(s), {}; {why}.", cleaned.kept_images, units::show_size(cleaned.kept_bytes)));

@@ -1,60 +1,57 @@
-//! The agent image: the scoring image with an agent's CLI.
+//! How a CLI gets into a container: from one root-owned, read-only volume that all tasks share.
 
-use super::Image;
 use super::builder::{self, Stage};
-use super::recipe::{self, Recipe};
+use super::{Image, probe, recipe};
 use crate::domain::{CliFiles, Context, Error, ProgressSink, Result, inside};
-use crate::runtime::Engine;
-use crate::runtime::archive::{Content, Entry};
+use crate::runtime::archive::{self, Content, Entry};
+use crate::runtime::{Container, ContainerSpec, Engine, Mount, MountSource};
 
-/// A CLI obeys the settings here above all others, so they could change who is billed.
-const MANAGED_SETTINGS: [&str; 2] = ["/etc/claude-code", "/etc/codex"];
-
-/// Refuses an image in which the CLI cannot work.
+/// The scoring image under a tag which says that this CLI works in it, and the mount that holds the CLI.
 pub async fn agent_image(
     engine: &Engine,
     scoring_image: &Image,
     cli: &CliFiles,
     progress: &ProgressSink,
-) -> Result<Image> {
+) -> Result<(Image, Mount)> {
     let (program, _) = cli.files.first().ok_or_else(|| Error::environment("the agent's CLI has no files"))?;
-    let steps = [
-        "USER 0:0".into(),
-        recipe::run([inside::GUEST, "remove"].into_iter().chain(MANAGED_SETTINGS)),
-        format!("COPY cli {}", inside::CLI_DIR),
-        format!("USER {0}:{0}", inside::GUEST_UID),
-        recipe::probe(&[&format!("{}/{program}", inside::CLI_DIR), "--version"]),
-    ];
-    let mut inputs = vec![scoring_image.id.clone(), steps.join("\n"), cli.sha256.clone(), cli.needs_bash.to_string()];
-    let mut context = Vec::new();
+    let (mut inputs, mut entries, mut bytes) = (vec![cli.sha256.clone()], Vec::new(), 0);
     for (name, path) in &cli.files {
         // The program's hash pins the release; hashing its companions would cost every trial.
         let size = std::fs::metadata(path).or_environment(|| format!("cannot read {}", path.display()))?.len();
         inputs.push(format!("{name} {size}"));
+        bytes += size;
         let content = Content::File { path: path.clone(), sha256: (name == program).then(|| cli.sha256.clone()) };
-        context.push(Entry::new(&format!("cli/{name}"), 0o711, content));
+        entries.push(Entry::new(&format!("{}/{name}", inside::CLI_DIR), 0o711, content));
     }
+    let digest = &recipe::digest(&inputs)[..16];
+    let volume = format!("sandbox-cli-{digest}");
+    let mount = Mount { source: MountSource::Volume(volume.clone()), target: inside::CLI_DIR.into(), read_only: true };
+    let fill = async {
+        let _stage = Stage::begin(progress, format!("Copying {program} to the engine"));
+        let mounts = vec![Mount { read_only: false, ..mount.clone() }];
+        let spec = ContainerSpec { mounts, files: archive::stream(entries), ..ContainerSpec::of(&scoring_image.id) };
+        Container::start(engine, spec).await?.remove().await;
+        Ok(bytes)
+    };
+    builder::volume_once(engine, &volume, progress, fill).await?;
 
-    let tag = recipe::tag("agent", &inputs);
-    let make = async {
-        let _stage = Stage::begin(progress, "Building the agent image");
+    let tag = format!("{}-cli-{digest}", scoring_image.name);
+    let check = async {
         if cli.needs_bash
-            && let Some(why) = builder::probe(engine, scoring_image, &["bash", "-c", ":"]).await?
+            && let Some(why) = probe::complaint(engine, scoring_image, Vec::new(), &["bash", "-c", ":"]).await?
         {
             return Err(Error::environment(format!(
                 "{program} needs bash, which does not run in the task's image: {why}"
             ))
             .with_mend("install bash in the image, or choose another with --base-image"));
         }
-        let recipe = Recipe { context, ..Recipe::layer(&tag, &scoring_image.id, &steps) };
-        builder::build(engine, &tag, recipe, progress).await.map_err(|failure| {
-            match builder::probe_complaint(&failure) {
-                Some(complaint) => cannot_run(program, &complaint),
-                None => builder::failed("the agent image", &failure),
-            }
-        })
+        let command = [&*format!("{}/{program}", inside::CLI_DIR), "--version"];
+        match probe::complaint(engine, scoring_image, vec![mount.clone()], &command).await? {
+            Some(complaint) => Err(cannot_run(program, &complaint)),
+            None => engine.tag_image(&scoring_image.id, &tag).await,
+        }
     };
-    builder::once(engine, &tag, progress, make).await
+    Ok((builder::once(engine, &tag, progress, check).await?, mount))
 }
 
 fn cannot_run(program: &str, complaint: &str) -> Error {

@@ -1,13 +1,12 @@
 //! Making an image once, however many ask for it.
 
 use std::fs::{File, TryLockError};
-use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
 use super::Image;
-use super::recipe::{self, Recipe};
+use super::recipe::Recipe;
 use crate::domain::{Context, Error, Progress, ProgressSink, Result};
 use crate::runtime::archive::{self, Entry};
 use crate::runtime::leftovers::{self, BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
@@ -54,6 +53,20 @@ pub(super) async fn once(
     made?.ok_or_else(|| Error::environment(format!("the engine ended the build of {tag} without making the image")))
 }
 
+/// Like [`once`], for a volume. `fill` gives the bytes that it put there.
+pub(super) async fn volume_once(
+    engine: &Engine,
+    name: &str,
+    progress: &ProgressSink,
+    fill: impl Future<Output = Result<u64>>,
+) -> Result<()> {
+    if engine.has_filled_volume(name).await? {
+        return Ok(());
+    }
+    let _turn = take_turn(name, progress).await?;
+    if engine.has_filled_volume(name).await? { Ok(()) } else { engine.fill_volume(name, fill).await }
+}
+
 pub(super) async fn build(
     engine: &Engine,
     tag: &str,
@@ -80,27 +93,6 @@ pub(super) async fn build(
         leftovers::discard_unfinished(engine, tag).await.ok();
     }
     built
-}
-
-/// Runs `command` in `image` under the guest's probe. Gives the reason if it cannot be started or fails.
-pub(super) async fn probe(engine: &Engine, image: &Image, command: &[&str]) -> Result<Option<String>> {
-    let tag = format!("sandbox-probe:{}", hex::encode(rand::random::<[u8; 8]>()));
-    let silent: ProgressSink = Arc::new(|_| ());
-    match build(engine, &tag, Recipe::layer(&tag, &image.id, &[recipe::probe(command)]), &silent).await {
-        Ok(()) => engine.remove_image(&tag).await.map(|_| None),
-        Err(failure) => match probe_complaint(&failure) {
-            Some(complaint) => Ok(Some(complaint)),
-            None => Err(failed(&format!("a check of {}", image.name), &failure)),
-        },
-    }
-}
-
-/// What the probe said, if a probe is the step that failed.
-pub(super) fn probe_complaint(failure: &BuildFailure) -> Option<String> {
-    let is_step = |line: &&String| line.starts_with("Step ") || line.starts_with("STEP ");
-    let said: Vec<&str> = failure.tail.iter().rev().take_while(|line| !is_step(line)).map(String::as_str).collect();
-    let was_probe = failure.reason.contains(&format!("{} probe ", crate::domain::inside::GUEST));
-    was_probe.then(|| said.into_iter().rev().collect::<Vec<_>>().join("; "))
 }
 
 pub(super) fn failed(what: &str, failure: &BuildFailure) -> Error {

@@ -1,4 +1,4 @@
-//! The three images of a trial, each a layer on the one before: the task's, the scoring image, and the agent's.
+//! What a trial's containers are made from: the task's image, our layer on it, and the volume that holds a CLI.
 
 mod agent;
 mod builder;
@@ -6,6 +6,7 @@ mod dockerfile;
 mod dockerignore;
 mod heredoc;
 mod host_network;
+mod probe;
 mod recipe;
 mod scoring;
 mod task;

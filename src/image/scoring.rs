@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use super::Image;
 use super::builder::{self, Stage};
 use super::recipe::{self, Recipe};
+use super::{Image, probe};
 use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, inside};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
@@ -17,9 +17,11 @@ static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.r
 const CLEANER: &str = "/.sandbox-guest";
 /// Nothing of the task's image may stay in these.
 const TRUSTED: [&str; 3] = [inside::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
+/// A CLI obeys the settings here above all others, so they could change who is billed.
+const MANAGED_SETTINGS: [&str; 2] = ["/etc/claude-code", "/etc/codex"];
 const MOUNT_POINTS: [&str; 2] = [inside::WORKSPACE, inside::AGENT_HOME];
 
-/// For `score`, confirmation and `--command` agents. Its user is the guest's; it has no entry point or health check.
+/// Its user is the guest's; it has no entry point or health check.
 pub async fn scoring_image(engine: &Engine, task: &Task, task_image: &Image, progress: &ProgressSink) -> Result<Image> {
     static OWN_INPUTS: LazyLock<String> = LazyLock::new(|| {
         let layer = layer_entries();
@@ -36,7 +38,7 @@ pub async fn scoring_image(engine: &Engine, task: &Task, task_image: &Image, pro
     let checked_tag = format!("{tag}-python");
     let check = async {
         let image = image.await?;
-        if let Some(why) = builder::probe(engine, &image, &["python3", "-c", ""]).await? {
+        if let Some(why) = probe::complaint(engine, &image, Vec::new(), &["python3", "-c", ""]).await? {
             let cause = format!("the scorer is Python, but python3 does not run in {}: {why}", task_image.name);
             return Err(Error::environment(cause).with_mend(
                 "use an image whose python3 is on PATH and open to every user, or add python3 to `environment.apt`",
@@ -75,7 +77,9 @@ fn steps(base: &ImageFacts) -> Vec<String> {
     let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
     let own = [
         format!("COPY guest {CLEANER}"),
-        recipe::run([CLEANER, "remove", CLEANER].into_iter().chain(TRUSTED).chain(mount_points)),
+        recipe::run(
+            [CLEANER, "remove", CLEANER].into_iter().chain(TRUSTED).chain(MANAGED_SETTINGS).chain(mount_points),
+        ),
         "ADD layer.tar /".into(),
         recipe::probe(&["--optional", "python3", "-I", "-m", "compileall", "-q", inside::HARNESS]),
         format!("USER {0}:{0}", inside::GUEST_UID),
@@ -89,6 +93,7 @@ fn layer_entries() -> Vec<Entry> {
     let mut entries = vec![
         folder("/tmp", 0o1777, 0),
         folder(inside::EVAL, 0o755, 0),
+        folder(inside::CLI_DIR, 0o755, 0),
         folder(inside::WORKSPACE, 0o755, 0),
         folder(inside::AGENT_HOME, 0o755, 0),
         folder(inside::SCORER_SCRATCH, 0o711, inside::SCORER_UID),
@@ -127,7 +132,10 @@ fn objection(image: &ImageFacts) -> Option<(String, String)> {
         let why = "has ONBUILD steps, which would run in our layers".into();
         return Some((why, "name it in the FROM of a Dockerfile of the task's own".into()));
     }
-    let volume = image.volumes.iter().find(|volume| TRUSTED.iter().any(|path| overlap(volume, path)))?;
+    let volume = image
+        .volumes
+        .iter()
+        .find(|volume| TRUSTED.iter().chain(&MANAGED_SETTINGS).any(|path| overlap(volume, path)))?;
     Some((format!("has a volume at {volume:?}, which would cover files of ours"), "remove that VOLUME".into()))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, MountType, ResourcesUlimits};
@@ -18,7 +19,7 @@ use nix::sys::signal::Signal;
 use super::engine::status_of;
 use super::exec::{self, ExecInput, ExecOutput, User};
 use super::link::{Census, ConnectionSink, Link};
-use super::{Engine, OWNER_LABEL, janitor, owner_id};
+use super::{Engine, OWNER_LABEL, archive, janitor, owner_id};
 use crate::domain::{Error, Result, inside};
 
 /// Processes and threads together.
@@ -42,9 +43,24 @@ pub struct ContainerSpec {
     pub connections: ConnectionSink,
 }
 
+impl ContainerSpec {
+    /// With no mounts, limits, files or ports.
+    pub fn of(image: &str) -> Self {
+        let (mounts, memory, cpus, ports) = Default::default();
+        let (files, connections) = (archive::stream(Vec::new()), Arc::new(drop));
+        Self { image: image.to_owned(), mounts, memory, cpus, files, ports, connections }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum MountSource {
+    Host(PathBuf),
+    Volume(String),
+}
+
 #[derive(Debug, Clone)]
 pub struct Mount {
-    pub source: PathBuf,
+    pub source: MountSource,
     pub target: String,
     pub read_only: bool,
 }
@@ -170,11 +186,15 @@ async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Li
 
 fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
     let mounts = spec.mounts.iter().map(|mount| {
-        let source = mount.source.to_str().ok_or_else(|| {
-            Error::environment(format!("the engine cannot mount {}, whose name is not UTF-8", mount.source.display()))
-        })?;
+        let (kind, source) = match &mount.source {
+            MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
+            MountSource::Host(path) => {
+                let unfit = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
+                (MountType::BIND, path.to_str().ok_or_else(|| Error::environment(unfit()))?)
+            }
+        };
         Ok(bollard::models::Mount {
-            typ: Some(MountType::BIND),
+            typ: Some(kind),
             source: Some(source.to_owned()),
             target: Some(mount.target.clone()),
             read_only: Some(mount.read_only),

@@ -13,9 +13,10 @@ pub(crate) mod leftovers;
 mod link;
 mod owner;
 mod registry;
+mod volumes;
 
 pub(crate) use cache::cache_dir;
-pub(crate) use container::{Container, ContainerSpec, Mount};
+pub(crate) use container::{Container, ContainerSpec, Mount, MountSource};
 pub(crate) use engine::{Engine, EngineFacts};
 pub(crate) use exec::{Chunk, ExecOutput, User};
 pub(crate) use images::{BuildFailure, BuildRequest, ImageFacts};

@@ -26,7 +26,7 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
         recorder.flag(Flag::LimitIgnored, format!("this engine does not limit {}", judge.limits.ignored.join(" or ")));
     }
 
-    let mut stage = Stage::new(recorder, hooks, judge.clone(), images.agent.id.clone())?;
+    let mut stage = Stage::new(recorder, hooks, judge.clone(), &images)?;
     let failure = work(&mut stage, plan, &images).await.err();
     let (container, mounts) = stage.close();
     // Nothing of the agent's runs in it any more, so the confirmation need not wait for it to go.

@@ -6,7 +6,7 @@ use crate::agent::Cli;
 use crate::agent::fetch::{self, CliSource};
 use crate::domain::{CliFiles, ImageChoice, Pins, ProgressSink, Result, Task};
 use crate::image::{self, Image};
-use crate::runtime::Engine;
+use crate::runtime::{Engine, Mount};
 use crate::scorer::{Judge, Limits};
 
 pub struct Images {
@@ -15,6 +15,8 @@ pub struct Images {
     /// The scoring image again, if there is no CLI.
     pub agent: Image,
     pub cli: Option<CliFiles>,
+    /// Holds the CLI.
+    pub cli_mount: Option<Mount>,
 }
 
 impl Images {
@@ -29,11 +31,11 @@ impl Images {
         let task_image = Box::pin(image::task_image(engine, task, choice, progress)).await?;
         let scoring = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
         let Some((cli, source)) = cli else {
-            return Ok(Self { task: task_image, agent: scoring.clone(), scoring, cli: None });
+            return Ok(Self { task: task_image, agent: scoring.clone(), scoring, cli: None, cli_mount: None });
         };
         let files = Box::pin(fetch::obtain(cli.distribution(), source, progress)).await?;
-        let agent = Box::pin(image::agent_image(engine, &scoring, &files, progress)).await?;
-        Ok(Self { task: task_image, scoring, agent, cli: Some(files) })
+        let (agent, mount) = Box::pin(image::agent_image(engine, &scoring, &files, progress)).await?;
+        Ok(Self { task: task_image, scoring, agent, cli: Some(files), cli_mount: Some(mount) })
     }
 
     pub async fn judge(

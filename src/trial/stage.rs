@@ -13,11 +13,11 @@ use super::checkpoints::Checkpoints;
 use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
 use super::recorder::Recorder;
 use super::watcher::Watcher;
-use super::{Hooks, clock};
+use super::{Hooks, Images, clock};
 use crate::domain::{Error, ErrorKind, EventKind, Fault, Flag, Origin, Result, inside};
 use crate::gateway::{Closure, Gateway, Report};
 use crate::record::{Mounts, free_bytes, read_version};
-use crate::runtime::{Container, Mount, User};
+use crate::runtime::{Container, Mount, MountSource, User};
 use crate::scorer::{Data, Judge, Site};
 
 /// The agent's uid when ours is root's.
@@ -47,7 +47,7 @@ pub struct Stage<'a> {
     pub user: User,
     pub disk: DiskLimit,
     judge: Judge,
-    image: String,
+    images: &'a Images,
     reports: mpsc::UnboundedReceiver<Report>,
     checkpoints: Checkpoints,
     container: Option<Arc<Container>>,
@@ -58,7 +58,7 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, judge: Judge, image: String) -> Result<Self> {
+    pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, judge: Judge, images: &'a Images) -> Result<Self> {
         let host = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
         if (inside::GUEST_UID..=inside::CANDIDATE_UID).contains(&host.uid) {
             return Err(Error::environment(format!(
@@ -83,7 +83,7 @@ impl<'a> Stage<'a> {
             user,
             disk,
             judge,
-            image,
+            images,
             reports,
             checkpoints,
             container,
@@ -123,12 +123,15 @@ impl<'a> Stage<'a> {
             return Ok(container.clone());
         }
         let mounts = [(&self.mounts.workspace, inside::WORKSPACE), (&self.mounts.home, inside::AGENT_HOME)];
-        let mounts =
-            mounts.map(|(source, target)| Mount { source: source.clone(), target: target.into(), read_only: false });
+        let mounts = mounts.map(|(source, target)| Mount {
+            source: MountSource::Host(source.clone()),
+            target: target.into(),
+            read_only: false,
+        });
         let site = Site {
-            image: self.image.clone(),
+            image: self.images.agent.id.clone(),
             data: Data::Public,
-            mounts: mounts.into(),
+            mounts: mounts.into_iter().chain(self.images.cli_mount.clone()).collect(),
             gateway: Some(self.gateway.sink()),
         };
         let container = Arc::new(self.judge.start(site).await?);
