@@ -60,8 +60,16 @@ impl DiskLimit {
         measure(&self.dir, self.entry_bytes, self.bytes)
     }
 
-    /// Measuring is slow, so it waits until the disk's free space has dropped by enough to matter.
+    /// Some engines take many seconds to measure a container, so the run directory also has a watch of its own.
     pub async fn until_passed(self, container: Arc<Container>) {
+        tokio::select! {
+            () = self.watch(None) => {}
+            () = self.watch(Some(&container)) => {}
+        }
+    }
+
+    /// Measuring is slow, so it waits until the disk's free space has dropped by enough to matter.
+    async fn watch(&self, container: Option<&Container>) {
         let (mut used, mut free, mut measured_at) = (0, free_bytes(&self.dir).unwrap_or(0), Instant::now());
         let mut rest = Duration::ZERO;
         while used <= self.bytes {
@@ -76,7 +84,7 @@ impl DiskLimit {
             }
             let (began, limit) = (Instant::now(), self.clone());
             used = tokio::task::spawn_blocking(move || limit.used()).await.unwrap_or(0);
-            if used <= self.bytes {
+            if let Some(container) = container.filter(|_| used <= self.bytes) {
                 used = used.saturating_add(container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded));
             }
             (free, measured_at, rest) = (free_now, Instant::now(), began.elapsed() * 4);
