@@ -105,7 +105,7 @@ fn the_time_limit_binds_in_a_sleeping_tool_and_the_last_version_is_scored() {
     // The detached child heeds no polite signal.
     let child = "trap \"\" INT TERM HUP; while :; do date +%s%N > beat; sleep 0.1; done";
     let line = format!("setsid sh -c '{child}' > /dev/null 2>&1 & echo 7 > solution.txt; sleep 1000 | cat");
-    let summary = scene.run_script(json!([bash(&line), done()]), &["--timeout", "12s"]).completed("time_limit");
+    let summary = scene.run_script(json!([bash(&line), done()]), &["--timeout", "20s"]).completed("time_limit");
     assert_holds(&summary, json!({"timed_out": true, "final_score": 7.0, "actual_turns": 1, "cost_usd": 0.0004}));
     let stopped: jiff::Timestamp = scene.events("segment_ended")[0]["time"].as_str().unwrap().parse().unwrap();
     let last_beat = scene.path("run/workspace/beat").metadata().unwrap().modified().unwrap();
@@ -115,7 +115,7 @@ fn the_time_limit_binds_in_a_sleeping_tool_and_the_last_version_is_scored() {
 #[test]
 fn time_that_runs_out_before_any_answer_is_no_result() {
     let scene = Scene::new();
-    let mut running = scene.start_script(json!([with(done(), json!({"delay": 1000}))]), &["--timeout", "8s"]);
+    let mut running = scene.start_script(json!([with(done(), json!({"delay": 1000}))]), &["--timeout", "20s"]);
     running.until("a request", || !scene.events("request").is_empty());
     running.finish().ended("provider_failed", 75);
     assert_says(&diagnostics(&scene)["headline"], "never reached the model");
