@@ -28,7 +28,7 @@ pub use model::Usage;
 pub(crate) use model::{Fault, FaultKind, Response};
 pub(crate) use progress::{Progress, ProgressSink};
 pub use settings::Billing;
-pub(crate) use settings::{ImageChoice, Settings, UsagePolicy};
+pub(crate) use settings::{ImageChoice, IsolationChoice, Settings, UsagePolicy};
 pub use status::{Status, StopReason};
 pub(crate) use step::Step;
 pub(crate) use task::*;

@@ -57,6 +57,16 @@ pub struct ImageChoice {
     pub base_image: Option<String>,
 }
 
+/// Where a Python evaluator's candidate is to run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum IsolationChoice {
+    /// In a process and under a uid of its own
+    Sealed,
+    /// In the evaluator's process, where it could forge its score
+    Shared,
+}
+
 /// Who pays for a trial's model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

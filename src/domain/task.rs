@@ -41,6 +41,8 @@ pub struct TaskFile {
     pub executable: bool,
     /// Named by `scorer.private`: present only when confirming.
     pub private: bool,
+    /// Named by `scorer.hidden`: always present, and readable by the scorer alone.
+    pub hidden: bool,
     pub sha256: String,
     #[serde(skip)]
     pub host_path: PathBuf,
@@ -82,6 +84,8 @@ pub struct Scorer {
     pub metric: String,
     /// The score depends on speed.
     pub timed: bool,
+    /// The solution's code may run in the evaluator's own process.
+    pub shared: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]

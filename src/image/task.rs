@@ -207,6 +207,7 @@ mod tests {
             name: name.into(),
             executable: false,
             private,
+            hidden: false,
             sha256: String::new(),
             host_path: Path::new("/task").join(name),
         };

@@ -19,6 +19,7 @@ pub fn files(folder: &Folder, private: &BTreeSet<&Path>) -> Result<Vec<TaskFile>
             name: name.clone(),
             executable: listed.executable,
             private: private.contains(listed.host_path.as_path()),
+            hidden: false,
             sha256: of_file(&listed.host_path).or_usage(|| format!("cannot read {}", shown(&listed.host_path)))?,
             host_path: listed.host_path.clone(),
         })

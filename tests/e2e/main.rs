@@ -3,5 +3,6 @@
 
 mod endings;
 mod faults;
+mod gallery;
 mod run;
 mod support;

@@ -8,6 +8,8 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::domain::IsolationChoice;
+
 /// An optimisation task. Every path starts from this file's folder and stays within it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,6 +53,8 @@ pub struct ScorerKeys {
     pub metric: Option<String>,
     /// Whether the score depends on speed. Default: false.
     pub timed: Option<bool>,
+    /// `shared` lets a solution run in the evaluator's own process. Default: `sealed`.
+    pub isolation: Option<IsolationChoice>,
     /// Files, folders or globs that are never in the agent's container, and are present only when confirming.
     pub private: Option<OneOrMany>,
 }

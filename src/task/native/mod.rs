@@ -12,7 +12,8 @@ use super::yaml::Document;
 use super::{hash, private, rules, text};
 use crate::domain::units::{parse_duration, parse_size};
 use crate::domain::{
-    Cascade, Environment, Error, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution, Task, TaskBudgets, inside,
+    Cascade, Environment, Error, ImageSource, IsolationChoice, Result, Scorer, ScorerProgram, Shape, Solution, Task,
+    TaskBudgets, inside,
 };
 
 pub const MANIFEST_NAMES: [&str; 2] = ["task.yaml", "task.yml"];
@@ -129,6 +130,7 @@ impl Loader {
             timeout: self.optional("scorer.timeout", keys.timeout.as_deref(), duration)?.unwrap_or(DEFAULT_TIMEOUT),
             metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
             timed: keys.timed.unwrap_or(false),
+            shared: keys.isolation == Some(IsolationChoice::Shared),
         })
     }
 
