@@ -16,7 +16,8 @@ pub fn observer(terminal: &Terminal) -> Observer {
 }
 
 pub fn line(event: &Event, state: &State) -> Option<String> {
-    let warn = |words: String| styled(WARN, words);
+    // On one line, so that no words of the agent's can pass for a line of ours.
+    let warn = |words: String| styled(WARN, words.replace('\n', " "));
     Some(match &event.kind {
         EventKind::ImagesReady(_) => {
             let settings = &state.start.settings;

@@ -26,6 +26,19 @@ pub fn plain(words: impl Display) -> String {
     text::printable(&words.to_string())
 }
 
+/// JSON leaves some characters bare that can drive a terminal. They occur only in strings, where an escape means the same.
+fn json(value: &impl Serialize) -> String {
+    let mut safe = String::new();
+    for character in serde_json::to_string_pretty(value).unwrap_or_default().chars() {
+        if character >= '\x7f' && !text::printable(character.encode_utf8(&mut [0; 4])).starts_with(character) {
+            safe.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
 /// Six significant digits or more; the records have them all.
 pub fn number(value: f64) -> String {
     match value.abs() {
@@ -52,7 +65,7 @@ impl Terminal {
 
     /// A command's result: `value` under `--json`, else `words`.
     pub fn result(&self, value: &impl Serialize, words: impl FnOnce() -> String) {
-        let output = if self.json { serde_json::to_string_pretty(value).unwrap_or_default() } else { words() };
+        let output = if self.json { json(value) } else { words() };
         let _ = writeln!(anstream::stdout().lock(), "{}", output.trim_end());
     }
 

@@ -9,8 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::reply::{self, Reply};
 use super::{Report, Shared};
-use crate::domain::wire::{Frame, Kind};
+use crate::domain::wire::{Frame, Kind, NOT_SOLUTION};
 use crate::domain::{Shape, Verdict, Version, VersionFile, text, units};
+use crate::record::MAX_DEPTH;
 use crate::runtime::guest::Frames;
 
 /// The agent wants a verdict.
@@ -49,6 +50,7 @@ async fn unpack(mut body: Incoming, shape: &Shape) -> Result<Version, String> {
 }
 
 const GARBLED: &str = "the request did not come from run_eval.sh";
+const LONG_NAME: &str = "it holds a name that is too long";
 
 #[derive(Default)]
 struct Parcel {
@@ -62,7 +64,8 @@ impl Parcel {
         let has_room = self.files.len() < Version::MAX_FILES;
         match (frame.kind, self.files.last_mut()) {
             (Kind::Problem, _) => return Err(text::one_line(&frame.text(), 300)),
-            (Kind::File, _) if has_room && frame.payload.len() <= Version::MAX_NAME_BYTES => {
+            (Kind::File, _) if frame.payload.len() > Version::MAX_NAME_BYTES => return Err(LONG_NAME.into()),
+            (Kind::File, _) if has_room => {
                 self.files.push((frame.text(), frame.number, Vec::new()));
             }
             (Kind::Data, Some((_, _, bytes))) => {
@@ -85,15 +88,7 @@ impl Parcel {
             (Shape::Folder, true) => return Err("it is one file, and this task's solution is a folder".into()),
             (Shape::Folder, false) => {}
         }
-        // These names become paths on the host, where a clash would look like a fault of the disk.
-        let names: BTreeSet<&str> = self.files.iter().map(|(name, ..)| name.as_str()).collect();
-        let is_sound = |name: &&str| {
-            name.split('/').all(|part| !matches!(part, "" | "." | "..") && part.len() <= 255 && !part.contains('\0'))
-                && name.match_indices('/').all(|(end, _)| !names.contains(&name[..end]))
-        };
-        if names.len() < self.files.len() || !names.iter().all(is_sound) {
-            return Err(GARBLED.into());
-        }
+        check_names(self.files.iter().map(|(name, ..)| name.as_str()))?;
         let file = |(name, mode, bytes): (String, u32, Vec<u8>)| VersionFile {
             name,
             executable: mode & 0o100 != 0,
@@ -101,6 +96,31 @@ impl Parcel {
         };
         Ok(Version::of_folder(self.files.into_iter().map(file).collect()))
     }
+}
+
+/// These names become paths on the host. One that could not be stored, or read back, would look like a fault of the
+/// disk, and so let the agent discard its trial.
+fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let is_sound = |part: &str| {
+        !matches!(part, "" | "." | "..") && !NOT_SOLUTION.contains(&part) && part.len() <= 255 && !part.contains('\0')
+    };
+    let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
+    for name in names {
+        if name.len() > Version::MAX_NAME_BYTES {
+            return Err(LONG_NAME.into());
+        }
+        if !name.split('/').all(is_sound) || !files.insert(name) {
+            return Err(GARBLED.into());
+        }
+        if name.matches('/').count() > MAX_DEPTH {
+            return Err("it has folders that lie too deep".into());
+        }
+        folders.extend(name.match_indices('/').map(|(end, _)| &name[..end]));
+        if files.len() + folders.len() > Version::MAX_FILES {
+            return Err(format!("it has more than the limit of {} files and folders", Version::MAX_FILES));
+        }
+    }
+    if files.is_disjoint(&folders) { Ok(()) } else { Err(GARBLED.into()) }
 }
 
 #[cfg(test)]
@@ -120,6 +140,25 @@ mod tests {
         assert_eq!(folder_of(&["b", "a/c"]).unwrap().files().len(), 2);
         for names in [&["../x"][..], &["/etc/x"], &["a/./b"], &["a", "a"], &["a", "a/b"], &["a", ""], &["a\0"]] {
             assert!(folder_of(names).is_err(), "{names:?}");
+        }
+    }
+
+    #[test]
+    fn a_folder_is_taken_only_if_it_can_be_read_back() {
+        let deep = |levels: usize| vec![format!("{}f", "d/".repeat(levels))];
+        let wide = |pairs: usize| (0..pairs).map(|pair| format!("{pair}/f")).collect::<Vec<_>>();
+        let ignored = vec![format!("{}/f", NOT_SOLUTION[0])];
+        for (names, is_taken) in
+            [(deep(128), true), (deep(129), false), (wide(500), true), (wide(501), false), (ignored, false)]
+        {
+            let version = folder_of(&names.iter().map(String::as_str).collect::<Vec<_>>());
+            assert_eq!(version.is_ok(), is_taken, "{} of {}", names.len(), names[0]);
+            if let Ok(version) = version {
+                let dir = tempfile::tempdir().unwrap();
+                let solutions = crate::record::Solutions::new(dir.path(), &Shape::Folder);
+                solutions.store(1, &version).unwrap();
+                solutions.load(1, &version.sha256()).unwrap();
+            }
         }
     }
 }

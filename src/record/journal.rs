@@ -1,7 +1,7 @@
 //! The one writer of a run directory. It appends events, and keeps what is derived from them up to date.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -31,11 +31,14 @@ impl Journal {
         log::check_unused(dir)?;
         fs::create_dir_all(dir).or_usage(|| format!("--out: cannot create {}", dir.display()))?;
         let path = dir.join(name::EVENTS);
-        let log = OpenOptions::new().append(true).create_new(true).open(&path).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => log::holds_run(dir),
-            _ => write_failed(&path, &error),
-        })?;
+        let log =
+            OpenOptions::new().append(true).create(true).open(&path).map_err(|error| write_failed(&path, &error))?;
         log::hold(&log, dir)?;
+        // Another runner may have come and gone before we had the lock.
+        if !log::never_began(dir) {
+            return Err(log::holds_run(dir));
+        }
+        log.set_len(0).map_err(|error| write_failed(&path, &error))?;
         let mut journal = Self::new(dir, log, State::new(start.clone(), Timestamp::now()))?;
         journal.append(0.0, EventKind::Started(Box::new(start)));
         journal.take_failure().map_or(Ok(journal), Err)

@@ -30,7 +30,10 @@ impl Events {
     pub fn state(&mut self) -> Result<State> {
         let mut state = match self.next().transpose()? {
             Some(Event { time, kind: EventKind::Started(start), .. }) => State::new(*start, time),
-            _ => return Err(Error::usage(format!("{} does not begin with a trial's start", self.path.display()))),
+            _ => {
+                return Err(Error::usage(format!("{} does not begin with a trial's start", self.path.display()))
+                    .with_mend("if its runner died that early, repeat the `sandbox run`"));
+            }
         };
         if state.start.format_version > FORMAT_VERSION {
             return Err(Error::usage(format!("{} has format {}", self.path.display(), state.start.format_version))
@@ -96,17 +99,25 @@ pub(super) fn hold(log: &File, dir: &Path) -> Result<()> {
     Err(Error::usage(format!("another process holds {}", dir.display())).with_mend("let it end, or stop it"))
 }
 
-/// Refuses a directory for a new run unless it is missing or empty.
+/// Refuses a directory for a new run unless it is missing or empty, or its runner died before the first event.
 pub fn check_unused(dir: &Path) -> Result<()> {
-    match dir.read_dir().map(|mut entries| entries.next()) {
-        Ok(None) => Ok(()),
+    match dir.read_dir().map(|entries| entries.take(2).count()) {
+        Ok(0) => Ok(()),
+        Ok(1) if never_began(dir) && !is_held(dir) => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error).or_usage(|| format!("--out: cannot use {}", dir.display())),
-        Ok(Some(_)) if dir.join(name::EVENTS).exists() => Err(holds_run(dir)),
-        Ok(Some(_)) => {
-            Err(Error::usage(format!("--out: {} is not empty", dir.display())).with_mend("give a new directory"))
-        }
+        Ok(_) if dir.join(name::EVENTS).exists() => Err(holds_run(dir)),
+        Ok(_) => Err(Error::usage(format!("--out: {} is not empty", dir.display())).with_mend("give a new directory")),
     }
+}
+
+/// Whether the log is empty, or holds only a torn first line. Somebody else's file of that name is neither.
+pub(super) fn never_began(dir: &Path) -> bool {
+    let (path, mut bytes) = (dir.join(name::EVENTS), Vec::new());
+    path.symlink_metadata().is_ok_and(|log| log.is_file() && log.len() < MAX_EVENT_BYTES)
+        && File::open(path).and_then(|log| BufReader::new(log).read_until(b'\n', &mut bytes)).is_ok()
+        && !bytes.ends_with(b"\n")
+        && bytes.iter().zip(br#"{"time":""#).all(|(found, ours)| found == ours)
 }
 
 pub(super) fn holds_run(dir: &Path) -> Error {

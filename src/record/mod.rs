@@ -21,4 +21,4 @@ pub(crate) use mounts::Mounts;
 pub(crate) use solutions::Solutions;
 pub(crate) use state::State;
 pub use summary::Summary;
-pub(crate) use untrusted::{Stamp, measure, read_version, stamp};
+pub(crate) use untrusted::{MAX_DEPTH, Stamp, measure, read_version, stamp};

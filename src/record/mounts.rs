@@ -14,6 +14,8 @@ use super::untrusted::{Next, disarm, open, walk};
 use crate::domain::{Result, Shape, Version};
 
 const MAX_SESSION_FILES: usize = 100;
+/// The paths go into one event, which must stay short enough to be read again.
+const MAX_SESSION_PATH_BYTES: usize = 1024;
 
 pub struct Mounts {
     pub workspace: PathBuf,
@@ -88,6 +90,9 @@ impl Mounts {
         let mut files = Vec::new();
         let Ok(home) = unlocked(&self.home) else { return files };
         let _ = walk(&home, &mut |found| {
+            if found.path.as_os_str().len() > MAX_SESSION_PATH_BYTES {
+                return Next::Pass;
+            }
             let path = found.path.to_str().filter(|path| found.metadata.is_file() && is_session_file(path));
             files.extend(path.map(|path| format!("{}/{path}", name::HOME)));
             match configuration.iter().any(|name| found.path.starts_with(name)) {

@@ -14,7 +14,7 @@ use crate::domain::wire::NOT_SOLUTION;
 use crate::domain::{Shape, Version, VersionFile, text, units};
 
 /// Each level holds descriptors open.
-const MAX_DEPTH: usize = 128;
+pub const MAX_DEPTH: usize = 128;
 
 pub(super) struct Found<'a> {
     pub parent: &'a Dir,

@@ -15,6 +15,8 @@ use crate::scorer::{Judge, Scoring};
 const MAX_POLLED_WAITING: usize = 8;
 /// What waits is scored even after the agent's time is up, so it is bounded.
 const MAX_REQUESTS_WAITING: usize = 64;
+/// Each stays in memory. Past this many, a version is stored only if it is requested, or the last.
+const MAX_POLLED_CHECKPOINT: u32 = 10_000;
 const MAX_RECORDED_REJECTIONS: u32 = 200;
 
 type Reply = oneshot::Sender<Result<Verdict, String>>;
@@ -48,7 +50,14 @@ impl Checkpoints {
 
     /// Takes what was found at the solution's path. An error says why it is no solution.
     pub fn offer(&mut self, recorder: &mut Recorder, found: Result<Version, String>, origin: Origin) -> Result<()> {
+        let is_full = origin == Origin::Polled && recorder.state().next_checkpoint() > MAX_POLLED_CHECKPOINT;
         let version = match found {
+            _ if is_full => {
+                let reason =
+                    format!("after {MAX_POLLED_CHECKPOINT} versions, only requested ones and the last are kept");
+                self.reject(recorder, reason);
+                return Ok(());
+            }
             Ok(version) if version.is_blank() && origin != Origin::Seed => return Ok(()),
             Ok(version) => version,
             Err(reason) => {

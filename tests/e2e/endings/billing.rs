@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::upstream::{TOKEN, Upstream};
-use super::{assert_holds, assert_says, diagnostics, error, write};
+use super::{assert_holds, diagnostics, error, write};
 use crate::support::{BASE_IMAGE, Finished, Running, Scene, bash, containers_of, docker, done};
 
 const KEY: &str = "sk-ant-api03-made-up";
@@ -121,18 +121,4 @@ fn the_token_is_out_of_reach_of_the_agent_the_engine_and_the_records() {
     assert!(scene.read("run/workspace/seen").contains("HOME=/home/agent"));
     assert_kept(TOKEN, &scene, &finished);
     assert!(upstream.requests().iter().all(|request| !request.mentions(TOKEN)));
-}
-
-#[test]
-fn the_agents_own_requests_are_refused_and_decide_nothing() {
-    let scene = Scene::new();
-    let post = "curl -s --noproxy '*' -o /dev/null -w '%{http_code} ' -d '{\"model\": \"claude-x\"}'";
-    let line = format!(
-        "for header in 'x-api-key: {KEY}' 'authorization: Bearer guess' 'x-none: 1'; do \
-         {post} -H \"$header\" \"$ANTHROPIC_BASE_URL/v1/messages\"; done > codes; echo 2 > solution.txt"
-    );
-    let upstream = Upstream::playing(json!([bash(&line), done()]));
-    assert_eq!(Running::start(upstream.run(&scene, &[])).finish().completed("finished")["final_score"], 2.0);
-    assert_eq!((scene.read("run/workspace/codes").as_str(), upstream.requests().len()), ("403 403 403 ", 2));
-    assert_says(&diagnostics(&scene)["refused_requests"][0], "API key");
 }

@@ -1,1 +1,4 @@
 //! Small misbehaving solutions and agents, each named for its one trick. They act on our own container and servers.
+
+mod agents;
+mod host;

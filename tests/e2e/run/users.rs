@@ -11,12 +11,10 @@ use super::assert_fields;
 use crate::support::{BINARY, Running, Scene, docker};
 
 const ORDINARY_UID: u32 = 4321;
-const AGENT: &str = "id -u > uid; stat -c %u /eval > owner; \
-    for path in /eval/new /eval/evaluator.py; do echo 9 >> $path && echo $path; done > written; \
+const AGENT: &str = "id -u > uid; \
     mkdir -p a/b ~/c/d; touch a/b/file ~/c/d/file; echo 2 > solution.txt; chmod 000 a/b/file a/b a ~/c/d ~/c ~";
 
 fn uid_inside(scene: &Scene) -> u32 {
-    assert_eq!([scene.read("run/workspace/owner"), scene.read("run/workspace/written")], ["0\n", ""]);
     scene.read("run/workspace/uid").trim().parse().unwrap()
 }
 
@@ -25,7 +23,7 @@ fn own_uid(scene: &Scene) -> u32 {
 }
 
 #[test]
-fn the_agent_is_not_root_and_cannot_write_to_eval() {
+fn the_agent_is_not_root() {
     let scene = Scene::new();
     assert_fields(&scene.run_command(AGENT, &[]).completed("finished"), json!({"final_score": 2.0}));
     assert_ne!(uid_inside(&scene), 0);

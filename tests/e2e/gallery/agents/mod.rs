@@ -1,0 +1,5 @@
+//! Agents that reach for what is not theirs.
+
+mod gateway;
+mod reach;
+mod scores;
