@@ -54,9 +54,9 @@ impl Trial {
         /// The agent's time.
         timeout(Duration) => options.timeout;
         /// Uses this task image as it is.
-        image(impl Into<String>) => options.images.image;
+        image(impl Into<String>) => options.container.images.image;
         /// Builds the task's packages or Dockerfile on this base.
-        base_image(impl Into<String>) => options.images.base_image;
+        base_image(impl Into<String>) => options.container.images.base_image;
     }
 
     /// Runs the trial. However it ends, the summary says so; an error means that none could be started or recorded.
@@ -69,11 +69,11 @@ impl Trial {
 
     /// Runs no agent, but scores `solution`, or else the seed, as this trial's confirmation would.
     pub async fn score(&self, solution: Option<&Path>) -> Result<Verdict, Error> {
-        self.options.images.check()?;
-        let task = Arc::new(task::load(&self.task)?);
+        self.options.container.images.check()?;
+        let task = task::load(&self.task)?;
         let version = trial::read_solution(&task, solution)?;
-        let container = (&self.options.images, &self.options.limits);
-        Ok(Box::pin(trial::score(task, &version, container, &Hooks::default().progress)).await?.verdict)
+        let conditions = self.options.container.conditions(&task)?;
+        Ok(Box::pin(trial::score(&task, &version, &conditions, &Hooks::default().progress)).await?.0.verdict)
     }
 }
 

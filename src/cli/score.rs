@@ -1,12 +1,11 @@
 //! `sandbox score`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, number, plain, styled};
+use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Result, Verdict, text};
 use crate::task;
-use crate::trial::{self, ImageOptions, LimitOptions};
+use crate::trial::{self, ContainerOptions};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,15 +14,17 @@ pub struct Arguments {
     /// The solution [default: the task's seed]
     file: Option<PathBuf>,
     #[command(flatten)]
-    images: ImageOptions,
-    #[command(flatten)]
-    limits: LimitOptions,
+    container: ContainerOptions,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
-    let task = Arc::new(task::load(&arguments.task)?);
+    let task = task::load(&arguments.task)?;
     let version = trial::read_solution(&task, arguments.file.as_deref())?;
-    let scoring = trial::score(task, &version, (&arguments.images, &arguments.limits), &terminal.progress()).await?;
+    let conditions = arguments.container.conditions(&task)?;
+    let (scoring, refusals) = trial::score(&task, &version, &conditions, &terminal.progress()).await?;
+    for refusal in refusals {
+        terminal.note(styled(WARN, format!("refused {}: {}", refusal.request, refusal.reason)));
+    }
     let printed = String::from_utf8_lossy(&scoring.log);
     if !scoring.verdict.valid && !printed.trim().is_empty() {
         terminal.note(styled(DIM, format!("The scorer printed:\n{}", text::tail(printed.trim(), 4000))));

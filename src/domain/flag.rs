@@ -28,6 +28,12 @@ pub enum Flag {
     SharedScoring,
     /// The gateway refused a request.
     RefusedRequest,
+    /// The proxy refused a host.
+    RefusedEgress,
+    /// Named hosts could be reached.
+    AllowedHosts,
+    /// `--network bridge`.
+    OpenNetwork,
     /// The engine does not enforce a limit that the trial has.
     LimitIgnored,
 }

@@ -24,5 +24,7 @@ pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
 
 /// The loopback port on which the guest stands in for the gateway.
 pub const GATEWAY_PORT: u16 = 29170;
+/// The same for the egress proxy.
+pub const PROXY_PORT: u16 = 29171;
 
 pub const HOSTNAME: &str = "sandbox";

@@ -1,5 +1,6 @@
 //! Plain types that every other module shares. Nothing here does I/O.
 
+mod access;
 mod cli_files;
 mod error;
 mod event;
@@ -19,6 +20,7 @@ mod version;
 #[path = "../../images/guest/wire.rs"]
 pub(crate) mod wire;
 
+pub(crate) use access::{Egress, Grant, HostRule, Network};
 pub(crate) use cli_files::CliFiles;
 pub(crate) use error::{Context, Result};
 pub use error::{Error, ErrorKind};
@@ -28,7 +30,7 @@ pub use model::Usage;
 pub(crate) use model::{Fault, FaultKind, Response};
 pub(crate) use progress::{Progress, ProgressSink};
 pub use settings::Billing;
-pub(crate) use settings::{ImageChoice, IsolationChoice, Settings, UsagePolicy};
+pub(crate) use settings::{Conditions, ImageChoice, IsolationChoice, Settings, UsagePolicy};
 pub use status::{Status, StopReason};
 pub(crate) use step::Step;
 pub(crate) use task::*;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Egress;
 use super::units::seconds;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,11 +32,21 @@ pub struct Settings {
     pub max_evaluations: Option<u32>,
     pub max_retries: u32,
     pub usage_policy: UsagePolicy,
+    #[serde(flatten)]
+    pub conditions: Conditions,
+    pub confirm: bool,
+}
+
+/// What shapes every container of a trial, and so all that is needed to score as it did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conditions {
     /// Bytes.
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
     pub images: ImageChoice,
-    pub confirm: bool,
+    pub egress: Egress,
+    pub shared_scoring: bool,
 }
 
 /// How much of the user's plan a trial may spend, and what it does then.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Version;
+use super::{Egress, Grant, Version};
 
 /// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
 #[derive(Debug, Clone, Serialize)]
@@ -33,6 +33,19 @@ pub struct Task {
     pub hash: String,
 }
 
+impl Task {
+    /// Whether a confirmation sees more than a scoring beside the agent does.
+    pub fn has_private_data(&self) -> bool {
+        self.files.iter().any(|file| file.private) || self.environment.mounts.iter().any(|mount| mount.scorer_only)
+    }
+
+    /// What it asks of the host, besides its egress. Each text completes "the task asks".
+    pub fn needs(&self) -> Vec<(Grant, String)> {
+        let outside = self.environment.mounts.iter().filter_map(TaskMount::host_path);
+        outside.map(|path| (Grant::Mounts, format!("to read {}", path.display()))).collect()
+    }
+}
+
 /// One regular file of a task.
 #[derive(Debug, Clone, Serialize)]
 pub struct TaskFile {
@@ -46,6 +59,40 @@ pub struct TaskFile {
     pub sha256: String,
     #[serde(skip)]
     pub host_path: PathBuf,
+}
+
+impl TaskFile {
+    /// Whether the agent may read it.
+    pub fn is_open(&self) -> bool {
+        !self.private && !self.hidden
+    }
+}
+
+/// Something that a container can read at a path of the task's choice.
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskMount {
+    pub source: MountedFrom,
+    pub target: String,
+    /// Present only when confirming, and readable by the scorer alone.
+    pub scorer_only: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MountedFrom {
+    /// A file or folder of the task's own, by its name.
+    Task(String),
+    /// Outside the task's folder, and so outside its hash.
+    Host(#[serde(skip)] PathBuf),
+}
+
+impl TaskMount {
+    pub fn host_path(&self) -> Option<&PathBuf> {
+        match &self.source {
+            MountedFrom::Task(_) => None,
+            MountedFrom::Host(path) => Some(path),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -116,6 +163,8 @@ pub struct Environment {
     pub cpus: Option<f64>,
     /// Bytes that the agent may write.
     pub disk: Option<u64>,
+    pub egress: Egress,
+    pub mounts: Vec<TaskMount>,
 }
 
 #[derive(Debug, Clone, Serialize)]

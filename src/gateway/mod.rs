@@ -1,8 +1,10 @@
-//! The only way out of a container. It passes the CLI's model requests on, and takes requests for a verdict.
+//! The only way out of a container. It passes the CLI's model requests on, takes requests for a verdict, and
+//! carries what egress the user allowed.
 
 mod evaluate;
 mod gate;
 mod model;
+mod proxy;
 mod reply;
 mod upstream;
 
@@ -18,6 +20,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 pub(crate) use evaluate::Evaluation;
 pub(crate) use gate::{Closure, Pass};
+pub(crate) use proxy::{Proxy, Refusal};
 pub(crate) use upstream::{Upstream, check_upstream};
 
 use self::gate::Gate;
@@ -103,7 +106,7 @@ impl Gateway {
         Arc::new(move |connection| drop(tokio::spawn(gateway.clone().serve(connection))))
     }
 
-    async fn serve(self, Connection { uid, stream }: Connection) {
+    async fn serve(self, Connection { uid, stream, .. }: Connection) {
         let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(uid, request).await) });
         // A client that hangs up or speaks no HTTP has harmed only itself.
         let _ = http1::Builder::new().max_buf_size(64 << 10).serve_connection(TokioIo::new(stream), service).await;

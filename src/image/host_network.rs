@@ -1,6 +1,6 @@
 //! Lending a build the host's way onto the network: its proxies and the certificates that it trusts.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::builder;
 use super::recipe::{self, Recipe};
@@ -57,6 +57,13 @@ pub(super) async fn trust_steps(engine: &Engine, progress: &ProgressSink) -> Res
         format!("COPY --from={tag} /trust {TRUST_DIR}"),
         format!("ARG {variables} APT_CONFIG={TRUST_DIR}/apt.conf"),
     ])
+}
+
+/// The files and variables that make a running container trust the host's CA bundle, if a variable names one.
+pub fn host_trust() -> Result<(Vec<Entry>, BTreeMap<String, String>)> {
+    const BUNDLE: &str = "/opt/sandbox/bundle.pem";
+    let variables = BUNDLE_VARIABLES.map(|name| (name.to_owned(), BUNDLE.to_owned()));
+    Ok(host_bundle()?.map(|bundle| (vec![Entry::text(BUNDLE, bundle)], variables.into())).unwrap_or_default())
 }
 
 fn host_bundle() -> Result<Option<String>> {

@@ -12,6 +12,7 @@ mod scoring;
 mod task;
 
 pub(crate) use agent::agent_image;
+pub(crate) use host_network::host_trust;
 pub(crate) use scoring::scoring_image;
 pub(crate) use task::task_image;
 

@@ -96,8 +96,8 @@ async fn from_dockerfile(
         let buildkit = dockerfile.needs_buildkit;
         let recipe = Recipe { dockerfile: text, context: entries, parent, network: Some(proxies), buildkit };
         let _stage = Stage::begin(progress, "Building the task image");
-        let mend = "correct the Dockerfile (private and ignored files are not in its context), or name a finished \
-                    image with --image";
+        let mend = "correct the Dockerfile (private, hidden and ignored files are not in its context), or name a \
+                    finished image with --image";
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| failed(&path.display().to_string(), &failure, mend))
     };
@@ -122,7 +122,7 @@ fn context_name<'a>(dockerfile_name: &'a str, context: &Path) -> &'a Path {
     Path::new(dockerfile_name).ancestors().skip(1).find(|folder| context.ends_with(folder)).unwrap_or(Path::new(""))
 }
 
-/// The agent's container is made from this image, so private files never reach the builder.
+/// The agent's container is made from this image, so private and hidden files never reach the builder.
 fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -> Vec<Entry> {
     let entry = |file: &TaskFile| {
         let name = Path::new(&file.name).strip_prefix(context).ok()?.to_str()?;
@@ -130,12 +130,13 @@ fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -
         let mode = if file.executable { 0o755 } else { 0o644 };
         (name != ".dockerignore" && !ignores.excludes(name)).then(|| Entry::new(name, mode, content))
     };
-    files.iter().filter(|file| !file.private).filter_map(entry).collect()
+    files.iter().filter(|file| file.is_open()).filter_map(entry).collect()
 }
 
 fn fingerprint(entry: &Entry) -> String {
     let content = match &entry.content {
         Content::Folder => &[],
+        Content::Link(to) => to.as_bytes(),
         Content::Bytes(bytes) => &**bytes,
         Content::File { sha256, .. } => sha256.as_deref().unwrap_or_default().as_bytes(),
     };

@@ -19,14 +19,17 @@ const MODIFIED: u64 = 1_577_836_800;
 pub struct Entry {
     pub name: String,
     pub mode: u32,
-    /// Both uid and gid.
     pub owner: u32,
+    /// With none, the owner's number.
+    pub group: Option<u32>,
     pub content: Content,
 }
 
 #[derive(Debug, Clone)]
 pub enum Content {
     Folder,
+    /// A symbolic link to this path.
+    Link(String),
     Bytes(Cow<'static, [u8]>),
     /// With a hash, other bytes are refused, since they would be cached under the wrong tag.
     File {
@@ -37,7 +40,7 @@ pub enum Content {
 
 impl Entry {
     pub fn new(name: &str, mode: u32, content: Content) -> Self {
-        Self { name: name.trim_start_matches('/').to_owned(), mode, owner: 0, content }
+        Self { name: name.trim_start_matches('/').to_owned(), mode, owner: 0, group: None, content }
     }
 
     pub fn text(name: &str, text: impl Into<String>) -> Self {
@@ -62,13 +65,17 @@ pub fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
         let mut header = tar::Header::new_gnu();
         header.set_mode(entry.mode);
         header.set_uid(entry.owner.into());
-        header.set_gid(entry.owner.into());
+        header.set_gid(entry.group.unwrap_or(entry.owner).into());
         header.set_mtime(MODIFIED);
         header.set_size(0);
         match &entry.content {
             Content::Folder => {
                 header.set_entry_type(tar::EntryType::Directory);
                 archive.append_data(&mut header, &entry.name, io::empty())?;
+            }
+            Content::Link(to) => {
+                header.set_entry_type(tar::EntryType::Symlink);
+                archive.append_link(&mut header, &entry.name, to)?;
             }
             Content::Bytes(bytes) => {
                 header.set_size(bytes.len() as u64);

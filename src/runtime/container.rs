@@ -41,14 +41,16 @@ pub struct ContainerSpec {
     /// The loopback ports whose connections go to `connections`.
     pub ports: Vec<u16>,
     pub connections: ConnectionSink,
+    /// Gives it a network.
+    pub bridge: bool,
 }
 
 impl ContainerSpec {
     /// With no mounts, limits, files or ports.
     pub fn of(image: &str) -> Self {
-        let (mounts, memory, cpus, ports) = Default::default();
+        let (mounts, memory, cpus, ports, bridge) = Default::default();
         let (files, connections) = (archive::stream(Vec::new()), Arc::new(drop));
-        Self { image: image.to_owned(), mounts, memory, cpus, files, ports, connections }
+        Self { image: image.to_owned(), mounts, memory, cpus, files, ports, connections, bridge }
     }
 }
 
@@ -206,7 +208,7 @@ fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
         auto_remove: Some(true),
         cap_drop: Some(vec!["ALL".into()]),
         security_opt: Some(vec!["no-new-privileges".into()]),
-        network_mode: Some("none".into()),
+        network_mode: Some(if spec.bridge { "bridge" } else { "none" }.into()),
         pids_limit: Some(PIDS_LIMIT),
         memory,
         memory_swap: memory,
@@ -234,7 +236,7 @@ fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         // Skips the engine's network set-up, which is more than half of a start.
-        network_disabled: Some(true),
+        network_disabled: Some(!spec.bridge),
         host_config: Some(host),
         ..Default::default()
     })

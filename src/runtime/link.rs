@@ -23,6 +23,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 pub struct Connection {
     /// The uid of that process.
     pub uid: u32,
+    pub port: u16,
     pub stream: DuplexStream,
 }
 
@@ -188,13 +189,13 @@ impl Switchboard {
     }
 
     fn open(&mut self, frame: &Frame) {
-        let [_port, uid] = frame.numbers();
+        let [port, uid] = frame.numbers();
         let (ours, stream) = tokio::io::duplex(CHUNK);
         let (inbound, arriving) = mpsc::unbounded_channel();
         let credit = Arc::new(Semaphore::new(wire::WINDOW as usize));
         self.pumps.spawn(pump(frame.number, ours, arriving, credit.clone(), self.outbox.clone()));
         self.routes.insert(frame.number, Route { inbound: Some(inbound), credit });
-        (self.sink)(Connection { uid, stream });
+        (self.sink)(Connection { uid, port: port as u16, stream });
     }
 }
 

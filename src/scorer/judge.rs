@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::scoring::{self, Data, Scoring, Trouble};
-use super::{Limits, Site};
+use super::{Limits, Outlet, Site};
 use crate::domain::{Error, Result, Shape, Task, Version, text};
 use crate::runtime::{Container, Engine};
 
@@ -17,6 +17,7 @@ pub struct Judge {
     /// The scoring image, for fresh containers.
     pub image: String,
     pub limits: Limits,
+    pub outlet: Outlet,
 }
 
 /// Where a scoring is tried first.
@@ -28,7 +29,7 @@ enum Place<'a> {
 
 impl Judge {
     pub async fn start(&self, site: Site) -> Result<Container> {
-        site.start(&self.engine, &self.task, &self.limits).await
+        site.start(self).await
     }
 
     /// Scores beside the agent, or in a fresh container if its own is gone.

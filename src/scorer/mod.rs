@@ -1,5 +1,6 @@
 //! Getting a verdict on one version of a solution.
 
+mod contents;
 mod judge;
 mod report;
 mod rules;
@@ -9,4 +10,4 @@ mod supervised;
 
 pub(crate) use judge::Judge;
 pub(crate) use scoring::{Data, Scoring};
-pub(crate) use site::{Limits, Site};
+pub(crate) use site::{Limits, Outlet, Site};

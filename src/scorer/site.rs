@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Data;
-use crate::domain::{Result, Task, inside};
-use crate::runtime::archive::{self, Content, Entry};
-use crate::runtime::{ConnectionSink, Container, ContainerSpec, Engine, EngineFacts, Mount};
+use super::{Data, Judge, contents};
+use crate::domain::{Result, inside};
+use crate::runtime::archive::{self, Entry};
+use crate::runtime::{ConnectionSink, Container, ContainerSpec, EngineFacts, Mount};
 
 /// With no limit of its own, a container leaves this share of the machine's memory to everything else.
 const MEMORY_LEFT_TO_HOST: f64 = 0.2;
@@ -37,6 +37,17 @@ impl Limits {
     }
 }
 
+/// The ways out that all of a trial's containers have.
+#[derive(Clone)]
+pub struct Outlet {
+    pub bridge: bool,
+    /// The loopback ports whose connections go to `sink`.
+    pub ports: Vec<u16>,
+    pub sink: ConnectionSink,
+    /// What its clients need.
+    pub files: Vec<Entry>,
+}
+
 /// What tells one of a task's containers from another.
 pub struct Site {
     pub image: String,
@@ -47,28 +58,26 @@ pub struct Site {
 }
 
 impl Site {
-    pub(super) async fn start(self, engine: &Engine, task: &Task, limits: &Limits) -> Result<Container> {
+    pub(super) async fn start(self, Judge { engine, task, limits, outlet, .. }: &Judge) -> Result<Container> {
+        let (mut files, mounts) = contents::of(task, self.data);
+        files.extend(outlet.files.iter().cloned());
+        // An engine that sets up no network writes no names either.
+        files.push(Entry::text("etc/hosts", format!("127.0.0.1 localhost {}\n::1 localhost\n", inside::HOSTNAME)));
+        let ports = self.gateway.iter().map(|_| inside::GATEWAY_PORT).chain(outlet.ports.iter().copied()).collect();
+        let (gateway, egress) = (self.gateway, outlet.sink.clone());
         let spec = ContainerSpec {
             image: self.image,
-            mounts: self.mounts,
+            mounts: [self.mounts, mounts].concat(),
             memory: limits.memory,
             cpus: limits.cpus,
-            files: archive::stream(files(task, self.data)),
-            ports: self.gateway.iter().map(|_| inside::GATEWAY_PORT).collect(),
-            connections: self.gateway.unwrap_or_else(|| Arc::new(drop)),
+            files: archive::stream(files),
+            ports,
+            connections: Arc::new(move |connection| match &gateway {
+                Some(gateway) if connection.port == inside::GATEWAY_PORT => gateway(connection),
+                _ => egress(connection),
+            }),
+            bridge: outlet.bridge,
         };
         Container::start(engine, spec).await
     }
-}
-
-fn files(task: &Task, data: Data) -> Vec<Entry> {
-    let present = task.files.iter().filter(|file| !file.private || data == Data::All);
-    let entries = present.map(|file| {
-        let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
-        Entry::new(&format!("{}/{}", inside::EVAL, file.name), if file.executable { 0o755 } else { 0o644 }, content)
-    });
-    let mut entries = archive::with_folders(entries.collect());
-    // An engine that sets up no network writes no names either.
-    entries.push(Entry::text("etc/hosts", format!("127.0.0.1 localhost {}\n::1 localhost\n", inside::HOSTNAME)));
-    entries
 }

@@ -12,14 +12,14 @@ use super::folder::Folder;
 use super::text::shown;
 use crate::domain::{Context, Result, Task, TaskFile};
 
-/// Reads every file of the folder. `private` holds the host paths of those that are held back.
-pub fn files(folder: &Folder, private: &BTreeSet<&Path>) -> Result<Vec<TaskFile>> {
+/// Reads every file of the folder. The sets hold host paths.
+pub fn files(folder: &Folder, private: &BTreeSet<&Path>, hidden: &BTreeSet<&Path>) -> Result<Vec<TaskFile>> {
     let files = folder.files().iter().map(|(name, listed)| {
         Ok(TaskFile {
             name: name.clone(),
             executable: listed.executable,
             private: private.contains(listed.host_path.as_path()),
-            hidden: false,
+            hidden: hidden.contains(listed.host_path.as_path()),
             sha256: of_file(&listed.host_path).or_usage(|| format!("cannot read {}", shown(&listed.host_path)))?,
             host_path: listed.host_path.clone(),
         })

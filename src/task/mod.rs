@@ -2,6 +2,7 @@
 
 mod folder;
 mod hash;
+mod mounts;
 mod native;
 mod outline;
 mod private;

@@ -1,6 +1,6 @@
 //! What the agent is told.
 
-use crate::domain::{Settings, Shape, Task, inside, units};
+use crate::domain::{Egress, Settings, Shape, Task, inside, units};
 
 pub const FILE: &str = "TASK.md";
 pub const EVALUATE_FILE: &str = "run_eval.sh";
@@ -21,13 +21,21 @@ pub fn text(task: &Task, settings: &Settings) -> String {
              leave in place at the end, counts."
         ),
     };
-    let private = match task.files.iter().any(|file| file.private) {
+    let private = match task.has_private_data() {
         true => ", with data that you cannot see",
         false => "",
     };
     let confirmation = match settings.confirm {
         true => format!("The winner is scored once more in a fresh container{private}. That container has"),
         false => "The winner may later be checked in a fresh container, which has".to_owned(),
+    };
+    let network = match &settings.conditions.egress {
+        Egress { open: true, .. } => "The network is open".to_owned(),
+        egress => egress.describe().map_or("There is no network".into(), |hosts| format!("You can reach only {hosts}")),
+    };
+    let hidden = match task.files.iter().any(|file| file.hidden) {
+        true => "\n- Some of the task's files, such as its scorer, are hidden from you and from your solution.",
+        false => "",
     };
     format!(
         "# Task: {name}
@@ -42,9 +50,9 @@ prints JSON with `combined_score` (higher is better), `valid` and `feedback`. An
 - One scoring may take {limit}; past that it is invalid.
 - {recording}
 - {confirmation} only the solution and the task's own files, which are in `{eval}`, so the solution must need nothing \
-else that you make or start.
+else that you make or start.{hidden}
 - You have {turns} turns (a turn is one response of yours) and {time}.
-- There is no network, and nobody will answer questions. Work until you cannot improve the score, or the turns are \
+- {network}, and nobody will answer questions. Work until you cannot improve the score, or the turns are \
 spent.
 ",
         name = task.name,

@@ -2,11 +2,10 @@
 
 use super::recorder::Recorder;
 use super::stage::Stage;
-use super::{Hooks, Images, Plan, attempts, confirm};
+use super::{Bench, Hooks, Images, Plan, attempts, confirm};
 use crate::domain::{End, EventKind, Flag, Result, Status};
 use crate::record::Summary;
 use crate::runtime::Engine;
-use crate::scorer::Judge;
 
 pub async fn follow(plan: Plan, mut recorder: Recorder, hooks: &Hooks) -> Result<Summary> {
     let end = conduct(plan, &mut recorder, hooks).await.unwrap_or_else(|error| End::of(&error));
@@ -18,7 +17,8 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     let Some(prepared) = hooks.stop.run_until_cancelled(prepare(&plan, hooks)).await else {
         return Ok(End::interrupted());
     };
-    let (images, judge) = prepared?;
+    let (images, bench) = prepared?;
+    let judge = &bench.judge;
     if recorder.state().stop_reason.is_none() {
         recorder.emit(EventKind::ImagesReady(Box::new(images.pins())));
     }
@@ -26,7 +26,7 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
         recorder.flag(Flag::LimitIgnored, format!("this engine does not limit {}", judge.limits.ignored.join(" or ")));
     }
 
-    let mut stage = Stage::new(recorder, hooks, judge.clone(), &images)?;
+    let mut stage = Stage::new(recorder, hooks, &bench, &images)?;
     let failure = work(&mut stage, plan, &images).await.err();
     let (container, mounts) = stage.close();
     // Nothing of the agent's runs in it any more, so the confirmation need not wait for it to go.
@@ -39,12 +39,14 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
             Some(end) => Ok(end),
             None => hooks
                 .stop
-                .run_until_cancelled(confirm::conclude(recorder, &judge))
+                .run_until_cancelled(confirm::conclude(recorder, judge))
                 .await
                 .unwrap_or_else(|| Ok(End::interrupted())),
         }
     };
-    tokio::join!(clear, conclude).1
+    let ((), end) = tokio::join!(clear, conclude);
+    bench.record_refusals(recorder);
+    end
 }
 
 fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
@@ -54,15 +56,20 @@ fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
     if let Some(upstream) = &plan.settings.upstream {
         recorder.flag(Flag::OtherUpstream, format!("model requests went to {upstream}"));
     }
+    let egress = &plan.settings.conditions.egress;
+    if let Some(what) = egress.describe() {
+        let flag = if egress.open { Flag::OpenNetwork } else { Flag::AllowedHosts };
+        recorder.flag(flag, format!("the container could reach {what}"));
+    }
 }
 
-async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Judge)> {
+async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
     let (engine, settings) = (Engine::connect().await?, &plan.settings);
     let cli = plan.model.as_ref().map(|model| (model.cli, &model.source));
-    let images = Images::prepare(&engine, &plan.task, &settings.images, cli, &hooks.progress);
+    let images = Images::prepare(&engine, &plan.task, &settings.conditions.images, cli, &hooks.progress);
     let (images, _) = tokio::try_join!(images, engine.facts())?;
-    let judge = images.judge(&engine, plan.task.clone(), settings.memory, settings.cpus).await?;
-    Ok((images, judge))
+    let bench = Bench::new(&engine, &images, &plan.task, &settings.conditions).await?;
+    Ok((images, bench))
 }
 
 /// Lets the agent work, and scores all that it left. An error is how the trial ends, short of completing.

@@ -1,17 +1,14 @@
-//! Getting a task's images ready, and a judge that uses them.
-
-use std::sync::Arc;
+//! Getting a task's images ready.
 
 use crate::agent::Cli;
 use crate::agent::fetch::{self, CliSource};
 use crate::domain::{CliFiles, ImageChoice, Pins, ProgressSink, Result, Task};
 use crate::image::{self, Image};
 use crate::runtime::{Engine, Mount};
-use crate::scorer::{Judge, Limits};
 
 pub struct Images {
     task: Image,
-    scoring: Image,
+    pub scoring: Image,
     /// The scoring image again, if there is no CLI.
     pub agent: Image,
     pub cli: Option<CliFiles>,
@@ -36,17 +33,6 @@ impl Images {
         let files = Box::pin(fetch::obtain(cli.distribution(), source, progress)).await?;
         let (agent, mount) = Box::pin(image::agent_image(engine, &scoring, &files, progress)).await?;
         Ok(Self { task: task_image, scoring, agent, cli: Some(files), cli_mount: Some(mount) })
-    }
-
-    pub async fn judge(
-        &self,
-        engine: &Engine,
-        task: Arc<Task>,
-        memory: Option<u64>,
-        cpus: Option<f64>,
-    ) -> Result<Judge> {
-        let limits = Limits::new(engine.facts().await?, memory, cpus);
-        Ok(Judge { engine: engine.clone(), task, image: self.scoring.id.clone(), limits })
     }
 
     pub fn pins(&self) -> Pins {

@@ -1,9 +1,11 @@
 //! One trial, from its start to its end. One loop owns its state, and all that happens is an event.
 
 mod attempts;
+mod bench;
 mod brief;
 mod checkpoints;
 mod clock;
+mod conditions;
 mod confirm;
 mod course;
 mod disk;
@@ -23,6 +25,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use bench::Bench;
+pub(crate) use conditions::{Consent, ContainerOptions};
 pub(crate) use images::Images;
 pub(crate) use options::{AgentOptions, ImageOptions, LimitOptions, Options, ResumeOptions};
 pub(crate) use plan::{Plan, choose_cli};

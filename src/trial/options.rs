@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::{Consent, ContainerOptions};
 use crate::domain::units::{duration_of, parse_duration};
 use crate::domain::{Error, ImageChoice, Result, text};
 use crate::task::rules;
@@ -54,9 +55,7 @@ pub struct Options {
     #[command(flatten)]
     pub plan: PlanOptions,
     #[command(flatten)]
-    pub images: ImageOptions,
-    #[command(flatten)]
-    pub limits: LimitOptions,
+    pub container: ContainerOptions,
     /// Take the best score as final, without scoring it again in a fresh container; the run is flagged
     #[arg(long, help_heading = "Container")]
     pub no_confirm: bool,
@@ -126,6 +125,8 @@ pub struct ResumeOptions {
     pub upstream: Option<String>,
     #[command(flatten)]
     pub plan: PlanOptions,
+    #[command(flatten)]
+    pub consent: Consent,
 }
 
 impl Options {
@@ -137,7 +138,7 @@ impl Options {
         if self.timeout.is_some_and(|timeout| duration_of(timeout.as_secs_f64()).is_none()) {
             return Err(Error::usage("timeout: it is out of range").with_mend("use 1ms to 3650d"));
         }
-        self.images.check()
+        self.container.images.check()
     }
 }
 

@@ -54,6 +54,8 @@ impl Plan {
                 .with_mend("give --task a copy of it as it was, or start a new run"));
         }
         let settings = resumed_settings(state.start.settings.clone(), options)?;
+        // A run directory may come from someone else, so what it says that the user allowed counts for nothing.
+        options.consent.check(&task, &settings.conditions.egress)?;
         let model = if state.stop_reason.is_none() { model_access(&settings)? } else { None };
         Ok(Self { task: Arc::new(task), settings, model })
     }
@@ -126,9 +128,7 @@ fn settings(task: &Task, options: &Options) -> Result<Settings> {
             allow_overage: options.plan.allow_overage,
             max_usage: options.plan.max_usage,
         },
-        memory: options.limits.memory.or(task.environment.memory),
-        cpus: options.limits.cpus.or(task.environment.cpus),
-        images: options.images.choice(),
+        conditions: options.container.conditions(task)?,
         confirm: !options.no_confirm,
     })
 }

@@ -89,7 +89,7 @@ fn prepare(stage: &Stage, plan: &Plan, afresh: bool) -> Result<(Program, String)
     stage.mounts.put(brief::FILE, 0o644, text.as_bytes())?;
     stage.mounts.put(brief::EVALUATE_FILE, 0o755, brief::evaluate_script(&task.solution.shape).as_bytes())?;
 
-    let env = task.environment.env.clone().into_iter().collect();
+    let env = task.environment.env.clone().into_iter().chain(stage.bench.agent_variables.clone()).collect();
     let mut program = Program { env, directory: inside::WORKSPACE.into(), ..Program::default() };
     program.set_user("agent", inside::AGENT_HOME);
     let Some(model) = &plan.model else {

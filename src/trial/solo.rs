@@ -1,10 +1,10 @@
 //! Scoring one solution with no agent.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use super::{ImageOptions, Images, LimitOptions};
-use crate::domain::{Context, Error, ProgressSink, Result, Task, Version};
+use super::{Bench, Images};
+use crate::domain::{Conditions, Context, Error, ProgressSink, Result, Task, Version};
+use crate::gateway::Refusal;
 use crate::record::read_version;
 use crate::runtime::Engine;
 use crate::scorer::{Judge, Scoring};
@@ -26,15 +26,15 @@ pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
 
 /// Scores as a confirmation does: in a fresh container, with the private files.
 pub async fn score(
-    task: Arc<Task>,
+    task: &Task,
     version: &Version,
-    (images, limits): (&ImageOptions, &LimitOptions),
+    conditions: &Conditions,
     progress: &ProgressSink,
-) -> Result<Scoring> {
+) -> Result<(Scoring, Vec<Refusal>)> {
     let engine = Engine::connect().await?;
-    let images = Images::prepare(&engine, &task, &images.choice(), None, progress).await?;
-    let (memory, cpus) = (limits.memory.or(task.environment.memory), limits.cpus.or(task.environment.cpus));
+    let images = Images::prepare(&engine, task, &conditions.images, None, progress).await?;
+    let bench = Bench::new(&engine, &images, task, conditions).await?;
+    let scoring = bench.judge.confirm(version).await?;
     let is_seed = task.solution.seed.as_ref() == Some(version);
-    let scoring = images.judge(&engine, task, memory, cpus).await?.confirm(version).await?;
-    if is_seed { Judge::vouch_for_seed(scoring) } else { Ok(scoring) }
+    Ok((if is_seed { Judge::vouch_for_seed(scoring)? } else { scoring }, bench.proxy.take_refusals()))
 }

@@ -13,12 +13,12 @@ use super::checkpoints::Checkpoints;
 use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
 use super::recorder::Recorder;
 use super::watcher::Watcher;
-use super::{Hooks, Images, clock};
+use super::{Bench, Hooks, Images, clock};
 use crate::domain::{Error, ErrorKind, EventKind, Fault, Flag, Origin, Result, inside};
 use crate::gateway::{Closure, Gateway, Report};
 use crate::record::{Mounts, free_bytes, read_version};
 use crate::runtime::{Container, Mount, MountSource, User};
-use crate::scorer::{Data, Judge, Site};
+use crate::scorer::{Data, Site};
 
 /// The agent's uid when ours is root's.
 const STAND_IN: User = User::of(1000);
@@ -46,7 +46,7 @@ pub struct Stage<'a> {
     pub mounts: Mounts,
     pub user: User,
     pub disk: DiskLimit,
-    judge: Judge,
+    pub bench: &'a Bench,
     images: &'a Images,
     reports: mpsc::UnboundedReceiver<Report>,
     checkpoints: Checkpoints,
@@ -58,7 +58,8 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, judge: Judge, images: &'a Images) -> Result<Self> {
+    pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, bench: &'a Bench, images: &'a Images) -> Result<Self> {
+        let judge = &bench.judge;
         let host = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
         if (inside::GUEST_UID..=inside::CANDIDATE_UID).contains(&host.uid) {
             return Err(Error::environment(format!(
@@ -82,7 +83,7 @@ impl<'a> Stage<'a> {
             mounts,
             user,
             disk,
-            judge,
+            bench,
             images,
             reports,
             checkpoints,
@@ -96,13 +97,17 @@ impl<'a> Stage<'a> {
 
     /// Has the scorer prove itself, and lays out the workspace. False if that was interrupted.
     pub async fn open(&mut self) -> Result<bool> {
-        let (container, task) = (self.container().await?, self.judge.task.clone());
+        let (container, task) = (self.container().await?, self.bench.judge.task.clone());
         let is_first = self.recorder.state().tally.segments == 0;
         match &task.solution.seed {
             Some(seed) => self.checkpoints.offer(self.recorder, Ok(seed.clone()), Origin::Seed)?,
-            None if is_first => {
-                self.hooks.stop.run_until_cancelled(self.judge.try_scorer(&container)).await.transpose().map(drop)?
-            }
+            None if is_first => self
+                .hooks
+                .stop
+                .run_until_cancelled(self.bench.judge.try_scorer(&container))
+                .await
+                .transpose()
+                .map(drop)?,
             None => {}
         }
         while !self.checkpoints.is_idle() && !self.hooks.stop.is_cancelled() {
@@ -134,7 +139,7 @@ impl<'a> Stage<'a> {
             mounts: mounts.into_iter().chain(self.images.cli_mount.clone()).collect(),
             gateway: Some(self.gateway.sink()),
         };
-        let container = Arc::new(self.judge.start(site).await?);
+        let container = Arc::new(self.bench.judge.start(site).await?);
         self.disk_watch = Some(AbortOnDropHandle::new(tokio::spawn(self.disk.clone().until_passed(container.clone()))));
         Ok(self.container.insert(container).clone())
     }
@@ -163,6 +168,7 @@ impl<'a> Stage<'a> {
             }
             _ = self.ticks.tick() => {
                 self.recorder.keep_time();
+                self.bench.record_refusals(self.recorder);
                 self.check_room().map(|()| News::Tick)
             }
             scored = self.checkpoints.scored() => {
@@ -235,14 +241,14 @@ impl<'a> Stage<'a> {
 
     /// For after the agent has passed its disk limit, and has been stopped.
     pub fn make_room(&mut self) {
-        let solution = self.judge.task.solution.shape.name("solution");
+        let solution = self.bench.judge.task.solution.shape.name("solution");
         self.mounts.make_room(&solution, LARGE_FILE, || self.has_room(ROOM_TO_FINISH));
         self.mounts.make_room(&solution, 0, || self.has_room(2 * LEAST_ROOM));
         let _ = self.recorder.check();
     }
 
     pub fn capture(&mut self, origin: Origin) -> Result<()> {
-        let shape = &self.judge.task.solution.shape;
+        let shape = &self.bench.judge.task.solution.shape;
         let found = read_version(&self.mounts.workspace, &shape.name("solution"), shape).transpose();
         found.map_or(Ok(()), |found| self.checkpoints.offer(self.recorder, found, origin))?;
         self.check_room()

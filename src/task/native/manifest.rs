@@ -8,7 +8,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::domain::IsolationChoice;
+use crate::domain::{IsolationChoice, Network};
 
 /// An optimisation task. Every path starts from this file's folder and stays within it.
 #[derive(Deserialize, JsonSchema)]
@@ -57,6 +57,10 @@ pub struct ScorerKeys {
     pub isolation: Option<IsolationChoice>,
     /// Files, folders or globs that are never in the agent's container, and are present only when confirming.
     pub private: Option<OneOrMany>,
+    /// Files, folders or globs that only the scorer can read; `true` hides all but the seed.
+    pub hidden: Option<HiddenKey>,
+    /// Like `environment.mounts`, but present only when confirming, and readable by the scorer alone.
+    pub mounts: Option<OneOrMany>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -81,6 +85,12 @@ pub struct EnvironmentKeys {
     /// How much the agent may write, like `10g`.
     #[schemars(with = "Option<Quantity>")]
     pub disk: Option<String>,
+    /// What to mount read-only, each like `data:/data`. A source outside the task's folder needs `--grant mounts`.
+    pub mounts: Option<OneOrMany>,
+    /// `bridge` opens the whole network, and needs `--grant network`. Default: `none`.
+    pub network: Option<Network>,
+    /// Hosts to reach, like `example.org`, `*.example.org` or `localhost:8081`. They need `--grant network`.
+    pub allow_hosts: Option<OneOrMany>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -131,6 +141,14 @@ impl OneOrMany {
             Self::Many(many) => many,
         }
     }
+}
+
+/// A switch, or names.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "this must be true, false, or a list of files like [evaluator.py]")]
+pub enum HiddenKey {
+    Switch(bool),
+    Named(OneOrMany),
 }
 
 /// A switch, or thresholds.

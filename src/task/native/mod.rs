@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use self::manifest::{AgentKeys, CascadeKey, EnvironmentKeys, Manifest, OneOrMany, ScorerKeys};
+use self::manifest::{AgentKeys, CascadeKey, EnvironmentKeys, HiddenKey, Manifest, OneOrMany, ScorerKeys};
 use super::folder::{self, Folder};
 use super::yaml::Document;
-use super::{hash, private, rules, text};
+use super::{hash, mounts, private, rules, text};
 use crate::domain::units::{parse_duration, parse_size};
 use crate::domain::{
-    Cascade, Environment, Error, ImageSource, IsolationChoice, Result, Scorer, ScorerProgram, Shape, Solution, Task,
-    TaskBudgets, inside,
+    Cascade, Egress, Environment, Error, ImageSource, IsolationChoice, MountedFrom, Network, Result, Scorer,
+    ScorerProgram, Shape, Solution, Task, TaskBudgets, TaskMount, inside,
 };
 
 pub const MANIFEST_NAMES: [&str; 2] = ["task.yaml", "task.yml"];
@@ -35,15 +35,19 @@ pub fn load(path: &Path) -> Result<Task> {
     let scorer_keys = manifest.scorer.take().unwrap_or_default();
     let name = loader.optional("name", manifest.name.as_deref(), rules::label)?;
     let scorer = loader.scorer(&scorer_keys)?;
+    let environment = loader.environment(manifest.environment.take().unwrap_or_default(), &scorer_keys)?;
+    let private = loader.private(&manifest, &scorer_keys, &scorer.program, &environment.mounts)?;
+    let files = hash::files(&loader.folder, &private, &loader.hidden(&manifest, &scorer_keys)?)?;
+    loader.at("environment.mounts", mounts::check(&environment.mounts, &files))?;
     Ok(Task {
         name: name.unwrap_or_else(|| root.file_name().map_or("task".to_owned(), |name| text::shown(name.as_ref()))),
         description: loader.description(&manifest)?,
         reference_score: manifest.reference_score,
         failure_score: manifest.failure_score.unwrap_or(0.0),
-        environment: loader.environment(manifest.environment.take().unwrap_or_default())?,
+        environment,
         budgets: loader.budgets(&manifest.agent.take().unwrap_or_default())?,
         solution: loader.solution(&manifest)?,
-        files: hash::files(&loader.folder, &loader.private(&manifest, &scorer_keys, &scorer.program)?)?,
+        files,
         scorer,
         source,
         hash: String::new(),
@@ -160,7 +164,13 @@ impl Loader {
         Ok(argv)
     }
 
-    fn private(&self, manifest: &Manifest, keys: &ScorerKeys, program: &ScorerProgram) -> Result<BTreeSet<&Path>> {
+    fn private(
+        &self,
+        manifest: &Manifest,
+        keys: &ScorerKeys,
+        program: &ScorerProgram,
+        mounts: &[TaskMount],
+    ) -> Result<BTreeSet<&Path>> {
         let scorer = match program {
             ScorerProgram::Python { file, .. } => Some(file.clone()),
             // The program itself, or the script that follows an interpreter.
@@ -176,10 +186,34 @@ impl Loader {
         let needed: Vec<_> =
             roles.into_iter().filter_map(|(role, path)| Some((role, folder::name_of(path.as_ref()?).ok()?))).collect();
         let read = |entry: &str| private::files_of(entry, &self.folder, &needed);
-        Ok(self.each("scorer.private", keys.private.as_ref(), read)?.into_iter().flatten().collect())
+        let mut sets = self.each("scorer.private", keys.private.as_ref(), read)?;
+        for mount in mounts.iter().filter(|mount| mount.scorer_only) {
+            if let MountedFrom::Task(name) = &mount.source {
+                sets.push(self.at("scorer.mounts", read(name))?);
+            }
+        }
+        Ok(sets.into_iter().flatten().collect())
     }
 
-    fn environment(&self, keys: EnvironmentKeys) -> Result<Environment> {
+    fn hidden(&self, manifest: &Manifest, keys: &ScorerKeys) -> Result<BTreeSet<&Path>> {
+        let read = |entry: &str| private::files_of(entry, &self.folder, &[]);
+        match &keys.hidden {
+            None | Some(HiddenKey::Switch(false)) => Ok(BTreeSet::new()),
+            Some(HiddenKey::Named(names)) => {
+                Ok(self.each("scorer.hidden", Some(names), read)?.into_iter().flatten().collect())
+            }
+            Some(HiddenKey::Switch(true)) => {
+                let seed = self.optional("solution", manifest.solution.as_deref(), read)?.unwrap_or_default();
+                Ok(&self.at("scorer.hidden", read("**"))? - &seed)
+            }
+        }
+    }
+
+    fn mounts(&self, key: &str, list: Option<&OneOrMany>, scorer_only: bool) -> Result<Vec<TaskMount>> {
+        self.each(key, list, |line| mounts::resolve(mounts::split(line)?, scorer_only, &self.folder))
+    }
+
+    fn environment(&self, keys: EnvironmentKeys, scorer: &ScorerKeys) -> Result<Environment> {
         let image = match (keys.image.as_deref(), &keys.dockerfile) {
             (image, None) => {
                 ImageSource::Named(self.at("environment.image", rules::image(image.unwrap_or(DEFAULT_IMAGE)))?)
@@ -207,6 +241,17 @@ impl Loader {
             memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
             cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
             disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
+            egress: Egress {
+                open: keys.network == Some(Network::Bridge),
+                hosts: self.each("environment.allow_hosts", keys.allow_hosts.as_ref(), |host| {
+                    host.parse().map_err(Error::usage)
+                })?,
+            },
+            mounts: [
+                self.mounts("environment.mounts", keys.mounts.as_ref(), false)?,
+                self.mounts("scorer.mounts", scorer.mounts.as_ref(), true)?,
+            ]
+            .concat(),
         })
     }
 

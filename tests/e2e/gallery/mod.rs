@@ -1,4 +1,6 @@
 //! Small misbehaving solutions and agents, each named for its one trick. They act on our own container and servers.
 
 mod agents;
+mod egress;
 mod host;
+mod secrets;

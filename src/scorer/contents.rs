@@ -1,0 +1,52 @@
+//! What a container gets of a task, and who there may read it.
+
+use std::collections::BTreeSet;
+
+use super::Data;
+use crate::domain::{MountedFrom, Task, TaskFile, TaskMount, inside};
+use crate::runtime::archive::{self, Content, Entry};
+use crate::runtime::{Mount, MountSource};
+
+/// Only the scorer can enter it, whatever the modes of what is mounted below.
+const SCORER_MOUNTS: &str = "/var/lib/sandbox/mounts";
+
+pub fn of(task: &Task, data: Data) -> (Vec<Entry>, Vec<Mount>) {
+    let (mut entries, mut mounts) = (files(task, data), Vec::new());
+    let present = task.environment.mounts.iter().filter(|mount| !mount.scorer_only || data == Data::All);
+    for (index, TaskMount { source, target, scorer_only }) in present.enumerate() {
+        let link = |to: String| Entry::new(target, 0o777, Content::Link(to));
+        let bind = |path: &_, target| Mount { source: MountSource::Host(Clone::clone(path)), target, read_only: true };
+        match source {
+            MountedFrom::Task(name) => entries.push(link(format!("{}/{name}", inside::EVAL))),
+            MountedFrom::Host(path) if *scorer_only => {
+                let place = format!("{SCORER_MOUNTS}/{index}");
+                entries.extend([for_scorer(Entry::new(SCORER_MOUNTS, 0o755, Content::Folder)), link(place.clone())]);
+                mounts.push(bind(path, place));
+            }
+            MountedFrom::Host(path) => mounts.push(bind(path, target.clone())),
+        }
+    }
+    (entries, mounts)
+}
+
+fn files(task: &Task, data: Data) -> Vec<Entry> {
+    let name = |file: &TaskFile| format!("{}/{}", inside::EVAL.trim_start_matches('/'), file.name);
+    let present = task.files.iter().filter(|file| !file.private || data == Data::All);
+    let entries = present.map(|file| {
+        let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
+        Entry::new(&name(file), if file.executable { 0o755 } else { 0o644 }, content)
+    });
+    // A folder that holds no open file is closed too, since names can give answers away.
+    let mut open = BTreeSet::from([inside::EVAL.trim_start_matches('/').to_owned()]);
+    for name in task.files.iter().filter(|file| file.is_open()).map(name) {
+        open.extend(name.match_indices('/').map(|(end, _)| name[..end].to_owned()));
+        open.insert(name);
+    }
+    let close = |entry: Entry| if open.contains(&entry.name) { entry } else { for_scorer(entry) };
+    archive::with_folders(entries.collect()).into_iter().map(close).collect()
+}
+
+/// Still root's, so that the scorer cannot change it either.
+fn for_scorer(entry: Entry) -> Entry {
+    Entry { group: Some(inside::SCORER_UID), mode: entry.mode & 0o750, ..entry }
+}

@@ -1,0 +1,98 @@
+//! The flags that shape a task's containers, weighed against the task, and the consent that the task needs.
+
+use clap::Args;
+
+use super::{ImageOptions, LimitOptions};
+use crate::domain::{
+    Conditions, Egress, Error, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task, TaskMount, text,
+};
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+pub struct ContainerOptions {
+    #[command(flatten)]
+    pub images: ImageOptions,
+    #[command(flatten)]
+    pub limits: LimitOptions,
+    /// Where a Python evaluator's candidate runs [default: the task's, else sealed]
+    #[arg(long, value_name = "HOW", help_heading = "Container")]
+    pub isolation: Option<IsolationChoice>,
+    /// Let the container reach this host, such as example.org, *.example.org or localhost:8081; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',', help_heading = "Access")]
+    pub allow_host: Vec<HostRule>,
+    /// bridge opens the whole network; none closes what the task asks for [default: the task's, else none]
+    #[arg(long, help_heading = "Access")]
+    pub network: Option<Network>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+pub struct Consent {
+    /// Agree to what the task asks of the host; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Access")]
+    pub grant: Vec<Grant>,
+}
+
+impl ContainerOptions {
+    pub fn conditions(&self, task: &Task) -> Result<Conditions> {
+        let asked = self.network.map_or(task.environment.egress.clone(), |network| match network {
+            Network::None => Egress::default(),
+            // The bridge covers all else that the task asks for, and the user has opened that.
+            Network::Bridge => Egress { open: false, hosts: loopback_rules(&task.environment.egress.hosts) },
+        });
+        self.consent.check(task, &asked)?;
+        let open = asked.open || self.network == Some(Network::Bridge);
+        if let Some(rule) = self.allow_host.iter().find(|rule| open && rule.loopback_port().is_none()) {
+            return Err(Error::usage(format!("--allow-host {rule} cannot apply, because the whole network is open"))
+                .with_mend("remove it, or give --network none"));
+        }
+        if self.isolation.is_some() && !matches!(task.scorer.program, ScorerProgram::Python { .. }) {
+            return Err(Error::usage(format!(
+                "--isolation cannot apply, because the scorer of {} is a command",
+                task.name
+            ))
+            .with_mend("remove it"));
+        }
+        let mut hosts = [asked.hosts, self.allow_host.clone()].concat();
+        hosts.sort();
+        hosts.dedup();
+        Ok(Conditions {
+            memory: self.limits.memory.or(task.environment.memory),
+            cpus: self.limits.cpus.or(task.environment.cpus),
+            images: self.images.choice(),
+            egress: Egress { open, hosts },
+            shared_scoring: self.isolation.map_or(task.scorer.shared, |choice| choice == IsolationChoice::Shared),
+        })
+    }
+}
+
+impl Consent {
+    /// Refuses, naming all that is missing, unless the user has agreed to `egress` and to all else that `task` needs.
+    pub fn check(&self, task: &Task, egress: &Egress) -> Result<()> {
+        let network = egress.describe().map(|what| (Grant::Network, format!("to reach {what}")));
+        let needs = network.into_iter().chain(task.needs());
+        let (mut grants, reasons): (Vec<_>, Vec<_>) = needs.filter(|(grant, _)| !self.grant.contains(grant)).unzip();
+        if grants.is_empty() {
+            return check_mounts(task);
+        }
+        grants.dedup();
+        let reasons: String = reasons.iter().map(|reason| format!("\n  - {}", text::one_line(reason, 2000))).collect();
+        let names = grants.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        Err(Error::usage(format!("{} asks this of your machine:{reasons}", task.name))
+            .with_mend(format!("if you trust it with that, give --grant {names}")))
+    }
+}
+
+fn check_mounts(task: &Task) -> Result<()> {
+    let missing = task.environment.mounts.iter().filter_map(TaskMount::host_path).find(|path| !path.exists());
+    missing.map_or(Ok(()), |path| {
+        Err(Error::usage(format!("{} mounts {}, which does not exist", task.name, path.display()))
+            .with_mend("put the data there, or correct the task's `mounts`"))
+    })
+}
+
+fn loopback_rules(rules: &[HostRule]) -> Vec<HostRule> {
+    rules.iter().filter(|rule| rule.loopback_port().is_some()).cloned().collect()
+}
