@@ -107,7 +107,8 @@ fn an_agent_that_asks_for_a_lookalike_of_an_allowed_name_is_refused() {
     let allowed = [("usual", "files.a.test"), ("tunnel", "files.a.test:443"), ("tunnel", "b.test:22")];
     let lookalikes =
         [("usual", "a.test"), ("usual", "filesa.test"), ("tunnel", "files.a.test:22"), ("usual", "b.test")];
-    let pip = "pip download --retries 0 --index-url http://index.a.test/simple nothing; true";
+    let pip =
+        "pip download --retries 0 --trusted-host index.a.test --index-url http://index.a.test/simple nothing; true";
     let line = getting(&allowed) + &getting(&lookalikes) + pip;
     let mut command = scene.run(&["--command", &line, "--allow-host", "*.a.test,b.test:22"]);
     for name in ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"] {
