@@ -1,3 +1,9 @@
 fn main() -> std::process::ExitCode {
+    // Left alone, glibc raises this threshold, and each thread then keeps the memory of the solutions that it freed.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a number, and no other thread exists yet.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 1 << 20)
+    };
     sandbox::command_line()
 }
