@@ -1,7 +1,9 @@
 //! Becomes the agent's program. The command line and the token arrive on standard input, so the engine never sees
 //! them, and no wrapper stays behind to hold them.
 
+use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
@@ -14,6 +16,7 @@ pub struct Recipe {
     words: Vec<String>,
     variables: Vec<String>,
     unset: Vec<String>,
+    shunned: Vec<String>,
     directory: Option<String>,
 }
 
@@ -23,6 +26,7 @@ impl Recipe {
             Kind::Argument => self.words.push(frame.text()),
             Kind::Variable => self.variables.push(frame.text()),
             Kind::Unset => self.unset.push(frame.text()),
+            Kind::Shun => self.shunned.push(frame.text()),
             Kind::Directory => self.directory = Some(frame.text()),
             other => return Err(io::Error::other(format!("unexpected frame {other:?}"))),
         }
@@ -42,10 +46,27 @@ impl Recipe {
             }
         }
         command.envs(self.variables.iter().filter_map(|variable| variable.split_once('=')));
+        self.drop_shunned_paths(&mut command);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
         command
+    }
+
+    /// Every variable is read as a list like `PATH`, since each language has its own.
+    fn drop_shunned_paths(&self, command: &mut Command) {
+        let mut variables: BTreeMap<_, _> = env::vars_os().map(|(name, value)| (name, Some(value))).collect();
+        variables.extend(command.get_envs().map(|(name, value)| (name.to_owned(), value.map(ToOwned::to_owned))));
+        let is_shunned = |path: &PathBuf| self.shunned.iter().any(|folder| path.starts_with(folder));
+        for (name, value) in variables {
+            let (dropped, kept): (Vec<_>, Vec<_>) = value.iter().flat_map(env::split_paths).partition(is_shunned);
+            if !dropped.is_empty() {
+                match env::join_paths(kept) {
+                    Ok(rest) if !rest.is_empty() => command.env(name, rest),
+                    _ => command.env_remove(name),
+                };
+            }
+        }
     }
 }
 

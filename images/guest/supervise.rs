@@ -38,7 +38,7 @@ struct Supervisor {
 
 pub fn run(scratch: &Path) -> io::Result<()> {
     sys::signal_all(sys::SIGKILL);
-    tree::empty(scratch)?;
+    clear(scratch)?;
     let endings = File::from(sys::adopt_orphans()?);
     let mut supervisor = Supervisor {
         host: Host::new()?,
@@ -51,19 +51,30 @@ pub fn run(scratch: &Path) -> io::Result<()> {
     };
     let status = supervisor.until_end(endings);
     sys::signal_all(sys::SIGKILL);
-    while sys::reap(true).is_some() {
-        supervisor.strays += 1;
+    let mut status_when_killed = None;
+    while let Some((pid, status)) = sys::reap(true) {
+        match &supervisor.program {
+            Some(program) if program.pid == pid => status_when_killed = Some(status),
+            _ => supervisor.strays += 1,
+        }
     }
     // With every writer dead, both channels reach their ends.
     while supervisor.forward_log()? | supervisor.forward_verdict()? {}
-    let emptied = tree::empty(scratch);
-    if let Some(status) = status? {
+    let emptied = clear(scratch);
+    if let Some(status) = status?.or(status_when_killed) {
         let [kills, refusals] = census::strikes();
         let [kills_before, refusals_before] = supervisor.strikes_before;
         let counts = [supervisor.strays, kills.saturating_sub(kills_before), refusals.saturating_sub(refusals_before)];
         supervisor.host.send(Kind::Exit, status, &wire::pack(&counts))?;
     }
     emptied
+}
+
+fn clear(scratch: &Path) -> io::Result<()> {
+    for folder in ["/tmp", "/var/tmp", "/dev/shm"] {
+        tree::remove_owned(Path::new(folder), sys::own_uid());
+    }
+    tree::empty(scratch)
 }
 
 impl Supervisor {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
 /// A path that does not exist is already removed.
@@ -25,6 +25,15 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn empty(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o711))?;
     fs::read_dir(folder)?.try_for_each(|entry| remove(&entry?.path()))
+}
+
+/// Removes what `uid` has left in a folder that all may write to, as far as others' files inside allow.
+pub fn remove_owned(folder: &Path, uid: u32) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.metadata().is_ok_and(|metadata| metadata.uid() == uid) {
+            let _ = remove(&entry.path());
+        }
+    }
 }
 
 pub fn give(path: &Path, uid: u32, gid: u32) -> io::Result<()> {

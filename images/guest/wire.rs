@@ -69,6 +69,8 @@ kinds! {
     Exit,
     /// Why a program could not be started (`number` is the errno), or a solution could not be read.
     Problem,
+    /// Drop from the program's variables every path below this folder.
+    Shun,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

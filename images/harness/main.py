@@ -1,7 +1,15 @@
 """Scores one solution: a JSON request on stdin, a JSON report on descriptor 3."""
 
-# The guard matters: multiprocessing's "spawn" runs this file again in each worker.
 if __name__ == "__main__":
     from sandbox_harness.scoring import main
 
     main()
+elif __name__ == "__mp_main__":
+    # multiprocessing's "spawn" runs this file again in each of the evaluator's workers.
+    import os
+    import sys
+
+    sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+    from sandbox_harness.scoring import join
+
+    join()

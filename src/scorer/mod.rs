@@ -1,7 +1,9 @@
 //! Getting a verdict on one version of a solution.
 
 mod contents;
+mod hidden;
 mod judge;
+mod orders;
 mod report;
 mod rules;
 mod scoring;

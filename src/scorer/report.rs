@@ -35,12 +35,28 @@ enum Outcome {
     },
 }
 
+/// The harness says so before the solution's code runs outside the seal, and that code cannot unsay it.
+pub fn announced_isolation(run: &Run) -> Isolation {
+    run.opening.split(|byte| *byte == b'\n').filter_map(notice).min().unwrap_or(Isolation::Sealed)
+}
+
+fn notice(line: &[u8]) -> Option<Isolation> {
+    match line {
+        b"shared" => Some(Isolation::Shared),
+        b"subprocess" => Some(Isolation::Subprocess),
+        _ => None,
+    }
+}
+
 pub fn of_harness(run: &Run, code: u32, metric: &str) -> Reading {
     if run.has_other_writers {
         return Err("A process other than the evaluator wrote to its verdict channel".into());
     }
-    let report = parse(&run.channel).and_then(|report| Report::deserialize(report).ok());
-    let report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
+    let mut lines = run.channel.trim_ascii_end().split(|byte| *byte == b'\n').filter(|line| notice(line).is_none());
+    let only_line = lines.next().filter(|_| lines.next().is_none());
+    let report = only_line.and_then(parse).and_then(|report| Report::deserialize(report).ok());
+    let mut report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
+    report.isolation = report.isolation.min(announced_isolation(run));
     let judged = |result: &Map<String, Value>| rules::judge(result, metric, run.seconds, report.isolation);
     match (report.outcome, &report.result) {
         (Outcome::Returned, Value::Object(result)) => Ok(judged(result)),

@@ -1,19 +1,13 @@
 //! One scoring in a given container.
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
 use nix::errno::Errno;
-use serde_json::json;
 
-use super::report;
-use super::supervised::{self, Ending, Run};
-use crate::domain::wire::{self, Kind};
-use crate::domain::{Isolation, ScorerProgram, Shape, Task, Verdict, Version, inside, text, units};
+use super::supervised::{Ending, Run, Supervised};
+use super::{hidden, orders, report};
+use crate::domain::{Isolation, ScorerProgram, Task, Verdict, Version, inside, text, units};
 use crate::runtime::Container;
-use crate::runtime::guest::Program;
-
-/// Evaluators import it by this name, so it must be that of no file in a task, the seed least of all.
-const CANDIDATE_STEM: &str = "sandbox_solution";
 
 /// Which of a task's files a scoring sees.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,8 +41,12 @@ pub enum Trouble {
 }
 
 pub(super) async fn score(container: &Container, task: &Task, version: &Version, data: Data) -> Scoring {
-    let run = supervised::run(container, &orders(task, version, data), task.scorer.timeout).await;
-    let (verdict, trouble) = conclude(task, &run);
+    let run = match orders::is_sealed(task) {
+        true => run_sealed(container, task, version, data).await,
+        false => run_alone(container, task, version, data).await,
+    };
+    let (mut verdict, trouble) = conclude(task, &run);
+    verdict.feedback = hidden::without_source(task, &verdict.feedback);
     let trouble = match run.shortage {
         Some(what) if !verdict.valid => Some(Trouble::Spoilt(format!("the container ran out of {what}"))),
         _ => trouble,
@@ -60,65 +58,77 @@ pub(super) async fn score(container: &Container, task: &Task, version: &Version,
     Scoring { verdict, log, repeated: None, trouble, started: run.started }
 }
 
-fn orders(task: &Task, version: &Version, data: Data) -> Vec<u8> {
-    let [home, temp, folder] = ["home", "tmp", "candidate"].map(|name| format!("{}/{name}", inside::SCORER_SCRATCH));
-    let path = format!("{folder}/{}", task.solution.shape.name(CANDIDATE_STEM));
-    let mut out = Vec::with_capacity(version.size() as usize + 4096);
-    for folder in [&home, &temp, &folder] {
-        wire::encode(&mut out, Kind::Folder, 0o700, folder.as_bytes());
-    }
-    encode_version(&mut out, &path, &task.solution.shape, version);
-
-    let env = task.environment.env.clone().into_iter().collect();
-    let mut program = Program { env, directory: inside::EVAL.into(), ..Program::default() };
-    program.set_user("scorer", &home);
-    program.set("TMPDIR", &temp);
-    program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
-    let (verdict_fd, input) = match &task.scorer.program {
-        ScorerProgram::Python { file, cascade } => {
-            program.argv = vec!["python3".into(), format!("{}/main.py", inside::HARNESS)];
-            let evaluator = format!("{}/{file}", inside::EVAL);
-            let request =
-                json!({"evaluator": evaluator, "solution": path, "metric": task.scorer.metric, "cascade": cascade});
-            (3, format!("{request}\n"))
-        }
-        ScorerProgram::Command { argv } => {
-            program.argv = argv.iter().cloned().chain([path]).collect();
-            (1, String::new())
-        }
-    };
-    program.encode(&mut out, verdict_fd);
-    wire::encode(&mut out, Kind::Input, 0, input.as_bytes());
-    out
+async fn start_scorer<'a>(
+    container: &'a Container,
+    task: &Task,
+    version: &Version,
+    data: Data,
+) -> Result<Supervised<'a>, String> {
+    Supervised::start(container, inside::SCORER_UID, inside::SCORER_SCRATCH, &orders::scorer(task, version, data)).await
 }
 
-fn encode_version(out: &mut Vec<u8>, path: &str, shape: &Shape, version: &Version) {
-    if let Shape::File { .. } = shape {
-        // A solution of one file has no mode of its own, and may be a script.
-        return version.files().iter().for_each(|file| wire::encode_file(out, path, 0o555, &file.bytes));
+async fn run_alone(container: &Container, task: &Task, version: &Version, data: Data) -> Run {
+    match start_scorer(container, task, version, data).await {
+        Ok(mut scorer) => {
+            scorer.tell(&orders::scorer_request(task)).await;
+            scorer.until_end(task.scorer.timeout).await;
+            scorer.finish().await
+        }
+        Err(why) => Run::lost(why),
     }
-    let names = version.files().iter().map(|file| file.name.as_str());
-    let folders: BTreeSet<&str> = names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
-    wire::encode(out, Kind::Folder, 0o755, path.as_bytes());
-    for folder in folders {
-        wire::encode(out, Kind::Folder, 0o755, format!("{path}/{folder}").as_bytes());
+}
+
+/// Starts both sides at once. The evaluator gets its request only when the solution's side is listening.
+async fn run_sealed(container: &Container, task: &Task, version: &Version, data: Data) -> Run {
+    let start_candidate = async {
+        let orders = orders::candidate(task);
+        let mut side = Supervised::start(container, inside::CANDIDATE_UID, inside::CANDIDATE_SCRATCH, &orders).await?;
+        side.tell(&orders::candidate_request()).await;
+        let is_ready = side.until_ready().await;
+        Ok::<_, String>((side, is_ready))
+    };
+    let (mut scorer, mut candidate) = match tokio::join!(start_scorer(container, task, version, data), start_candidate)
+    {
+        (Ok(scorer), Ok((candidate, true))) => (scorer, candidate),
+        (Ok(scorer), Ok((candidate, false))) => return unready(tokio::join!(scorer.finish(), candidate.finish()).1),
+        (Ok(side), Err(why)) | (Err(why), Ok((side, _))) => {
+            side.finish().await;
+            return Run::lost(why);
+        }
+        (Err(why), Err(_)) => return Run::lost(why),
+    };
+    scorer.tell(&orders::scorer_request(task)).await;
+    // From here on the solution can end its own side, so only the evaluator says what that means.
+    let gather_log = async {
+        candidate.until_end(Duration::MAX).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = scorer.until_end(task.scorer.timeout) => {}
+        () = gather_log => {}
     }
-    for file in version.files() {
-        wire::encode_file(
-            out,
-            &format!("{path}/{}", file.name),
-            if file.executable { 0o555 } else { 0o444 },
-            &file.bytes,
-        );
-    }
+    let (mut run, candidate) = tokio::join!(scorer.finish(), candidate.finish());
+    run.log.extend(candidate.log);
+    run
+}
+
+/// No code of the solution's has run, so this is the machine's trouble or the scorer's.
+fn unready(candidate: Run) -> Run {
+    let why = "The process for the solution did not start".to_owned();
+    let ending = match candidate.ending {
+        Ending::Exited { .. } if candidate.shortage.is_none() => Ending::Unstarted { errno: 0, why },
+        ending @ (Ending::Unstarted { .. } | Ending::Lost(_)) => ending,
+        _ => Ending::Lost(why.to_lowercase()),
+    };
+    Run { ending, started: false, ..candidate }
 }
 
 fn conclude(task: &Task, run: &Run) -> (Verdict, Option<Trouble>) {
     let is_python = matches!(task.scorer.program, ScorerProgram::Python { .. });
-    let isolation = if is_python { Isolation::Shared } else { Isolation::Subprocess };
+    let isolation = if is_python { report::announced_isolation(run) } else { Isolation::Subprocess };
     let fail = |reason: &str, trouble| {
         let shortage = run.shortage.map(|what| format!(" The container ran out of {what}.")).unwrap_or_default();
-        let printed = text::tail(String::from_utf8_lossy(&run.log).trim(), 1500);
+        let printed = text::tail(hidden::without_source(task, &String::from_utf8_lossy(&run.log)).trim(), 1500);
         let feedback = format!("{reason}.{shortage}\n{printed}");
         (Verdict::invalid(feedback.trim_end(), run.seconds, isolation), Some(trouble))
     };

@@ -3,15 +3,18 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::domain::wire::{Frame, Kind};
-use crate::domain::{inside, text};
+use nix::sys::signal::Signal;
+
+use crate::domain::text;
+use crate::domain::wire::{self, Frame, Kind};
 use crate::runtime::guest::Frames;
-use crate::runtime::{Chunk, Container, ExecOutput, User};
+use crate::runtime::{Chunk, Container, ExecInput, ExecOutput, User};
 
 /// Of a log, this much of the start and this much of the end are kept.
 const LOG_PART_BYTES: usize = 128 << 10;
 /// Of the verdict channel, the end is kept.
 const VERDICT_BYTES: usize = 1 << 20;
+const OPENING_BYTES: usize = 64;
 const START_LIMIT: Duration = Duration::from_secs(120);
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(3);
 /// A longer gap between two looks at the clock means that the machine, or this process, was asleep.
@@ -39,6 +42,8 @@ pub struct Run {
     pub ending: Ending,
     pub started: bool,
     pub log: Vec<u8>,
+    /// The start of what was written to the verdict channel, which no later flood can push out.
+    pub opening: Vec<u8>,
     /// The end of what was written to the verdict channel.
     pub channel: Vec<u8>,
     /// Whether a process other than the program's first wrote there.
@@ -51,32 +56,71 @@ pub struct Run {
     pub seconds: f64,
 }
 
-/// `orders` are the frames that describe the files and the program.
-pub async fn run(container: &Container, orders: &[u8], limit: Duration) -> Run {
-    let user = User::of(inside::SCORER_UID);
-    let mut gathered = Gathered::default();
-    let (mut input, mut output) = match container.exec(user, &["supervise", inside::SCORER_SCRATCH]).await {
-        Ok(exec) => exec,
-        Err(error) => return gathered.into_run(Ending::Lost(error.cause().to_owned())),
-    };
-    let ending = {
-        let send = async {
-            input.send(orders).await;
-            std::future::pending().await
-        };
-        tokio::select! {
-            ending = gathered.until_end(&mut output, limit) => ending,
-            never = send => never,
-        }
-    };
-    if matches!(ending, Ending::TimedOut | Ending::Lost(_)) {
-        let seconds = gathered.ran;
-        input.close().await;
-        let _ = tokio::time::timeout(CLEAN_UP_LIMIT, gathered.until_end(&mut output, Duration::MAX)).await;
-        container.kill_all(user).await;
-        gathered.ran = seconds;
+/// A supervisor that has been given its orders.
+pub struct Supervised<'a> {
+    container: &'a Container,
+    user: User,
+    input: ExecInput,
+    output: ExecOutput,
+    gathered: Gathered,
+    /// Set once the supervisor has no more to say.
+    ending: Option<Ending>,
+}
+
+impl<'a> Supervised<'a> {
+    /// `orders` are the frames that describe the files and start the program.
+    pub async fn start(container: &'a Container, uid: u32, scratch: &str, orders: &[u8]) -> Result<Self, String> {
+        let user = User::of(uid);
+        let exec = container.exec(user, &["supervise", scratch]).await;
+        let (mut input, output) = exec.map_err(|error| error.cause().to_owned())?;
+        let is_late = tokio::time::timeout(START_LIMIT, input.send(orders)).await.is_err();
+        let ending = is_late.then(|| Ending::Lost("the scorer was not started in time".into()));
+        Ok(Self { container, user, input, output, gathered: Gathered::default(), ending })
     }
-    gathered.into_run(ending)
+
+    /// Gives the program its whole input.
+    pub async fn tell(&mut self, input: &str) {
+        let mut frame = Vec::new();
+        wire::encode(&mut frame, Kind::Input, 0, input.as_bytes());
+        let _ = tokio::time::timeout(START_LIMIT, self.input.send(&frame)).await;
+    }
+
+    /// Waits for the program's first word on its channel. False if it ended, or took too long, without one.
+    pub async fn until_ready(&mut self) -> bool {
+        if self.ending.is_none() {
+            self.ending = self.gathered.until(&mut self.output, START_LIMIT, |seen| !seen.opening.is_empty()).await;
+        }
+        self.ending.is_none()
+    }
+
+    /// May be cancelled.
+    pub async fn until_end(&mut self, limit: Duration) {
+        if self.ending.is_none() {
+            self.ending = self.gathered.until(&mut self.output, limit, |_| false).await;
+        }
+    }
+
+    /// Ends the program if it still runs, and leaves no process of its uid.
+    pub async fn finish(mut self) -> Run {
+        if matches!(self.ending, None | Some(Ending::TimedOut | Ending::Lost(_))) {
+            let seconds = self.gathered.ran;
+            self.input.close().await;
+            let rest = self.gathered.until(&mut self.output, Duration::MAX, |_| false);
+            let last = tokio::time::timeout(CLEAN_UP_LIMIT, rest).await;
+            // The supervisor reports an exit only after it has killed and reaped everything.
+            if !matches!(last, Ok(Some(Ending::Exited { .. } | Ending::Killed { .. }))) {
+                self.container.kill_all(self.user).await;
+            }
+            self.gathered.ran = seconds;
+        }
+        self.gathered.into_run(self.ending.unwrap_or(Ending::Killed { signal: Signal::SIGKILL as u32 }))
+    }
+}
+
+impl Run {
+    pub fn lost(why: String) -> Self {
+        Gathered::default().into_run(Ending::Lost(why))
+    }
 }
 
 #[derive(Default)]
@@ -86,6 +130,7 @@ struct Gathered {
     ran: Duration,
     log_start: Vec<u8>,
     log_end: Tail,
+    opening: Vec<u8>,
     channel: Tail,
     writers: BTreeSet<u32>,
     complaint: Tail,
@@ -93,14 +138,19 @@ struct Gathered {
 }
 
 impl Gathered {
-    async fn until_end(&mut self, output: &mut ExecOutput, limit: Duration) -> Ending {
+    /// `None` once `is_enough` holds.
+    async fn until(
+        &mut self,
+        output: &mut ExecOutput,
+        limit: Duration,
+        is_enough: fn(&Self) -> bool,
+    ) -> Option<Ending> {
         let mut looked = Instant::now();
-        loop {
+        while !is_enough(self) {
             let left = if self.pid.is_some() { limit } else { START_LIMIT }.saturating_sub(self.ran);
             if left.is_zero() {
-                return self
-                    .pid
-                    .map_or_else(|| Ending::Lost("the scorer was not started in time".into()), |_| Ending::TimedOut);
+                let unstarted = || Ending::Lost("the scorer was not started in time".into());
+                return Some(self.pid.map_or_else(unstarted, |_| Ending::TimedOut));
             }
             let chunk = tokio::time::timeout(left.min(LONGEST_TICK / 2), output.next()).await;
             self.ran += std::mem::replace(&mut looked, Instant::now()).elapsed().min(LONGEST_TICK);
@@ -110,19 +160,20 @@ impl Gathered {
                 Ok(Some(Chunk::Stdout(bytes))) => {
                     self.frames.push(&bytes);
                     if let Some(ending) = self.take_frames() {
-                        return ending;
+                        return Some(ending);
                     }
                 }
                 Ok(None) => {
                     let said = text::one_line(&String::from_utf8_lossy(self.complaint.bytes.make_contiguous()), 300);
-                    return Ending::Lost(if said.is_empty() {
+                    return Some(Ending::Lost(if said.is_empty() {
                         "the scorer's supervisor was killed".into()
                     } else {
                         said
-                    });
+                    }));
                 }
             }
         }
+        None
     }
 
     fn take_frames(&mut self) -> Option<Ending> {
@@ -143,6 +194,7 @@ impl Gathered {
             Kind::Started => (self.pid, self.ran) = (Some(frame.number), Duration::ZERO),
             Kind::Log => self.log(&frame.payload),
             Kind::Verdict => {
+                self.opening.extend(frame.payload.iter().take(OPENING_BYTES - self.opening.len()));
                 self.channel.push(&frame.payload, VERDICT_BYTES);
                 if self.writers.len() < 2 {
                     self.writers.insert(frame.number);
@@ -178,6 +230,7 @@ impl Gathered {
             ending,
             started: self.pid.is_some(),
             log,
+            opening: self.opening,
             channel: self.channel.bytes.into(),
             has_other_writers: self.writers.iter().any(|writer| Some(*writer) != self.pid),
             has_several_writers: self.writers.len() > 1,

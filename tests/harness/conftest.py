@@ -2,10 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -35,7 +38,7 @@ class Harness:
         """Returns the exit code and all that was written to descriptor 3."""
         ours, theirs = socket.socketpair()
         ours.settimeout(PATIENCE)
-        with ours, self.log_file.open("wb") as log:
+        with ours, self.log_file.open("ab") as log:
             with theirs:
                 process = subprocess.Popen(
                     [PYTHON, "-B", str(MAIN)],
@@ -55,21 +58,69 @@ class Harness:
             finally:
                 process.kill()
 
-    def score_with(self, evaluator, solution, thresholds=None, metric="combined_score"):
-        self.solution.write_text(textwrap.dedent(solution), encoding="utf-8")
+    @contextmanager
+    def candidate(self, scorer_uid=None):
+        """Runs the solution's side, under our own uid, and gives its socket."""
+        ours, theirs = socket.socketpair()
+        ours.settimeout(PATIENCE)
+        # A socket's path must be short.
+        with ours, tempfile.TemporaryDirectory() as folder, self.log_file.open("ab") as log:
+            with theirs:
+                process = subprocess.Popen(
+                    [PYTHON, "-B", str(MAIN.with_name("candidate.py"))],
+                    cwd=self.task,
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    close_fds=False,
+                    start_new_session=True,
+                    preexec_fn=lambda: _become_descriptor_3(theirs.fileno()),
+                )
+            try:
+                request = {
+                    "socket": f"{folder}/socket",
+                    "scorer_uid": os.getuid() if scorer_uid is None else scorer_uid,
+                    "folder": str(self.task),
+                    "shunned": [],
+                }
+                with process.stdin:
+                    process.stdin.write(json.dumps(request).encode() + b"\n")
+                assert ours.recv(6) == b"ready\n", self.log
+                yield request["socket"]
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+    def score_with(self, evaluator, solution, sealed=True, scorer_uid=None, **options):
+        """`solution` is a file's text, or a folder's as a dict."""
+        if isinstance(solution, dict):
+            self.solution = self.solution.with_suffix("")
+            self.solution.mkdir(exist_ok=True)
+            for name, source in solution.items():
+                (self.solution / name).write_text(textwrap.dedent(source), encoding="utf-8")
+        else:
+            self.solution.write_text(textwrap.dedent(solution), encoding="utf-8")
+        if not sealed:
+            return self._report(evaluator, **options)
+        with self.candidate(scorer_uid) as path:
+            return self._report(evaluator, seal={"socket": path, "uid": os.getuid()}, **options)
+
+    def _report(self, evaluator, thresholds=None, metric="combined_score", **fields):
         request = {
             "evaluator": str(evaluator),
             "solution": str(self.solution),
             "metric": metric,
             "cascade": None if thresholds is None else {"thresholds": thresholds},
+            **fields,
         }
         code, written = self.exchange(json.dumps(request))
         assert code == 0, self.log
         assert written.endswith(b"\n")
-        assert written.count(b"\n") == 1
         assert len(written) < 2**20
-        report = json.loads(written.decode())
-        assert report["isolation"] == "shared"
+        *notices, line = written.decode().split("\n")[:-1]
+        report = json.loads(line)
+        assert report["isolation"] == ["sealed", *notices][-1]
         return report
 
     def score(self, evaluator, solution="VALUE = 2", name="evaluator.py", **options):

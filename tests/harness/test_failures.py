@@ -22,7 +22,7 @@ def test_a_solutions_error_is_traced_without_the_harness(harness):
         "missing_module": None,
         "touched_solution": True,
         "result": None,
-        "isolation": "shared",
+        "isolation": "sealed",
     }
     files = [line.split('"')[1] for line in traceback.splitlines() if line.startswith("  File")]
     assert files == [str(harness.task / "evaluator.py"), str(harness.solution)]

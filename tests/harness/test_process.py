@@ -12,7 +12,7 @@ def test_the_result_is_reported_and_prints_only_reach_the_log(harness):
             return {"combined_score": runpy.run_path(path)["VALUE"], "stdin": sys.stdin.read()}
     """)
     result = {"combined_score": 2, "stdin": ""}
-    assert report == {"outcome": "returned", "result": result, "isolation": "shared"}
+    assert report == {"outcome": "returned", "result": result, "isolation": "sealed"}
     assert '"combined_score": 99' in harness.log
     assert "unfinished line" in harness.log
 

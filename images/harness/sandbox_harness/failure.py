@@ -6,6 +6,7 @@ import os
 
 from .imports import HARNESS_DIR, StandardLibraryFirst
 from .plain import text
+from .sealed.errors import SolutionTraceback
 
 _HIDDEN_FRAMES = (f'File "{HARNESS_DIR}{os.sep}', 'File "<frozen importlib.')
 _HEADING = "Traceback (most recent call last):\n"
@@ -16,20 +17,25 @@ def describe(error: BaseException) -> dict[str, object]:
     return {
         "type": kind,
         "message": message,
-        "traceback": text(_traceback(error) or f"{kind}: {message}\n", 16_384),
+        "traceback": text(traceback_of(error) or f"{kind}: {message}\n", 16_384),
         "missing_module": _missing_module(error),
     }
 
 
-def _traceback(error: BaseException) -> str | None:
+def traceback_of(error: BaseException) -> str | None:
+    remote = error.__cause__ if isinstance(error.__cause__, SolutionTraceback) else None
     try:
         with StandardLibraryFirst():
             import traceback
 
-            parts = traceback.format_exception(type(error), error, error.__traceback__)
+            parts = traceback.format_exception(type(error), error, error.__traceback__, chain=remote is None)
     except Exception:
         return None
     shown = [part for part in parts if not part.lstrip(" |").startswith(_HIDDEN_FRAMES)]
+    if remote is not None:
+        # One traceback, as if the solution had run here.
+        frames = [part for part in shown if part.startswith('  File "')]
+        return "".join([_HEADING, *frames, str(remote)[1:].replace(_HEADING, "", 1)])
     if not any(part.lstrip(" |").startswith('File "') for part in shown):
         shown = [part for part in shown if part != _HEADING]
     return "".join(shown)

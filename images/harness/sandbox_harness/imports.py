@@ -12,14 +12,38 @@ _INTERPRETER_PATH = [
     entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(HARNESS_DIR)
 ]
 _LIBRARY_DIR = os.path.dirname(os.__file__)
+_LIBRARY_DIRS = tuple(
+    entry + os.sep
+    for entry in _INTERPRETER_PATH
+    if entry.startswith(_LIBRARY_DIR) or entry.endswith("-packages")
+)
 
 
-def enter_task(folder: str) -> None:
-    """Puts the task's folder first on the path, and takes the harness off it."""
+def is_within(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder + os.sep)
+
+
+def is_library(file: str) -> bool:
+    """Whether the file belongs to Python or to an installed package."""
+    return file.startswith(("<frozen ", PACKAGE_DIR, *_LIBRARY_DIRS)) and "/../" not in file
+
+
+def is_standard(file: str) -> bool:
+    return file.startswith(("<frozen ", _LIBRARY_DIR + os.sep)) and "-packages/" not in file
+
+
+def enter_task(folder: str, shunned: list[str]) -> None:
+    """Puts the task's folder first on the path, and takes the harness and the agent's off it."""
+    for agents in shunned:
+        _INTERPRETER_PATH[:] = [path for path in _INTERPRETER_PATH if not is_within(path, agents)]
     # The stand-ins are files, so that spawned workers find them, and last, so that real
     # packages of those names win.
     sys.path[:] = [folder, *_INTERPRETER_PATH, os.path.join(PACKAGE_DIR, "stand-ins")]
     sys.dont_write_bytecode = True
+    forget_harness()
+
+
+def forget_harness() -> None:
     # A task may have a module of this name. Ours are all loaded and refer to each other directly.
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]

@@ -44,7 +44,9 @@ def result(raw: dict[object, object]) -> dict[str, object]:
 def number(value: Any) -> float | None:
     """The bool, int or float that `value` stands for, if any. Imports none of their libraries."""
     try:
-        if not isinstance(value, (int, float)) and getattr(value, "ndim", None) == 0:
+        # Asked of the type, so that a handle on the solution's object is never taken for one.
+        is_array = not isinstance(value, (int, float)) and hasattr(type(value), "tolist")
+        if is_array and getattr(value, "ndim", None) == 0:
             value = value.tolist()
         if isinstance(value, bool):
             return value

@@ -10,11 +10,18 @@ class Request:
     """The parsed line from stdin. A malformed one raises ValueError."""
 
     def __init__(self, line: bytes) -> None:
+        self.line = line
         try:
             fields = json.loads(line)
             self.evaluator: str = os.path.abspath(fields["evaluator"])
             self.solution: str = os.path.abspath(fields["solution"])
             self.metric: str = fields.get("metric", "combined_score")
+            # Where the solution's process listens, and its uid. None turns sealing off.
+            seal = fields.get("seal")
+            self.seal: tuple[str, int] | None = seal and (seal["socket"], seal["uid"])
+            self.hides_source: bool = fields.get("hides_source", False)
+            # The agent's folders, from which nothing is imported.
+            self.shunned: list[str] = fields.get("shunned", [])
             cascade = fields.get("cascade")
             # None turns the cascade off.
             self.thresholds: list[float] | None = (

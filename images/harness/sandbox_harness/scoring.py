@@ -2,38 +2,74 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 
-from . import cascade, failure, imports, plain
+from . import cascade, failure, imports, plain, privacy, streams
 from .channel import Channel
 from .evaluator import Evaluator
+from .isolation import IsolationWatch
 from .request import Request
+from .sealed.hooks import Seal
+from .sealed.session import Session
+from .solution import Solution
 from .watch import SolutionWatch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# Carries the evaluator's pid and the request to the workers that multiprocessing spawns.
+_REQUEST_VARIABLE = "SANDBOX_SCORING"
 
 
 def main() -> None:
     try:
         channel = Channel()
+        privacy.close_process()
         request = Request(sys.stdin.buffer.readline())
     except (OSError, ValueError) as error:
         sys.stderr.write(f"the scoring harness cannot start: {error}\n")
         sys.exit(2)
-    _prepare_streams()
-    report = _score(request)
-    report["isolation"] = "shared"
+    streams.prepare()
+    os.environ[_REQUEST_VARIABLE] = f"{os.getpid()} {request.line.decode().strip()}"
+    watch, isolation = _guard(request, os.getpid(), lambda level: channel.send(level.encode()))
+    imports.enter_task(os.path.dirname(request.evaluator), request.shunned)
+    report = _score(request, watch)
+    report["isolation"] = isolation.level()
     # First, because the supervisor may kill this process as soon as it has the report.
-    _flush_logs()
+    streams.flush()
     channel.send(plain.encode(report))
     # A normal exit would wait for the threads that an evaluator left behind.
     os._exit(0)
 
 
-def _score(request: Request) -> dict[str, object]:
-    imports.enter_task(os.path.dirname(request.evaluator))
-    sys.argv = [request.evaluator]
+def join() -> None:
+    """Seals a worker that multiprocessing has spawned for the evaluator."""
+    sys.path.remove(imports.HARNESS_DIR)
+    if _REQUEST_VARIABLE in os.environ:
+        pid, _, line = os.environ[_REQUEST_VARIABLE].partition(" ")
+        privacy.close_process()
+        _guard(Request(line.encode()), int(pid), lambda _: None)
+    imports.forget_harness()
+
+
+def _guard(
+    request: Request, main_pid: int, tell: Callable[[str], None]
+) -> tuple[SolutionWatch, IsolationWatch]:
+    folder = os.path.dirname(request.evaluator)
+    if request.hides_source:
+        privacy.hide_source(folder)
+    solution = Solution(request.solution, folder)
     watch = SolutionWatch(request.solution)
+    isolation = IsolationWatch(solution, watch, main_pid, tell)
+    if request.seal is not None:
+        Seal(solution, Session(*request.seal), watch).install()
+    return watch, isolation
+
+
+def _score(request: Request, watch: SolutionWatch) -> dict[str, object]:
+    sys.argv = [request.evaluator]
     merged: dict[object, object] | None = None
     phase = "load"
     try:
@@ -61,22 +97,3 @@ def _earlier_stages(merged: dict[object, object] | None) -> dict[str, object] | 
         return None if merged is None else plain.result(merged)
     except Exception:
         return None
-
-
-def _prepare_streams() -> None:
-    """Gives the evaluator an empty stdin, and a log that survives a kill and any text."""
-    empty = os.open(os.devnull, os.O_RDONLY)
-    os.dup2(empty, 0)
-    os.close(empty)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
-
-
-def _flush_logs() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        try:
-            if stream is not None:
-                stream.flush()
-        except Exception:
-            continue  # The evaluator closed or replaced it.

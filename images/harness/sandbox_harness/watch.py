@@ -9,6 +9,14 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    Listener = Callable[[Any, FrameType], None]
+
 _PROCESS_EVENTS = frozenset(
     {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
     | {"subprocess.Popen"}
@@ -27,13 +35,30 @@ class SolutionWatch:
         self._prefixes = tuple(path + os.sep for path in paths)
         self._folders = {os.path.dirname(path) for path in paths}
         self._touched = False
+        # The evaluator has opened it, and so may have put its text anywhere.
+        self.has_read = False
+        self._listeners: dict[str, Listener] = {}
+        self._events = events = set(_EVENTS)
 
         # Runs for every audit event, also inside timed code, and cannot be removed.
         def hook(event: str, arguments: tuple[object, ...]) -> None:
-            if event in _EVENTS and not self._touched and self._reaches(event, arguments):
+            if event not in events:
+                return
+            if event in _EVENTS and not self.has_read and self._reaches(event, arguments):
                 self._touched = True
+                self.has_read = event in _FILE_EVENTS
+            if event in self._listeners:
+                self._listeners[event](arguments, sys._getframe().f_back or sys._getframe())
 
         sys.addaudithook(hook)
+
+    def listen(self, event: str, listener: Listener) -> None:
+        """The listener gets the event's arguments and the frame that caused it."""
+        self._listeners[event] = listener
+        self._events.add(event)
+
+    def note_load(self) -> None:
+        self._touched = True
 
     def touched(self) -> bool:
         return self._touched or any(name in sys.modules for name in _PROCESS_MODULES)

@@ -1,0 +1,7 @@
+"""Runs a solution's code for a sealed scoring: a JSON request on stdin, `ready` on descriptor 3."""
+
+# The guard matters: multiprocessing's "spawn" runs this file again in each worker.
+if __name__ == "__main__":
+    from sandbox_harness.sealed.server import main
+
+    main()

@@ -1,0 +1,96 @@
+"""Exceptions across the seal: rebuilt from names and text, with none of the raiser's code."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_TEXT = 1 << 16
+_MESSAGE = "_sealed_message"
+_made: dict[tuple[str, str, type], type[BaseException]] = {}
+
+
+class SealError(RuntimeError):
+    """The solution's process ended, or sent what is no message."""
+
+
+class SolutionTraceback(Exception):  # noqa: N818
+    """The cause of an exception from the solution; its text is the traceback over there."""
+
+
+SealError.__module__ = SolutionTraceback.__module__ = "builtins"
+
+
+def loaded(module: str, name: str) -> object:
+    """What an imported module holds under `name`. Imports nothing, and runs no `__getattr__`."""
+    found: object = sys.modules.get(module)
+    if type(found) is not ModuleType:
+        return None
+    for part in name.split("."):
+        found = vars(found).get(part) if issubclass(type(found), (ModuleType, type)) else None
+    return found
+
+
+def lineage(kind: type) -> list[tuple[str, str]]:
+    bases = [base for base in kind.__mro__ if issubclass(base, BaseException)]
+    return [(base.__module__, base.__qualname__) for base in bases]
+
+
+def local_class(names: Any) -> type[BaseException]:
+    """This side's class of that name, else a namesake below the nearest base that it has."""
+    kind: type[BaseException] = BaseException
+    for module, name in reversed(names[:32]):
+        known = loaded(module, name)
+        if isinstance(known, type) and issubclass(known, BaseException):
+            # A group cannot be made without its members.
+            kind = Exception if known.__name__.endswith("ExceptionGroup") else known
+        else:
+            kind = _namesake(module, name, kind)
+    return kind
+
+
+def rebuild(names: Any, arguments: tuple[Any, ...], message: str, missing: Any) -> BaseException:
+    kind = local_class(names)
+    # A syntax error's details name a file, whose line a traceback would then show.
+    if issubclass(kind, SyntaxError):
+        arguments = (message,)
+    error = _built_in(kind, arguments, message)
+    if error is None:
+        if _MESSAGE not in vars(kind):
+            kind = _namesake(kind.__module__, kind.__qualname__, kind)
+        base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+        error = base.__new__(kind)  # type: ignore[call-overload]
+        error.args = arguments
+        setattr(error, _MESSAGE, message)
+        if isinstance(error, SyntaxError):
+            error.msg = message
+    if isinstance(error, ImportError) and isinstance(missing, str):
+        error.name = missing
+    return error
+
+
+def _built_in(kind: type[BaseException], arguments: Any, message: str) -> BaseException | None:
+    if loaded("builtins", kind.__name__) is not kind:
+        return None
+    try:
+        error = kind(*arguments)
+        return error if type(error) is kind and str(error) == message else None
+    except Exception:
+        return None
+
+
+def _namesake(module: str, name: str, base: type[BaseException]) -> type[BaseException]:
+    key = (module, name, base)
+    if key not in _made:
+        fields = {"__module__": module, "__qualname__": name, "__str__": _text, _MESSAGE: None}
+        _made[key] = type(name.rpartition(".")[2], (base,), fields)
+    return _made[key]
+
+
+def _text(error: BaseException) -> str:
+    message = getattr(error, _MESSAGE)
+    return BaseException.__str__(error) if message is None else str(message)

@@ -1,0 +1,99 @@
+"""The solution's side: forks a worker for each of the evaluator's processes that connects."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
+import json
+import os
+import sys
+
+from .. import imports, streams
+from . import lane as lanes
+from .lane import Lane
+from .worker import Worker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+_READY_DESCRIPTOR = 3
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    streams.prepare()
+    listener = _socket.socket(_socket.AF_UNIX)
+    listener.bind(request["socket"])
+    os.chmod(request["socket"], 0o666)
+    listener.listen(128)
+    imports.enter_task(request["folder"], request["shunned"])
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
+    os.write(_READY_DESCRIPTOR, b"ready\n")
+    os.close(_READY_DESCRIPTOR)
+    while True:
+        control = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
+        if lanes.peer_uid(control) == request["scorer_uid"] and _fork():
+            listener.close()
+            _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+            _work(Worker(), control)
+        control.close()
+
+
+def _fork() -> bool:
+    """True in the child. If there can be none, the evaluator finds its socket closed."""
+    try:
+        return os.fork() == 0
+    except OSError as error:
+        sys.stderr.write(f"cannot start a process for the solution: {error}\n")
+        return False
+
+
+def _work(worker: Worker, control: _socket.socket) -> NoReturn:
+    """Serves the first lane on the main thread, where a solution can use signals."""
+    try:
+        worker.start_process(control)
+        control.setblocking(True)
+        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        _, first = lanes.take_order(control)
+        if first is not None:
+            lane = Lane(first)
+            _thread.start_new_thread(_obey, (worker, control, _thread.get_ident()))
+            _serve_then_rest(worker, lane)
+    except Exception as error:
+        sys.stderr.write(f"the solution's process failed: {error!r}\n")
+    finally:
+        os._exit(1)
+
+
+def _serve_then_rest(worker: Worker, lane: Lane) -> None:
+    is_served = False
+    while True:
+        try:
+            if not is_served:
+                is_served = True
+                worker.serve(lane)
+            _signal.pause()
+        except KeyboardInterrupt:
+            continue
+
+
+def _obey(worker: Worker, control: _socket.socket, main_thread: int) -> None:
+    """Ends the worker when the evaluator's process has ended, whatever the solution is doing."""
+    try:
+        while True:
+            order, socket = lanes.take_order(control)
+            if order == lanes.INTERRUPT:
+                _signal.pthread_kill(main_thread, _signal.SIGINT)
+            elif socket is None:
+                return
+            elif order == lanes.NEW_LANE:
+                _thread.start_new_thread(worker.serve, (Lane(socket),))
+            elif _fork():
+                _work(worker, socket)
+            else:
+                socket.close()
+    finally:
+        streams.flush()
+        os._exit(0)

@@ -1,0 +1,24 @@
+"""The standard streams of a process whose output is a log."""
+
+import io
+import os
+import sys
+
+
+def prepare() -> None:
+    """Gives an empty stdin, and a log that survives a kill and any text."""
+    empty = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(empty, 0)
+    os.close(empty)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+
+
+def flush() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        try:
+            if stream is not None:
+                stream.flush()
+        except Exception:
+            continue  # It was closed or replaced.

@@ -1,0 +1,115 @@
+//! What the two supervisors of a scoring are told: files, programs, and the requests on their input.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::Data;
+use crate::domain::wire::{self, Kind};
+use crate::domain::{ScorerProgram, Shape, Task, Version, inside};
+use crate::runtime::guest::Program;
+
+/// Evaluators import it by this name, so it must be that of no file in a task, the seed least of all.
+const CANDIDATE_STEM: &str = "sandbox_solution";
+/// The agent writes here, so no search path of a scoring may lead here.
+const SHUNNED: [&str; 2] = [inside::WORKSPACE, inside::AGENT_HOME];
+
+pub fn is_sealed(task: &Task) -> bool {
+    matches!(task.scorer.program, ScorerProgram::Python { .. }) && !task.scorer.shared
+}
+
+pub fn scorer(task: &Task, version: &Version, data: Data) -> Vec<u8> {
+    let mut out = Vec::with_capacity(version.size() as usize + 4096);
+    let mut program = begin(&mut out, task, "scorer", inside::SCORER_SCRATCH);
+    // The candidate's uid reads this copy, and cannot change it.
+    wire::encode(&mut out, Kind::Folder, 0o755, solution_folder().as_bytes());
+    encode_version(&mut out, &solution_path(task), &task.solution.shape, version);
+    program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
+    let verdict_fd;
+    (program.argv, verdict_fd) = match &task.scorer.program {
+        ScorerProgram::Python { .. } => (harness("main.py"), 3),
+        ScorerProgram::Command { argv } => (argv.iter().cloned().chain([solution_path(task)]).collect(), 1),
+    };
+    program.encode(&mut out, verdict_fd);
+    out
+}
+
+pub fn scorer_request(task: &Task) -> String {
+    let ScorerProgram::Python { file, cascade } = &task.scorer.program else { return String::new() };
+    let request = json!({
+        "evaluator": format!("{}/{file}", inside::EVAL),
+        "solution": solution_path(task),
+        "metric": task.scorer.metric,
+        "cascade": cascade,
+        "seal": is_sealed(task).then(|| json!({"socket": socket(), "uid": inside::CANDIDATE_UID})),
+        "hides_source": task.files.iter().any(|file| file.hidden || file.private),
+        "shunned": SHUNNED,
+    });
+    format!("{request}\n")
+}
+
+pub fn candidate(task: &Task) -> Vec<u8> {
+    let mut out = Vec::new();
+    let program = begin(&mut out, task, "candidate", inside::CANDIDATE_SCRATCH);
+    Program { argv: harness("candidate.py"), ..program }.encode(&mut out, 3);
+    out
+}
+
+pub fn candidate_request() -> String {
+    let request =
+        json!({"socket": socket(), "scorer_uid": inside::SCORER_UID, "folder": inside::EVAL, "shunned": SHUNNED});
+    format!("{request}\n")
+}
+
+/// Makes a fresh home and temp folder, and gives the program that uses them.
+fn begin(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str) -> Program {
+    let [home, temp] = ["home", "tmp"].map(|name| format!("{scratch}/{name}"));
+    for folder in [&home, &temp] {
+        wire::encode(out, Kind::Folder, 0o700, folder.as_bytes());
+    }
+    for folder in SHUNNED {
+        wire::encode(out, Kind::Shun, 0, folder.as_bytes());
+    }
+    let env = task.environment.env.clone().into_iter().collect();
+    let mut program = Program { env, directory: inside::EVAL.into(), ..Program::default() };
+    program.set_user(user, &home);
+    program.set("TMPDIR", &temp);
+    program
+}
+
+fn harness(script: &str) -> Vec<String> {
+    vec!["python3".into(), format!("{}/{script}", inside::HARNESS)]
+}
+
+fn socket() -> String {
+    format!("{}/socket", inside::CANDIDATE_SCRATCH)
+}
+
+fn solution_folder() -> String {
+    format!("{}/candidate", inside::SCORER_SCRATCH)
+}
+
+fn solution_path(task: &Task) -> String {
+    format!("{}/{}", solution_folder(), task.solution.shape.name(CANDIDATE_STEM))
+}
+
+fn encode_version(out: &mut Vec<u8>, path: &str, shape: &Shape, version: &Version) {
+    if let Shape::File { .. } = shape {
+        // A solution of one file has no mode of its own, and may be a script.
+        return version.files().iter().for_each(|file| wire::encode_file(out, path, 0o555, &file.bytes));
+    }
+    let names = version.files().iter().map(|file| file.name.as_str());
+    let folders: BTreeSet<&str> = names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
+    wire::encode(out, Kind::Folder, 0o755, path.as_bytes());
+    for folder in folders {
+        wire::encode(out, Kind::Folder, 0o755, format!("{path}/{folder}").as_bytes());
+    }
+    for file in version.files() {
+        wire::encode_file(
+            out,
+            &format!("{path}/{}", file.name),
+            if file.executable { 0o555 } else { 0o444 },
+            &file.bytes,
+        );
+    }
+}
