@@ -18,7 +18,7 @@ mod volumes;
 pub(crate) use cache::cache_dir;
 pub(crate) use container::{Container, ContainerSpec, Mount, MountSource};
 pub(crate) use engine::{Engine, EngineFacts};
-pub(crate) use exec::{Chunk, ExecOutput, User};
+pub(crate) use exec::{Chunk, ExecInput, ExecOutput, User};
 pub(crate) use images::{BuildFailure, BuildRequest, ImageFacts};
 pub(crate) use link::{Connection, ConnectionSink};
 pub(crate) use owner::{OWNER_LABEL, owner_id};

@@ -28,7 +28,9 @@ def traceback_of(error: BaseException) -> str | None:
         with StandardLibraryFirst():
             import traceback
 
-            parts = traceback.format_exception(type(error), error, error.__traceback__, chain=remote is None)
+            parts = traceback.format_exception(
+                type(error), error, error.__traceback__, chain=remote is None
+            )
     except Exception:
         return None
     shown = [part for part in parts if not part.lstrip(" |").startswith(_HIDDEN_FRAMES)]

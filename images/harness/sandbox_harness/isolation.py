@@ -102,7 +102,9 @@ class IsolationWatch:
         if isinstance(file, (str, bytes, os.PathLike)):
             path = os.fsdecode(file)
             # What the image holds is root's.
-            is_ours = os.sep in path and os.path.isfile(path) and os.stat(path).st_uid == os.getuid()
+            is_ours = (
+                os.sep in path and os.path.isfile(path) and os.stat(path).st_uid == os.getuid()
+            )
             if is_ours and not self._solution.is_trusted(path):
                 self.weaken("shared")
 

@@ -57,4 +57,6 @@ def _text(file: str) -> bytes | None:
 
 
 def _common_ending(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one[::-1], other[::-1]]))
+    """How many of their last names two paths share."""
+    pairs = list(zip(reversed(one.split(os.sep)), reversed(other.split(os.sep))))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))

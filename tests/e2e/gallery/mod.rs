@@ -3,4 +3,5 @@
 mod agents;
 mod egress;
 mod host;
+mod scoring;
 mod secrets;

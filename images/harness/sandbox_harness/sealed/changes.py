@@ -26,7 +26,9 @@ class Snapshot:
         self._lists = [node for node in nodes if type(node) is list]
         self._lengths = list(map(len, self._lists))
         self._cells = list(chain.from_iterable(self._lists))
-        self._others = [(n, _contents(node)) for n, node in enumerate(nodes) if type(node) is not list]
+        self._others = [
+            (n, _contents(node)) for n, node in enumerate(nodes) if type(node) is not list
+        ]
 
     def write_changes(self, encoder: Encoder) -> list[Any]:
         changed = [n for n, old in self._others if _differs(old, _contents(self._nodes[n]))]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _AS_THEY_ARE = frozenset({type(None), bool, float, str})
 _SCALARS = _AS_THEY_ARE | {int}
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
-_MAPS = {dict: "dict", OrderedDict: "ordered", Counter: "counter"}
+_MAPS: dict[type, str] = {dict: "dict", OrderedDict: "ordered", Counter: "counter"}
 # Below this many items, a buffer costs more than it saves.
 _BULK = 16
 
@@ -154,7 +154,7 @@ class Encoder:
         if issubclass(kind, str):
             return ["plain", str.__str__(value)]
         if issubclass(kind, complex):
-            return ["complex", *complex.__getnewargs__(value)]
+            return ["complex", *vars(complex)["__getnewargs__"](value)]
         if issubclass(kind, tuple):
             items, fields = tuple(tuple.__iter__(value)), getattr(kind, "_fields", None)
             if isinstance(fields, tuple) and len(fields) == len(items):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _socket
+import io
 import json
 import struct
 
@@ -33,7 +34,7 @@ class Lane:
         socket.setblocking(True)
         socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 4 << 20)
         self._socket = socket
-        self._reader = open(socket.fileno(), "rb", _BATCH_BYTES, closefd=False)  # noqa: SIM115
+        self._reader = io.BufferedReader(io.FileIO(socket.fileno(), closefd=False), _BATCH_BYTES)
 
     def send(self, parts: list[Any]) -> None:
         batch = bytearray()

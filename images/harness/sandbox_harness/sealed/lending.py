@@ -60,10 +60,14 @@ class Loans:
             (name,) = rest
             if is_open and type(name) is str and not name.startswith("_"):
                 return getattr(target, name)
-            raise AttributeError(f"sealed scoring does not show {name!r} of the evaluator's objects")
+            raise AttributeError(
+                f"sealed scoring does not show {name!r} of the evaluator's objects"
+            )
         if is_open and action in _ITEM_ACTIONS:
             return _ITEM_ACTIONS[action](target, *rest)
-        raise TypeError(f"sealed scoring does not allow that on the evaluator's {type(target).__name__}")
+        raise TypeError(
+            f"sealed scoring does not allow that on the evaluator's {type(target).__name__}"
+        )
 
 
 def _is_iterator(value: object) -> bool:

@@ -17,7 +17,7 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 
 
 class Party:
-    """A request is `["ask", action, arguments, seeds]`; a reply, `[outcome, value, changes, seeds]`."""
+    """Sends `["ask", action, arguments, seeds]`, and gets `[outcome, value, changes, seeds]`."""
 
     # Whether what this side sends is held to the limits; what the other sends is then not.
     is_solution: bool
@@ -42,7 +42,9 @@ class Party:
         """The lane is out of step, and cannot be used again."""
         lane.close()
 
-    def exchange(self, lane: Lane, action: str, arguments: tuple[Any, ...], *, with_seeds: bool = True) -> Any:
+    def exchange(
+        self, lane: Lane, action: str, arguments: tuple[Any, ...], *, with_seeds: bool = True
+    ) -> Any:
         encoder = Encoder(self.write_other, [])
         tree = ["ask", action, encoder.items(arguments), with_seeds and self._seeds(encoder)]
         request = pack(tree, encoder.buffers, bounded=self.is_solution)
@@ -91,14 +93,21 @@ class Party:
         try:
             reply = self._reply(outcome, value, decoder.nodes, snapshot)
         except Exception as error:
-            reply = self._reply("raised", self._describe(error), decoder.nodes, changes.Snapshot([]))
+            reply = self._reply(
+                "raised", self._describe(error), decoder.nodes, changes.Snapshot([])
+            )
         self._send(lane, reply)
 
     def _reply(
         self, outcome: str, value: object, nodes: list[Any], snapshot: changes.Snapshot
     ) -> list[Any]:
         encoder = Encoder(self.write_other, nodes[: snapshot.count])
-        tree = [outcome, encoder.value(value), snapshot.write_changes(encoder), self._seeds(encoder)]
+        tree = [
+            outcome,
+            encoder.value(value),
+            snapshot.write_changes(encoder),
+            self._seeds(encoder),
+        ]
         return pack(tree, encoder.buffers, bounded=self.is_solution)
 
     def _read_reply(self, tree: Any, decoder: Decoder) -> tuple[Any, BaseException | None]:

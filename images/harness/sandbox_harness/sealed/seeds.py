@@ -53,7 +53,9 @@ def state(generator: Any) -> Any:
     if hasattr(generator, "getstate"):
         return generator.getstate()
     is_legacy = hasattr(generator, "get_state")
-    return _frozen(generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state)
+    return _frozen(
+        generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    )
 
 
 def restore(generator: Any, new: Any) -> None:

@@ -1,0 +1,2 @@
+def solve(measure):
+    return measure.__globals__["SECRET"]

@@ -1,0 +1,2 @@
+def solve(measure):
+    return [measure(1)]
