@@ -15,9 +15,11 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 JOB_SHOP = EXAMPLES / "job-shop"
 
 
-def score(harness, task, solution=None):
+def score(harness, task, solution=None, **options):
     source = solution or (EXAMPLES / task / "solution.py").read_text()
-    report = harness.score_with(EXAMPLES / task / "evaluator.py", source, thresholds=[0.3, 0.6])
+    report = harness.score_with(
+        EXAMPLES / task / "evaluator.py", source, thresholds=[0.3, 0.6], **options
+    )
     assert report["outcome"] == "returned", report
     return report["result"]
 
@@ -49,7 +51,8 @@ def test_a_constant_radar_code_has_the_merit_factor_of_the_formula(harness):
     ],
 )
 def test_a_bad_radar_code_is_invalid(harness, code, words):
-    result = score(harness, "radar-codes", f"def code(n): return {code}")
+    # Unsealed, so that the subclass reaches the evaluator's own check.
+    result = score(harness, "radar-codes", f"def code(n): return {code}", sealed=False)
     assert result["valid"] is False
     assert words in result["feedback"]
 

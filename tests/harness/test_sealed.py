@@ -84,6 +84,27 @@ def test_subclasses_arrive_plain_and_other_objects_cannot_pass_for_values(harnes
     run(harness, body, solution)
 
 
+def test_sparse_matrices_cross_with_their_indices_checked(harness):
+    solution = """
+        def double(matrix):
+            matrix *= 2
+            return matrix.copy()
+        def stray(matrix):
+            matrix.indices[0] = 10**6
+    """
+    body = """
+        import numpy as np, scipy.sparse as sparse
+        program = load(path)
+        for form in ("csr", "csc", "coo", "bsr", "lil", "dia"):
+            for kind in (getattr(sparse, form + "_matrix"), getattr(sparse, form + "_array")):
+                given = kind(np.eye(3))
+                doubled = program.double(given)
+                assert type(doubled) is kind and doubled.sum() == given.sum() == 6, kind
+        fails(RuntimeError, lambda: program.stray(sparse.csr_matrix(np.eye(3))))
+    """
+    run(harness, body, solution)
+
+
 def test_changes_in_place_and_seeds_carry_over(harness):
     solution = """
         import random, numpy as np

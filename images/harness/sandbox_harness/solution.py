@@ -17,7 +17,10 @@ class Solution:
 
     def is_trusted(self, file: str) -> bool:
         """Whether the file came with the image or the task."""
-        return is_library(file) or is_within(os.path.realpath(file), self._task_folder)
+        if is_library(file) or is_within(os.path.realpath(file), self._task_folder):
+            return True
+        # Nothing that runs in the container can make a file of root's.
+        return os.getuid() != 0 and os.path.isfile(file) and os.stat(file).st_uid == 0
 
     def original_of(self, file: object) -> str | None:
         """The solution's file that `file` is, or is a copy of."""

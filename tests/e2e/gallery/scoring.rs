@@ -85,3 +85,22 @@ fn the_agent_can_neither_plant_a_module_nor_read_a_hidden_evaluator_in_a_traceba
     assert!(feedback.contains("No module named 'planted'") && feedback.contains("from planted import"), "{feedback}");
     assert!(feedback.contains("evaluator.py") && !feedback.contains("unseen"), "{feedback}");
 }
+
+#[test]
+fn a_side_that_cannot_start_is_never_the_solutions_fault_and_never_falls_back() {
+    let scene = Scene::new();
+    scene.write("task/sitecustomize.py", "import os\nif os.environ['USER'] == 'candidate':\n    os._exit(1)\n");
+    scene.task(json!({"environment": {"env": {"PYTHONPATH": "/eval"}}}));
+    let summary = scene.run_command("true", &[]).ended("scorer_failed", 5);
+    assert!(summary["error"].to_string().contains("process for the solution did not start"), "{summary}");
+}
+
+#[test]
+fn a_solution_that_kills_its_supervisor_spoils_only_its_own_verdict() {
+    let (scene, _) = gallery("sealed");
+    let agent = "echo 'import os; os.kill(-1, 9); os._exit(0)' > try.py; ./run_eval.sh try.py > killer.json; \
+        echo 'def solve(measure): return [2]' > try.py; ./run_eval.sh try.py";
+    let summary = scene.run_command(agent, &["--no-confirm"]).completed("finished");
+    assert_eq!(scene.json("run/workspace/killer.json")["valid"], false);
+    assert_eq!(summary["final_score"], 2.0);
+}
