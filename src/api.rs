@@ -73,7 +73,7 @@ impl Trial {
         let task = task::load(&self.task)?;
         let version = trial::read_solution(&task, solution)?;
         let conditions = self.options.container.conditions(&task)?;
-        Ok(Box::pin(trial::score(&task, &version, &conditions, &Hooks::default().progress)).await?.0.verdict)
+        Ok(Box::pin(trial::score(&task, &version, &conditions, &Hooks::default())).await?.0.verdict)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::sys;
+use crate::{family, sys};
 
 /// How often the container's limits have struck: out-of-memory kills, and refused forks.
 pub fn strikes() -> [u32; 2] {
@@ -53,7 +53,7 @@ fn state(status: &str, uid: u32) -> Option<char> {
 
 /// Signals every other process of our uid. After SIGKILL, waits a little for them to go.
 pub fn signal_own_uid(signal: i32) {
-    sys::signal_all(signal);
+    family::signal_all(signal);
     let began = Instant::now();
     while signal == sys::SIGKILL && !states(sys::own_uid()).is_empty() && began.elapsed() < Duration::from_secs(5) {
         thread::sleep(Duration::from_millis(2));

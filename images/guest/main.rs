@@ -3,8 +3,10 @@
 
 mod census;
 mod evaluate;
+mod family;
 mod frames;
 mod janitor;
+mod keep;
 mod launch;
 mod peer;
 mod probe;
@@ -31,6 +33,7 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
     match words {
         ["relay", ports @ ..] => relay::run(&ports.iter().map(|port| number(port)).collect::<io::Result<Vec<_>>>()?)?,
         ["janitor", socket] => janitor::run(Path::new(socket)),
+        ["keep", words @ ..] => return keep::run(words),
         ["launch"] => launch::run()?,
         ["supervise", scratch] => supervise::run(Path::new(scratch))?,
         ["signal", signal] => census::signal_own_uid(number(signal)?),

@@ -15,7 +15,7 @@ use crate::frames::Host;
 use crate::launch::Recipe;
 use crate::sys::{self, READABLE, Watch};
 use crate::wire::{self, Frame, Kind};
-use crate::{census, tree};
+use crate::{census, family, tree};
 
 struct Program {
     pid: u32,
@@ -37,7 +37,7 @@ struct Supervisor {
 }
 
 pub fn run(scratch: &Path) -> io::Result<()> {
-    sys::signal_all(sys::SIGKILL);
+    family::signal_all(sys::SIGKILL);
     clear(scratch)?;
     let endings = File::from(sys::adopt_orphans()?);
     let mut supervisor = Supervisor {
@@ -50,9 +50,8 @@ pub fn run(scratch: &Path) -> io::Result<()> {
         buffer: vec![0; 64 << 10],
     };
     let status = supervisor.until_end(endings);
-    sys::signal_all(sys::SIGKILL);
     let mut status_when_killed = None;
-    while let Some((pid, status)) = sys::reap(true) {
+    for (pid, status) in family::kill_and_reap() {
         match &supervisor.program {
             Some(program) if program.pid == pid => status_when_killed = Some(status),
             _ => supervisor.strays += 1,
@@ -71,7 +70,8 @@ pub fn run(scratch: &Path) -> io::Result<()> {
 }
 
 fn clear(scratch: &Path) -> io::Result<()> {
-    for folder in ["/tmp", "/var/tmp", "/dev/shm"] {
+    // On the host, our uid is the user's, and so are its files.
+    for folder in ["/tmp", "/var/tmp", "/dev/shm"].into_iter().filter(|_| family::is_contained()) {
         tree::remove_owned(Path::new(folder), sys::own_uid());
     }
     tree::empty(scratch)

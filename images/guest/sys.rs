@@ -9,7 +9,10 @@ pub const READABLE: i16 = 0x1;
 pub const WRITABLE: i16 = 0x4;
 pub const SIGKILL: c_int = 9;
 pub const O_NONBLOCK: c_int = 0o4000;
-const SIGCHLD: c_int = 17;
+pub const SIGINT: c_int = 2;
+pub const SIGUSR1: c_int = 10;
+pub const SIGTERM: c_int = 15;
+pub const SIGCHLD: c_int = 17;
 const O_CLOEXEC: c_int = 0o2000000;
 const SOL_SOCKET: c_int = 1;
 
@@ -65,6 +68,7 @@ mod c {
         pub safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
         pub safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
         pub safe fn sigprocmask(how: c_int, set: &[u64; 16], old: Option<&mut [u64; 16]>) -> c_int;
+        pub safe fn sigwait(set: &[u64; 16], signal: &mut c_int) -> c_int;
         pub safe fn signalfd(fd: c_int, set: &[u64; 16], flags: c_int) -> c_int;
         pub fn signal(signal: c_int, handler: usize) -> usize;
         pub fn prctl(option: c_int, ...) -> c_int;
@@ -91,8 +95,30 @@ pub fn own_uid() -> u32 {
 }
 
 /// Signals every other process of our uid, in one step that no fork can slip past.
-pub fn signal_all(signal: c_int) {
+pub fn signal_own_uid(signal: c_int) {
     c::kill(-1, signal);
+}
+
+pub fn signal_one(pid: u32, signal: c_int) {
+    c::kill(pid as c_int, signal);
+}
+
+fn set_of(signals: &[c_int]) -> [u64; 16] {
+    let mut set = [0; 16];
+    signals.iter().for_each(|signal| set[0] |= 1 << (signal - 1));
+    set
+}
+
+pub fn block(signals: &[c_int]) -> io::Result<()> {
+    const SIG_BLOCK: c_int = 0;
+    checked(c::sigprocmask(SIG_BLOCK, &set_of(signals), None)).map(drop)
+}
+
+/// Waits for one of `signals`, which must be blocked.
+pub fn next_signal(signals: &[c_int]) -> c_int {
+    let mut signal = 0;
+    c::sigwait(&set_of(signals), &mut signal);
+    signal
 }
 
 /// Has the kernel reap our children, and so every orphan when we are PID 1.
@@ -105,13 +131,10 @@ pub fn reap_automatically() {
 /// Makes us the parent of our descendants' orphans. The descriptor is readable when a child has ended.
 pub fn adopt_orphans() -> io::Result<OwnedFd> {
     const PR_SET_CHILD_SUBREAPER: c_int = 36;
-    const SIG_BLOCK: c_int = 0;
     // SAFETY: this option takes one integer.
     checked(unsafe { c::prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong) })?;
-    let mut set = [0; 16];
-    set[0] = 1 << (SIGCHLD - 1);
-    checked(c::sigprocmask(SIG_BLOCK, &set, None))?;
-    owned(c::signalfd(-1, &set, O_CLOEXEC | O_NONBLOCK))
+    block(&[SIGCHLD])?;
+    owned(c::signalfd(-1, &set_of(&[SIGCHLD]), O_CLOEXEC | O_NONBLOCK))
 }
 
 /// Undoes the mask of [`adopt_orphans`], which a child would inherit.

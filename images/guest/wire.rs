@@ -7,6 +7,8 @@ pub const HEADER: usize = 9;
 pub const MAX_PAYLOAD: usize = 1 << 20;
 /// The bytes that one connection may have in flight, each way, before the receiver gives credit.
 pub const WINDOW: u32 = 256 << 10;
+/// Where the guest is in a container.
+pub const GUEST: &str = "/opt/sandbox/guest";
 /// The exit code of a guest command that could not do its job.
 pub const GUEST_FAILED: u8 = 125;
 /// Where `run_eval.sh` posts its files.

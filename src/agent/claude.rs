@@ -37,7 +37,9 @@ const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const ALIASES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "mythos"];
 /// None of them reaches the web or waits for a person.
 const TOOLS: &str = "Bash,Read,Edit,Write,Glob,Grep";
-const SWITCHES: [&str; 6] = [
+const SWITCHES: [&str; 7] = [
+    // Otherwise it refuses to skip permissions as root.
+    "IS_SANDBOX",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     // A background task would get a fresh allowance of turns.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
@@ -119,7 +121,7 @@ impl Cli for ClaudeCode {
 
     fn command(&self, launch: &Launch, program: &mut Program) {
         let turns = launch.turns_left.to_string();
-        let binary = format!("{}/claude", inside::CLI_DIR);
+        let binary = format!("{}/claude", launch.places.of(inside::CLI_DIR));
         let mut argv = vec![&*binary, "-p", "--output-format", "stream-json", "--verbose"];
         argv.extend(["--dangerously-skip-permissions", "--max-turns", &turns, "--model", launch.model]);
         argv.extend(["--tools", TOOLS, "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"]);
@@ -128,7 +130,7 @@ impl Cli for ClaudeCode {
         program.argv = argv.into_iter().map(str::to_owned).collect();
 
         program.set(TOKEN_VARIABLE, launch.token.expose_secret());
-        program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", inside::GATEWAY_PORT));
+        program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", launch.places.gateway_port));
         SWITCHES.iter().for_each(|switch| program.set(switch, 1));
         // The trial tries again itself, with its clock stopped.
         program.set("CLAUDE_CODE_MAX_RETRIES", 2);

@@ -13,7 +13,7 @@ pub(crate) use lines::Lines;
 pub(crate) use login::Login;
 
 use self::fetch::Distribution;
-use crate::domain::{Result, Step};
+use crate::domain::{Places, Result, Step};
 use crate::runtime::guest::Program;
 use crate::vendor::Protocol;
 
@@ -65,6 +65,7 @@ pub struct Launch<'a> {
     pub turns_left: u32,
     /// The conversation to go on with.
     pub session: Option<&'a str>,
+    pub places: &'a Places,
     /// How long one of its commands may run.
     pub tool_timeout: Duration,
 }

@@ -73,8 +73,8 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
     match command {
         Command::Run(arguments) => run::execute(*arguments, terminal, &hooks).await,
         Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
-        Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal)).await,
-        Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal)).await,
+        Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
+        Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
         Command::Show(arguments) => show::execute(&arguments, terminal),
         Command::Doctor => doctor::execute(terminal).await,
         Command::Clean(arguments) => clean::execute(&arguments, terminal).await,

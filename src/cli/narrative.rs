@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Billing, Event, EventKind, Status, Verdict, WaitCause, text, units};
+use crate::domain::{Billing, Conditions, Event, EventKind, Status, Verdict, WaitCause, text, units};
 use crate::record::{State, Summary};
 use crate::trial::Observer;
 
@@ -96,4 +96,11 @@ pub fn closing(summary: &Summary) -> String {
         .filter(|(_, value)| !value.is_empty())
         .map(|(name, value)| format!("{:<13}{value}\n", format!("{name}:")))
         .collect()
+}
+
+pub fn warn_if_local(conditions: &Conditions, terminal: &Terminal) {
+    if conditions.local {
+        terminal
+            .note(styled(WARN, "Warning: there is no container. What runs here can read and change all that you can."));
+    }
 }

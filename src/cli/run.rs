@@ -26,6 +26,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
     record::check_unused(&out)?;
     let plan = Plan::new(task, &arguments.options)?;
+    narrative::warn_if_local(&plan.settings.conditions, terminal);
     signals::forward(terminal, hooks);
     Ok(report(&trial::run(plan, &out, hooks).await?, terminal))
 }

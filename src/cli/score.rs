@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::narrative;
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Result, Verdict, text};
 use crate::task;
-use crate::trial::{self, ContainerOptions};
+use crate::trial::{self, ContainerOptions, Hooks};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,11 +18,12 @@ pub struct Arguments {
     container: ContainerOptions,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
     let task = task::load(&arguments.task)?;
     let version = trial::read_solution(&task, arguments.file.as_deref())?;
     let conditions = arguments.container.conditions(&task)?;
-    let (scoring, refusals) = trial::score(&task, &version, &conditions, &terminal.progress()).await?;
+    narrative::warn_if_local(&conditions, terminal);
+    let (scoring, refusals) = trial::score(&task, &version, &conditions, hooks).await?;
     for refusal in refusals {
         terminal.note(styled(WARN, format!("refused {}: {}", refusal.request, refusal.reason)));
     }

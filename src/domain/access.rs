@@ -31,6 +31,12 @@ pub enum Network {
 
 super::text::display_as_stored!(Grant);
 
+/// Whether a variable of this name could change who pays for the model.
+pub fn is_billing_variable(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    ["ANTHROPIC_", "CLAUDE_", "CODEX_", "CURSOR_", "OPENAI_API_KEY"].iter().any(|prefix| upper.starts_with(prefix))
+}
+
 /// What a container can reach. By default, nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -151,13 +151,13 @@ impl From<&Task> for TaskFacts {
     }
 }
 
-/// The exact images and CLI of a trial.
+/// The exact images and CLI of a trial. A local one has no images.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pins {
-    pub task_image: String,
-    pub task_image_id: String,
-    pub agent_image: String,
-    pub agent_image_id: String,
+    pub task_image: Option<String>,
+    pub task_image_id: Option<String>,
+    pub agent_image: Option<String>,
+    pub agent_image_id: Option<String>,
     pub agent_version: Option<String>,
     pub agent_sha256: Option<String>,
 }

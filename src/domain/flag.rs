@@ -34,6 +34,12 @@ pub enum Flag {
     AllowedHosts,
     /// `--network bridge`.
     OpenNetwork,
+    /// The scorer had the engine's socket.
+    DockerSocket,
+    /// The agent was root in its container.
+    Root,
+    /// There was no container.
+    Local,
     /// The engine does not enforce a limit that the trial has.
     LimitIgnored,
 }

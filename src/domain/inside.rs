@@ -12,7 +12,7 @@ pub const AGENT_HOME: &str = "/home/agent";
 pub const EVAL: &str = "/eval";
 
 /// Our static helper; mode 0711.
-pub const GUEST: &str = "/opt/sandbox/guest";
+pub const GUEST: &str = super::wire::GUEST;
 /// The Python scoring harness: the files of `images/harness`.
 pub const HARNESS: &str = "/opt/sandbox/harness";
 /// The agent's CLI; its files have mode 0711.
@@ -21,6 +21,9 @@ pub const CLI_DIR: &str = "/opt/sandbox/cli";
 pub const SCORER_SCRATCH: &str = "/var/lib/sandbox/scorer";
 /// The same for the candidate's uid.
 pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
+
+/// A CLI obeys the settings here above all others, so they could change who is billed.
+pub const MANAGED_SETTINGS: [&str; 2] = ["/etc/claude-code", "/etc/codex"];
 
 /// The loopback port on which the guest stands in for the gateway.
 pub const GATEWAY_PORT: u16 = 29170;

@@ -7,6 +7,7 @@ mod event;
 mod flag;
 pub(crate) mod inside;
 mod model;
+mod places;
 mod progress;
 mod settings;
 mod status;
@@ -20,7 +21,7 @@ mod version;
 #[path = "../../images/guest/wire.rs"]
 pub(crate) mod wire;
 
-pub(crate) use access::{Egress, Grant, HostRule, Network};
+pub(crate) use access::{Egress, Grant, HostRule, Network, is_billing_variable};
 pub(crate) use cli_files::CliFiles;
 pub(crate) use error::{Context, Result};
 pub use error::{Error, ErrorKind};
@@ -28,6 +29,7 @@ pub(crate) use event::*;
 pub(crate) use flag::Flag;
 pub use model::Usage;
 pub(crate) use model::{Fault, FaultKind, Response};
+pub(crate) use places::Places;
 pub(crate) use progress::{Progress, ProgressSink};
 pub use settings::Billing;
 pub(crate) use settings::{Conditions, ImageChoice, IsolationChoice, Settings, UsagePolicy};

@@ -47,6 +47,8 @@ pub struct Conditions {
     pub images: ImageChoice,
     pub egress: Egress,
     pub shared_scoring: bool,
+    /// Host processes stand in for containers.
+    pub local: bool,
 }
 
 /// How much of the user's plan a trial may spend, and what it does then.

@@ -42,7 +42,10 @@ impl Task {
     /// What it asks of the host, besides its egress. Each text completes "the task asks".
     pub fn needs(&self) -> Vec<(Grant, String)> {
         let outside = self.environment.mounts.iter().filter_map(TaskMount::host_path);
-        outside.map(|path| (Grant::Mounts, format!("to read {}", path.display()))).collect()
+        let mounts = outside.map(|path| (Grant::Mounts, format!("to read {}", path.display())));
+        let variables =
+            self.environment.forwarded.iter().map(|variable| (Grant::Env, format!("for your ${}", variable.from)));
+        mounts.chain(variables).collect()
     }
 }
 
@@ -66,6 +69,17 @@ impl TaskFile {
     pub fn is_open(&self) -> bool {
         !self.private && !self.hidden
     }
+}
+
+/// A variable whose value is the host's.
+#[derive(Debug, Clone, Serialize)]
+pub struct Forwarded {
+    pub name: String,
+    /// Its name on the host.
+    pub from: String,
+    /// With none, the host must have it.
+    pub default: Option<String>,
+    pub scorer_only: bool,
 }
 
 /// Something that a container can read at a path of the task's choice.
@@ -165,6 +179,9 @@ pub struct Environment {
     pub disk: Option<u64>,
     pub egress: Egress,
     pub mounts: Vec<TaskMount>,
+    pub forwarded: Vec<Forwarded>,
+    /// It cannot be containerised.
+    pub local: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -13,7 +13,7 @@ mod task;
 
 pub(crate) use agent::agent_image;
 pub(crate) use host_network::host_trust;
-pub(crate) use scoring::scoring_image;
+pub(crate) use scoring::{layer_entries, scoring_image};
 pub(crate) use task::task_image;
 
 /// An image that the engine has.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use super::builder::{self, Stage};
 use super::recipe::{self, Recipe};
 use super::{Image, probe};
+use crate::domain::inside::MANAGED_SETTINGS;
 use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, inside};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
@@ -17,8 +18,6 @@ static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.r
 const CLEANER: &str = "/.sandbox-guest";
 /// Nothing of the task's image may stay in these.
 const TRUSTED: [&str; 3] = [inside::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
-/// A CLI obeys the settings here above all others, so they could change who is billed.
-const MANAGED_SETTINGS: [&str; 2] = ["/etc/claude-code", "/etc/codex"];
 const MOUNT_POINTS: [&str; 2] = [inside::WORKSPACE, inside::AGENT_HOME];
 
 /// Its user is the guest's; it has no entry point or health check.
@@ -88,7 +87,7 @@ fn steps(base: &ImageFacts) -> Vec<String> {
 }
 
 /// The folders above ours become root's too: whoever could write there could swap ours for another.
-fn layer_entries() -> Vec<Entry> {
+pub fn layer_entries() -> Vec<Entry> {
     let folder = |path, mode, owner| Entry { owner, ..Entry::new(path, mode, Content::Folder) };
     let mut entries = vec![
         folder("/tmp", 0o1777, 0),

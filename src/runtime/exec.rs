@@ -1,5 +1,6 @@
 //! One command of the guest, run in a container under a uid of our choice.
 
+use std::future::ready;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -7,8 +8,10 @@ use bollard::container::LogOutput;
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::watch;
 
 use super::Engine;
 use crate::domain::{Error, Result, inside};
@@ -41,11 +44,18 @@ pub enum Chunk {
 pub struct ExecInput(Pin<Box<dyn AsyncWrite + Send>>);
 
 pub struct ExecOutput {
-    engine: Engine,
-    id: String,
-    /// Kept, since the engine forgets it with the container.
+    stream: BoxStream<'static, Chunk>,
+    process: Process,
     exit_code: Option<i64>,
-    stream: Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>,
+}
+
+enum Process {
+    Exec {
+        engine: Engine,
+        id: String,
+    },
+    /// Holds its exit code, once it has one.
+    Local(watch::Receiver<Option<i64>>),
 }
 
 pub(super) async fn start(
@@ -67,32 +77,45 @@ pub(super) async fn start(
     let id = engine.docker.create_exec(container, config).await.map_err(failed)?.id;
     match engine.docker.start_exec(&id, Some(StartExecOptions::default())).await.map_err(failed)? {
         StartExecResults::Attached { output, input } => {
-            Ok((ExecInput(input), ExecOutput { engine: engine.clone(), id, exit_code: None, stream: output }))
+            let stream = output.scan((), |(), output| {
+                ready(output.ok().map(|output| match output {
+                    LogOutput::StdOut { message } => Chunk::Stdout(message),
+                    other => Chunk::Stderr(other.into_bytes()),
+                }))
+            });
+            let process = Process::Exec { engine: engine.clone(), id };
+            Ok((ExecInput(input), ExecOutput { stream: stream.fuse().boxed(), process, exit_code: None }))
         }
         StartExecResults::Detached => Err(Error::environment("the engine did not attach to a process that it started")),
     }
 }
 
 impl ExecInput {
+    pub(super) fn new(input: impl AsyncWrite + Send + 'static) -> Self {
+        Self(Box::pin(input))
+    }
+
     /// A process that has gone cannot be written to; its output and exit code say why, so no error is given here.
     pub async fn send(&mut self, bytes: &[u8]) {
         let _ = self.0.write_all(bytes).await;
         let _ = self.0.flush().await;
     }
 
-    /// Dropping the writer alone would send no end of input.
     pub async fn close(&mut self) {
+        // An exec's input ends only when it is shut down, and a pipe only when it is dropped.
         let _ = self.0.shutdown().await;
+        self.0 = Box::pin(tokio::io::sink());
     }
 }
 
 impl ExecOutput {
+    pub(super) fn local(stream: BoxStream<'static, Chunk>, exit_code: watch::Receiver<Option<i64>>) -> Self {
+        Self { stream, process: Process::Local(exit_code), exit_code: None }
+    }
+
     /// `None` at the end, however that came.
     pub async fn next(&mut self) -> Option<Chunk> {
-        Some(match self.stream.next().await?.ok()? {
-            LogOutput::StdOut { message } => Chunk::Stdout(message),
-            other => Chunk::Stderr(other.into_bytes()),
-        })
+        self.stream.next().await
     }
 
     /// Ask after the output has ended. The engine may lag behind that; `None` if it never tells.
@@ -109,9 +132,16 @@ impl ExecOutput {
 
     /// Whether the process still runs; `None` if the engine cannot say.
     pub async fn is_running(&mut self) -> Option<bool> {
-        let facts = self.engine.docker.inspect_exec(&self.id).await.ok()?;
-        let is_running = facts.running == Some(true);
-        self.exit_code = facts.exit_code.filter(|_| !is_running);
+        let (is_running, code) = match &self.process {
+            Process::Exec { engine, id } => {
+                engine.docker.inspect_exec(id).await.ok().map(|facts| (facts.running == Some(true), facts.exit_code))?
+            }
+            Process::Local(code) => {
+                let code = *code.borrow();
+                (code.is_none(), code)
+            }
+        };
+        self.exit_code = code.filter(|_| !is_running);
         Some(is_running)
     }
 }

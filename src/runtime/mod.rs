@@ -2,6 +2,7 @@
 
 pub(crate) mod archive;
 mod cache;
+mod contained;
 mod container;
 mod discovery;
 mod engine;
@@ -11,6 +12,7 @@ mod images;
 mod janitor;
 pub(crate) mod leftovers;
 mod link;
+mod local;
 mod owner;
 mod registry;
 mod volumes;

@@ -12,10 +12,9 @@ const FRESH_TRIES: u32 = 2;
 /// Scores one task's solutions. Cheap to clone.
 #[derive(Clone)]
 pub struct Judge {
-    pub engine: Engine,
+    /// With the scoring image, for fresh containers. With none, scorings are local.
+    pub engine: Option<(Engine, String)>,
     pub task: Arc<Task>,
-    /// The scoring image, for fresh containers.
-    pub image: String,
     pub limits: Limits,
     pub outlet: Outlet,
 }
@@ -95,8 +94,7 @@ impl Judge {
     async fn alone(&self, version: &Version, data: Data) -> Result<Scoring> {
         let mut repeated = None;
         for _ in 0..FRESH_TRIES {
-            let container =
-                self.start(Site { image: self.image.clone(), data, mounts: Vec::new(), gateway: None }).await?;
+            let container = self.start(Site { image: None, data, mounts: Vec::new(), gateway: None }).await?;
             let mut scoring = scoring::score(&container, &self.task, version, data).await;
             let is_lost = scoring.trouble.is_some() && container.is_lost().await;
             let is_taken = is_lost && !container.ended_for_memory().await;

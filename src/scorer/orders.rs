@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Data;
 use crate::domain::wire::{self, Kind};
-use crate::domain::{ScorerProgram, Shape, Task, Version, inside};
+use crate::domain::{Places, ScorerProgram, Shape, Task, Version, inside};
 use crate::runtime::guest::Program;
 
 /// Evaluators import it by this name, so it must be that of no file in a task, the seed least of all.
@@ -18,27 +18,27 @@ pub fn is_sealed(task: &Task) -> bool {
     matches!(task.scorer.program, ScorerProgram::Python { .. }) && !task.scorer.shared
 }
 
-pub fn scorer(task: &Task, version: &Version, data: Data) -> Vec<u8> {
+pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Vec<u8> {
     let mut out = Vec::with_capacity(version.size() as usize + 4096);
-    let mut program = begin(&mut out, task, "scorer", inside::SCORER_SCRATCH);
+    let mut program = begin(&mut out, task, "scorer", inside::SCORER_SCRATCH, places);
     // The candidate's uid reads this copy, and cannot change it.
-    wire::encode(&mut out, Kind::Folder, 0o755, solution_folder().as_bytes());
-    encode_version(&mut out, &solution_path(task), &task.solution.shape, version);
+    wire::encode(&mut out, Kind::Folder, 0o755, solution_folder(places).as_bytes());
+    encode_version(&mut out, &solution_path(task, places), &task.solution.shape, version);
     program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
     let verdict_fd;
     (program.argv, verdict_fd) = match &task.scorer.program {
-        ScorerProgram::Python { .. } => (harness("main.py"), 3),
-        ScorerProgram::Command { argv } => (argv.iter().cloned().chain([solution_path(task)]).collect(), 1),
+        ScorerProgram::Python { .. } => (harness("main.py", places), 3),
+        ScorerProgram::Command { argv } => (argv.iter().cloned().chain([solution_path(task, places)]).collect(), 1),
     };
     program.encode(&mut out, verdict_fd);
     out
 }
 
-pub fn scorer_request(task: &Task) -> String {
+pub fn scorer_request(task: &Task, places: &Places) -> String {
     let ScorerProgram::Python { file, cascade } = &task.scorer.program else { return String::new() };
     let request = json!({
-        "evaluator": format!("{}/{file}", inside::EVAL),
-        "solution": solution_path(task),
+        "evaluator": format!("{}/{file}", places.of(inside::EVAL)),
+        "solution": solution_path(task, places),
         "metric": task.scorer.metric,
         "cascade": cascade,
         "seal": is_sealed(task).then(|| json!({"socket": socket(), "uid": inside::CANDIDATE_UID})),
@@ -48,10 +48,10 @@ pub fn scorer_request(task: &Task) -> String {
     format!("{request}\n")
 }
 
-pub fn candidate(task: &Task) -> Vec<u8> {
+pub fn candidate(task: &Task, places: &Places) -> Vec<u8> {
     let mut out = Vec::new();
-    let program = begin(&mut out, task, "candidate", inside::CANDIDATE_SCRATCH);
-    Program { argv: harness("candidate.py"), ..program }.encode(&mut out, 3);
+    let program = begin(&mut out, task, "candidate", inside::CANDIDATE_SCRATCH, places);
+    Program { argv: harness("candidate.py", places), ..program }.encode(&mut out, 3);
     out
 }
 
@@ -62,8 +62,8 @@ pub fn candidate_request() -> String {
 }
 
 /// Makes a fresh home and temp folder, and gives the program that uses them.
-fn begin(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str) -> Program {
-    let [home, temp] = ["home", "tmp"].map(|name| format!("{scratch}/{name}"));
+fn begin(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str, places: &Places) -> Program {
+    let [home, temp] = ["home", "tmp"].map(|name| places.of(&format!("{scratch}/{name}")));
     for folder in [&home, &temp] {
         wire::encode(out, Kind::Folder, 0o700, folder.as_bytes());
     }
@@ -71,26 +71,26 @@ fn begin(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str) -> Program {
         wire::encode(out, Kind::Shun, 0, folder.as_bytes());
     }
     let env = task.environment.env.clone().into_iter().collect();
-    let mut program = Program { env, directory: inside::EVAL.into(), ..Program::default() };
+    let mut program = Program { env, directory: places.of(inside::EVAL), ..Program::default() };
     program.set_user(user, &home);
     program.set("TMPDIR", &temp);
     program
 }
 
-fn harness(script: &str) -> Vec<String> {
-    vec!["python3".into(), format!("{}/{script}", inside::HARNESS)]
+fn harness(script: &str, places: &Places) -> Vec<String> {
+    vec!["python3".into(), format!("{}/{script}", places.of(inside::HARNESS))]
 }
 
 fn socket() -> String {
     format!("{}/socket", inside::CANDIDATE_SCRATCH)
 }
 
-fn solution_folder() -> String {
-    format!("{}/candidate", inside::SCORER_SCRATCH)
+fn solution_folder(places: &Places) -> String {
+    format!("{}/candidate", places.of(inside::SCORER_SCRATCH))
 }
 
-fn solution_path(task: &Task) -> String {
-    format!("{}/{}", solution_folder(), task.solution.shape.name(CANDIDATE_STEM))
+fn solution_path(task: &Task, places: &Places) -> String {
+    format!("{}/{}", solution_folder(places), task.solution.shape.name(CANDIDATE_STEM))
 }
 
 fn encode_version(out: &mut Vec<u8>, path: &str, shape: &Shape, version: &Version) {

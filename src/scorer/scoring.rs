@@ -64,13 +64,19 @@ async fn start_scorer<'a>(
     version: &Version,
     data: Data,
 ) -> Result<Supervised<'a>, String> {
-    Supervised::start(container, inside::SCORER_UID, inside::SCORER_SCRATCH, &orders::scorer(task, version, data)).await
+    Supervised::start(
+        container,
+        inside::SCORER_UID,
+        inside::SCORER_SCRATCH,
+        &orders::scorer(task, version, data, &container.places()),
+    )
+    .await
 }
 
 async fn run_alone(container: &Container, task: &Task, version: &Version, data: Data) -> Run {
     match start_scorer(container, task, version, data).await {
         Ok(mut scorer) => {
-            scorer.tell(&orders::scorer_request(task)).await;
+            scorer.tell(&orders::scorer_request(task, &container.places())).await;
             scorer.until_end(task.scorer.timeout).await;
             scorer.finish().await
         }
@@ -81,7 +87,7 @@ async fn run_alone(container: &Container, task: &Task, version: &Version, data: 
 /// Starts both sides at once. The evaluator gets its request only when the solution's side is listening.
 async fn run_sealed(container: &Container, task: &Task, version: &Version, data: Data) -> Run {
     let start_candidate = async {
-        let orders = orders::candidate(task);
+        let orders = orders::candidate(task, &container.places());
         let mut side = Supervised::start(container, inside::CANDIDATE_UID, inside::CANDIDATE_SCRATCH, &orders).await?;
         side.tell(&orders::candidate_request()).await;
         let is_ready = side.until_ready().await;
@@ -97,7 +103,7 @@ async fn run_sealed(container: &Container, task: &Task, version: &Version, data:
         }
         (Err(why), Err(_)) => return Run::lost(why),
     };
-    scorer.tell(&orders::scorer_request(task)).await;
+    scorer.tell(&orders::scorer_request(task, &container.places())).await;
     // From here on the solution can end its own side, so only the evaluator says what that means.
     let gather_log = async {
         candidate.until_end(Duration::MAX).await;

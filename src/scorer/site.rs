@@ -20,6 +20,11 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Host processes have none.
+    pub fn local(memory: Option<u64>, cpus: Option<f64>) -> Self {
+        Self { ignored: memory.map(|_| "memory").into_iter().chain(cpus.map(|_| "cpus")).collect(), ..Self::default() }
+    }
+
     pub fn new(engine: &EngineFacts, memory: Option<u64>, cpus: Option<f64>) -> Self {
         let asked = [
             ("memory", memory.is_some() && !engine.limits_memory),
@@ -44,13 +49,14 @@ pub struct Outlet {
     /// The loopback ports whose connections go to `sink`.
     pub ports: Vec<u16>,
     pub sink: ConnectionSink,
-    /// What its clients need.
+    /// What each container needs besides its image and the task.
     pub files: Vec<Entry>,
 }
 
 /// What tells one of a task's containers from another.
 pub struct Site {
-    pub image: String,
+    /// In place of the scoring image.
+    pub image: Option<String>,
     pub data: Data,
     pub mounts: Vec<Mount>,
     /// Serves the gateway's port. With none, nothing listens.
@@ -66,7 +72,7 @@ impl Site {
         let ports = self.gateway.iter().map(|_| inside::GATEWAY_PORT).chain(outlet.ports.iter().copied()).collect();
         let (gateway, egress) = (self.gateway, outlet.sink.clone());
         let spec = ContainerSpec {
-            image: self.image,
+            image: self.image.or(engine.as_ref().map(|(_, image)| image.clone())).unwrap_or_default(),
             mounts: [self.mounts, mounts].concat(),
             memory: limits.memory,
             cpus: limits.cpus,
@@ -78,6 +84,9 @@ impl Site {
             }),
             bridge: outlet.bridge,
         };
-        Container::start(engine, spec).await
+        match engine {
+            Some((engine, _)) => Container::start(engine, spec).await,
+            None => Container::start_local(spec).await,
+        }
     }
 }

@@ -71,7 +71,7 @@ impl<'a> Supervised<'a> {
     /// `orders` are the frames that describe the files and start the program.
     pub async fn start(container: &'a Container, uid: u32, scratch: &str, orders: &[u8]) -> Result<Self, String> {
         let user = User::of(uid);
-        let exec = container.exec(user, &["supervise", scratch]).await;
+        let exec = container.exec(user, &["supervise", &container.places().of(scratch)]).await;
         let (mut input, output) = exec.map_err(|error| error.cause().to_owned())?;
         let is_late = tokio::time::timeout(START_LIMIT, input.send(orders)).await.is_err();
         let ending = is_late.then(|| Ending::Lost("the scorer was not started in time".into()));

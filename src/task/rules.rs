@@ -1,11 +1,10 @@
 //! What a task's values must satisfy, whatever its format.
 
 use crate::domain::units::{parse_size, show_size};
-use crate::domain::{Error, Result};
+use crate::domain::{Error, Result, is_billing_variable};
 
 /// Docker refuses less.
 const LEAST_MEMORY: u64 = 6 << 20;
-const BILLING_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_", "CODEX_", "CURSOR_"];
 
 /// A name or a key: one short line.
 pub fn label(text: &str) -> Result<String> {
@@ -56,8 +55,7 @@ pub fn variable(name: &str, value: &str) -> Result<()> {
         return Err(Error::usage(format!("`{name}` is not a variable's name"))
             .with_mend("use letters, digits and _, and no digit first"));
     }
-    let upper = name.to_ascii_uppercase();
-    if upper == "OPENAI_API_KEY" || BILLING_PREFIXES.iter().any(|prefix| upper.starts_with(prefix)) {
+    if is_billing_variable(name) {
         return Err(Error::usage(format!("a task may not set `{name}`, which could change who is billed"))
             .with_mend("remove it"));
     }

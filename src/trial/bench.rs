@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::Images;
+use super::conditions::forwarded_value;
 use super::recorder::Recorder;
-use crate::domain::{Conditions, EventKind, Flag, Result, Task};
+use crate::domain::{Conditions, EventKind, Flag, Result, Task, inside};
 use crate::gateway::{Proxy, Refusal};
-use crate::image::host_trust;
-use crate::runtime::Engine;
+use crate::image::{host_trust, layer_entries};
+use crate::runtime::archive::{Content, Entry};
 use crate::scorer::{Judge, Limits, Outlet};
 
 #[derive(Clone)]
@@ -19,22 +20,33 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub async fn new(engine: &Engine, images: &Images, task: &Task, conditions: &Conditions) -> Result<Self> {
+    pub async fn new(images: &Images, task: &Task, conditions: &Conditions) -> Result<Self> {
         let (egress, mut task) = (&conditions.egress, task.clone());
         let proxy = Proxy::new(egress.hosts.clone());
         let leaves_host = egress.open || egress.hosts.iter().any(|rule| rule.loopback_port().is_none());
-        let (files, trust) = if leaves_host { host_trust()? } else { Default::default() };
+        let (mut files, trust) = if leaves_host && !conditions.local { host_trust()? } else { Default::default() };
         // The agent is pointed at the proxy even when that allows nothing, so that its attempts are on record.
-        let agent_variables: Vec<_> = Proxy::variables().filter(|_| !egress.open).chain(trust).collect();
+        let mut agent_variables: Vec<_> = Proxy::variables().filter(|_| !egress.open).chain(trust).collect();
         if leaves_host {
             task.environment.env.extend(agent_variables.clone());
         }
+        for variable in &task.environment.forwarded {
+            let value = forwarded_value(variable, &task.name)?;
+            agent_variables.extend((!variable.scorer_only).then(|| (variable.name.clone(), value.clone())));
+            task.environment.env.insert(variable.name.clone(), value);
+        }
         task.scorer.shared = conditions.shared_scoring;
+        let limits = match &images.built {
+            Some(built) => Limits::new(built.engine.facts().await?, conditions.memory, conditions.cpus),
+            None => {
+                files.extend(what_an_image_would_hold(images));
+                Limits::local(conditions.memory, conditions.cpus)
+            }
+        };
         let judge = Judge {
-            engine: engine.clone(),
+            engine: images.built.as_ref().map(|built| (built.engine.clone(), built.scoring.id.clone())),
             task: Arc::new(task),
-            image: images.scoring.id.clone(),
-            limits: Limits::new(engine.facts().await?, conditions.memory, conditions.cpus),
+            limits,
             outlet: Outlet { bridge: egress.open, ports: proxy.ports(), sink: proxy.sink(), files },
         };
         Ok(Self { judge, proxy, agent_variables })
@@ -47,4 +59,11 @@ impl Bench {
             recorder.flag(Flag::RefusedEgress, detail);
         }
     }
+}
+
+fn what_an_image_would_hold(images: &Images) -> Vec<Entry> {
+    let links = images.cli.iter().flat_map(|cli| &cli.files).map(|(name, path)| {
+        Entry::new(&format!("{}/{name}", inside::CLI_DIR), 0o777, Content::Link(path.to_string_lossy().into_owned()))
+    });
+    layer_entries().into_iter().chain(links).collect()
 }

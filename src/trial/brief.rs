@@ -1,12 +1,12 @@
 //! What the agent is told.
 
-use crate::domain::{Egress, Settings, Shape, Task, inside, units};
+use crate::domain::{Egress, Places, Settings, Shape, Task, inside, units};
 
 pub const FILE: &str = "TASK.md";
 pub const EVALUATE_FILE: &str = "run_eval.sh";
 
-pub fn text(task: &Task, settings: &Settings) -> String {
-    let path = solution_path(&task.solution.shape);
+pub fn text(task: &Task, settings: &Settings, places: &Places) -> String {
+    let path = solution_path(&task.solution.shape, places);
     let kind = if task.solution.shape == Shape::Folder { "folder" } else { "file" };
     let start = match task.solution.seed {
         Some(_) => "It holds a starting point; improve it in place.",
@@ -57,8 +57,8 @@ spent.
 ",
         name = task.name,
         description = task.description.trim(),
-        workspace = inside::WORKSPACE,
-        eval = inside::EVAL,
+        workspace = places.of(inside::WORKSPACE),
+        eval = places.of(inside::EVAL),
         limit = units::show_duration(task.scorer.timeout),
         turns = settings.turns,
         time = units::show_duration(settings.timeout),
@@ -66,24 +66,26 @@ spent.
 }
 
 /// The prompt that takes up a conversation again.
-pub fn continuation(settings: &Settings, turns_taken: u32) -> String {
+pub fn continuation(settings: &Settings, places: &Places, turns_taken: u32) -> String {
     format!(
         "You were interrupted, and the processes that you had started are gone. Go on with the task in {}/{FILE}. \
          You have used {turns_taken} of your {} turns.",
-        inside::WORKSPACE,
+        places.of(inside::WORKSPACE),
         settings.turns
     )
 }
 
-pub fn evaluate_script(shape: &Shape) -> String {
+pub fn evaluate_script(shape: &Shape, places: &Places) -> String {
+    let quoted = |path: String| shlex::try_quote(&path).unwrap_or_default().into_owned();
     format!(
-        "#!/bin/sh\n# Has the host record and score a solution: run_eval.sh [PATH]\nexec {} evaluate {} \"${{1:-{}}}\"\n",
-        inside::GUEST,
-        inside::GATEWAY_PORT,
-        solution_path(shape)
+        "#!/bin/sh\n# Has the host record and score a solution: run_eval.sh [PATH]\nusual={}\n\
+         exec {} evaluate {} \"${{1:-$usual}}\"\n",
+        quoted(solution_path(shape, places)),
+        quoted(places.of(inside::GUEST)),
+        places.gateway_port,
     )
 }
 
-fn solution_path(shape: &Shape) -> String {
-    format!("{}/{}", inside::WORKSPACE, shape.name("solution"))
+fn solution_path(shape: &Shape, places: &Places) -> String {
+    format!("{}/{}", places.of(inside::WORKSPACE), shape.name("solution"))
 }

@@ -2,9 +2,10 @@
 
 use clap::Args;
 
-use super::{ImageOptions, LimitOptions};
+use super::{ImageOptions, LimitOptions, local};
 use crate::domain::{
-    Conditions, Egress, Error, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task, TaskMount, text,
+    Conditions, Egress, Error, Forwarded, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task,
+    TaskMount, text,
 };
 
 #[derive(Debug, Clone, Default, Args)]
@@ -17,6 +18,9 @@ pub struct ContainerOptions {
     /// Where a Python evaluator's candidate runs [default: the task's, else sealed]
     #[arg(long, value_name = "HOW", help_heading = "Container")]
     pub isolation: Option<IsolationChoice>,
+    /// Use no container: run the agent and the scorer as you, with all your files in reach; the run is flagged
+    #[arg(long, help_heading = "Container")]
+    pub local: bool,
     /// Let the container reach this host, such as example.org, *.example.org or localhost:8081; may be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',', help_heading = "Access")]
     pub allow_host: Vec<HostRule>,
@@ -42,7 +46,11 @@ impl ContainerOptions {
             // The bridge covers all else that the task asks for, and the user has opened that.
             Network::Bridge => Egress { open: false, hosts: loopback_rules(&task.environment.egress.hosts) },
         });
-        self.consent.check(task, &asked)?;
+        let local = self.local || task.environment.local;
+        self.consent.check(task, &if local { Egress::default() } else { asked.clone() }, local && !self.local)?;
+        if local {
+            local::check(self, task)?;
+        }
         let open = asked.open || self.network == Some(Network::Bridge);
         if let Some(rule) = self.allow_host.iter().find(|rule| open && rule.loopback_port().is_none()) {
             return Err(Error::usage(format!("--allow-host {rule} cannot apply, because the whole network is open"))
@@ -62,19 +70,29 @@ impl ContainerOptions {
             memory: self.limits.memory.or(task.environment.memory),
             cpus: self.limits.cpus.or(task.environment.cpus),
             images: self.images.choice(),
-            egress: Egress { open, hosts },
-            shared_scoring: self.isolation.map_or(task.scorer.shared, |choice| choice == IsolationChoice::Shared),
+            egress: if local { Egress { open: true, hosts: Vec::new() } } else { Egress { open, hosts } },
+            local,
+            // Under one uid, nothing can be sealed.
+            shared_scoring: local
+                || self.isolation.map_or(task.scorer.shared, |choice| choice == IsolationChoice::Shared),
         })
     }
 }
 
 impl Consent {
-    /// Refuses, naming all that is missing, unless the user has agreed to `egress` and to all else that `task` needs.
-    pub fn check(&self, task: &Task, egress: &Egress) -> Result<()> {
-        let network = egress.describe().map(|what| (Grant::Network, format!("to reach {what}")));
-        let needs = network.into_iter().chain(task.needs());
+    /// Refuses, naming all that is missing, unless the user has agreed to these and to all else that `task` needs.
+    pub fn check(&self, task: &Task, egress: &Egress, local: bool) -> Result<()> {
+        let network = egress.describe().filter(|_| !local).map(|what| (Grant::Network, format!("to reach {what}")));
+        let needs = network
+            .into_iter()
+            .chain(task.needs())
+            .chain(local.then(|| (Grant::Local, "to run as you, with no container".into())));
         let (mut grants, reasons): (Vec<_>, Vec<_>) = needs.filter(|(grant, _)| !self.grant.contains(grant)).unzip();
         if grants.is_empty() {
+            task.environment
+                .forwarded
+                .iter()
+                .try_for_each(|variable| forwarded_value(variable, &task.name).map(drop))?;
             return check_mounts(task);
         }
         grants.dedup();
@@ -83,6 +101,12 @@ impl Consent {
         Err(Error::usage(format!("{} asks this of your machine:{reasons}", task.name))
             .with_mend(format!("if you trust it with that, give --grant {names}")))
     }
+}
+
+pub(super) fn forwarded_value(variable: &Forwarded, task: &str) -> Result<String> {
+    std::env::var(&variable.from).ok().or(variable.default.clone()).ok_or_else(|| {
+        Error::usage(format!("{task} forwards ${}, which is not set", variable.from)).with_mend("export it")
+    })
 }
 
 fn check_mounts(task: &Task) -> Result<()> {

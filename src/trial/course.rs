@@ -2,10 +2,9 @@
 
 use super::recorder::Recorder;
 use super::stage::Stage;
-use super::{Bench, Hooks, Images, Plan, attempts, confirm};
+use super::{Bench, Hooks, Images, Plan, attempts, confirm, local};
 use crate::domain::{End, EventKind, Flag, Result, Status};
 use crate::record::Summary;
-use crate::runtime::Engine;
 
 pub async fn follow(plan: Plan, mut recorder: Recorder, hooks: &Hooks) -> Result<Summary> {
     let end = conduct(plan, &mut recorder, hooks).await.unwrap_or_else(|error| End::of(&error));
@@ -23,12 +22,13 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
         recorder.emit(EventKind::ImagesReady(Box::new(images.pins())));
     }
     if !judge.limits.ignored.is_empty() {
-        recorder.flag(Flag::LimitIgnored, format!("this engine does not limit {}", judge.limits.ignored.join(" or ")));
+        recorder.flag(Flag::LimitIgnored, format!("nothing here limits {}", judge.limits.ignored.join(" or ")));
     }
 
     let mut stage = Stage::new(recorder, hooks, &bench, &images)?;
     let failure = work(&mut stage, plan, &images).await.err();
     let (container, mounts) = stage.close();
+    bench.record_refusals(recorder);
     // Nothing of the agent's runs in it any more, so the confirmation need not wait for it to go.
     let clear = async {
         futures::future::OptionFuture::from(container.as_ref().map(|container| container.remove())).await;
@@ -57,18 +57,18 @@ fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
         recorder.flag(Flag::OtherUpstream, format!("model requests went to {upstream}"));
     }
     let egress = &plan.settings.conditions.egress;
-    if let Some(what) = egress.describe() {
+    if plan.settings.conditions.local {
+        recorder.flag(Flag::Local, local::WARNING);
+    } else if let Some(what) = egress.describe() {
         let flag = if egress.open { Flag::OpenNetwork } else { Flag::AllowedHosts };
         recorder.flag(flag, format!("the container could reach {what}"));
     }
 }
 
 async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
-    let (engine, settings) = (Engine::connect().await?, &plan.settings);
-    let cli = plan.model.as_ref().map(|model| (model.cli, &model.source));
-    let images = Images::prepare(&engine, &plan.task, &settings.conditions.images, cli, &hooks.progress);
-    let (images, _) = tokio::try_join!(images, engine.facts())?;
-    let bench = Bench::new(&engine, &images, &plan.task, &settings.conditions).await?;
+    let (cli, conditions) = (plan.model.as_ref().map(|model| (model.cli, &model.source)), &plan.settings.conditions);
+    let images = Images::prepare(&hooks.engine, &plan.task, conditions, cli, &hooks.progress).await?;
+    let bench = Bench::new(&images, &plan.task, conditions).await?;
     Ok((images, bench))
 }
 

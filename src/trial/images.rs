@@ -1,48 +1,69 @@
 //! Getting a task's images ready.
 
+use tokio::sync::OnceCell;
+
 use crate::agent::Cli;
 use crate::agent::fetch::{self, CliSource};
-use crate::domain::{CliFiles, ImageChoice, Pins, ProgressSink, Result, Task};
+use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task};
 use crate::image::{self, Image};
 use crate::runtime::{Engine, Mount};
 
 pub struct Images {
+    /// `None` for a local trial.
+    pub built: Option<Built>,
+    pub cli: Option<CliFiles>,
+}
+
+pub struct Built {
+    pub engine: Engine,
     task: Image,
     pub scoring: Image,
     /// The scoring image again, if there is no CLI.
     pub agent: Image,
-    pub cli: Option<CliFiles>,
-    /// Holds the CLI.
     pub cli_mount: Option<Mount>,
 }
 
 impl Images {
+    /// `engine` is connected when it is first needed, so that many trials can share it and a local one needs none.
     pub async fn prepare(
-        engine: &Engine,
+        engine: &OnceCell<Engine>,
         task: &Task,
-        choice: &ImageChoice,
+        conditions: &Conditions,
         cli: Option<(&dyn Cli, &CliSource)>,
         progress: &ProgressSink,
     ) -> Result<Self> {
+        if conditions.local {
+            return Ok(Self { built: None, cli: obtain(cli, progress).await? });
+        }
+        let engine = engine.get_or_try_init(Engine::connect).await?;
         // Boxed, because each caller's future holds a copy of these, and a debug build then overflows a 2 MiB stack.
-        let task_image = Box::pin(image::task_image(engine, task, choice, progress)).await?;
+        let task_image = Box::pin(image::task_image(engine, task, &conditions.images, progress));
+        let (task_image, _) = tokio::try_join!(task_image, engine.facts())?;
         let scoring = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
-        let Some((cli, source)) = cli else {
-            return Ok(Self { task: task_image, agent: scoring.clone(), scoring, cli: None, cli_mount: None });
-        };
-        let files = Box::pin(fetch::obtain(cli.distribution(), source, progress)).await?;
-        let (agent, mount) = Box::pin(image::agent_image(engine, &scoring, &files, progress)).await?;
-        Ok(Self { task: task_image, scoring, agent, cli: Some(files), cli_mount: Some(mount) })
+        let mut built =
+            Built { engine: engine.clone(), task: task_image, agent: scoring.clone(), scoring, cli_mount: None };
+        let cli = obtain(cli, progress).await?;
+        if let Some(files) = &cli {
+            let (agent, mount) = Box::pin(image::agent_image(engine, &built.scoring, files, progress)).await?;
+            (built.agent, built.cli_mount) = (agent, Some(mount));
+        }
+        Ok(Self { built: Some(built), cli })
     }
 
     pub fn pins(&self) -> Pins {
+        let built = self.built.as_ref();
         Pins {
-            task_image: self.task.name.clone(),
-            task_image_id: self.task.id.clone(),
-            agent_image: self.agent.name.clone(),
-            agent_image_id: self.agent.id.clone(),
+            task_image: built.map(|built| built.task.name.clone()),
+            task_image_id: built.map(|built| built.task.id.clone()),
+            agent_image: built.map(|built| built.agent.name.clone()),
+            agent_image_id: built.map(|built| built.agent.id.clone()),
             agent_version: self.cli.as_ref().and_then(|cli| cli.version.clone()),
             agent_sha256: self.cli.as_ref().map(|cli| cli.sha256.clone()),
         }
     }
+}
+
+async fn obtain(cli: Option<(&dyn Cli, &CliSource)>, progress: &ProgressSink) -> Result<Option<CliFiles>> {
+    let Some((cli, source)) = cli else { return Ok(None) };
+    Box::pin(fetch::obtain(cli.distribution(), source, progress)).await.map(Some)
 }

@@ -11,6 +11,7 @@ mod course;
 mod disk;
 mod ending;
 mod images;
+mod local;
 mod options;
 mod plan;
 mod recorder;
@@ -23,6 +24,7 @@ mod watcher;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use bench::Bench;
@@ -36,6 +38,7 @@ use self::recorder::Recorder;
 use crate::domain::{Event, ProgressSink, Result};
 use crate::domain::{EventKind, FORMAT_VERSION, Start, Status, text};
 use crate::record::{Journal, State, Summary};
+use crate::runtime::Engine;
 
 /// Is shown each event, and the state after it.
 pub type Observer = Arc<dyn Fn(&Event, &State) + Send + Sync>;
@@ -49,12 +52,14 @@ pub struct Hooks {
     pub stop: CancellationToken,
     /// After `stop`: wait for nothing.
     pub hurry: CancellationToken,
+    /// Shared by the trials that get clones of these hooks.
+    pub engine: Arc<OnceCell<Engine>>,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        let (stop, hurry) = Default::default();
-        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry }
+        let (stop, hurry, engine) = Default::default();
+        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry, engine }
     }
 }
 

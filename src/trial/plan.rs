@@ -4,7 +4,7 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{AgentOptions, Options, ResumeOptions};
+use super::{AgentOptions, Options, ResumeOptions, local};
 use crate::agent::fetch::{self, CliSource};
 use crate::agent::{self, CLIS, Cli, Login};
 use crate::domain::{Context, Error, Result, Settings, Task, UsagePolicy, text};
@@ -55,7 +55,7 @@ impl Plan {
         }
         let settings = resumed_settings(state.start.settings.clone(), options)?;
         // A run directory may come from someone else, so what it says that the user allowed counts for nothing.
-        options.consent.check(&task, &settings.conditions.egress)?;
+        options.consent.check(&task, &settings.conditions.egress, settings.conditions.local)?;
         let model = if state.stop_reason.is_none() { model_access(&settings)? } else { None };
         Ok(Self { task: Arc::new(task), settings, model })
     }
@@ -217,6 +217,9 @@ fn model_access(settings: &Settings) -> Result<Option<ModelAccess>> {
     let (agent_version, agent_path) = (settings.agent_version.clone(), settings.agent_path.clone());
     let agent = AgentOptions { name: Some(settings.agent.clone()), agent_version, agent_path };
     let Some((cli, source)) = choose_cli(&agent, settings.command.is_some())? else { return Ok(None) };
+    if settings.conditions.local {
+        local::check_managed_settings()?;
+    }
     let name = settings.model.clone().unwrap_or_else(|| cli.default_model().to_owned());
     cli.check_choice(&name, settings.effort.as_deref())?;
     if settings.max_cost.is_some() && !cli.protocol().has_price(&name) {

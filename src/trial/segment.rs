@@ -13,7 +13,7 @@ use super::stage::{News, Stage};
 use super::transcript::Transcript;
 use super::{Plan, brief};
 use crate::agent::Launch;
-use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Result, SegmentEnd, inside};
+use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Places, Result, SegmentEnd, inside};
 use crate::gateway::Pass;
 use crate::runtime::guest::Program;
 use crate::runtime::{Container, ExecOutput};
@@ -43,7 +43,7 @@ struct Segment<'a, 'b> {
 /// `afresh` begins a new conversation even if there is one.
 pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<Ending> {
     let container = stage.container().await?;
-    let (program, prompt) = prepare(stage, plan, afresh)?;
+    let (program, prompt) = prepare(stage, plan, &container.places(), afresh)?;
     let transcript = Transcript::new(stage.recorder, plan.model.as_ref())?;
     let kills_before = container.census(stage.user).await.map_or(0, |census| census.oom_kills);
     let (mut input, mut output) = container.exec(stage.user, &["launch"]).await?;
@@ -83,15 +83,15 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
 }
 
 /// Writes anew all that the agent could have changed, and gives the program and its prompt.
-fn prepare(stage: &Stage, plan: &Plan, afresh: bool) -> Result<(Program, String)> {
+fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Result<(Program, String)> {
     let (task, settings, state) = (&plan.task, &plan.settings, stage.recorder.state());
-    let text = brief::text(task, settings);
+    let text = brief::text(task, settings, places);
     stage.mounts.put(brief::FILE, 0o644, text.as_bytes())?;
-    stage.mounts.put(brief::EVALUATE_FILE, 0o755, brief::evaluate_script(&task.solution.shape).as_bytes())?;
+    stage.mounts.put(brief::EVALUATE_FILE, 0o755, brief::evaluate_script(&task.solution.shape, places).as_bytes())?;
 
     let env = task.environment.env.clone().into_iter().chain(stage.bench.agent_variables.clone()).collect();
-    let mut program = Program { env, directory: inside::WORKSPACE.into(), ..Program::default() };
-    program.set_user("agent", inside::AGENT_HOME);
+    let mut program = Program { env, directory: places.of(inside::WORKSPACE), ..Program::default() };
+    program.set_user("agent", &places.of(inside::AGENT_HOME));
     let Some(model) = &plan.model else {
         program.argv = vec!["sh".into(), "-c".into(), settings.command.clone().unwrap_or_default()];
         return Ok((program, text));
@@ -107,12 +107,13 @@ fn prepare(stage: &Stage, plan: &Plan, afresh: bool) -> Result<(Program, String)
         effort: settings.effort.as_deref(),
         turns_left: settings.max_turns.saturating_sub(state.tally.turns),
         session,
+        places,
         // An evaluation may wait for another scoring, and be tried again.
         tool_timeout: task.scorer.timeout.saturating_mul(3).saturating_add(Duration::from_secs(120)),
     };
     program.unset = model.cli.variable_prefixes().to_vec();
     model.cli.command(&launch, &mut program);
-    Ok((program, if session.is_some() { brief::continuation(settings, state.tally.turns) } else { text }))
+    Ok((program, if session.is_some() { brief::continuation(settings, places, state.tally.turns) } else { text }))
 }
 
 fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Pass {

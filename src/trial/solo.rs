@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::{Bench, Images};
-use crate::domain::{Conditions, Context, Error, ProgressSink, Result, Task, Version};
+use super::{Bench, Hooks, Images};
+use crate::domain::{Conditions, Context, Error, Result, Task, Version};
 use crate::gateway::Refusal;
 use crate::record::read_version;
-use crate::runtime::Engine;
 use crate::scorer::{Judge, Scoring};
 
 /// The solution at a path that the user gave, or else the seed.
@@ -29,11 +28,10 @@ pub async fn score(
     task: &Task,
     version: &Version,
     conditions: &Conditions,
-    progress: &ProgressSink,
+    hooks: &Hooks,
 ) -> Result<(Scoring, Vec<Refusal>)> {
-    let engine = Engine::connect().await?;
-    let images = Images::prepare(&engine, task, &conditions.images, None, progress).await?;
-    let bench = Bench::new(&engine, &images, task, conditions).await?;
+    let images = Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress).await?;
+    let bench = Bench::new(&images, task, conditions).await?;
     let scoring = bench.judge.confirm(version).await?;
     let is_seed = task.solution.seed.as_ref() == Some(version);
     Ok((if is_seed { Judge::vouch_for_seed(scoring)? } else { scoring }, bench.proxy.take_refusals()))

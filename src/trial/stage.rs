@@ -68,7 +68,7 @@ impl<'a> Stage<'a> {
             ))
             .with_mend("run as another user"));
         }
-        let user = if host.uid == 0 { STAND_IN } else { host };
+        let user = if host.uid == 0 && images.built.is_some() { STAND_IN } else { host };
         let mounts = Mounts::create(recorder.journal.dir(), (user != host).then_some((user.uid, user.gid)))?;
         let (gateway, reports) = Gateway::new(user.uid, judge.task.solution.shape.clone());
         let mut ticks = tokio::time::interval(clock::TICK);
@@ -133,10 +133,11 @@ impl<'a> Stage<'a> {
             target: target.into(),
             read_only: false,
         });
+        let built = self.images.built.as_ref();
         let site = Site {
-            image: self.images.agent.id.clone(),
+            image: built.map(|built| built.agent.id.clone()),
             data: Data::Public,
-            mounts: mounts.into_iter().chain(self.images.cli_mount.clone()).collect(),
+            mounts: mounts.into_iter().chain(built.and_then(|built| built.cli_mount.clone())).collect(),
             gateway: Some(self.gateway.sink()),
         };
         let container = Arc::new(self.bench.judge.start(site).await?);

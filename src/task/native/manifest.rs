@@ -87,6 +87,8 @@ pub struct EnvironmentKeys {
     pub disk: Option<String>,
     /// What to mount read-only, each like `data:/data`. A source outside the task's folder needs `--grant mounts`.
     pub mounts: Option<OneOrMany>,
+    /// Runs the trial as host processes, for a task that cannot be containerised. It needs `--grant local`.
+    pub local: Option<bool>,
     /// `bridge` opens the whole network, and needs `--grant network`. Default: `none`.
     pub network: Option<Network>,
     /// Hosts to reach, like `example.org`, `*.example.org` or `localhost:8081`. They need `--grant network`.

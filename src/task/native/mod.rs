@@ -241,6 +241,8 @@ impl Loader {
             memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
             cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
             disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
+            forwarded: Vec::new(),
+            local: keys.local.unwrap_or(false),
             egress: Egress {
                 open: keys.network == Some(Network::Bridge),
                 hosts: self.each("environment.allow_hosts", keys.allow_hosts.as_ref(), |host| {

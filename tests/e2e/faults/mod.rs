@@ -77,7 +77,7 @@ const STALLS_THE_SCORER: &str = "[ -e waiting ] && exit; touch /tmp/stall; echo 
 
 /// For what goes on after the runner has ended.
 #[track_caller]
-fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     let began = std::time::Instant::now();
     while !is_so() {
         assert!(began.elapsed().as_secs() < 120, "waited in vain for {what}");

@@ -5,6 +5,7 @@ mod commands;
 mod confirmation;
 mod images;
 mod library;
+mod local;
 mod output;
 mod records;
 mod scoring;

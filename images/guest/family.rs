@@ -1,0 +1,48 @@
+//! Signalling all that a program of ours has started.
+
+use std::{env, fs, process};
+
+use crate::{sys, wire};
+
+/// In a container, that is every other process of our uid. On the host, it is our descendants alone.
+pub fn signal_all(signal: i32) {
+    if is_contained() {
+        return sys::signal_own_uid(signal);
+    }
+    descendants().into_iter().for_each(|pid| sys::signal_one(pid, signal));
+}
+
+/// Gives the pid and wait status of each child that was left. We must have adopted our descendants' orphans.
+pub fn kill_and_reap() -> Vec<(u32, u32)> {
+    let mut reaped = Vec::new();
+    signal_all(sys::SIGKILL);
+    while let Some(child) = sys::reap(true) {
+        reaped.push(child);
+        // A fork can slip past a walk of the descendants.
+        if !is_contained() {
+            signal_all(sys::SIGKILL);
+        }
+    }
+    reaped
+}
+
+pub fn is_contained() -> bool {
+    env::args_os().next().is_some_and(|program| program == wire::GUEST)
+}
+
+fn descendants() -> Vec<u32> {
+    let parent_of = |pid: u32| {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name before it may hold anything.
+        String::from_utf8_lossy(&stat).rsplit(')').next()?.split_whitespace().nth(1)?.parse::<u32>().ok()
+    };
+    let pids =
+        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let mut strangers: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
+    let (mut family, mut seen) = (vec![process::id()], 0);
+    while let Some(&member) = family.get(seen) {
+        family.extend(strangers.extract_if(.., |(_, parent)| *parent == member).map(|(pid, _)| pid));
+        seen += 1;
+    }
+    family.split_off(1)
+}

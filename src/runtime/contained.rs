@@ -1,0 +1,208 @@
+//! One locked-down container, with the guest as its first process.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, MountType, ResourcesUlimits};
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, EventsOptions, RemoveContainerOptions, UploadToContainerOptions,
+};
+use futures::StreamExt;
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
+
+use super::engine::status_of;
+use super::exec::{self, ExecInput, ExecOutput, User};
+use super::link::Link;
+use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, janitor, owner_id};
+use crate::domain::{Error, Result, inside};
+
+/// Processes and threads together.
+const PIDS_LIMIT: i64 = 2048;
+/// Docker's 64 MiB is too little for numerical libraries. What is used counts against the memory limit.
+const SHARED_MEMORY: i64 = 1 << 30;
+const UPLOAD_LIMIT: Duration = Duration::from_secs(1800);
+const SIGNAL_LIMIT: Duration = Duration::from_secs(15);
+const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
+
+/// If it is only dropped, it ends and the engine removes it a moment later.
+pub(super) struct Contained {
+    name: Name,
+    pub link: Link,
+    started: Timestamp,
+}
+
+/// The name is ours before the container exists, so that it can be removed whenever its start is cut short.
+struct Name {
+    engine: Engine,
+    text: String,
+    gone: std::sync::atomic::AtomicBool,
+}
+
+impl Contained {
+    pub async fn start(engine: &Engine, spec: ContainerSpec) -> Result<Self> {
+        let text = format!("sandbox-{}", hex::encode(rand::random::<[u8; 8]>()));
+        let name = Name { engine: engine.clone(), text, gone: false.into() };
+        janitor::watch(engine, &name.text);
+        let started = Timestamp::now();
+        match bring_up(engine, &name.text, spec).await {
+            Ok(link) => Ok(Self { name, link, started }),
+            Err(error) => {
+                name.remove().await;
+                Err(error)
+            }
+        }
+    }
+
+    pub async fn exec(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
+        exec::start(&self.name.engine, &self.name.text, user, words).await
+    }
+
+    pub async fn signal(&self, user: User, signal: Signal) {
+        let send = async {
+            if let Ok((_input, mut output)) = self.exec(user, &["signal", &(signal as i32).to_string()]).await {
+                while output.next().await.is_some() {}
+            }
+        };
+        let _ = tokio::time::timeout(SIGNAL_LIMIT, send).await;
+    }
+
+    pub async fn ended_for_memory(&self) -> bool {
+        let filters = HashMap::from([("container".to_owned(), vec![self.name.text.clone()])]);
+        let [since, until] =
+            [self.started.as_second(), Timestamp::now().as_second() + 1].map(|at| Some(at.to_string()));
+        let events = self.name.engine.docker.events(Some(EventsOptions { since, until, filters: Some(filters) }));
+        let actions = events.filter_map(|event| async { event.ok()?.action }).collect::<Vec<_>>();
+        let actions = tokio::time::timeout(SIGNAL_LIMIT, actions).await.unwrap_or_default();
+        actions.iter().any(|action| action == "oom") && !actions.iter().any(|action| action == "kill")
+    }
+
+    pub async fn written_bytes(&self) -> Option<u64> {
+        let options = bollard::query_parameters::InspectContainerOptions { size: true };
+        let facts = self.name.engine.docker.inspect_container(&self.name.text, Some(options)).await.ok()?;
+        facts.size_rw?.try_into().ok()
+    }
+
+    pub async fn remove(&self) {
+        self.name.remove().await;
+    }
+}
+
+async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
+    let docker = &engine.docker;
+    let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+    let body = configuration(&spec)?;
+    docker.create_container(Some(options), body).await.map_err(|error| engine.failed("create a container", &error))?;
+
+    let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
+    let uploader = docker.clone().with_timeout(UPLOAD_LIMIT);
+    let uploaded = uploader.upload_to_container(name, Some(options), bollard::body_try_stream(spec.files)).await;
+    uploaded.map_err(|error| engine.failed("copy the task's files into the container", &error))?;
+
+    let options =
+        AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
+    let attached = docker.attach_container(name, Some(options)).await;
+    let link = Link::new(attached.map_err(|error| engine.failed("attach to the container", &error))?, spec.connections);
+    docker.start_container(name, None).await.map_err(|error| engine.failed("start the container", &error))?;
+    link.ready().await.map_err(|why| Error::environment(format!("the container did not start: {why}")))?;
+    Ok(link)
+}
+
+fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
+    let mounts = spec.mounts.iter().map(|mount| {
+        let (kind, source) = match &mount.source {
+            MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
+            MountSource::Host(path) => {
+                let unfit = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
+                (MountType::BIND, path.to_str().ok_or_else(|| Error::environment(unfit()))?)
+            }
+        };
+        Ok(bollard::models::Mount {
+            typ: Some(kind),
+            source: Some(source.to_owned()),
+            target: Some(mount.target.clone()),
+            read_only: Some(mount.read_only),
+            ..Default::default()
+        })
+    });
+    let memory = spec.memory.map(|bytes| bytes as i64);
+    let host = HostConfig {
+        auto_remove: Some(true),
+        cap_drop: Some(vec!["ALL".into()]),
+        security_opt: Some(vec!["no-new-privileges".into()]),
+        network_mode: Some(if spec.bridge { "bridge" } else { "none" }.into()),
+        pids_limit: Some(PIDS_LIMIT),
+        memory,
+        memory_swap: memory,
+        nano_cpus: spec.cpus.map(|cpus| (cpus * 1e9) as i64),
+        shm_size: Some(SHARED_MEMORY),
+        ulimits: Some(vec![ResourcesUlimits { name: Some("core".into()), soft: Some(0), hard: Some(0) }]),
+        init: Some(false),
+        mounts: Some(mounts.collect::<Result<_>>()?),
+        // Otherwise the engine would store all that the relay carries, the token included.
+        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+        ..Default::default()
+    };
+    Ok(ContainerCreateBody {
+        image: Some(spec.image.clone()),
+        entrypoint: Some(vec![inside::GUEST.into()]),
+        cmd: Some(["relay".to_owned()].into_iter().chain(spec.ports.iter().map(u16::to_string)).collect()),
+        user: Some(User::of(inside::GUEST_UID).to_string()),
+        working_dir: Some("/".into()),
+        hostname: Some(inside::HOSTNAME.into()),
+        labels: Some(HashMap::from([(OWNER_LABEL.to_owned(), owner_id().to_owned())])),
+        // Together with `auto_remove`: when we die, the guest's input ends, it exits, and the container goes.
+        open_stdin: Some(true),
+        stdin_once: Some(true),
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        // Skips the engine's network set-up, which is more than half of a start.
+        network_disabled: Some(!spec.bridge),
+        host_config: Some(host),
+        ..Default::default()
+    })
+}
+
+impl Name {
+    async fn remove(&self) {
+        if !self.gone.load(std::sync::atomic::Ordering::Relaxed) && remove(&self.engine, &self.text).await {
+            self.gone.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for Name {
+    fn drop(&mut self) {
+        // If the process ends before this task does, the janitor takes over.
+        if let (false, Ok(runtime)) = (*self.gone.get_mut(), tokio::runtime::Handle::try_current()) {
+            let (engine, name) = (self.engine.clone(), self.text.clone());
+            runtime.spawn(async move {
+                // A request to create it may still be under way.
+                tokio::time::sleep(Duration::from_secs(2)).await;
+                remove(&engine, &name).await
+            });
+        }
+    }
+}
+
+/// False if the container may still exist.
+async fn remove(engine: &Engine, name: &str) -> bool {
+    let removal = async {
+        loop {
+            let options = RemoveContainerOptions { force: true, v: true, link: false };
+            match engine.docker.remove_container(name, Some(options)).await.as_ref().map_err(status_of) {
+                Ok(()) | Err(Some(404)) => return true,
+                // The engine is removing it by itself.
+                Err(Some(409)) => tokio::time::sleep(Duration::from_millis(5)).await,
+                Err(Some(_)) => tokio::time::sleep(Duration::from_millis(200)).await,
+                Err(None) => return false,
+            }
+        }
+    };
+    let gone = tokio::time::timeout(REMOVAL_LIMIT, removal).await.unwrap_or(false);
+    if gone {
+        janitor::forget(engine, name);
+    }
+    gone
+}
