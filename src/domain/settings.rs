@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Egress;
 use super::units::seconds;
+use super::{Egress, Gpus};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -44,6 +44,7 @@ pub struct Conditions {
     /// Bytes.
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
+    pub gpus: Option<Gpus>,
     pub images: ImageChoice,
     pub egress: Egress,
     pub shared_scoring: bool,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Egress, Grant, Version};
+use super::{Egress, Gpus, Grant, Version};
 
 /// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
 #[derive(Debug, Clone, Serialize)]
@@ -45,7 +45,8 @@ impl Task {
         let mounts = outside.map(|path| (Grant::Mounts, format!("to read {}", path.display())));
         let variables =
             self.environment.forwarded.iter().map(|variable| (Grant::Env, format!("for your ${}", variable.from)));
-        mounts.chain(variables).collect()
+        let docker = "for the engine's socket, with which its scorer can take over the machine";
+        mounts.chain(variables).chain(self.environment.docker_access.then(|| (Grant::Docker, docker.into()))).collect()
     }
 }
 
@@ -180,6 +181,11 @@ pub struct Environment {
     pub egress: Egress,
     pub mounts: Vec<TaskMount>,
     pub forwarded: Vec<Forwarded>,
+    pub gpus: Option<Gpus>,
+    /// The scorer may start sibling containers.
+    pub docker_access: bool,
+    /// The name of the scorer's cache of downloads, which tasks may share.
+    pub cache: Option<String>,
     /// It cannot be containerised.
     pub local: bool,
 }

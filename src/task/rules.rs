@@ -26,6 +26,16 @@ pub fn suffix(text: &str) -> Result<String> {
     }
 }
 
+/// It becomes part of a volume's name.
+pub fn cache_name(name: &str) -> Result<String> {
+    let is_plain = name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if !is_plain || matches!(name, "" | "true" | "false") {
+        return Err(Error::usage("this must be a name of 1 to 64 letters, digits, _ and -")
+            .with_mend("name it after the data, like cache: word-lists"));
+    }
+    Ok(name.to_owned())
+}
+
 pub fn image(name: &str) -> Result<String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-:/@".contains(c);
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(allowed) {

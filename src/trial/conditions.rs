@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{ImageOptions, LimitOptions, local};
 use crate::domain::{
-    Conditions, Egress, Error, Forwarded, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task,
+    Conditions, Egress, Error, Forwarded, Gpus, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task,
     TaskMount, text,
 };
 
@@ -69,6 +69,7 @@ impl ContainerOptions {
         Ok(Conditions {
             memory: self.limits.memory.or(task.environment.memory),
             cpus: self.limits.cpus.or(task.environment.cpus),
+            gpus: self.limits.gpus.clone().or(task.environment.gpus.clone()).filter(|gpus| *gpus != Gpus::Count(0)),
             images: self.images.choice(),
             egress: if local { Egress { open: true, hosts: Vec::new() } } else { Egress { open, hosts } },
             local,

@@ -14,6 +14,7 @@ pub fn check(options: &ContainerOptions, task: &Task) -> Result<()> {
         ("--base-image", options.images.base_image.is_some()),
         ("--memory", options.limits.memory.is_some()),
         ("--cpus", options.limits.cpus.is_some()),
+        ("--gpus", options.limits.gpus.is_some()),
         ("--isolation", options.isolation.is_some()),
         ("--allow-host", !options.allow_host.is_empty()),
         ("--network", options.network.is_some()),

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{Consent, ContainerOptions};
 use crate::domain::units::{duration_of, parse_duration};
-use crate::domain::{Error, ImageChoice, Result, text};
+use crate::domain::{Error, Gpus, ImageChoice, Result, text};
 use crate::task::rules;
 
 #[derive(Debug, Clone, Default, Args)]
@@ -110,6 +110,9 @@ pub struct LimitOptions {
     /// The container's cores, such as 2 or 0.5 [default: the task's, else all]
     #[arg(long, value_name = "N", value_parser = cpus)]
     pub cpus: Option<f64>,
+    /// The container's GPUs: all, none, a number, or device=0,1 [default: the task's, else none]
+    #[arg(long)]
+    pub gpus: Option<Gpus>,
 }
 
 #[derive(Debug, Clone, Default, Args)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Error, SeqAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::domain::{IsolationChoice, Network};
@@ -74,9 +74,9 @@ pub struct EnvironmentKeys {
     pub pip: Option<OneOrMany>,
     /// Debian packages to install.
     pub apt: Option<OneOrMany>,
-    /// Variables for the agent and the scorer.
-    #[schemars(with = "Option<BTreeMap<String, Scalar>>")]
-    pub env: Option<BTreeMap<String, String>>,
+    /// Variables for the agent and the scorer: a map of values, or a list of names. A name with no value gets the
+    /// host's, which needs `--grant env`.
+    pub env: Option<EnvKey>,
     /// The container's memory, like `4g`.
     #[schemars(with = "Option<Quantity>")]
     pub memory: Option<String>,
@@ -87,6 +87,13 @@ pub struct EnvironmentKeys {
     pub disk: Option<String>,
     /// What to mount read-only, each like `data:/data`. A source outside the task's folder needs `--grant mounts`.
     pub mounts: Option<OneOrMany>,
+    /// `all`, a number, or `device=0,1`.
+    #[schemars(with = "Option<Scalar>")]
+    pub gpus: Option<String>,
+    /// Gives the scorer the engine's socket, to start sibling containers. It needs `--grant docker`.
+    pub docker_access: Option<bool>,
+    /// A name for the scorer's downloads, which `sandbox build` fills. Tasks that give one name share them.
+    pub cache: Option<String>,
     /// Runs the trial as host processes, for a task that cannot be containerised. It needs `--grant local`.
     pub local: Option<bool>,
     /// `bridge` opens the whole network, and needs `--grant network`. Default: `none`.
@@ -145,6 +152,24 @@ impl OneOrMany {
     }
 }
 
+/// Values, or names.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum EnvKey {
+    Values(#[schemars(with = "BTreeMap<String, Option<Scalar>>")] BTreeMap<String, Option<String>>),
+    Names(OneOrMany),
+}
+
+impl EnvKey {
+    /// Each name, with its value unless that is the host's.
+    pub fn into_map(self) -> BTreeMap<String, Option<String>> {
+        match self {
+            Self::Values(values) => values,
+            Self::Names(names) => names.as_slice().iter().map(|name| (name.clone(), None)).collect(),
+        }
+    }
+}
+
 /// A switch, or names.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "this must be true, false, or a list of files like [evaluator.py]")]
@@ -178,6 +203,32 @@ impl<'de> Deserialize<'de> for OneOrMany {
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<OneOrMany, A::Error> {
                 Vec::deserialize(SeqAccessDeserializer::new(list)).map(OneOrMany::Many)
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl<'de> Deserialize<'de> for EnvKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = EnvKey;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map of `NAME: value` lines, or a list of names")
+            }
+
+            fn visit_str<E: Error>(self, one: &str) -> Result<EnvKey, E> {
+                Ok(EnvKey::Names(OneOrMany::One(one.to_owned())))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<EnvKey, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(|names| EnvKey::Names(OneOrMany::Many(names)))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<EnvKey, A::Error> {
+                BTreeMap::deserialize(MapAccessDeserializer::new(map)).map(EnvKey::Values)
             }
         }
         deserializer.deserialize_any(Either)

@@ -2,17 +2,17 @@
 
 mod manifest;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
-use self::manifest::{AgentKeys, CascadeKey, EnvironmentKeys, HiddenKey, Manifest, OneOrMany, ScorerKeys};
+use self::manifest::{AgentKeys, CascadeKey, EnvKey, EnvironmentKeys, HiddenKey, Manifest, OneOrMany, ScorerKeys};
 use super::folder::{self, Folder};
 use super::yaml::Document;
 use super::{hash, mounts, private, rules, text};
 use crate::domain::units::{parse_duration, parse_size};
 use crate::domain::{
-    Cascade, Egress, Environment, Error, ImageSource, IsolationChoice, MountedFrom, Network, Result, Scorer,
+    Cascade, Egress, Environment, Error, Forwarded, ImageSource, IsolationChoice, MountedFrom, Network, Result, Scorer,
     ScorerProgram, Shape, Solution, Task, TaskBudgets, TaskMount, inside,
 };
 
@@ -229,9 +229,13 @@ impl Loader {
                 return Err(self.fault("environment.dockerfile", "`image` is given too", mend));
             }
         };
-        let env = keys.env.unwrap_or_default();
-        for (name, value) in &env {
-            self.at(&format!("environment.env.{name}"), rules::variable(name, value))?;
+        let (mut env, mut forwarded) = (BTreeMap::new(), Vec::new());
+        for (name, value) in keys.env.map(EnvKey::into_map).unwrap_or_default() {
+            self.at(&format!("environment.env.{name}"), rules::variable(&name, value.as_deref().unwrap_or_default()))?;
+            match value {
+                Some(value) => drop(env.insert(name, value)),
+                None => forwarded.push(Forwarded { from: name.clone(), name, default: None, scorer_only: false }),
+            }
         }
         Ok(Environment {
             image,
@@ -241,7 +245,10 @@ impl Loader {
             memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
             cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
             disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
-            forwarded: Vec::new(),
+            forwarded,
+            gpus: self.optional("environment.gpus", keys.gpus, |text| text.parse().map_err(Error::usage))?,
+            docker_access: keys.docker_access.unwrap_or(false),
+            cache: self.optional("environment.cache", keys.cache.as_deref(), rules::cache_name)?,
             local: keys.local.unwrap_or(false),
             egress: Egress {
                 open: keys.network == Some(Network::Bridge),
