@@ -5,7 +5,7 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -125,6 +125,7 @@ impl Supervisor {
                 let file = self.file.insert(OpenOptions::new().write(true).create_new(true).open(frame.text())?);
                 file.set_permissions(permissions)
             }
+            Kind::Link => frame.text().split_once('\0').map_or(Ok(()), |(path, target)| symlink(target, path)),
             Kind::Data => self.file.iter_mut().try_for_each(|file| file.write_all(&frame.payload)),
             Kind::Start => self.start(frame.number as i32).or_else(|error| {
                 let problem = format!("cannot start {}: {error}", self.recipe.program());

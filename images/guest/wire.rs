@@ -58,6 +58,8 @@ kinds! {
     Folder,
     /// Begin this file, with mode `number`.
     File,
+    /// Make a link. Payload: its path, a NUL, and where it leads.
+    Link,
     /// The program's whole input.
     Input,
     /// What the program printed.

@@ -22,6 +22,8 @@ pub const SCORER_SCRATCH: &str = "/var/lib/sandbox/scorer";
 /// The same for the candidate's uid.
 pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
 
+/// Only the scorer can enter it, whatever the modes of what is mounted below.
+pub const SCORER_MOUNTS: &str = "/var/lib/sandbox/mounts";
 /// A CLI obeys the settings here above all others, so they could change who is billed.
 pub const MANAGED_SETTINGS: [&str; 2] = ["/etc/claude-code", "/etc/codex"];
 

@@ -75,9 +75,7 @@ pub struct ImageChoice {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum IsolationChoice {
-    /// In a process and under a uid of its own
     Sealed,
-    /// In the evaluator's process, where it could forge its score
     Shared,
 }
 

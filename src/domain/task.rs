@@ -181,6 +181,9 @@ pub struct Environment {
     pub egress: Egress,
     pub mounts: Vec<TaskMount>,
     pub forwarded: Vec<Forwarded>,
+    /// Variables for the scorer alone. No loader sets them: their values are the host's.
+    #[serde(skip)]
+    pub scorer_env: BTreeMap<String, String>,
     pub gpus: Option<Gpus>,
     /// The scorer may start sibling containers.
     pub docker_access: bool,

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, MountType, ResourcesUlimits};
+use bollard::models::{
+    ContainerCreateBody, DeviceRequest, HostConfig, HostConfigLogConfig, MountType, ResourcesUlimits,
+};
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, EventsOptions, RemoveContainerOptions, UploadToContainerOptions,
 };
@@ -15,7 +17,7 @@ use super::engine::status_of;
 use super::exec::{self, ExecInput, ExecOutput, User};
 use super::link::Link;
 use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, janitor, owner_id};
-use crate::domain::{Error, Result, inside};
+use crate::domain::{Error, Gpus, Result, inside};
 
 /// Processes and threads together.
 const PIDS_LIMIT: i64 = 2048;
@@ -103,7 +105,12 @@ async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Li
         AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
     let attached = docker.attach_container(name, Some(options)).await;
     let link = Link::new(attached.map_err(|error| engine.failed("attach to the container", &error))?, spec.connections);
-    docker.start_container(name, None).await.map_err(|error| engine.failed("start the container", &error))?;
+    docker.start_container(name, None).await.map_err(|error| match engine.failed("start the container", &error) {
+        error if spec.gpus.is_some() => error.with_mend(
+            "the task asks for GPUs: install the NVIDIA Container Toolkit, name others with --gpus, or give --gpus none",
+        ),
+        error => error,
+    })?;
     link.ready().await.map_err(|why| Error::environment(format!("the container did not start: {why}")))?;
     Ok(link)
 }
@@ -135,6 +142,8 @@ fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
         memory,
         memory_swap: memory,
         nano_cpus: spec.cpus.map(|cpus| (cpus * 1e9) as i64),
+        group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
+        device_requests: spec.gpus.as_ref().map(|gpus| vec![gpu_request(gpus)]),
         shm_size: Some(SHARED_MEMORY),
         ulimits: Some(vec![ResourcesUlimits { name: Some("core".into()), soft: Some(0), hard: Some(0) }]),
         init: Some(false),
@@ -162,6 +171,15 @@ fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
         host_config: Some(host),
         ..Default::default()
     })
+}
+
+fn gpu_request(gpus: &Gpus) -> DeviceRequest {
+    let (count, device_ids) = match gpus {
+        Gpus::All => (Some(-1), None),
+        Gpus::Count(count) => (Some(i64::from(*count)), None),
+        Gpus::Devices(ids) => (None, Some(ids.clone())),
+    };
+    DeviceRequest { count, device_ids, capabilities: Some(vec![vec!["gpu".into()]]), ..Default::default() }
 }
 
 impl Name {

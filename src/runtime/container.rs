@@ -13,7 +13,7 @@ use super::exec::{ExecInput, ExecOutput, User};
 use super::link::{Census, ConnectionSink};
 use super::local::Local;
 use super::{Engine, archive};
-use crate::domain::{Places, Result, inside};
+use crate::domain::{Gpus, Places, Result, inside};
 
 pub struct ContainerSpec {
     pub image: String,
@@ -28,14 +28,17 @@ pub struct ContainerSpec {
     pub connections: ConnectionSink,
     /// Gives it a network.
     pub bridge: bool,
+    /// Further groups of every process.
+    pub groups: Vec<u32>,
+    pub gpus: Option<Gpus>,
 }
 
 impl ContainerSpec {
     /// With no mounts, limits, files or ports.
     pub fn of(image: &str) -> Self {
-        let (mounts, memory, cpus, ports, bridge) = Default::default();
+        let (mounts, memory, cpus, ports, bridge, groups, gpus) = Default::default();
         let (files, connections) = (archive::stream(Vec::new()), Arc::new(drop));
-        Self { image: image.to_owned(), mounts, memory, cpus, files, ports, connections, bridge }
+        Self { image: image.to_owned(), mounts, memory, cpus, files, ports, connections, bridge, groups, gpus }
     }
 }
 

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::Data;
+use crate::domain::inside::SCORER_MOUNTS;
 use crate::domain::{MountedFrom, Task, TaskFile, TaskMount, inside};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::{Mount, MountSource};
 
-/// Only the scorer can enter it, whatever the modes of what is mounted below.
-const SCORER_MOUNTS: &str = "/var/lib/sandbox/mounts";
-
 pub fn of(task: &Task, data: Data) -> (Vec<Entry>, Vec<Mount>) {
     let (mut entries, mut mounts) = (files(task, data), Vec::new());
+    entries.push(for_scorer(Entry::new(SCORER_MOUNTS, 0o755, Content::Folder)));
     let present = task.environment.mounts.iter().filter(|mount| !mount.scorer_only || data == Data::All);
     for (index, TaskMount { source, target, scorer_only }) in present.enumerate() {
         let link = |to: String| Entry::new(target, 0o777, Content::Link(to));
@@ -20,7 +19,7 @@ pub fn of(task: &Task, data: Data) -> (Vec<Entry>, Vec<Mount>) {
             MountedFrom::Task(name) => entries.push(link(format!("{}/{name}", inside::EVAL))),
             MountedFrom::Host(path) if *scorer_only => {
                 let place = format!("{SCORER_MOUNTS}/{index}");
-                entries.extend([for_scorer(Entry::new(SCORER_MOUNTS, 0o755, Content::Folder)), link(place.clone())]);
+                entries.push(link(place.clone()));
                 mounts.push(bind(path, place));
             }
             MountedFrom::Host(path) => mounts.push(bind(path, target.clone())),

@@ -24,6 +24,12 @@ pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Ve
     // The candidate's uid reads this copy, and cannot change it.
     wire::encode(&mut out, Kind::Folder, 0o755, solution_folder(places).as_bytes());
     encode_version(&mut out, &solution_path(task, places), &task.solution.shape, version);
+    program.env.extend(task.environment.scorer_env.clone());
+    // Many evaluators ignore the variable.
+    if let Some(cache) = task.environment.scorer_env.get("XDG_CACHE_HOME") {
+        let link = format!("{}/home/.cache\0{cache}", places.of(inside::SCORER_SCRATCH));
+        wire::encode(&mut out, Kind::Link, 0, link.as_bytes());
+    }
     program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
     let verdict_fd;
     (program.argv, verdict_fd) = match &task.scorer.program {

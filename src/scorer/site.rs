@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Data, Judge, contents};
-use crate::domain::{Result, inside};
+use crate::domain::{Gpus, Result, inside};
 use crate::runtime::archive::{self, Entry};
 use crate::runtime::{ConnectionSink, Container, ContainerSpec, EngineFacts, Mount};
 
@@ -42,7 +42,7 @@ impl Limits {
     }
 }
 
-/// The ways out that all of a trial's containers have.
+/// What all of a trial's containers get of the host.
 #[derive(Clone)]
 pub struct Outlet {
     pub bridge: bool,
@@ -51,6 +51,10 @@ pub struct Outlet {
     pub sink: ConnectionSink,
     /// What each container needs besides its image and the task.
     pub files: Vec<Entry>,
+    pub mounts: Vec<Mount>,
+    /// Further groups of every process.
+    pub groups: Vec<u32>,
+    pub gpus: Option<Gpus>,
 }
 
 /// What tells one of a task's containers from another.
@@ -73,7 +77,7 @@ impl Site {
         let (gateway, egress) = (self.gateway, outlet.sink.clone());
         let spec = ContainerSpec {
             image: self.image.or(engine.as_ref().map(|(_, image)| image.clone())).unwrap_or_default(),
-            mounts: [self.mounts, mounts].concat(),
+            mounts: [self.mounts, mounts, outlet.mounts.clone()].concat(),
             memory: limits.memory,
             cpus: limits.cpus,
             files: archive::stream(files),
@@ -83,6 +87,8 @@ impl Site {
                 _ => egress(connection),
             }),
             bridge: outlet.bridge,
+            groups: outlet.groups.clone(),
+            gpus: outlet.gpus.clone(),
         };
         match engine {
             Some((engine, _)) => Container::start(engine, spec).await,

@@ -63,7 +63,7 @@ pub fn variable(name: &str, value: &str) -> Result<()> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return Err(Error::usage(format!("`{name}` is not a variable's name"))
-            .with_mend("use letters, digits and _, and no digit first"));
+            .with_mend("write `NAME: value`, with letters, digits and _ in the name, and no digit first"));
     }
     if is_billing_variable(name) {
         return Err(Error::usage(format!("a task may not set `{name}`, which could change who is billed"))

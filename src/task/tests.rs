@@ -123,7 +123,7 @@ fn a_wrong_manifest_gets_its_line_and_mend() {
         (after("environment:\n  cpus: 0"), 6, "out of range"),
         (after("environment:\n  env:\n    A: b\n    ANTHROPIC_BASE_URL: c"), 8, "who is billed"),
         (after("environment:\n  env:\n    a.b: c"), 7, "not a variable's name"),
-        (after("environment:\n  env: [A=b]"), 6, "a map of"),
+        (after("environment:\n  env: [A=b]"), 6, "NAME: value"),
         (after("agent:\n  turns: 9\n  max_turns: 8"), 7, "below `turns`"),
         (after("agent:\n  turns: -1"), 6, "whole number"),
         (LEAST.replace("evaluator.py", "evalutor.py"), 4, "did you mean `evaluator.py`?"),

@@ -2,25 +2,36 @@
 
 use std::sync::Arc;
 
-use super::Images;
+use tempfile::TempDir;
+
 use super::conditions::forwarded_value;
 use super::recorder::Recorder;
+use super::{Images, cache, siblings};
 use crate::domain::{Conditions, EventKind, Flag, Result, Task, inside};
 use crate::gateway::{Proxy, Refusal};
 use crate::image::{host_trust, layer_entries};
 use crate::runtime::archive::{Content, Entry};
 use crate::scorer::{Judge, Limits, Outlet};
 
-#[derive(Clone)]
 pub struct Bench {
     pub judge: Judge,
     pub proxy: Proxy,
     /// Besides the task's own.
     pub agent_variables: Vec<(String, String)>,
+    _sibling_folder: Option<TempDir>,
 }
 
 impl Bench {
     pub async fn new(images: &Images, task: &Task, conditions: &Conditions) -> Result<Self> {
+        Self::using_cache(images, task, conditions, cache::Use::Read).await
+    }
+
+    pub(super) async fn using_cache(
+        images: &Images,
+        task: &Task,
+        conditions: &Conditions,
+        usage: cache::Use,
+    ) -> Result<Self> {
         let (egress, mut task) = (&conditions.egress, task.clone());
         let proxy = Proxy::new(egress.hosts.clone());
         let leaves_host = egress.open || egress.hosts.iter().any(|rule| rule.loopback_port().is_none());
@@ -33,7 +44,9 @@ impl Bench {
         for variable in &task.environment.forwarded {
             let value = forwarded_value(variable, &task.name)?;
             agent_variables.extend((!variable.scorer_only).then(|| (variable.name.clone(), value.clone())));
-            task.environment.env.insert(variable.name.clone(), value);
+            let readers =
+                if variable.scorer_only { &mut task.environment.scorer_env } else { &mut task.environment.env };
+            readers.insert(variable.name.clone(), value);
         }
         task.scorer.shared = conditions.shared_scoring;
         let limits = match &images.built {
@@ -43,13 +56,25 @@ impl Bench {
                 Limits::local(conditions.memory, conditions.cpus)
             }
         };
-        let judge = Judge {
+        let (mounts, groups, gpus) = (Vec::new(), Vec::new(), conditions.gpus.clone());
+        let mut judge = Judge {
             engine: images.built.as_ref().map(|built| (built.engine.clone(), built.scoring.id.clone())),
-            task: Arc::new(task),
+            task: Arc::new(task.clone()),
             limits,
-            outlet: Outlet { bridge: egress.open, ports: proxy.ports(), sink: proxy.sink(), files },
+            outlet: Outlet {
+                bridge: egress.open,
+                ports: proxy.ports(),
+                sink: proxy.sink(),
+                files,
+                mounts,
+                groups,
+                gpus,
+            },
         };
-        Ok(Self { judge, proxy, agent_variables })
+        cache::attach(&mut judge, &mut task, usage).await?;
+        let _sibling_folder = siblings::attach(&mut judge, &mut task).await?;
+        judge.task = Arc::new(task);
+        Ok(Self { judge, proxy, agent_variables, _sibling_folder })
     }
 
     pub(super) fn record_refusals(&self, recorder: &mut Recorder) {

@@ -15,7 +15,7 @@ pub struct ContainerOptions {
     pub images: ImageOptions,
     #[command(flatten)]
     pub limits: LimitOptions,
-    /// Where a Python evaluator's candidate runs [default: the task's, else sealed]
+    /// shared lets a solution run in its Python evaluator's process, where it could forge its score [default: the task's, else sealed]
     #[arg(long, value_name = "HOW", help_heading = "Container")]
     pub isolation: Option<IsolationChoice>,
     /// Use no container: run the agent and the scorer as you, with all your files in reach; the run is flagged

@@ -56,6 +56,9 @@ fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
     if let Some(upstream) = &plan.settings.upstream {
         recorder.flag(Flag::OtherUpstream, format!("model requests went to {upstream}"));
     }
+    if plan.task.environment.docker_access {
+        recorder.flag(Flag::DockerSocket, "the scorer could use the engine's socket");
+    }
     let egress = &plan.settings.conditions.egress;
     if plan.settings.conditions.local {
         recorder.flag(Flag::Local, local::WARNING);

@@ -36,6 +36,9 @@ impl Images {
             return Ok(Self { built: None, cli: obtain(cli, progress).await? });
         }
         let engine = engine.get_or_try_init(Engine::connect).await?;
+        if task.environment.docker_access {
+            super::siblings::socket(engine).await?;
+        }
         // Boxed, because each caller's future holds a copy of these, and a debug build then overflows a 2 MiB stack.
         let task_image = Box::pin(image::task_image(engine, task, &conditions.images, progress));
         let (task_image, _) = tokio::try_join!(task_image, engine.facts())?;

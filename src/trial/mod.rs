@@ -3,6 +3,7 @@
 mod attempts;
 mod bench;
 mod brief;
+pub(crate) mod cache;
 mod checkpoints;
 mod clock;
 mod conditions;
@@ -16,6 +17,7 @@ mod options;
 mod plan;
 mod recorder;
 mod segment;
+mod siblings;
 mod solo;
 mod stage;
 mod transcript;

@@ -246,6 +246,7 @@ impl Loader {
             cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
             disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
             forwarded,
+            scorer_env: BTreeMap::new(),
             gpus: self.optional("environment.gpus", keys.gpus, |text| text.parse().map_err(Error::usage))?,
             docker_access: keys.docker_access.unwrap_or(false),
             cache: self.optional("environment.cache", keys.cache.as_deref(), rules::cache_name)?,

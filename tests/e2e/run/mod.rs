@@ -3,6 +3,7 @@
 mod bad_input;
 mod commands;
 mod confirmation;
+mod environments;
 mod images;
 mod library;
 mod local;
