@@ -2,13 +2,19 @@
 //! them, and no wrapper stays behind to hold them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
 use crate::frames::Host;
-use crate::wire::{Frame, Kind};
+use crate::layout::Layout;
+use crate::wire::{self, Frame, Kind};
+
+/// Every container has this folder, and every uid may write to it.
+const STASH: &str = "/dev/shm/sandbox-orders";
 
 /// A command that is built up from frames.
 #[derive(Default)]
@@ -72,9 +78,27 @@ impl Recipe {
 
 pub fn run() -> io::Result<()> {
     let mut host = Host::new()?;
-    let mut recipe = Recipe::default();
+    obey(|| host.receive())
+}
+
+/// Keeps our input for [`enter`].
+pub fn stash() -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(STASH)?;
+    io::copy(&mut io::stdin(), &mut file).map(drop)
+}
+
+/// Like [`run`], but leaves our input, which may be a terminal, to the program.
+pub fn enter() -> io::Result<()> {
+    let mut orders = File::open(STASH)?;
+    fs::remove_file(STASH)?;
+    obey(|| wire::read(&mut orders))
+}
+
+fn obey(mut receive: impl FnMut() -> io::Result<Option<Frame>>) -> io::Result<()> {
+    let (mut recipe, mut layout) = (Recipe::default(), Layout::default());
     loop {
-        match host.receive()?.ok_or_else(|| io::Error::other("the host sent no command"))? {
+        match receive()?.ok_or_else(|| io::Error::other("the host sent no command"))? {
+            frame if layout.take(&frame)? => {}
             Frame { kind: Kind::Start, .. } => break,
             frame => recipe.add(&frame)?,
         }

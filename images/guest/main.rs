@@ -8,6 +8,8 @@ mod frames;
 mod janitor;
 mod keep;
 mod launch;
+mod layout;
+mod lend;
 mod peer;
 mod probe;
 mod relay;
@@ -35,6 +37,9 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
         ["janitor", socket] => janitor::run(Path::new(socket)),
         ["keep", words @ ..] => return keep::run(words),
         ["launch"] => launch::run()?,
+        ["stash"] => launch::stash()?,
+        ["enter"] => launch::enter()?,
+        ["lend", uid, folders @ ..] => lend::run(number(uid)?, folders)?,
         ["supervise", scratch] => supervise::run(Path::new(scratch))?,
         ["signal", signal] => census::signal_own_uid(number(signal)?),
         ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),

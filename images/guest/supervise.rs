@@ -2,10 +2,9 @@
 //!
 //! The host ends a scoring early by closing our input.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -13,6 +12,7 @@ use std::process::{ChildStdin, Stdio};
 
 use crate::frames::Host;
 use crate::launch::Recipe;
+use crate::layout::Layout;
 use crate::sys::{self, READABLE, Watch};
 use crate::wire::{self, Frame, Kind};
 use crate::{census, family, tree};
@@ -28,7 +28,7 @@ struct Program {
 struct Supervisor {
     host: Host,
     recipe: Recipe,
-    file: Option<File>,
+    layout: Layout,
     program: Option<Program>,
     strikes_before: [u32; 2],
     /// Processes that outlived their parents.
@@ -43,7 +43,7 @@ pub fn run(scratch: &Path) -> io::Result<()> {
     let mut supervisor = Supervisor {
         host: Host::new()?,
         recipe: Recipe::default(),
-        file: None,
+        layout: Layout::default(),
         program: None,
         strikes_before: census::strikes(),
         strays: 0,
@@ -111,22 +111,10 @@ impl Supervisor {
     }
 
     fn obey(&mut self, frame: Frame) -> io::Result<()> {
-        let permissions = Permissions::from_mode(frame.number);
-        if frame.kind != Kind::Data {
-            // A file that is still open for writing cannot be executed.
-            self.file = None;
+        if self.layout.take(&frame)? {
+            return Ok(());
         }
         match frame.kind {
-            Kind::Folder => {
-                fs::create_dir(frame.text())?;
-                fs::set_permissions(frame.text(), permissions)
-            }
-            Kind::File => {
-                let file = self.file.insert(OpenOptions::new().write(true).create_new(true).open(frame.text())?);
-                file.set_permissions(permissions)
-            }
-            Kind::Link => frame.text().split_once('\0').map_or(Ok(()), |(path, target)| symlink(target, path)),
-            Kind::Data => self.file.iter_mut().try_for_each(|file| file.write_all(&frame.payload)),
             Kind::Start => self.start(frame.number as i32).or_else(|error| {
                 let problem = format!("cannot start {}: {error}", self.recipe.program());
                 self.host.send(Kind::Problem, error.raw_os_error().unwrap_or(0) as u32, problem.as_bytes())?;

@@ -3,10 +3,13 @@
 mod build;
 mod clean;
 mod doctor;
+mod init;
 mod narrative;
 mod resume;
 mod run;
+mod schema;
 mod score;
+mod shell;
 mod show;
 mod signals;
 mod terminal;
@@ -40,6 +43,12 @@ enum Command {
     Resume(resume::Arguments),
     /// Score a solution in a fresh container, with no agent and no login
     Score(score::Arguments),
+    /// Write a small task that runs as it is
+    Init(init::Arguments),
+    /// Open a shell where a task's agent or its scorer stands
+    Shell(shell::Arguments),
+    /// Print the JSON Schema of a file, for editors
+    Schema(schema::Arguments),
     /// Build the images of tasks, so that a run needs no download
     Build(build::Arguments),
     /// Show a trial as it stands
@@ -75,6 +84,9 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
+        Command::Init(arguments) => init::execute(&arguments, terminal),
+        Command::Shell(arguments) => shell::execute(arguments, terminal, &hooks).await,
+        Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
         Command::Show(arguments) => show::execute(&arguments, terminal),
         Command::Doctor => doctor::execute(terminal).await,
         Command::Clean(arguments) => clean::execute(&arguments, terminal).await,

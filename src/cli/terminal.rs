@@ -63,6 +63,10 @@ impl Terminal {
         Self { json, spinner: Arc::default() }
     }
 
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
     /// A command's result: `value` under `--json`, else `words`.
     pub fn result(&self, value: &impl Serialize, words: impl FnOnce() -> String) {
         let output = if self.json { json(value) } else { words() };

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
@@ -31,11 +31,17 @@ impl Mounts {
             let create = || {
                 // Closed to the scorer's and the candidate's uids.
                 DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
-                chown(folder, owner.map(|(uid, _)| uid), owner.map(|(_, gid)| gid))
+                owner.iter().try_for_each(|(uid, gid)| chown(folder, Some(*uid), Some(*gid)))
             };
             create().map_err(|error| write_failed(folder, &error))?;
         }
         Ok(mounts)
+    }
+
+    /// Whether either belongs to a user other than us.
+    pub fn are_lent(&self) -> bool {
+        let us = nix::unistd::geteuid().as_raw();
+        [&self.workspace, &self.home].iter().any(|folder| folder.metadata().is_ok_and(|folder| folder.uid() != us))
     }
 
     /// Writes a file into the workspace, in place of whatever has its name.

@@ -43,8 +43,7 @@ struct Name {
 
 impl Contained {
     pub async fn start(engine: &Engine, spec: ContainerSpec) -> Result<Self> {
-        let text = format!("sandbox-{}", hex::encode(rand::random::<[u8; 8]>()));
-        let name = Name { engine: engine.clone(), text, gone: false.into() };
+        let name = Name { engine: engine.clone(), text: new_name(), gone: false.into() };
         janitor::watch(engine, &name.text);
         let started = Timestamp::now();
         match bring_up(engine, &name.text, spec).await {
@@ -57,7 +56,11 @@ impl Contained {
     }
 
     pub async fn exec(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
-        exec::start(&self.name.engine, &self.name.text, user, words).await
+        exec::start(&self.name.engine, &self.name.text, user, words, false).await
+    }
+
+    pub async fn exec_in_terminal(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
+        exec::start(&self.name.engine, &self.name.text, user, words, true).await
     }
 
     pub async fn signal(&self, user: User, signal: Signal) {
@@ -90,6 +93,10 @@ impl Contained {
     }
 }
 
+pub(super) fn new_name() -> String {
+    format!("sandbox-{}", hex::encode(rand::random::<[u8; 8]>()))
+}
+
 async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
     let docker = &engine.docker;
     let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
@@ -115,7 +122,7 @@ async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Li
     Ok(link)
 }
 
-fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
+pub(super) fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
     let mounts = spec.mounts.iter().map(|mount| {
         let (kind, source) = match &mount.source {
             MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
@@ -205,7 +212,7 @@ impl Drop for Name {
 }
 
 /// False if the container may still exist.
-async fn remove(engine: &Engine, name: &str) -> bool {
+pub(super) async fn remove(engine: &Engine, name: &str) -> bool {
     let removal = async {
         loop {
             let options = RemoveContainerOptions { force: true, v: true, link: false };

@@ -13,7 +13,7 @@ use super::exec::{ExecInput, ExecOutput, User};
 use super::link::{Census, ConnectionSink};
 use super::local::Local;
 use super::{Engine, archive};
-use crate::domain::{Gpus, Places, Result, inside};
+use crate::domain::{Error, Gpus, Places, Result, inside};
 
 pub struct ContainerSpec {
     pub image: String,
@@ -85,6 +85,14 @@ impl Container {
         match &self.0 {
             Kind::Contained(contained) => contained.exec(user, words).await,
             Kind::Local(local) => local.exec(user, words),
+        }
+    }
+
+    /// The same, with a terminal of its own, which makes all its output stdout.
+    pub async fn exec_in_terminal(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
+        match &self.0 {
+            Kind::Contained(contained) => contained.exec_in_terminal(user, words).await,
+            Kind::Local(_) => Err(Error::usage("a local process cannot be given a terminal")),
         }
     }
 

@@ -102,6 +102,11 @@ impl Engine {
         self.known.facts.get_or_try_init(|| self.ask_facts()).await
     }
 
+    /// False until [`Engine::facts`] has been asked.
+    pub fn is_rootless(&self) -> bool {
+        self.known.facts.get().is_some_and(|facts| facts.rootless)
+    }
+
     async fn ask_facts(&self) -> Result<EngineFacts> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
         let version = &self.known.version;

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
-use bollard::exec::{StartExecOptions, StartExecResults};
+use bollard::exec::{ResizeExecOptions, StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
 use bytes::Bytes;
 use futures::StreamExt;
@@ -41,6 +41,12 @@ pub enum Chunk {
     Stderr(Bytes),
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct TerminalSize {
+    pub columns: u16,
+    pub rows: u16,
+}
+
 pub struct ExecInput(Pin<Box<dyn AsyncWrite + Send>>);
 
 pub struct ExecOutput {
@@ -63,23 +69,25 @@ pub(super) async fn start(
     container: &str,
     user: User,
     words: &[&str],
+    tty: bool,
 ) -> Result<(ExecInput, ExecOutput)> {
     let failed = |error| engine.failed("start a process in the container", &error);
     let config = ExecConfig {
         attach_stdin: Some(true),
         attach_stdout: Some(true),
         attach_stderr: Some(true),
+        tty: Some(tty),
         cmd: Some([inside::GUEST].iter().chain(words).map(|word| (*word).to_owned()).collect()),
         user: Some(user.to_string()),
         working_dir: Some("/".into()),
         ..Default::default()
     };
     let id = engine.docker.create_exec(container, config).await.map_err(failed)?.id;
-    match engine.docker.start_exec(&id, Some(StartExecOptions::default())).await.map_err(failed)? {
+    match engine.docker.start_exec(&id, Some(StartExecOptions { tty, ..Default::default() })).await.map_err(failed)? {
         StartExecResults::Attached { output, input } => {
             let stream = output.scan((), |(), output| {
                 ready(output.ok().map(|output| match output {
-                    LogOutput::StdOut { message } => Chunk::Stdout(message),
+                    LogOutput::StdOut { message } | LogOutput::Console { message } => Chunk::Stdout(message),
                     other => Chunk::Stderr(other.into_bytes()),
                 }))
             });
@@ -116,6 +124,13 @@ impl ExecOutput {
     /// `None` at the end, however that came.
     pub async fn next(&mut self) -> Option<Chunk> {
         self.stream.next().await
+    }
+
+    /// For a process that has a terminal.
+    pub async fn resize(&mut self, TerminalSize { columns, rows }: TerminalSize) {
+        if let Process::Exec { engine, id } = &self.process {
+            let _ = engine.docker.resize_exec(id, ResizeExecOptions { height: rows, width: columns }).await;
+        }
     }
 
     /// Ask after the output has ended. The engine may lag behind that; `None` if it never tells.

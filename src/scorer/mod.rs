@@ -11,5 +11,6 @@ mod site;
 mod supervised;
 
 pub(crate) use judge::Judge;
+pub(crate) use orders::shell_orders;
 pub(crate) use scoring::{Data, Scoring};
 pub(crate) use site::{Limits, Outlet, Site};

@@ -18,7 +18,8 @@ pub fn is_sealed(task: &Task) -> bool {
     matches!(task.scorer.program, ScorerProgram::Python { .. }) && !task.scorer.shared
 }
 
-pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Vec<u8> {
+/// The files that a scorer finds, and its program but for the arguments.
+fn surroundings(task: &Task, version: &Version, data: Data, places: &Places) -> (Vec<u8>, Program) {
     let mut out = Vec::with_capacity(version.size() as usize + 4096);
     let mut program = begin(&mut out, task, "scorer", inside::SCORER_SCRATCH, places);
     // The candidate's uid reads this copy, and cannot change it.
@@ -31,6 +32,20 @@ pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Ve
         wire::encode(&mut out, Kind::Link, 0, link.as_bytes());
     }
     program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
+    (out, program)
+}
+
+/// A shell line in place of the scorer of the seed.
+pub fn shell_orders(task: &Task, line: &str, places: &Places) -> Vec<u8> {
+    let seed = task.solution.seed.clone().unwrap_or_else(|| Version::of_folder(Vec::new()));
+    let (mut out, mut program) = surroundings(task, &seed, Data::All, places);
+    program.set("SOLUTION", solution_path(task, places));
+    Program { argv: ["sh", "-c", line].map(Into::into).into(), ..program }.encode(&mut out, 0);
+    out
+}
+
+pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Vec<u8> {
+    let (mut out, mut program) = surroundings(task, version, data, places);
     let verdict_fd;
     (program.argv, verdict_fd) = match &task.scorer.program {
         ScorerProgram::Python { .. } => (harness("main.py", places), 3),

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::native::schema;
 use crate::domain::{Context, Error, Result, Task};
 
 /// Loads and validates the task at `path`: a manifest, or the folder that holds one. It reads every file of the task.

@@ -68,7 +68,7 @@ fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
     }
 }
 
-async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
+pub async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
     let (cli, conditions) = (plan.model.as_ref().map(|model| (model.cli, &model.source)), &plan.settings.conditions);
     let images = Images::prepare(&hooks.engine, &plan.task, conditions, cli, &hooks.progress).await?;
     let bench = Bench::new(&images, &plan.task, conditions).await?;

@@ -14,9 +14,11 @@ mod ending;
 mod images;
 mod local;
 mod options;
+mod ownership;
 mod plan;
 mod recorder;
 mod segment;
+mod shell;
 mod siblings;
 mod solo;
 mod stage;
@@ -34,6 +36,7 @@ pub(crate) use conditions::{Consent, ContainerOptions};
 pub(crate) use images::Images;
 pub(crate) use options::{AgentOptions, ImageOptions, LimitOptions, Options, ResumeOptions};
 pub(crate) use plan::{Plan, choose_cli};
+pub(crate) use shell::{Console, Role, shell};
 pub(crate) use solo::{read_solution, score};
 
 use self::recorder::Recorder;
@@ -67,6 +70,11 @@ impl Default for Hooks {
 
 /// An error means that there is no trial, or that its end could not be recorded. Every other ending is a status.
 pub async fn run(plan: Plan, out: &Path, hooks: &Hooks) -> Result<Summary> {
+    let recorder = begin(&plan, out, hooks.observer.clone())?;
+    course::follow(plan, recorder, hooks).await
+}
+
+fn begin(plan: &Plan, out: &Path, observer: Observer) -> Result<Recorder> {
     disk::check_room(out)?;
     let start = Start {
         format_version: FORMAT_VERSION,
@@ -76,8 +84,7 @@ pub async fn run(plan: Plan, out: &Path, hooks: &Hooks) -> Result<Summary> {
         auth_source: plan.auth_source(),
         session_format: plan.model.as_ref().map(|model| model.cli.home().session_format.into()),
     };
-    let recorder = Recorder::new(Journal::create(out, start)?, hooks.observer.clone());
-    course::follow(plan, recorder, hooks).await
+    Ok(Recorder::new(Journal::create(out, start)?, observer))
 }
 
 /// A trial that has completed is left as it is.

@@ -46,6 +46,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     let (program, prompt) = prepare(stage, plan, &container.places(), afresh)?;
     let transcript = Transcript::new(stage.recorder, plan.model.as_ref())?;
     let kills_before = container.census(stage.user).await.map_or(0, |census| census.oom_kills);
+    stage.lender.lend().await?;
     let (mut input, mut output) = container.exec(stage.user, &["launch"]).await?;
 
     let mut orders = Vec::new();
@@ -79,11 +80,12 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     segment.follow(&mut output).await;
     segment.stage.recorder.clock.stop();
     segment.stop(&mut output, kills_before).await;
+    segment.take_back_mounts().await;
     Ok(segment.conclude())
 }
 
 /// Writes anew all that the agent could have changed, and gives the program and its prompt.
-fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Result<(Program, String)> {
+pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Result<(Program, String)> {
     let (task, settings, state) = (&plan.task, &plan.settings, stage.recorder.state());
     let text = brief::text(task, settings, places);
     stage.mounts.put(brief::FILE, 0o644, text.as_bytes())?;
@@ -258,6 +260,14 @@ impl Segment<'_, '_> {
             self.read_rest(output).await;
         }
         self.stage.gateway.dismiss().await;
+    }
+
+    async fn take_back_mounts(&mut self) {
+        match (self.stage.lender.take_back().await, self.evidence.cut.take()) {
+            // Only now can all that the agent wrote be measured, so a full disk may turn out to be its doing.
+            (Ok(true), Some(Cut::Failure(error))) | (Err(error), _) => self.weigh_result(Err(error)),
+            (Ok(_), cut) => self.evidence.cut = cut,
+        }
     }
 
     async fn read_rest(&mut self, output: &mut ExecOutput) {

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
-use nix::unistd::{getegid, geteuid};
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::checkpoints::Checkpoints;
 use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
+use super::ownership::{self, Lender};
 use super::recorder::Recorder;
 use super::watcher::Watcher;
 use super::{Bench, Hooks, Images, clock};
@@ -19,9 +19,6 @@ use crate::gateway::{Closure, Gateway, Report};
 use crate::record::{Mounts, free_bytes, read_version};
 use crate::runtime::{Container, Mount, MountSource, User};
 use crate::scorer::{Data, Site};
-
-/// The agent's uid when ours is root's.
-const STAND_IN: User = User::of(1000);
 
 /// Smaller files are removed to make room only if there is no other way.
 const LARGE_FILE: u64 = 1 << 20;
@@ -45,6 +42,7 @@ pub struct Stage<'a> {
     pub gateway: Gateway,
     pub mounts: Mounts,
     pub user: User,
+    pub lender: Lender<'a>,
     pub disk: DiskLimit,
     pub bench: &'a Bench,
     images: &'a Images,
@@ -60,16 +58,9 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, bench: &'a Bench, images: &'a Images) -> Result<Self> {
         let judge = &bench.judge;
-        let host = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
-        if (inside::GUEST_UID..=inside::CANDIDATE_UID).contains(&host.uid) {
-            return Err(Error::environment(format!(
-                "your uid, {}, is one that the container keeps for itself",
-                host.uid
-            ))
-            .with_mend("run as another user"));
-        }
-        let user = if host.uid == 0 && images.built.is_some() { STAND_IN } else { host };
-        let mounts = Mounts::create(recorder.journal.dir(), (user != host).then_some((user.uid, user.gid)))?;
+        let (user, owner) = ownership::agent_user(images)?;
+        let mounts = Mounts::create(recorder.journal.dir(), owner)?;
+        let lender = Lender::new(images, binds(&mounts), user);
         let (gateway, reports) = Gateway::new(user.uid, judge.task.solution.shape.clone());
         let mut ticks = tokio::time::interval(clock::TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -82,6 +73,7 @@ impl<'a> Stage<'a> {
             gateway,
             mounts,
             user,
+            lender,
             disk,
             bench,
             images,
@@ -99,6 +91,9 @@ impl<'a> Stage<'a> {
     pub async fn open(&mut self) -> Result<bool> {
         let (container, task) = (self.container().await?, self.bench.judge.task.clone());
         let is_first = self.recorder.state().tally.segments == 0;
+        if self.mounts.are_lent() || !is_first {
+            self.lender.recover().await?;
+        }
         match &task.solution.seed {
             Some(seed) => self.checkpoints.offer(self.recorder, Ok(seed.clone()), Origin::Seed)?,
             None if is_first => self
@@ -127,17 +122,11 @@ impl<'a> Stage<'a> {
         if let Some(container) = self.container.as_ref().filter(|container| !container.has_ended()) {
             return Ok(container.clone());
         }
-        let mounts = [(&self.mounts.workspace, inside::WORKSPACE), (&self.mounts.home, inside::AGENT_HOME)];
-        let mounts = mounts.map(|(source, target)| Mount {
-            source: MountSource::Host(source.clone()),
-            target: target.into(),
-            read_only: false,
-        });
         let built = self.images.built.as_ref();
         let site = Site {
             image: built.map(|built| built.agent.id.clone()),
             data: Data::Public,
-            mounts: mounts.into_iter().chain(built.and_then(|built| built.cli_mount.clone())).collect(),
+            mounts: binds(&self.mounts).into_iter().chain(built.and_then(|built| built.cli_mount.clone())).collect(),
             gateway: Some(self.gateway.sink()),
         };
         let container = Arc::new(self.bench.judge.start(site).await?);
@@ -279,4 +268,13 @@ impl<'a> Stage<'a> {
     pub fn close(self) -> (Option<Arc<Container>>, Mounts) {
         (self.container, self.mounts)
     }
+}
+
+fn binds(mounts: &Mounts) -> Vec<Mount> {
+    let bind = |(source, target): (&std::path::PathBuf, &str)| Mount {
+        source: MountSource::Host(source.clone()),
+        target: target.into(),
+        read_only: false,
+    };
+    [(&mounts.workspace, inside::WORKSPACE), (&mounts.home, inside::AGENT_HOME)].map(bind).into()
 }

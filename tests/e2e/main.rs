@@ -1,6 +1,7 @@
 //! The built binary, the real engine and the real CLIs. Only the model is scripted; no vendor's service is reached.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 
+mod authoring;
 mod endings;
 mod faults;
 mod gallery;

@@ -54,6 +54,13 @@ pub fn load(path: &Path) -> Result<Task> {
     })
 }
 
+/// The JSON Schema of `task.yaml`, in the draft that most editors read.
+pub fn schema() -> schemars::Schema {
+    let mut schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Manifest>();
+    schema.insert("title".into(), MANIFEST_NAMES[0].into());
+    schema
+}
+
 struct Loader {
     document: Document,
     folder: Folder,

@@ -1,0 +1,28 @@
+//! `sandbox schema`.
+
+use super::terminal::Terminal;
+use crate::task;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file to describe
+    file: File,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum File {
+    /// task.yaml
+    Task,
+}
+
+pub fn execute(arguments: &Arguments, terminal: &Terminal) -> u8 {
+    let schema = match arguments.file {
+        File::Task => task::schema(),
+    };
+    terminal.result(&schema, || text(&schema));
+    0
+}
+
+pub fn text(schema: &schemars::Schema) -> String {
+    serde_json::to_string_pretty(schema).unwrap_or_default() + "\n"
+}

@@ -1,0 +1,89 @@
+//! `sandbox shell`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use nix::sys::termios::{self, SetArg, Termios};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::io::ReaderStream;
+
+use super::signals;
+use super::terminal::{DIM, Terminal, styled};
+use crate::domain::{Error, Result};
+use crate::runtime::{Chunk, TerminalSize};
+use crate::task;
+use crate::trial::{self, Console, ContainerOptions, Hooks, Role};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A task's manifest, or the folder that holds one
+    task: PathBuf,
+    /// Whose place to take
+    #[arg(long = "as", value_name = "WHO", default_value = "agent")]
+    role: Role,
+    #[command(flatten)]
+    container: ContainerOptions,
+}
+
+pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+    if terminal.is_json() {
+        return Err(Error::usage("--json cannot apply, because a shell has no result").with_mend("remove it"));
+    }
+    let task = task::load(&arguments.task)?;
+    let greeting = match arguments.role {
+        Role::Agent => "You are the agent: ./run_eval.sh scores the solution. Nothing is kept when you exit.",
+        Role::Scorer => "You are the scorer: $SOLUTION is the seed. Nothing is kept when you exit.",
+    };
+    signals::forward(terminal, hooks);
+    let console = || {
+        let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
+        if is_interactive {
+            terminal.note(styled(DIM, greeting));
+        }
+        console(is_interactive.then(RawMode::enter).flatten())
+    };
+    Box::pin(trial::shell(task, arguments.container, arguments.role, hooks, console)).await
+}
+
+fn console(raw_mode: Option<RawMode>) -> Console {
+    let input = ReaderStream::new(tokio::io::stdin()).scan((), |(), bytes| std::future::ready(bytes.ok())).boxed();
+    let sizes = raw_mode.is_some().then(sizes);
+    let show = move |chunk| {
+        let _for_as_long_as_we_show = &raw_mode;
+        match chunk {
+            Chunk::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()).is_ok(),
+            Chunk::Stderr(bytes) => io::stderr().write_all(&bytes).is_ok(),
+        }
+    };
+    Console { input, show: Box::new(show), sizes }
+}
+
+fn sizes() -> BoxStream<'static, TerminalSize> {
+    let mut listener = signal(SignalKind::window_change()).ok();
+    let changes = stream::poll_fn(move |context| listener.as_mut().map_or(None.into(), |l| l.poll_recv(context)));
+    let measure = |()| {
+        let (columns, rows) = terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0));
+        TerminalSize { columns, rows }
+    };
+    stream::iter([()]).chain(changes).map(measure).boxed()
+}
+
+/// While it lives, every key goes to the shell as it is, Ctrl-C included.
+struct RawMode(Termios);
+
+impl RawMode {
+    fn enter() -> Option<Self> {
+        let before = termios::tcgetattr(io::stdin()).ok()?;
+        let mut raw = before.clone();
+        termios::cfmakeraw(&mut raw);
+        termios::tcsetattr(io::stdin(), SetArg::TCSADRAIN, &raw).ok().map(|()| Self(before))
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(io::stdin(), SetArg::TCSADRAIN, &self.0);
+    }
+}

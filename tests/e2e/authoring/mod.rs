@@ -1,0 +1,5 @@
+//! The commands for writing a task.
+
+mod folder;
+mod init;
+mod shell;
