@@ -69,8 +69,8 @@ fn a_model_that_refuses_has_had_its_chance() {
 #[test]
 fn a_cli_with_no_working_shell_does_not_complete() {
     let scene = Scene::new();
-    // Only the guest's uid can run it, so the image passes its checks and the CLI is left to find out.
-    let steps = "USER root\nRUN chown 60000 /bin/bash && chmod 700 /bin/bash";
+    // Only the scorer's uid can run it, so the image passes its checks and the CLI is left to find out.
+    let steps = "USER root\nRUN chown 60001 /bin/bash && chmod 700 /bin/bash";
     scene.write("task/Dockerfile", &format!("FROM {BASE_IMAGE}\n{steps}\n"));
     scene.task(json!({"environment": {"image": null, "dockerfile": "Dockerfile"}}));
     let summary = scene.run_script(json!([write(2), done()]), &[]).ended("environment_failed", 3);
