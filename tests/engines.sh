@@ -13,7 +13,7 @@ engine_pid=
 fail() { echo "engines: $*" >&2; exit 1; }
 
 [ "$(id -u)" = 0 ] || fail "run this as root: it makes a user"
-for program in docker dockerd podman rootlesskit newuidmap setpriv python3; do
+for program in docker dockerd runc podman rootlesskit newuidmap setpriv python3; do
     command -v $program >/dev/null || fail "$program is missing. Run: apt-get install docker.io podman rootlesskit uidmap"
 done
 
@@ -49,7 +49,7 @@ wait_for() {
 start_engine() {
     local socket=$home/run/engine.sock
     local podman=(podman --root "$home/data" --runroot "$home/run/state" --tmpdir "$home/run/tmp" --storage-driver overlay
-        --cgroup-manager cgroupfs --events-backend file system service --time 0 "unix://$socket")
+        --runtime runc --cgroup-manager cgroupfs --events-backend file system service --time 0 "unix://$socket")
     case $engine in
     rootless-docker)
         echo '{}' >daemon.json
@@ -116,7 +116,7 @@ try_command() {
     expect command 's["final_score"] == 5'
     if [ -e command/workspace/unlimited ]; then
         expect command '"limit_ignored" in s["flags"]'
-        grep -q 'nothing here limits memory' command/events.jsonl || fail "$engine: memory is not named as ignored"
+        grep -q 'nothing here limits memory' sandbox.log || fail "$engine: memory is not named as ignored"
         echo "$engine: the memory limit is ignored, and that is reported"
     elif grep -q 'nothing here limits memory' command/events.jsonl; then
         fail "$engine: a memory limit that holds is reported as ignored"

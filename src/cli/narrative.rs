@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Billing, Conditions, Event, EventKind, Status, Verdict, WaitCause, text, units};
+use crate::domain::{Billing, Conditions, Event, EventKind, Flag, Status, Verdict, WaitCause, text, units};
 use crate::record::{State, Summary};
 use crate::trial::Observer;
 
@@ -50,6 +50,7 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
                 WaitCause::Provider => format!("the vendor failed: {reason}; trying again in {pause}"),
             })
         }
+        EventKind::Flagged { flag: Flag::LimitIgnored, detail } => warn(detail.clone()),
         EventKind::LoginRenewed => "the login was renewed".into(),
         _ => return None,
     })

@@ -11,6 +11,7 @@ use bollard::query_parameters::{
 };
 use futures::StreamExt;
 use jiff::Timestamp;
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
 
 use super::engine::status_of;
@@ -23,6 +24,7 @@ use crate::domain::{Error, Gpus, Result, inside};
 const PIDS_LIMIT: i64 = 2048;
 /// Docker's 64 MiB is too little for numerical libraries. What is used counts against the memory limit.
 const SHARED_MEMORY: i64 = 1 << 30;
+const PODMAN_ULIMIT: u64 = 1 << 20;
 const UPLOAD_LIMIT: Duration = Duration::from_secs(1800);
 const SIGNAL_LIMIT: Duration = Duration::from_secs(15);
 const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
@@ -100,7 +102,7 @@ pub(super) fn new_name() -> String {
 async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
     let docker = &engine.docker;
     let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
-    let body = configuration(&spec)?;
+    let body = configuration(engine, &spec)?;
     docker.create_container(Some(options), body).await.map_err(|error| engine.failed("create a container", &error))?;
 
     let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
@@ -122,7 +124,7 @@ async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Li
     Ok(link)
 }
 
-pub(super) fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody> {
+pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<ContainerCreateBody> {
     let mounts = spec.mounts.iter().map(|mount| {
         let (kind, source) = match &mount.source {
             MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
@@ -152,7 +154,7 @@ pub(super) fn configuration(spec: &ContainerSpec) -> Result<ContainerCreateBody>
         group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
         device_requests: spec.gpus.as_ref().map(|gpus| vec![gpu_request(gpus)]),
         shm_size: Some(SHARED_MEMORY),
-        ulimits: Some(vec![ResourcesUlimits { name: Some("core".into()), soft: Some(0), hard: Some(0) }]),
+        ulimits: Some(ulimits(engine)),
         init: Some(false),
         mounts: Some(mounts.collect::<Result<_>>()?),
         // Otherwise the engine would store all that the relay carries, the token included.
@@ -187,6 +189,21 @@ fn gpu_request(gpus: &Gpus) -> DeviceRequest {
         Gpus::Devices(ids) => (None, Some(ids.clone())),
     };
     DeviceRequest { count, device_ids, capabilities: Some(vec![vec!["gpu".into()]]), ..Default::default() }
+}
+
+fn ulimits(engine: &Engine) -> Vec<ResourcesUlimits> {
+    let mut limits = vec![("core", 0)];
+    // Given any limit, Podman as root takes the highest for these two, and fails on a machine that allows less.
+    if engine.is_podman() && !engine.is_rootless() {
+        let ours = |resource| getrlimit(resource).map_or(u64::MAX, |(_, hard)| hard).min(PODMAN_ULIMIT) as i64;
+        // It lowers its own limit on processes to this.
+        let pids = std::fs::read_to_string("/proc/sys/kernel/pid_max").ok().and_then(|text| text.trim().parse().ok());
+        limits.push(("nproc", ours(Resource::RLIMIT_NPROC).min(pids.unwrap_or(i64::MAX))));
+        limits.push(("nofile", ours(Resource::RLIMIT_NOFILE)));
+    }
+    let limit =
+        |(name, most): (&str, i64)| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
+    limits.into_iter().map(limit).collect()
 }
 
 impl Name {

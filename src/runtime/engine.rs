@@ -11,7 +11,7 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use tokio::sync::OnceCell;
 
 use super::discovery::{self, Endpoint, Transport};
-use crate::domain::{Error, Result};
+use crate::domain::{Context, Error, Result};
 
 /// Docker 20.10 and Podman 4.
 const OLDEST_API: (u32, u32) = (1, 41);
@@ -110,7 +110,8 @@ impl Engine {
     async fn ask_facts(&self) -> Result<EngineFacts> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
         let version = &self.known.version;
-        let rootless = info.security_options.iter().flatten().any(|option| option.contains("name=rootless"));
+        let rootless = info.security_options.iter().flatten().any(|option| option.contains("name=rootless"))
+            || (self.is_podman() && self.podman_says_rootless().await?);
         // Rootless engines on cgroup v1 may claim limits that they have no right to set.
         let has_cgroups = !rootless || info.cgroup_version.is_some_and(|cgroups| cgroups.as_ref() == "2");
         let honours = |claim: Option<bool>| has_cgroups && claim.unwrap_or(false);
@@ -126,6 +127,21 @@ impl Engine {
             cores: info.ncpu.and_then(|cores| cores.try_into().ok()),
             memory: info.mem_total.and_then(|bytes| bytes.try_into().ok()),
         })
+    }
+
+    /// Podman 4.3 says so only in a field of its own, which bollard drops.
+    async fn podman_says_rootless(&self) -> Result<bool> {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(GREETING_LIMIT);
+        let (client, base) = match &self.known.endpoint.transport {
+            Transport::Socket(path) => (client.unix_socket(path.as_path()), "http://localhost".to_owned()),
+            Transport::Tcp => (client, self.endpoint().replacen("tcp", "http", 1)),
+            // Those versions serve no TLS.
+            Transport::Tls(_) => return Ok(false),
+        };
+        let ask = async { client.build()?.get(format!("{base}/info")).send().await?.error_for_status()?.bytes().await };
+        let info =
+            ask.await.or_environment(|| format!("the engine at {} could not describe itself", self.endpoint()))?;
+        Ok(serde_json::from_slice::<serde_json::Value>(&info).is_ok_and(|info| info["Rootless"] == true))
     }
 
     pub(super) fn is_podman(&self) -> bool {

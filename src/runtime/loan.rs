@@ -42,7 +42,7 @@ impl Loan {
     }
 
     async fn start(engine: &Engine, name: &str, spec: ContainerSpec, borrower: User) -> Result<Self> {
-        let mut body = configuration(&spec)?;
+        let mut body = configuration(engine, &spec)?;
         let folders = spec.mounts.into_iter().map(|mount| mount.target);
         body.cmd = Some(["lend".to_owned(), borrower.uid.to_string()].into_iter().chain(folders).collect());
         body.user = Some(User::of(0).to_string());
