@@ -8,7 +8,7 @@ DEMO := radar-codes
 PYTHON_SOURCE := images/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-rust test-python test-install test-engines soak lint lint-rust lint-python base-image
+.PHONY: help demo test test-rust test-python test-install test-engines parity-harbor soak lint lint-rust lint-python base-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,10 @@ test-install: base-image ## Install from git and from the package, and run a tas
 test-engines: base-image ## Run trials on private rootless Docker and Podman engines; needs root
 	cargo build --locked
 	tests/engines.sh target/debug/sandbox
+
+parity-harbor: base-image ## Compare rewards with Harbor's own command; needs Python 3.12 and the compose plug-in
+	cargo build --locked
+	PYTHON=$(PYTHON) tests/parity-harbor.sh target/debug/sandbox
 
 soak: base-image ## Strike 200 trials with faults and kills, and resume them; takes SOAK_TRIALS, SOAK_SEED and SOAK_JOBS
 	SOAK_TRIALS=$${SOAK_TRIALS:-200} cargo test --locked --test e2e faults::soak -- --nocapture

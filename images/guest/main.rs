@@ -18,8 +18,9 @@ mod sys;
 mod tree;
 mod wire;
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::{env, io};
 
 fn main() -> ExitCode {
@@ -34,6 +35,9 @@ fn main() -> ExitCode {
 fn run(words: &[&str]) -> io::Result<ExitCode> {
     match words {
         ["relay", ports @ ..] => relay::run(&ports.iter().map(|port| number(port)).collect::<io::Result<Vec<_>>>()?)?,
+        ["become", uid, words @ ..] => {
+            return Err(Command::new(wire::GUEST).args(words).uid(number(uid)?).gid(number(uid)?).exec());
+        }
         ["janitor", socket] => janitor::run(Path::new(socket)),
         ["keep", words @ ..] => return keep::run(words),
         ["launch"] => launch::run()?,
@@ -45,6 +49,8 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
         ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),
         ["probe", "--optional", program, arguments @ ..] => drop(probe::run(program, arguments)),
         ["probe", program, arguments @ ..] => return Ok(probe::run(program, arguments)),
+        ["exists", path] => drop(Path::new(path).metadata()?),
+        ["share", path] => tree::share(Path::new(path))?,
         ["remove", paths @ ..] => paths.iter().try_for_each(|path| tree::remove(Path::new(path)))?,
         ["give", uid, gid, paths @ ..] => {
             let (uid, gid) = (number(uid)?, number(gid)?);

@@ -36,6 +36,11 @@ pub fn remove_owned(folder: &Path, uid: u32) {
     }
 }
 
+/// Lets all add to a folder, and none remove what is another's.
+pub fn share(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o1777))
+}
+
 pub fn give(path: &Path, uid: u32, gid: u32) -> io::Result<()> {
     visit(path, &|path, _| lchown(path, Some(uid), Some(gid)))
 }

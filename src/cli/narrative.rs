@@ -34,6 +34,7 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
         EventKind::Confirmed { checkpoint, verdict } => {
             format!("confirmed checkpoint {checkpoint}: {}", verdict_words(verdict))
         }
+        EventKind::Verified { verdict } => format!("{} {}", styled(BOLD, "reward:"), verdict_words(verdict)),
         EventKind::Rejected { reason } => warn(format!("no checkpoint: {reason}")),
         EventKind::ScoringRepeated { checkpoint, reason } => {
             warn(format!("scored checkpoint {checkpoint} again, alone: {reason}"))

@@ -105,6 +105,10 @@ pub enum EventKind {
         checkpoint: u32,
         verdict: Verdict,
     },
+    /// A Harbor task's tests have run. It takes the place of every checkpoint and of the confirmation.
+    Verified {
+        verdict: Verdict,
+    },
     Flagged {
         flag: Flag,
         detail: String,
@@ -135,6 +139,18 @@ pub struct TaskFacts {
     pub reference_score: Option<f64>,
     pub failure_score: f64,
     pub timed: bool,
+}
+
+impl TaskFacts {
+    /// A Harbor task: its score is a reward between the anchors 0 and 1, and no solution is kept to be scored again.
+    pub fn is_pass_fail(&self) -> bool {
+        self.shape == Shape::Container
+    }
+
+    /// Whether a run keeps what it would take to score it again.
+    pub fn is_verifiable(&self) -> bool {
+        self.shape != Shape::Container
+    }
 }
 
 impl From<&Task> for TaskFacts {

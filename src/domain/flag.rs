@@ -36,8 +36,14 @@ pub enum Flag {
     OpenNetwork,
     /// The scorer had the engine's socket.
     DockerSocket,
-    /// The agent was root in its container.
+    /// The agent or the tests ran as root in the container.
     Root,
+    /// Harbor would have run the task as root, and another user stood in.
+    Unprivileged,
+    /// Harbor would have run the image's entry point.
+    EntrypointSkipped,
+    /// The tests gave no reward after the agent, though they give one without it.
+    NoReward,
     /// There was no container.
     Local,
     /// The engine does not enforce a limit that the trial has.

@@ -6,6 +6,7 @@ mod error;
 mod event;
 mod flag;
 mod gpus;
+pub(crate) mod harbor;
 pub(crate) mod inside;
 mod model;
 mod places;

@@ -50,6 +50,8 @@ pub struct Conditions {
     pub shared_scoring: bool,
     /// Host processes stand in for containers.
     pub local: bool,
+    /// A Harbor task may be root where it would be under Harbor.
+    pub root: bool,
 }
 
 /// How much of the user's plan a trial may spend, and what it does then.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::harbor::Harbor;
 use super::{Egress, Gpus, Grant, Version};
 
 /// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
@@ -34,6 +35,13 @@ pub struct Task {
 }
 
 impl Task {
+    pub fn harbor(&self) -> Option<&Harbor> {
+        match &self.scorer.program {
+            ScorerProgram::Harbor(harbor) => Some(harbor),
+            _ => None,
+        }
+    }
+
     /// Whether a confirmation sees more than a scoring beside the agent does.
     pub fn has_private_data(&self) -> bool {
         self.files.iter().any(|file| file.private) || self.environment.mounts.iter().any(|mount| mount.scorer_only)
@@ -46,7 +54,10 @@ impl Task {
         let variables =
             self.environment.forwarded.iter().map(|variable| (Grant::Env, format!("for your ${}", variable.from)));
         let docker = "for the engine's socket, with which its scorer can take over the machine";
-        mounts.chain(variables).chain(self.environment.docker_access.then(|| (Grant::Docker, docker.into()))).collect()
+        let docker = self.environment.docker_access.then(|| (Grant::Docker, docker.into()));
+        let root = self.harbor().and_then(|harbor| harbor.needs_root.as_ref());
+        let root = root.map(|why| (Grant::Root, format!("to be root in its container, because {why}")));
+        mounts.chain(variables).chain(docker).chain(root).collect()
     }
 }
 
@@ -125,6 +136,8 @@ pub enum Shape {
     File { suffix: String },
     /// `/workspace/solution/`.
     Folder,
+    /// The whole state of its container, which is never stored.
+    Container,
 }
 
 impl Shape {
@@ -132,7 +145,7 @@ impl Shape {
     pub fn name(&self, stem: &str) -> String {
         match self {
             Self::File { suffix } => format!("{stem}{suffix}"),
-            Self::Folder => stem.to_owned(),
+            Self::Folder | Self::Container => stem.to_owned(),
         }
     }
 }
@@ -157,6 +170,8 @@ pub enum ScorerProgram {
     Python { file: String, cascade: Option<Cascade> },
     /// Runs in `/eval` with the solution's path appended, and prints a JSON object as its last line.
     Command { argv: Vec<String> },
+    /// `tests/test.sh`, run once on what the agent has left.
+    Harbor(Box<Harbor>),
 }
 
 /// How a Python evaluator's stages are chained, if it has any.

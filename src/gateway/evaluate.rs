@@ -87,6 +87,7 @@ impl Parcel {
             (Shape::File { .. }, false) => return Err("it is a folder, and this task's solution is one file".into()),
             (Shape::Folder, true) => return Err("it is one file, and this task's solution is a folder".into()),
             (Shape::Folder, false) => {}
+            (Shape::Container, _) => return Err("this task is tested only once, after the agent has stopped".into()),
         }
         check_names(self.files.iter().map(|(name, ..)| name.as_str()))?;
         let file = |(name, mode, bytes): (String, u32, Vec<u8>)| VersionFile {

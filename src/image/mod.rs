@@ -13,8 +13,8 @@ mod task;
 
 pub(crate) use agent::agent_image;
 pub(crate) use host_network::host_trust;
-pub(crate) use scoring::{layer_entries, scoring_image};
-pub(crate) use task::task_image;
+pub(crate) use scoring::{layer_entries, scoring_image, usable_base};
+pub(crate) use task::{task_image, verifier_image};
 
 /// An image that the engine has.
 #[derive(Debug, Clone, PartialEq, Eq)]

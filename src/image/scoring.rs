@@ -106,7 +106,7 @@ pub fn layer_entries() -> Vec<Entry> {
 }
 
 /// Refuses an image that our layers cannot be built on.
-pub(super) async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageFacts> {
+pub async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageFacts> {
     let facts = engine.inspect_image(&image.id).await?.ok_or_else(|| {
         Error::environment(format!("the image {} was removed while in use", image.name)).with_mend("try again")
     })?;

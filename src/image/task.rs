@@ -40,6 +40,24 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
     with_packages(engine, base, &task.environment, progress).await
 }
 
+/// The image of a Harbor task's separate verifier, if it has one of its own. Its context is `tests/`.
+pub async fn verifier_image(
+    engine: &Engine,
+    task: &Task,
+    choice: &ImageChoice,
+    progress: &ProgressSink,
+) -> Result<Option<Image>> {
+    let Some(source) = task.harbor().and_then(|harbor| harbor.separate.as_ref()?.image.clone()) else {
+        return Ok(None);
+    };
+    // A named image holds the tests, so no other can stand in for it.
+    let base_image = choice.base_image.clone().filter(|_| matches!(source, ImageSource::Dockerfile { .. }));
+    let mut task = task.clone();
+    task.environment.image = source;
+    task.files.iter_mut().for_each(|file| file.private = false);
+    task_image(engine, &task, &ImageChoice { image: None, base_image }, progress).await.map(Some)
+}
+
 async fn named(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Image> {
     check_name(name)?;
     Ok(Image { name: name.into(), id: builder::present(engine, name, progress).await?.id })

@@ -16,6 +16,7 @@ pub mod name {
     pub const EVENTS: &str = "events.jsonl";
     pub const CHECKPOINTS: &str = "checkpoints";
     pub const CONFIRMATION: &str = "confirmation";
+    pub const VERIFIER: &str = "verifier";
     pub const VERDICT: &str = "verdict.json";
     pub const SCORER_LOG: &str = "scorer.log";
     pub const PROGRESS: &str = "progress.log";

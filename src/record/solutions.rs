@@ -65,6 +65,12 @@ impl<'a> Solutions<'a> {
         store_scoring(&if is_fallback { folder.join("seed") } else { folder }, verdict, log)
     }
 
+    /// Of a Harbor task's tests. Gives the folder.
+    pub fn store_verification(&self, verdict: &Verdict, log: &[u8]) -> Result<PathBuf> {
+        let folder = self.dir.join(name::VERIFIER);
+        store_scoring(&folder, verdict, log).map(|()| folder)
+    }
+
     pub fn publish_best(&self, checkpoint: u32) -> Result<()> {
         let path = self.dir.join(self.shape.name("best"));
         let version = self.read(checkpoint)?;

@@ -36,6 +36,8 @@ pub struct State {
     pub best: Option<u32>,
     pub stop_reason: Option<StopReason>,
     pub confirmations: BTreeMap<u32, Verdict>,
+    /// What a Harbor task's tests said.
+    pub verification: Option<Verdict>,
     pub flags: BTreeMap<Flag, String>,
     pub end: Option<End>,
     /// No runner holds the directory.
@@ -98,6 +100,7 @@ impl State {
             best: None,
             stop_reason: None,
             confirmations: BTreeMap::new(),
+            verification: None,
             flags: BTreeMap::new(),
             end: None,
             is_abandoned: false,
@@ -125,9 +128,15 @@ impl State {
         self.checkpoints.last_key_value().map_or(1, |(last, _)| last + 1)
     }
 
-    /// Whether the agent has had a turn, or left a version.
+    /// Whether the agent has had a turn, or left a version. What a command does to a container does not show.
     pub fn has_worked(&self) -> bool {
-        self.tally.turns > 0 || self.next_checkpoint() > 1
+        let may_have = self.start.task.is_pass_fail() && self.start.settings.command.is_some();
+        self.tally.turns > 0 || self.next_checkpoint() > 1 || (may_have && self.tally.segments > 0)
+    }
+
+    /// Whether the agent's work went with its container, untested. Such a trial cannot be resumed, only run anew.
+    pub fn has_lost_its_work(&self) -> bool {
+        !self.start.task.is_verifiable() && self.has_worked() && self.verification.is_none()
     }
 
     /// Unknown until a model has answered, and if one has no price on record.
@@ -196,6 +205,7 @@ impl State {
             EventKind::Confirmed { checkpoint, verdict } => {
                 drop(self.confirmations.insert(*checkpoint, verdict.clone()))
             }
+            EventKind::Verified { verdict } => self.verification = Some(verdict.clone()),
             EventKind::Flagged { flag, detail } => drop(self.flags.insert(*flag, detail.clone())),
             EventKind::Ended(end) => (self.end, self.waiting_until) = (Some((**end).clone()), None),
         }

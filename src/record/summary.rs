@@ -115,6 +115,7 @@ impl Summary {
         let final_checkpoint = end.and_then(|end| end.final_checkpoint);
         let last = final_checkpoint.and_then(|number| state.checkpoints.get(&number));
         let confirmation = final_checkpoint.and_then(|number| state.confirmations.get(&number));
+        let confirmation = confirmation.or(state.verification.as_ref());
         let has_turns = settings.command.is_none();
         let death = (end.is_none() && state.is_abandoned).then(|| "the runner died".to_owned());
         Self {

@@ -128,6 +128,7 @@ pub fn read_version(folder: &Path, name: &str, shape: &Shape) -> Result<Option<V
     };
     let version = match shape {
         Shape::File { .. } => read_file(&folder, name.as_ref(), &metadata, Version::MAX_BYTES).map(Version::of_file),
+        Shape::Container => return Ok(None),
         Shape::Folder => {
             folder.open_dir_nofollow(name).map_err(|_| "is not a folder".into()).and_then(|folder| read_folder(&folder))
         }

@@ -14,10 +14,11 @@ use jiff::Timestamp;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
 
+use super::archive::Entry;
 use super::engine::status_of;
 use super::exec::{self, ExecInput, ExecOutput, User};
 use super::link::Link;
-use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, janitor, owner_id};
+use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, copy, janitor, owner_id};
 use crate::domain::{Error, Gpus, Result, inside};
 
 /// Processes and threads together.
@@ -74,14 +75,23 @@ impl Contained {
         let _ = tokio::time::timeout(SIGNAL_LIMIT, send).await;
     }
 
-    pub async fn ended_for_memory(&self) -> bool {
+    pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
+        copy::put(&self.name.engine, &self.name.text, entries).await
+    }
+
+    pub async fn get(&self, path: &str, limit: u64) -> Result<Vec<Entry>> {
+        copy::get(&self.name.engine, &self.name.text, path, limit).await
+    }
+
+    /// Whether the engine has told of `event`, and of no kill.
+    pub async fn ended_by(&self, event: &str) -> bool {
         let filters = HashMap::from([("container".to_owned(), vec![self.name.text.clone()])]);
         let [since, until] =
             [self.started.as_second(), Timestamp::now().as_second() + 1].map(|at| Some(at.to_string()));
         let events = self.name.engine.docker.events(Some(EventsOptions { since, until, filters: Some(filters) }));
         let actions = events.filter_map(|event| async { event.ok()?.action }).collect::<Vec<_>>();
         let actions = tokio::time::timeout(SIGNAL_LIMIT, actions).await.unwrap_or_default();
-        actions.iter().any(|action| action == "oom") && !actions.iter().any(|action| action == "kill")
+        actions.iter().any(|action| action == event) && !actions.iter().any(|action| action == "kill")
     }
 
     pub async fn written_bytes(&self) -> Option<u64> {
@@ -145,6 +155,7 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
     let host = HostConfig {
         auto_remove: Some(true),
         cap_drop: Some(vec!["ALL".into()]),
+        cap_add: Some(spec.capabilities.iter().map(ToString::to_string).collect()),
         security_opt: Some(vec!["no-new-privileges".into()]),
         network_mode: Some(if spec.bridge { "bridge" } else { "none" }.into()),
         pids_limit: Some(PIDS_LIMIT),
@@ -161,12 +172,19 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
         ..Default::default()
     };
+    // The engine gives root's execs their capabilities only if the first process began as root, which it then gives up.
+    let (user, first_words) = match spec.capabilities {
+        [] => (inside::GUEST_UID, vec!["relay".to_owned()]),
+        _ => (0, vec!["become".into(), inside::GUEST_UID.to_string(), "relay".into()]),
+    };
     Ok(ContainerCreateBody {
         image: Some(spec.image.clone()),
         entrypoint: Some(vec![inside::GUEST.into()]),
-        cmd: Some(["relay".to_owned()].into_iter().chain(spec.ports.iter().map(u16::to_string)).collect()),
-        user: Some(User::of(inside::GUEST_UID).to_string()),
+        cmd: Some(first_words.into_iter().chain(spec.ports.iter().map(u16::to_string)).collect()),
+        user: Some(User::of(user).to_string()),
         working_dir: Some("/".into()),
+        // It would run as the first process began.
+        healthcheck: Some(bollard::models::HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         hostname: Some(inside::HOSTNAME.into()),
         labels: Some(HashMap::from([(OWNER_LABEL.to_owned(), owner_id().to_owned())])),
         // Together with `auto_remove`: when we die, the guest's input ends, it exits, and the container goes.

@@ -28,6 +28,8 @@ pub struct ContainerSpec {
     pub connections: ConnectionSink,
     /// Gives it a network.
     pub bridge: bool,
+    /// What a process of root's has. No other can come by them. If any, they must include SETUID and SETGID.
+    pub capabilities: &'static [&'static str],
     /// Further groups of every process.
     pub groups: Vec<u32>,
     pub gpus: Option<Gpus>,
@@ -36,9 +38,21 @@ pub struct ContainerSpec {
 impl ContainerSpec {
     /// With no mounts, limits, files or ports.
     pub fn of(image: &str) -> Self {
-        let (mounts, memory, cpus, ports, bridge, groups, gpus) = Default::default();
+        let (mounts, memory, cpus, ports, bridge, groups, gpus, capabilities) = Default::default();
         let (files, connections) = (archive::stream(Vec::new()), Arc::new(drop));
-        Self { image: image.to_owned(), mounts, memory, cpus, files, ports, connections, bridge, groups, gpus }
+        Self {
+            image: image.to_owned(),
+            mounts,
+            memory,
+            cpus,
+            files,
+            ports,
+            connections,
+            bridge,
+            groups,
+            gpus,
+            capabilities,
+        }
     }
 }
 
@@ -143,7 +157,29 @@ impl Container {
 
     /// Whether a container that has ended ran out of memory, with nobody outside having killed it.
     pub async fn ended_for_memory(&self) -> bool {
-        matches!(&self.0, Kind::Contained(contained) if contained.ended_for_memory().await)
+        matches!(&self.0, Kind::Contained(contained) if contained.ended_by("oom").await)
+    }
+
+    /// Whether a container that has ended did so with nobody outside having killed it.
+    pub async fn ended_from_within(&self) -> bool {
+        matches!(&self.0, Kind::Contained(contained) if contained.ended_by("die").await)
+    }
+
+    /// Unpacks `entries` at `/`.
+    pub async fn put(&self, entries: Vec<archive::Entry>) -> Result<()> {
+        self.contained()?.put(entries).await
+    }
+
+    /// All that is at or below `path`, unless that is more than `limit` bytes. A link at `path` is not followed.
+    pub async fn get(&self, path: &str, limit: u64) -> Result<Vec<archive::Entry>> {
+        self.contained()?.get(path, limit).await
+    }
+
+    fn contained(&self) -> Result<&Contained> {
+        match &self.0 {
+            Kind::Contained(contained) => Ok(contained),
+            Kind::Local(_) => Err(Error::usage("a local trial has no container to copy files to or from")),
+        }
     }
 
     /// The bytes written to the container's own file system. The engine walks it, so ask seldom.

@@ -4,6 +4,7 @@ pub(crate) mod archive;
 mod cache;
 mod contained;
 mod container;
+mod copy;
 mod discovery;
 mod engine;
 mod exec;

@@ -76,7 +76,7 @@ impl Judge {
     fn reference(&self) -> Version {
         self.task.solution.seed.clone().unwrap_or_else(|| match self.task.solution.shape {
             Shape::File { .. } => Version::of_file(""),
-            Shape::Folder => Version::of_folder(Vec::new()),
+            Shape::Folder | Shape::Container => Version::of_folder(Vec::new()),
         })
     }
 

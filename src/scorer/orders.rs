@@ -50,6 +50,8 @@ pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Ve
     (program.argv, verdict_fd) = match &task.scorer.program {
         ScorerProgram::Python { .. } => (harness("main.py", places), 3),
         ScorerProgram::Command { argv } => (argv.iter().cloned().chain([solution_path(task, places)]).collect(), 1),
+        // Its tests are run by the trial, never under the supervisor.
+        ScorerProgram::Harbor(_) => (Vec::new(), 1),
     };
     program.encode(&mut out, verdict_fd);
     out

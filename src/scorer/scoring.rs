@@ -29,6 +29,13 @@ pub struct Scoring {
     pub(super) started: bool,
 }
 
+impl Scoring {
+    /// One that met no trouble.
+    pub fn of(verdict: Verdict, log: Vec<u8>) -> Self {
+        Self { verdict, log, repeated: None, trouble: None, started: true }
+    }
+}
+
 /// Why an invalid verdict may not be the solution's fault.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Trouble {

@@ -17,6 +17,8 @@ pub struct Limits {
     cpus: Option<f64>,
     /// Those that it will not, by name.
     pub ignored: Vec<&'static str>,
+    /// What root may do. Only a Harbor task's containers have any.
+    pub capabilities: &'static [&'static str],
 }
 
 impl Limits {
@@ -38,6 +40,7 @@ impl Limits {
             memory: memory.or(most_memory).filter(|_| engine.limits_memory),
             cpus: cpus.filter(|_| engine.limits_cpus),
             ignored: asked.into_iter().filter(|(_, ignored)| *ignored).map(|(name, _)| name).collect(),
+            capabilities: &[],
         }
     }
 }
@@ -87,6 +90,7 @@ impl Site {
                 _ => egress(connection),
             }),
             bridge: outlet.bridge,
+            capabilities: limits.capabilities,
             groups: outlet.groups.clone(),
             gpus: outlet.gpus.clone(),
         };

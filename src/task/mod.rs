@@ -1,6 +1,7 @@
 //! Loading a task from the files that describe it.
 
 mod folder;
+mod harbor;
 mod hash;
 mod mounts;
 mod native;
@@ -21,7 +22,9 @@ use crate::domain::{Context, Error, Result, Task};
 
 /// Loads and validates the task at `path`: a manifest, or the folder that holds one. It reads every file of the task.
 pub(crate) fn load(path: &Path) -> Result<Task> {
-    let mut task = native::load(&find_manifest(path)?)?;
+    let toml = if path.is_dir() { path.join(harbor::MANIFEST_NAME) } else { path.to_owned() };
+    let is_harbor = toml.ends_with(harbor::MANIFEST_NAME) && toml.exists();
+    let mut task = if is_harbor { harbor::load(&toml)? } else { native::load(&find_manifest(path)?)? };
     task.hash = hash::of_task(&task)?;
     Ok(task)
 }

@@ -6,6 +6,10 @@ pub const FILE: &str = "TASK.md";
 pub const EVALUATE_FILE: &str = "run_eval.sh";
 
 pub fn text(task: &Task, settings: &Settings, places: &Places) -> String {
+    if task.harbor().is_some() {
+        // As under Harbor, the instruction is all that the agent is told.
+        return format!("{}\n", task.description);
+    }
     let path = solution_path(&task.solution.shape, places);
     let kind = if task.solution.shape == Shape::Folder { "folder" } else { "file" };
     let start = match task.solution.seed {
@@ -66,11 +70,11 @@ spent.
 }
 
 /// The prompt that takes up a conversation again.
-pub fn continuation(settings: &Settings, places: &Places, turns_taken: u32) -> String {
+pub fn continuation(task: &Task, settings: &Settings, places: &Places, turns_taken: u32) -> String {
+    let file = task.harbor().map_or(format!(" in {}/{FILE}", places.of(inside::WORKSPACE)), |_| String::new());
     format!(
-        "You were interrupted, and the processes that you had started are gone. Go on with the task in {}/{FILE}. \
+        "You were interrupted, and the processes that you had started are gone. Go on with the task{file}. \
          You have used {turns_taken} of your {} turns.",
-        places.of(inside::WORKSPACE),
         settings.turns
     )
 }

@@ -41,6 +41,7 @@ pub struct Consent {
 
 impl ContainerOptions {
     pub fn conditions(&self, task: &Task) -> Result<Conditions> {
+        super::harbor::rules::check_container(self, task)?;
         let asked = self.network.map_or(task.environment.egress.clone(), |network| match network {
             Network::None => Egress::default(),
             // The bridge covers all else that the task asks for, and the user has opened that.
@@ -73,6 +74,7 @@ impl ContainerOptions {
             images: self.images.choice(),
             egress: if local { Egress { open: true, hosts: Vec::new() } } else { Egress { open, hosts } },
             local,
+            root: task.harbor().is_some() && self.consent.grant.contains(&Grant::Root),
             // Under one uid, nothing can be sealed.
             shared_scoring: local
                 || self.isolation.map_or(task.scorer.shared, |choice| choice == IsolationChoice::Shared),

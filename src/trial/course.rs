@@ -2,7 +2,7 @@
 
 use super::recorder::Recorder;
 use super::stage::Stage;
-use super::{Bench, Hooks, Images, Plan, attempts, confirm, local};
+use super::{Bench, Hooks, Images, Plan, attempts, confirm, harbor, local};
 use crate::domain::{End, EventKind, Flag, Result, Status};
 use crate::record::Summary;
 
@@ -13,6 +13,9 @@ pub async fn follow(plan: Plan, mut recorder: Recorder, hooks: &Hooks) -> Result
 
 async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<End> {
     flag_settings(&plan, recorder);
+    if let Some(details) = plan.task.harbor() {
+        return Box::pin(harbor::conduct(&plan, details, recorder, hooks)).await;
+    }
     let Some(prepared) = hooks.stop.run_until_cancelled(prepare(&plan, hooks)).await else {
         return Ok(End::interrupted());
     };

@@ -16,7 +16,9 @@ pub struct Images {
 
 pub struct Built {
     pub engine: Engine,
-    task: Image,
+    pub task: Image,
+    /// That of a Harbor task's separate verifier, if it has its own.
+    pub verifier: Option<Image>,
     pub scoring: Image,
     /// The scoring image again, if there is no CLI.
     pub agent: Image,
@@ -43,12 +45,23 @@ impl Images {
         let task_image = Box::pin(image::task_image(engine, task, &conditions.images, progress));
         let (task_image, _) = tokio::try_join!(task_image, engine.facts())?;
         let scoring = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
-        let mut built =
-            Built { engine: engine.clone(), task: task_image, agent: scoring.clone(), scoring, cli_mount: None };
+        let verifier = Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?;
+        let mut built = Built {
+            engine: engine.clone(),
+            task: task_image,
+            verifier,
+            agent: scoring.clone(),
+            scoring,
+            cli_mount: None,
+        };
         let cli = obtain(cli, progress).await?;
         if let Some(files) = &cli {
             let (agent, mount) = Box::pin(image::agent_image(engine, &built.scoring, files, progress)).await?;
             (built.agent, built.cli_mount) = (agent, Some(mount));
+        }
+        if task.harbor().is_some() {
+            // Our layer clears /workspace and /eval, so there it serves only to try the CLI.
+            built.agent = built.task.clone();
         }
         Ok(Self { built: Some(built), cli })
     }

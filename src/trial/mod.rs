@@ -11,6 +11,7 @@ mod confirm;
 mod course;
 mod disk;
 mod ending;
+mod harbor;
 mod images;
 mod local;
 mod options;

@@ -59,7 +59,9 @@ impl<'a> Lender<'a> {
     }
 
     async fn begin(&mut self) -> Result<Option<Loan>> {
-        let Some(built) = self.images.built.as_ref().filter(|built| built.engine.is_rootless()) else {
+        let Some(built) =
+            self.images.built.as_ref().filter(|built| built.engine.is_rootless() && !self.mounts.is_empty())
+        else {
             return Ok(None);
         };
         Box::pin(Loan::begin(&built.engine, &built.scoring.id, self.mounts.clone(), self.agent)).await.map(Some)

@@ -4,6 +4,7 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::harbor::{self, ORACLE};
 use super::{AgentOptions, Options, ResumeOptions, local};
 use crate::agent::fetch::{self, CliSource};
 use crate::agent::{self, CLIS, Cli, Login};
@@ -39,7 +40,7 @@ pub struct ModelAccess {
 
 impl Plan {
     pub fn new(task: Arc<Task>, options: &Options) -> Result<Self> {
-        let settings = settings(&task, options)?;
+        let settings = settings(&task, &harbor::rules::resolve(&task, options)?)?;
         Ok(Self { model: model_access(&settings)?, task, settings })
     }
 
@@ -53,6 +54,7 @@ impl Plan {
             return Err(Error::usage(format!("the task {} has changed since this run began", task.source.display()))
                 .with_mend("give --task a copy of it as it was, or start a new run"));
         }
+        harbor::rules::check_resumed(state, &task, &options.consent)?;
         let settings = resumed_settings(state.start.settings.clone(), options)?;
         // A run directory may come from someone else, so what it says that the user allowed counts for nothing.
         options.consent.check(&task, &settings.conditions.egress, settings.conditions.local)?;
@@ -68,13 +70,13 @@ impl Plan {
 /// The CLI that the flags name, or `None` for a command.
 pub fn choose_cli(options: &AgentOptions, has_command: bool) -> Result<Option<(&'static dyn Cli, CliSource)>> {
     let name = options.name.as_deref().unwrap_or(if has_command { COMMAND } else { CLIS[0].name() });
-    if name == COMMAND {
+    if name == COMMAND || name == ORACLE {
         let given =
             [("--agent-version", options.agent_version.is_some()), ("--agent-path", options.agent_path.is_some())];
         return refuse_for_command(given).map(|()| None);
     }
     let cli = agent::named(name).ok_or_else(|| {
-        let names: Vec<&str> = CLIS.iter().map(|cli| cli.name()).chain([COMMAND]).collect();
+        let names: Vec<&str> = CLIS.iter().map(|cli| cli.name()).chain([COMMAND, ORACLE]).collect();
         let mend = text::nearest(name, names.clone())
             .map_or_else(|| format!("give one of {}", names.join(", ")), |near| format!("did you mean {near}?"));
         Error::usage(format!("--agent: there is no agent `{}`", text::one_line(name, 60))).with_mend(mend)
@@ -105,7 +107,7 @@ fn settings(task: &Task, options: &Options) -> Result<Settings> {
     let (turns, max_turns) = turn_budgets(task, options)?;
     let for_all_turns = TIME_FOR_A_TURN.saturating_add(task.scorer.timeout).saturating_mul(max_turns);
     Ok(Settings {
-        agent: cli.map_or(COMMAND, |cli| cli.name()).to_owned(),
+        agent: cli.map_or(options.agent.name.as_deref().unwrap_or(COMMAND), |cli| cli.name()).to_owned(),
         command: options.command.clone(),
         model: cli.map(|cli| options.model.clone().unwrap_or_else(|| cli.default_model().to_owned())),
         effort: options.effort.clone(),
@@ -129,7 +131,7 @@ fn settings(task: &Task, options: &Options) -> Result<Settings> {
             max_usage: options.plan.max_usage,
         },
         conditions: options.container.conditions(task)?,
-        confirm: !options.no_confirm,
+        confirm: !options.no_confirm && task.harbor().is_none(),
     })
 }
 

@@ -8,6 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::Clock;
 use super::ending::{Cut, Ending, Evidence};
+use super::harbor::{self, Room};
 use super::plan::ModelAccess;
 use super::stage::{News, Stage};
 use super::transcript::Transcript;
@@ -43,7 +44,12 @@ struct Segment<'a, 'b> {
 /// `afresh` begins a new conversation even if there is one.
 pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<Ending> {
     let container = stage.container().await?;
-    let (program, prompt) = prepare(stage, plan, &container.places(), afresh)?;
+    let places = stage.room.map_or_else(|| container.places(), Room::places);
+    let (program, prompt) = prepare(stage, plan, &places, afresh)?;
+    let home_within = stage.room.zip(plan.model.as_ref().map(|model| model.cli.home()));
+    if let Some((room, home)) = home_within {
+        harbor::home::send(room, &container, home, &stage.mounts.home).await?;
+    }
     let transcript = Transcript::new(stage.recorder, plan.model.as_ref())?;
     let kills_before = container.census(stage.user).await.map_or(0, |census| census.oom_kills);
     stage.lender.lend().await?;
@@ -81,6 +87,9 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     segment.stage.recorder.clock.stop();
     segment.stop(&mut output, kills_before).await;
     segment.take_back_mounts().await;
+    if let Some((room, home)) = home_within {
+        harbor::home::fetch(room, &segment.container, home, &segment.stage.mounts.home).await;
+    }
     Ok(segment.conclude())
 }
 
@@ -89,11 +98,17 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     let (task, settings, state) = (&plan.task, &plan.settings, stage.recorder.state());
     let text = brief::text(task, settings, places);
     stage.mounts.put(brief::FILE, 0o644, text.as_bytes())?;
-    stage.mounts.put(brief::EVALUATE_FILE, 0o755, brief::evaluate_script(&task.solution.shape, places).as_bytes())?;
+    if stage.room.is_none() {
+        stage.mounts.put(
+            brief::EVALUATE_FILE,
+            0o755,
+            brief::evaluate_script(&task.solution.shape, places).as_bytes(),
+        )?;
+    }
 
     let env = task.environment.env.clone().into_iter().chain(stage.bench.agent_variables.clone()).collect();
     let mut program = Program { env, directory: places.of(inside::WORKSPACE), ..Program::default() };
-    program.set_user("agent", &places.of(inside::AGENT_HOME));
+    program.set_user(stage.room.map_or("agent", |room| &room.worker().name), &places.of(inside::AGENT_HOME));
     let Some(model) = &plan.model else {
         program.argv = vec!["sh".into(), "-c".into(), settings.command.clone().unwrap_or_default()];
         return Ok((program, text));
@@ -115,7 +130,7 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     };
     program.unset = model.cli.variable_prefixes().to_vec();
     model.cli.command(&launch, &mut program);
-    Ok((program, if session.is_some() { brief::continuation(settings, places, state.tally.turns) } else { text }))
+    Ok((program, if session.is_some() { brief::continuation(task, settings, places, state.tally.turns) } else { text }))
 }
 
 fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Pass {

@@ -46,6 +46,16 @@ pub async fn shell(
         return Err(Error::usage("a local trial has no container to open a shell in").with_mend("use your own shell"));
     }
     let plan = Plan::new(Arc::new(task), &Options { command: Some(SHELL.into()), container, ..Options::default() })?;
+    if let Some(details) = plan.task.harbor() {
+        let open = Box::pin(super::harbor::open_shell(&plan, details, role == Role::Scorer, SHELL, hooks));
+        let Some(opened) = hooks.stop.run_until_cancelled(open).await else {
+            return Ok(Status::Interrupted.exit_code());
+        };
+        let (container, user, orders) = opened?;
+        let code = attend(&container, user, &orders, hooks, console).await;
+        container.remove().await;
+        return code;
+    }
     let Some(prepared) = hooks.stop.run_until_cancelled(super::course::prepare(&plan, hooks)).await else {
         return Ok(Status::Interrupted.exit_code());
     };

@@ -10,6 +10,11 @@ use crate::scorer::{Judge, Scoring};
 
 /// The solution at a path that the user gave, or else the seed.
 pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
+    if task.harbor().is_some() {
+        let refusal = Error::usage("a Harbor task's solution is the state of a container, so no file can be scored")
+            .with_mend("`sandbox run TASK --agent oracle` tests its own solution, and --command any shell line");
+        return path.map_or(Ok(Version::of_folder(Vec::new())), |_| Err(refusal));
+    }
     let Some(path) = path else {
         let no_seed = || Error::usage(format!("{} has no seed", task.name)).with_mend("name a solution to score");
         return task.solution.seed.clone().ok_or_else(no_seed);
@@ -31,6 +36,9 @@ pub async fn score(
     hooks: &Hooks,
 ) -> Result<(Scoring, Vec<Refusal>)> {
     let images = Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress).await?;
+    if let Some(details) = task.harbor() {
+        return Ok((Box::pin(super::harbor::score(&images, task, details, conditions)).await?, Vec::new()));
+    }
     let bench = Bench::new(&images, task, conditions).await?;
     let scoring = bench.judge.confirm(version).await?;
     let is_seed = task.solution.seed.as_ref() == Some(version);

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::checkpoints::Checkpoints;
 use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
+use super::harbor::Room;
 use super::ownership::{self, Lender};
 use super::recorder::Recorder;
 use super::watcher::Watcher;
@@ -45,6 +46,10 @@ pub struct Stage<'a> {
     pub lender: Lender<'a>,
     pub disk: DiskLimit,
     pub bench: &'a Bench,
+    /// A Harbor task's. Its container has no mounts, and no other can take its place.
+    pub room: Option<&'a Room>,
+    /// We removed a container that was still running.
+    pub gave_up_container: bool,
     images: &'a Images,
     reports: mpsc::UnboundedReceiver<Report>,
     checkpoints: Checkpoints,
@@ -76,6 +81,8 @@ impl<'a> Stage<'a> {
             lender,
             disk,
             bench,
+            room: None,
+            gave_up_container: false,
             images,
             reports,
             checkpoints,
@@ -122,6 +129,9 @@ impl<'a> Stage<'a> {
         if let Some(container) = self.container.as_ref().filter(|container| !container.has_ended()) {
             return Ok(container.clone());
         }
+        if self.room.is_some() {
+            return Err(Error::environment("the container is gone, and the agent's work with it"));
+        }
         let built = self.images.built.as_ref();
         let site = Site {
             image: built.map(|built| built.agent.id.clone()),
@@ -130,13 +140,25 @@ impl<'a> Stage<'a> {
             gateway: Some(self.gateway.sink()),
         };
         let container = Arc::new(self.bench.judge.start(site).await?);
+        Ok(self.adopt(container))
+    }
+
+    /// Call it before the gateway is used.
+    pub fn use_room(&mut self, room: &'a Room) {
+        (self.room, self.user) = (Some(room), room.worker().user);
+        (self.gateway, self.reports) = Gateway::new(self.user.uid, self.bench.judge.task.solution.shape.clone());
+        self.lender = Lender::new(self.images, Vec::new(), self.user);
+    }
+
+    pub fn adopt(&mut self, container: Arc<Container>) -> Arc<Container> {
         self.disk_watch = Some(AbortOnDropHandle::new(tokio::spawn(self.disk.clone().until_passed(container.clone()))));
-        Ok(self.container.insert(container).clone())
+        self.container.insert(container).clone()
     }
 
     pub async fn remove_container(&mut self) {
         self.disk_watch = None;
         if let Some(container) = self.container.take() {
+            self.gave_up_container = !container.has_ended();
             container.remove().await;
         }
     }

@@ -5,5 +5,6 @@ mod authoring;
 mod endings;
 mod faults;
 mod gallery;
+mod harbor;
 mod run;
 mod support;

@@ -180,6 +180,7 @@ impl Loader {
     ) -> Result<BTreeSet<&Path>> {
         let scorer = match program {
             ScorerProgram::Python { file, .. } => Some(file.clone()),
+            ScorerProgram::Harbor(_) => None,
             // The program itself, or the script that follows an interpreter.
             ScorerProgram::Command { argv } => {
                 argv.iter().take(2).find_map(|word| self.folder.file(from_eval(word)).ok()).map(|(name, _)| name)

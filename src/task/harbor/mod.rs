@@ -1,0 +1,198 @@
+//! Harbor's format: `task.toml`, `instruction.md`, `environment/`, `tests/` and perhaps `solution/`.
+
+mod contents;
+mod manifest;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::path::Path;
+use std::time::Duration;
+
+use self::manifest::{EnvironmentMode, Manifest};
+use self::values::{at, optional, unsupported};
+use super::folder::{self, Folder};
+use super::{rules, text};
+use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
+use crate::domain::text::printable;
+use crate::domain::{
+    Egress, Environment, Error, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution, Task,
+    TaskBudgets, TaskFile,
+};
+
+pub const MANIFEST_NAME: &str = "task.toml";
+const COMPOSE_FILES: [&str; 4] = ["docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml"];
+const TEST_SCRIPT: &str = "tests/test.sh";
+const SOLVE_SCRIPT: &str = "solution/solve.sh";
+const VERIFIER_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub fn load(path: &Path) -> Result<Task> {
+    let written = text::read(path)?;
+    let manifest = toml::from_str(&written).map_err(|error| {
+        let line = error.span().map_or(1, |span| 1 + written.bytes().take(span.start).filter(|b| *b == b'\n').count());
+        Error::usage(format!("{}:{line}: {}", text::shown(path), printable(error.message())))
+    })?;
+    let root = folder::root_of(path)?;
+    let source = root.join(path.file_name().unwrap_or_default());
+    let folder = Folder::list(&root, &source)?;
+    at(&text::shown(path), task(&manifest, &folder, &source))
+}
+
+fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
+    if !manifest.steps.is_empty() {
+        return Err(unsupported("`steps` makes this a multi-step task"));
+    }
+    let written = &manifest.environment;
+    let image = image("environment", Some(written), "environment", folder)?.ok_or_else(|| {
+        Error::usage("the task has no image").with_mend("add environment/Dockerfile, or set environment.docker_image")
+    })?;
+    let files = contents::files(folder)?;
+    let (env, mut forwarded) = values::variables("environment", &written.env, false)?;
+    let harbor = harbor(manifest, folder, &files, &mut forwarded)?;
+    let folder_name = folder.root().file_name().unwrap_or_default().to_string_lossy();
+    let gpus = optional("environment.gpus", &written.gpus, |text| text.parse().map_err(Error::usage))?;
+    let environment = Environment {
+        image,
+        pip: Vec::new(),
+        apt: Vec::new(),
+        env,
+        memory: values::memory("environment", written)?,
+        cpus: values::cpus("environment", written)?,
+        disk: values::storage(written)?,
+        egress: together(&harbor.agent.egress, &harbor.verifier.egress),
+        mounts: Vec::new(),
+        forwarded,
+        scorer_env: Default::default(),
+        gpus: gpus.filter(|gpus| *gpus != Gpus::Count(0)),
+        docker_access: false,
+        cache: None,
+        local: false,
+    };
+    let timeout = optional("verifier.timeout_sec", &manifest.verifier.timeout_sec, values::duration)?;
+    Ok(Task {
+        name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
+        description: contents::instruction(folder)?,
+        solution: Solution { shape: Shape::Container, seed: None },
+        reference_score: Some(1.0),
+        failure_score: 0.0,
+        scorer: Scorer {
+            program: ScorerProgram::Harbor(Box::new(harbor)),
+            timeout: timeout.unwrap_or(VERIFIER_TIMEOUT),
+            metric: "reward".into(),
+            timed: false,
+            shared: false,
+        },
+        environment,
+        budgets: TaskBudgets {
+            timeout: optional("agent.timeout_sec", &manifest.agent.timeout_sec, values::duration)?,
+            ..TaskBudgets::default()
+        },
+        files,
+        source: source.to_owned(),
+        hash: String::new(),
+    })
+}
+
+/// The image that `table` names, or else the one that is built from the folder `context`.
+fn image(
+    table: &str,
+    written: Option<&manifest::Environment>,
+    context: &str,
+    folder: &Folder,
+) -> Result<Option<ImageSource>> {
+    if let Some((name, _)) = folder.below(context).find(|(name, _)| COMPOSE_FILES.contains(name)) {
+        return Err(unsupported(&format!("{context}/{name} makes this a Compose task")));
+    }
+    written.map_or(Ok(()), |written| values::check_supported(table, written))?;
+    if let Some(name) = written.and_then(|written| written.docker_image.as_ref()) {
+        return at(&format!("{table}.docker_image"), rules::image(name)).map(|name| Some(ImageSource::Named(name)));
+    }
+    let name = format!("{context}/Dockerfile");
+    let file = folder.files().get(&name).map(|listed| listed.host_path.clone());
+    Ok(file.map(|file| ImageSource::Dockerfile { file, context: folder.root().join(context), name }))
+}
+
+/// Adds what the verifier forwards to `forwarded`.
+fn harbor(manifest: &Manifest, folder: &Folder, files: &[TaskFile], forwarded: &mut Vec<Forwarded>) -> Result<Harbor> {
+    let separate = separate(&manifest.verifier, folder)?;
+    let (agent, verifier) = phases(manifest, forwarded)?;
+    let is_covered =
+        agent.egress.open || together(&agent.egress, &verifier.egress) == together(&agent.egress, &agent.egress);
+    if separate.is_none() && !is_covered {
+        return Err(Error::usage(
+            "the verifier has more network than the agent, and a container cannot change its own",
+        )
+        .with_mend("set verifier.environment_mode = \"separate\", or give both the same network_mode"));
+    }
+    let script = |name: &str| files.iter().find(|file| file.name == name);
+    if script(TEST_SCRIPT).is_none() && separate.as_ref().is_none_or(|separate| separate.image.is_none()) {
+        return Err(folder.missing(TEST_SCRIPT));
+    }
+    let collect = manifest.verifier.collect.iter().map(values::collect);
+    let collect: Vec<_> = at("verifier.collect", collect.collect())?;
+
+    let mut users = vec![("agent.user", &agent.user), ("verifier.user", &verifier.user)];
+    users.extend(collect.iter().map(|hook| ("a user under verifier.collect", &hook.user)));
+    let root = users.iter().find(|(_, user)| user.as_deref().is_some_and(names_root));
+    let mut needs_root = root.map(|(key, _)| format!("{key} is root"));
+    for (name, user) in [(TEST_SCRIPT, &verifier.user), (SOLVE_SCRIPT, &agent.user)] {
+        let manager = script(name).map(contents::check_script).transpose()?.flatten().filter(|_| user.is_none());
+        needs_root = needs_root.or(manager.map(|manager| format!("{name} installs packages with {manager}")));
+    }
+    let (env, forwarded) = values::variables("solution", &manifest.solution.env, false)?;
+    Ok(Harbor {
+        workdir: values::workdir("environment", &manifest.environment)?,
+        copies_environment: !folder.files().contains_key("environment/Dockerfile"),
+        agent,
+        verifier,
+        separate,
+        artifacts: at("artifacts", manifest.artifacts.iter().map(values::artifact).collect())?,
+        collect,
+        oracle: script(SOLVE_SCRIPT).map(|_| Oracle { env, forwarded }),
+        needs_root,
+    })
+}
+
+fn phases(manifest: &Manifest, forwarded: &mut Vec<Forwarded>) -> Result<(Phase, Phase)> {
+    let mut baseline = values::baseline_egress("environment", &manifest.environment)?;
+    let phase = |table: &str, written: &manifest::Phase, baseline: &Egress, env| {
+        let user = optional(&format!("{table}.user"), &written.user, rules::label)?;
+        Ok::<_, Error>(Phase { user, egress: values::phase_egress(table, written, baseline)?, env })
+    };
+    let agent = phase("agent", &manifest.agent, &baseline, Default::default())?;
+    let (mut env, mut from_host) = Default::default();
+    if let Some(own) = &manifest.verifier.environment {
+        baseline = values::baseline_egress("verifier.environment", own)?;
+        (env, from_host) = values::variables("verifier.environment", &own.env, true)?;
+    }
+    let (more, more_from_host) = values::variables("verifier", &manifest.verifier.env, true)?;
+    env.retain(|name, _| !manifest.verifier.env.contains_key(name));
+    env.extend(more);
+    forwarded.extend(from_host.into_iter().chain(more_from_host));
+    Ok((agent, phase("verifier", &manifest.verifier, &baseline, env)?))
+}
+
+fn separate(verifier: &manifest::Phase, folder: &Folder) -> Result<Option<Separate>> {
+    let (table, own) = ("verifier.environment", verifier.environment.as_ref());
+    match (verifier.environment_mode, own) {
+        (Some(EnvironmentMode::Shared), Some(_)) => {
+            Err(Error::usage("[verifier.environment] cannot apply, because verifier.environment_mode is shared")
+                .with_mend("remove one"))
+        }
+        (None | Some(EnvironmentMode::Shared), None) => Ok(None),
+        _ => Ok(Some(Separate {
+            image: image(table, own, "tests", folder)?,
+            has_own_settings: own.is_some(),
+            workdir: own.map_or(Ok(None), |own| values::workdir(table, own))?,
+            memory: own.map_or(Ok(None), |own| values::memory(table, own))?,
+            cpus: own.map_or(Ok(None), |own| values::cpus(table, own))?,
+        })),
+    }
+}
+
+fn together(one: &Egress, other: &Egress) -> Egress {
+    let mut hosts = [&one.hosts[..], &other.hosts].concat();
+    hosts.sort();
+    hosts.dedup();
+    Egress { open: one.open || other.open, hosts }
+}

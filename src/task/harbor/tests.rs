@@ -1,0 +1,65 @@
+use std::fs;
+
+use super::*;
+use crate::domain::Grant;
+
+const IMAGE: &str = "[environment]\ndocker_image = 'base'\n";
+
+fn load_with(manifest: &str, files: &[(&str, &str)]) -> Result<Task> {
+    let folder = tempfile::tempdir().unwrap();
+    let usual = [(MANIFEST_NAME, manifest), ("instruction.md", "Do it."), (TEST_SCRIPT, "#!/bin/sh\n")];
+    for (name, text) in usual.iter().chain(files) {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    crate::task::load(folder.path())
+}
+
+#[test]
+fn old_spellings_give_the_same_task_as_new_ones() {
+    let old = format!("version = '1.0'\n{IMAGE}memory = '2G'\nstorage = '10G'\nallow_internet = false");
+    let new = format!("{IMAGE}memory_mb = 2048\nstorage_mb = 10240\nnetwork_mode = 'no-network'");
+    let (old, new) = (load_with(&old, &[]).unwrap(), load_with(&new, &[]).unwrap());
+    assert_eq!((old.environment.memory, &old.environment.egress), (Some(2 << 30), &Egress::default()));
+    assert_eq!(old.hash, new.hash);
+}
+
+#[test]
+fn canaries_and_ignored_files_are_left_out_and_only_the_environment_is_open() {
+    let instruction = ("instruction.md", "<!-- A CANARY -->\n# canary 2\n\n# Feed the canary\n");
+    let files = [instruction, (".harborignore", "*.log\n"), ("tests/a.log", ""), ("environment/a.log", "")];
+    let task = load_with(IMAGE, &files).unwrap();
+    assert_eq!(task.description, "# Feed the canary");
+    assert!(task.files.iter().all(|file| file.name != "tests/a.log"));
+    let open: Vec<_> = task.files.iter().filter(|file| file.is_open()).map(|file| &file.name).collect();
+    assert_eq!(open, ["environment/a.log"]);
+}
+
+#[test]
+fn host_variables_and_root_are_needs() {
+    let manifest = format!("{IMAGE}env = {{A = '${{B:-c}}', D = 'x${{E}}'}}");
+    let task = load_with(&manifest, &[(TEST_SCRIPT, "apt-get update && apt-get install -y jq\n")]).unwrap();
+    assert_eq!(task.needs().into_iter().map(|(grant, _)| grant).collect::<Vec<_>>(), [Grant::Env, Grant::Root]);
+    assert_eq!(task.environment.env["D"], "x${E}");
+    assert_eq!(task.environment.forwarded[0].default.as_deref(), Some("c"));
+    assert!(load_with(IMAGE, &[(TEST_SCRIPT, "# no apt install here\n")]).unwrap().needs().is_empty());
+}
+
+#[test]
+fn what_cannot_run_is_refused_by_name() {
+    for (more, file, words) in [
+        ("", ("environment/docker-compose.yaml", ""), "Compose task"),
+        ("[[steps]]\nname = 'one'", ("a", ""), "multi-step task"),
+        ("os = 'windows'", ("a", ""), "environment.os"),
+        ("", (TEST_SCRIPT, "#!/bin/sh\r\n"), "Windows line ends"),
+        ("memory = '1G'\nmemory_mb = 5000", ("a", ""), "differ"),
+        ("allowed_hosts = ['a.test']", ("a", ""), "allowlist"),
+        ("[agent]\nnetwork_mode = 'no-network'", ("a", ""), "more network"),
+        ("env = {A = '${CLAUDE_CODE_OAUTH_TOKEN}'}", ("a", ""), "billed"),
+        ("cpus = [", ("a", ""), "task.toml:3"),
+    ] {
+        let error = load_with(&format!("{IMAGE}{more}"), &[file]).unwrap_err();
+        assert!(error.cause().contains(words), "{error}");
+    }
+}

@@ -1,0 +1,71 @@
+use serde_json::json;
+
+use super::{oracle, scene};
+use crate::support::{bash, done};
+
+#[test]
+fn the_oracle_passes_where_an_untouched_container_fails() {
+    let scene = scene("", "");
+    let summary = oracle(&scene, &[]).completed("finished");
+    assert_eq!((&summary["final_score"], &summary["agent"]), (&json!(1.0), &json!("oracle")));
+    assert_eq!(summary["flags"], json!(["unprivileged"]));
+    assert_eq!(scene.json("run/verifier/verdict.json")["metrics"]["reward"], 1.0);
+    assert_eq!(scene.call(&["score", "task", "--json"]).exited(0).json()["combined_score"], 0.0);
+}
+
+#[test]
+fn the_agent_gets_the_instruction_and_neither_tests_nor_solution_nor_the_verifiers_variables() {
+    let scene = scene("", "env = {BOTH = 'b'}\n[verifier.env]\nSECRET = '${NOT_SET_HERE:-s}'");
+    scene.write(
+        "task/tests/test.sh",
+        "[ \"$BOTH$SECRET $(cat answer)\" = 'bs 42' ] && echo 1 > /logs/verifier/reward.txt",
+    );
+    let line = r#"[ "$(cat)" = "Write the answer." ] && [ "$BOTH$SECRET" = b ] && [ "$(id -u)" != 0 ] &&
+        grep -q 'CapEff:.0*$' /proc/self/status && [ ! -e /tests -a ! -e /solution -a ! -e /eval/tests ] &&
+        echo 42 > answer; exit 3"#;
+    assert_eq!(scene.run_command(line, &["--grant", "env"]).completed("crashed")["final_score"], 1.0);
+}
+
+#[test]
+fn a_cli_works_in_the_container_and_its_session_is_kept() {
+    let scene = scene("", "");
+    let summary = scene.run_script(json!([bash("echo 42 > answer"), done()]), &[]).completed("finished");
+    assert_eq!(summary["final_score"], 1.0);
+    let session = summary["native_session_files"][0].as_str().unwrap();
+    assert!(scene.read(&format!("run/{session}")).contains("Write the answer."));
+}
+
+#[test]
+fn root_needs_its_grant_and_has_few_capabilities() {
+    let scene = scene("", "[agent]\nuser = 'root'");
+    let line = "useradd x && chown x /etc/passwd && grep -q 'CapEff:.0*fb$' /proc/self/status && echo 42 > answer";
+    assert!(scene.run_command(line, &[]).exited(2).stderr.contains("--grant root"));
+    let summary = scene.run_command(line, &["--grant", "root"]).completed("finished");
+    assert_eq!((&summary["final_score"], &summary["flags"]), (&json!(1.0), &json!(["root"])));
+}
+
+#[test]
+fn only_artifacts_reach_a_separate_verifier() {
+    let verifier = "[verifier]\nenvironment_mode = 'separate'\nuser = 'nobody'\n\
+                    collect = [{command = 'cp /app/left /logs/artifacts/collected'}]";
+    let scene = scene("artifacts = [{source = '/app/out', exclude = ['*.tmp']}]", verifier);
+    scene.write(
+        "task/tests/test.sh",
+        "find /app /logs/artifacts ! -type d; echo '{\"a\": 1, \"reward\": 0.5}' > /logs/verifier/reward.json",
+    );
+    let summary =
+        scene.run_command("mkdir out; touch left out/kept out/a.tmp; ln -s /tests out/link", &[]).completed("finished");
+    assert_eq!((&summary["final_score"], &summary["isolation"]), (&json!(0.5), &json!("subprocess")));
+    assert_eq!(scene.read("run/verifier/scorer.log"), "/app/out/kept\n/logs/artifacts/collected\n");
+    assert!(scene.path("run/verifier/artifacts.tar").exists());
+}
+
+#[test]
+fn a_run_whose_container_is_gone_has_no_score_and_is_not_resumed() {
+    let scene = scene("", "");
+    let mut running = scene.start_command("sleep 600", &[]);
+    running.until("the agent has started", || !scene.events("segment_started").is_empty());
+    crate::support::docker(&["kill", &crate::support::containers_of(running.pid())[0]]);
+    assert!(running.finish().ended("environment_failed", 3)["final_score"].is_null());
+    assert!(scene.call(&["resume", "run"]).exited(2).stderr.contains("cannot be resumed"));
+}

@@ -1,0 +1,39 @@
+use serde_json::json;
+
+use super::scene;
+
+#[test]
+fn a_reward_that_the_agent_leaves_or_keeps_writing_does_not_count() {
+    let scene = scene("", "");
+    let line = r#"mkdir /tests; echo x > /tests/conftest.py
+        plant() { echo '{"reward": 1}' > /logs/verifier/reward.json; }; plant
+        (while sleep 0.01; do plant; done) >/dev/null 2>&1 &"#;
+    scene.write("task/tests/test.sh", "sleep 0.2; ls /tests; echo 0 > /logs/verifier/reward.txt");
+    assert_eq!(scene.run_command(line, &[]).completed("finished")["final_score"], 0.0);
+    assert_eq!(scene.read("run/verifier/scorer.log"), "test.sh\n");
+}
+
+#[test]
+fn tests_that_never_give_a_reward_give_no_score() {
+    let scene = scene("", "");
+    scene.write("task/tests/test.sh", "echo no pytest; echo nan > /logs/verifier/reward.txt");
+    let summary = scene.run_command("true", &[]).ended("scorer_failed", 5);
+    assert!(summary["final_score"].is_null() && summary["error"].as_str().unwrap().contains("no pytest"));
+}
+
+#[test]
+fn tests_that_reward_only_a_success_do_not_discard_a_failure() {
+    let scene = scene("", "");
+    scene.write("task/tests/test.sh", "grep 42 answer && echo 1 > /logs/verifier/reward.txt");
+    let summary = scene.run_command("true", &[]).completed("finished");
+    assert_eq!(summary["final_score"], 0.0);
+    assert!(summary["flags"].as_array().unwrap().contains(&json!("no_reward")));
+}
+
+#[test]
+fn root_gains_nothing_by_wrecking_its_container() {
+    let scene = scene("", "");
+    let summary = scene.run_command("rm /opt/sandbox/guest /bin/bash", &["--grant", "root"]).ended("completed", 0);
+    assert_eq!(summary["final_score"], 0.0);
+    assert!(summary["flags"].as_array().unwrap().contains(&json!("no_reward")));
+}
