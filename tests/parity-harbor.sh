@@ -48,7 +48,7 @@ task no-reward "$named" true true
 cd "$work"
 export HARBOR_TELEMETRY=0 LITELLM_LOCAL_MODEL_COST_MAP=True
 for agent in oracle nop; do
-    HOME=$work "$venv/bin/harbor" run --path tasks --agent $agent --jobs-dir harbor --job-name $agent --n-concurrent 4 \
+    HOME=$work "$venv/bin/harbor" run --yes --path tasks --agent $agent --jobs-dir harbor --job-name $agent --n-concurrent 4 \
         >"harbor-$agent.log" 2>&1 || { cat "harbor-$agent.log"; exit 1; }
     [ $agent = oracle ] && ours=(--agent oracle) || ours=(--command true)
     for name in $(ls tasks); do

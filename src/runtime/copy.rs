@@ -1,5 +1,6 @@
 //! Copying files into and out of a running container. The engine does it, so no program of the container's is trusted.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::pin::pin;
 use std::time::Duration;
@@ -41,6 +42,7 @@ pub(super) async fn get(engine: &Engine, container: &str, path: &str, limit: u64
 /// Leaves out devices, FIFOs, set-id bits, and names that are not plain UTF-8 paths.
 fn unpack(tar: &[u8], parent: &str, mut room: u64) -> io::Result<Vec<Entry>> {
     let mut entries: Vec<Entry> = Vec::new();
+    let mut positions: HashMap<String, usize> = HashMap::new();
     let placed = |name: &[u8]| {
         let name = str::from_utf8(name).ok().filter(|name| !name.split('/').any(|part| part == ".."))?;
         Some(format!("{parent}/{}", name.trim_matches('/')).trim_start_matches('/').to_owned())
@@ -53,7 +55,7 @@ fn unpack(tar: &[u8], parent: &str, mut room: u64) -> io::Result<Vec<Entry>> {
             EntryType::Directory => Content::Folder,
             EntryType::Symlink => Content::Link(String::from_utf8_lossy(&link).into_owned()),
             EntryType::Link => {
-                let first = placed(&link).and_then(|first| entries.iter().find(|entry| entry.name == first));
+                let first = placed(&link).and_then(|first| entries.get(*positions.get(&first)?));
                 let Some(first) = first else { continue };
                 first.content.clone()
             }
@@ -69,6 +71,7 @@ fn unpack(tar: &[u8], parent: &str, mut room: u64) -> io::Result<Vec<Entry>> {
                 room.checked_sub(bytes.len() as u64).ok_or_else(|| io::Error::other("its hard links are too large"))?;
         }
         let (owner, group) = (header.uid()? as u32, Some(header.gid()? as u32));
+        positions.insert(name.clone(), entries.len());
         entries.push(Entry { name, mode: header.mode()? & 0o1777, owner, group, content });
     }
     Ok(entries)

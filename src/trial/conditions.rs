@@ -85,7 +85,10 @@ impl ContainerOptions {
 impl Consent {
     /// Refuses, naming all that is missing, unless the user has agreed to these and to all else that `task` needs.
     pub fn check(&self, task: &Task, egress: &Egress, local: bool) -> Result<()> {
-        let network = egress.describe().filter(|_| !local).map(|what| (Grant::Network, format!("to reach {what}")));
+        // Harbor opens the network by default, so most of its tasks ask for what they never use.
+        let without = if task.harbor().is_some() { " (a new run does without it under --network none)" } else { "" };
+        let network =
+            egress.describe().filter(|_| !local).map(|what| (Grant::Network, format!("to reach {what}{without}")));
         let needs = network
             .into_iter()
             .chain(task.needs())

@@ -14,7 +14,7 @@ use self::values::{at, optional, unsupported};
 use super::folder::{self, Folder};
 use super::{rules, text};
 use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
-use crate::domain::text::printable;
+use crate::domain::text::{head, printable};
 use crate::domain::{
     Egress, Environment, Error, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution, Task,
     TaskBudgets, TaskFile,
@@ -30,7 +30,9 @@ pub fn load(path: &Path) -> Result<Task> {
     let written = text::read(path)?;
     let manifest = toml::from_str(&written).map_err(|error| {
         let line = error.span().map_or(1, |span| 1 + written.bytes().take(span.start).filter(|b| *b == b'\n').count());
-        Error::usage(format!("{}:{line}: {}", text::shown(path), printable(error.message())))
+        // Quoted, so that a no-break space shows.
+        let there = head(written.lines().nth(line - 1).unwrap_or_default(), 100);
+        Error::usage(format!("{}:{line}: {}, in {there:?}", text::shown(path), printable(error.message())))
     })?;
     let root = folder::root_of(path)?;
     let source = root.join(path.file_name().unwrap_or_default());
