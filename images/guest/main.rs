@@ -49,7 +49,7 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
         ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),
         ["probe", "--optional", program, arguments @ ..] => drop(probe::run(program, arguments)),
         ["probe", program, arguments @ ..] => return Ok(probe::run(program, arguments)),
-        ["exists", path] => drop(Path::new(path).metadata()?),
+        ["exists", path] => Path::new(path).metadata().map(|_| ())?,
         ["share", path] => tree::share(Path::new(path))?,
         ["remove", paths @ ..] => paths.iter().try_for_each(|path| tree::remove(Path::new(path)))?,
         ["give", uid, gid, paths @ ..] => {

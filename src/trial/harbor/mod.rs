@@ -131,18 +131,24 @@ async fn judge(setting: &Setting, place: &Workplace, was_given_up: bool, recorde
     };
     place.container.remove().await;
     store(&tested, recorder)?;
-    if tested.reward.is_err() {
-        // Without a grant for it, the oracle may have none of the user's variables.
-        let has_oracle = setting.harbor.oracle.as_ref().is_some_and(|oracle| oracle.forwarded.is_empty());
-        let tests_work = recorder.state().start.settings.agent != ORACLE
-            && (setting.test_fresh(false).await?.reward.is_ok()
-                || (has_oracle && setting.test_fresh(true).await?.reward.is_ok()));
-        if !tests_work {
-            return Err(tested.failure());
-        }
+    let mut verdict = tested.verdict();
+    if !verdict.valid {
+        let is_oracle = recorder.state().start.settings.agent == ORACLE;
+        let without_agent = if is_oracle { None } else { reward_without_agent(setting).await? };
+        // Where rewards go below 0, breaking the tests must not beat doing nothing.
+        verdict.combined_score = Some(without_agent.ok_or_else(|| tested.failure())?).filter(|reward| *reward < 0.0);
     }
-    recorder.emit(EventKind::Verified { verdict: tested.verdict() });
-    Ok(tested.verdict())
+    recorder.emit(EventKind::Verified { verdict: verdict.clone() });
+    Ok(verdict)
+}
+
+async fn reward_without_agent(setting: &Setting) -> Result<Option<f64>> {
+    let mut tested = setting.test_fresh(false).await?;
+    // Without a grant for it, the oracle may have none of the user's variables.
+    if tested.reward.is_err() && setting.harbor.oracle.as_ref().is_some_and(|oracle| oracle.forwarded.is_empty()) {
+        tested = setting.test_fresh(true).await?;
+    }
+    Ok(tested.verdict().valid_score())
 }
 
 fn store(tested: &Tested, recorder: &Recorder) -> Result<()> {
@@ -163,10 +169,10 @@ fn store(tested: &Tested, recorder: &Recorder) -> Result<()> {
 fn conclude(recorder: &mut Recorder, task: &Task, verdict: &Verdict) -> Result<End> {
     if !verdict.valid {
         recorder.flag(Flag::NoReward, format!("{}, though they give a reward without the agent", verdict.feedback));
-        recorder.flag(Flag::NothingValid, "the final score is the task's failure_score");
+        recorder.flag(Flag::NothingValid, "the final score is that of a failure");
     }
     recorder.check()?;
-    let final_score = Some(verdict.valid_score().unwrap_or(task.failure_score));
+    let final_score = Some(verdict.combined_score.unwrap_or(task.failure_score));
     Ok(End { status: Status::Completed, error: None, final_score, final_checkpoint: None, resume_at: None })
 }
 

@@ -33,7 +33,8 @@ fn tests_that_reward_only_a_success_do_not_discard_a_failure() {
 #[test]
 fn root_gains_nothing_by_wrecking_its_container() {
     let scene = scene("", "");
+    scene.write("task/tests/test.sh", "echo -1 > /logs/verifier/reward.txt");
     let summary = scene.run_command("rm /opt/sandbox/guest /bin/bash", &["--grant", "root"]).ended("completed", 0);
-    assert_eq!(summary["final_score"], 0.0);
+    assert_eq!(summary["final_score"], -1.0);
     assert!(summary["flags"].as_array().unwrap().contains(&json!("no_reward")));
 }
