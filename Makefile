@@ -8,7 +8,7 @@ DEMO := radar-codes
 PYTHON_SOURCE := images/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-rust test-python test-install test-engines parity-harbor soak lint lint-rust lint-python base-image
+.PHONY: help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,10 @@ parity-harbor: base-image ## Compare rewards with Harbor's own command; needs Py
 
 soak: base-image ## Strike 200 trials with faults and kills, and resume them; takes SOAK_TRIALS, SOAK_SEED and SOAK_JOBS
 	SOAK_TRIALS=$${SOAK_TRIALS:-200} cargo test --locked --test e2e faults::soak -- --nocapture
+
+parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks; goes on where it stopped
+	cargo build --locked --release
+	$(PYTHON) -B tests/parity/compare.py target/release/sandbox $(PARITY_TASKS)
 
 lint: lint-rust lint-python ## Check formatting, lints and types
 

@@ -12,9 +12,11 @@ use crate::trial::{self, AgentOptions, Consent, ContainerOptions, Hooks, ImageOp
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Each a task.yaml, or the folder that holds one
+    /// Each a task's folder or manifest, in any supported format
     #[arg(required = true, value_name = "TASK")]
     tasks: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: task::TaskOptions,
     #[command(flatten)]
     agent: AgentOptions,
     #[command(flatten)]
@@ -35,12 +37,16 @@ struct Built {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
     let cli = trial::choose_cli(&arguments.agent, false)?;
-    let tasks = arguments.tasks.iter().map(|path| task::load(path)).collect::<Result<Vec<_>>>()?;
+    let tasks = arguments.tasks.iter().map(|path| arguments.reading.load(path)).collect::<Result<Vec<_>>>()?;
     let cli = cli.as_ref().map(|(cli, source)| (*cli, source));
     let mut built = Vec::new();
     for task in tasks {
         let conditions =
             Conditions { images: arguments.images.choice(), local: task.environment.local, ..Conditions::default() };
+        if let Some(first) = task.downloads.first().filter(|_| !arguments.consent.grant.contains(&Grant::Network)) {
+            return Err(Error::usage(format!("{} asks to download files, such as {}", task.name, first.url))
+                .with_mend("if you trust it with that, give --grant network"));
+        }
         let filling = filling(&arguments, &task, hooks).await?;
         let images = Images::prepare(&hooks.engine, &task, &conditions, cli, &hooks.progress).await?;
         if let Some(conditions) = filling {

@@ -12,17 +12,19 @@ use crate::trial::{self, Hooks, Options, Plan};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A task.yaml, or the folder that holds one
+    /// A task's folder or manifest, in any supported format
     task: PathBuf,
     /// The run directory, which must be new or empty [default: runs/<task>-<time>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    reading: task::TaskOptions,
+    #[command(flatten)]
     options: Options,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
-    let task = Arc::new(task::load(&arguments.task)?);
+    let task = Arc::new(arguments.reading.load(&arguments.task)?);
     let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
     record::check_unused(&out)?;
     let plan = Plan::new(task, &arguments.options)?;

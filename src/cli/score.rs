@@ -10,16 +10,18 @@ use crate::trial::{self, ContainerOptions, Hooks};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A task.yaml, or the folder that holds one
+    /// A task's folder or manifest, in any supported format
     task: PathBuf,
     /// The solution [default: the task's seed]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    reading: task::TaskOptions,
     #[command(flatten)]
     container: ContainerOptions,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
-    let task = task::load(&arguments.task)?;
+    let task = arguments.reading.load(&arguments.task)?;
     let version = trial::read_solution(&task, arguments.file.as_deref())?;
     let conditions = arguments.container.conditions(&task)?;
     narrative::warn_if_local(&conditions, terminal);

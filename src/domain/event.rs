@@ -135,6 +135,11 @@ pub struct TaskFacts {
     pub name: String,
     pub hash: String,
     pub path: PathBuf,
+    #[serde(default)]
+    pub format: super::Format,
+    /// With `path`, what loads the task again.
+    #[serde(default, skip_serializing_if = "super::TaskKeys::is_empty")]
+    pub keys: super::TaskKeys,
     pub shape: Shape,
     pub reference_score: Option<f64>,
     pub failure_score: f64,
@@ -159,6 +164,8 @@ impl From<&Task> for TaskFacts {
             name: task.name.clone(),
             hash: task.hash.clone(),
             path: task.source.clone(),
+            format: task.format,
+            keys: task.keys.clone(),
             shape: task.solution.shape.clone(),
             reference_score: task.reference_score,
             failure_score: task.failure_score,

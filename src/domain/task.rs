@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::harbor::Harbor;
-use super::{Egress, Gpus, Grant, Version};
+use super::{Egress, Format, Gpus, Grant, TaskKeys, Version};
 
 /// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
 #[derive(Debug, Clone, Serialize)]
@@ -26,9 +26,16 @@ pub struct Task {
     pub budgets: TaskBudgets,
     /// What goes into `/eval`, sorted by name.
     pub files: Vec<TaskFile>,
-    /// The absolute path that loads this task again.
+    /// What joins `files` once it is fetched.
+    pub downloads: Vec<Download>,
+    #[serde(skip)]
+    pub format: Format,
+    /// The absolute path that, with `keys`, loads this task again.
     #[serde(skip)]
     pub source: PathBuf,
+    /// What the user laid over the task's own files.
+    #[serde(skip)]
+    pub keys: TaskKeys,
     /// SHA-256, in hex, of the normalised task and its files.
     #[serde(skip)]
     pub hash: String,
@@ -49,6 +56,7 @@ impl Task {
 
     /// What it asks of the host, besides its egress. Each text completes "the task asks".
     pub fn needs(&self) -> Vec<(Grant, String)> {
+        let downloads = self.downloads.iter().map(|file| (Grant::Network, format!("to download {}", file.url)));
         let outside = self.environment.mounts.iter().filter_map(TaskMount::host_path);
         let mounts = outside.map(|path| (Grant::Mounts, format!("to read {}", path.display())));
         let variables =
@@ -57,7 +65,7 @@ impl Task {
         let docker = self.environment.docker_access.then(|| (Grant::Docker, docker.into()));
         let root = self.harbor().and_then(|harbor| harbor.needs_root.as_ref());
         let root = root.map(|why| (Grant::Root, format!("to be root in its container, because {why}")));
-        mounts.chain(variables).chain(docker).chain(root).collect()
+        downloads.chain(mounts).chain(variables).chain(docker).chain(root).collect()
     }
 }
 
@@ -81,6 +89,22 @@ impl TaskFile {
     pub fn is_open(&self) -> bool {
         !self.private && !self.hidden
     }
+}
+
+/// A file of the task's that lies on a server.
+#[derive(Debug, Clone, Serialize)]
+pub struct Download {
+    #[serde(skip)]
+    pub url: String,
+    pub sha256: String,
+    #[serde(skip)]
+    pub size: Option<u64>,
+    /// Its path below `/eval`, or that of the folder that it is unpacked as.
+    pub name: String,
+    pub unpack: bool,
+    /// A file at that path in the task's folder, which serves if its hash is right.
+    #[serde(skip)]
+    pub copy: Option<PathBuf>,
 }
 
 /// A variable whose value is the host's.
@@ -161,6 +185,18 @@ pub struct Scorer {
     pub timed: bool,
     /// The solution's code may run in the evaluator's own process.
     pub shared: bool,
+    /// The score of an evaluator that never gives `metric`.
+    pub mean: Option<Mean>,
+    /// The command is SkyDiscover's `evaluate.sh`, and its output is read by that tool's rules.
+    pub is_benchmark: bool,
+}
+
+/// The mean of a result's numbers.
+#[derive(Debug, Clone, Serialize)]
+pub struct Mean {
+    /// True and false count as 1 and 0.
+    pub counts_switches: bool,
+    pub except: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -175,10 +211,14 @@ pub enum ScorerProgram {
 }
 
 /// How a Python evaluator's stages are chained, if it has any.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Cascade {
     /// The score that lets a solution into stage 2, and into stage 3.
     pub thresholds: Vec<f64>,
+    /// Any later stage is never called.
+    pub most_stages: Option<u8>,
+    /// A stage that takes longer is a failure.
+    pub stage_seconds: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize)]

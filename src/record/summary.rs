@@ -39,6 +39,8 @@ pub struct Summary {
     pub task: String,
     /// The hash of the normalised task and its files.
     pub task_hash: String,
+    /// The task's format: `native`, `harbor`, `galapagos`, `openevolve` or `skydiscover`.
+    pub format: String,
     /// The best known score on the task.
     pub reference_score: Option<f64>,
     /// The CLI's name, or `command`.
@@ -133,6 +135,7 @@ impl Summary {
             flags: state.flags.keys().map(ToString::to_string).collect(),
             task: start.task.name.clone(),
             task_hash: start.task.hash.clone(),
+            format: start.task.format.to_string(),
             reference_score: start.task.reference_score,
             agent: settings.agent.clone(),
             agent_version: state.cli_version.clone().or(pins.and_then(|pins| pins.agent_version.clone())),

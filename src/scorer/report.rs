@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::rules;
 use super::scoring::Trouble;
 use super::supervised::Run;
-use crate::domain::{Isolation, Verdict, text};
+use crate::domain::{Isolation, Scorer, Verdict, text};
 
 type Reading = Result<(Verdict, Option<Trouble>), String>;
 
@@ -48,7 +48,7 @@ fn notice(line: &[u8]) -> Option<Isolation> {
     }
 }
 
-pub fn of_harness(run: &Run, code: u32, metric: &str) -> Reading {
+pub fn of_harness(run: &Run, code: u32, scorer: &Scorer) -> Reading {
     if run.has_other_writers {
         return Err("A process other than the evaluator wrote to its verdict channel".into());
     }
@@ -57,7 +57,13 @@ pub fn of_harness(run: &Run, code: u32, metric: &str) -> Reading {
     let report = only_line.and_then(parse).and_then(|report| Report::deserialize(report).ok());
     let mut report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
     report.isolation = report.isolation.min(announced_isolation(run));
-    let judged = |result: &Map<String, Value>| rules::judge(result, metric, run.seconds, report.isolation);
+    let judged = |result: &Map<String, Value>| {
+        let mut result = result.clone();
+        if let Some(mean) = scorer.mean.as_ref().and_then(|mean| rules::mean(&result, mean)) {
+            result.entry(&scorer.metric).or_insert(mean);
+        }
+        rules::judge(&result, &scorer.metric, run.seconds, report.isolation)
+    };
     match (report.outcome, &report.result) {
         (Outcome::Returned, Value::Object(result)) => Ok(judged(result)),
         (Outcome::Returned, other) => {
@@ -77,7 +83,7 @@ pub fn of_harness(run: &Run, code: u32, metric: &str) -> Reading {
     }
 }
 
-pub fn of_command(run: &Run, code: u32, metric: &str) -> Reading {
+pub fn of_command(run: &Run, code: u32, scorer: &Scorer) -> Reading {
     // A process that the solution left behind could print after the scorer did.
     if run.strays > 0 && run.has_several_writers {
         return Err(
@@ -85,11 +91,17 @@ pub fn of_command(run: &Run, code: u32, metric: &str) -> Reading {
         );
     }
     let last = run.channel.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-    let Some(Value::Object(result)) = parse(last) else {
+    let whole = scorer.is_benchmark.then(|| parse(&run.channel)).flatten();
+    let Some(Value::Object(mut result)) = whole.or_else(|| parse(last)) else {
         let last = text::one_line(&String::from_utf8_lossy(last), 120);
         return Err(format!("The scorer exited with code {code}, and its last line is not a JSON object: `{last}`"));
     };
-    let (mut verdict, trouble) = rules::judge(&result, metric, run.seconds, Isolation::Subprocess);
+    if scorer.is_benchmark {
+        rules::read_as_benchmark(&mut result);
+    }
+    // Nearly all of SkyDiscover's scripts import the solution into their evaluator.
+    let isolation = if scorer.is_benchmark { Isolation::Shared } else { Isolation::Subprocess };
+    let (mut verdict, trouble) = rules::judge(&result, &scorer.metric, run.seconds, isolation);
     if code != 0 && verdict.valid {
         verdict.valid = false;
         verdict.feedback = format!("The scorer exited with code {code}.\n{}", verdict.feedback).trim_end().to_owned();

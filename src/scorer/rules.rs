@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::scoring::Trouble;
-use crate::domain::{Isolation, Verdict, text};
+use crate::domain::{Isolation, Mean, Verdict, text};
 
 /// Stands for NaN and the infinities, which a JSON value cannot hold.
 pub const NOT_FINITE: &str = "\u{0}not finite";
@@ -38,6 +38,29 @@ pub fn judge(
         isolation,
     };
     (verdict, trouble)
+}
+
+/// A result that reports an error gets 0, and so is invalid: its numbers say nothing of the solution.
+pub fn mean(result: &Map<String, Value>, rule: &Mean) -> Option<Value> {
+    let counts = |value: &Value| value.is_number() || (rule.counts_switches && value.is_boolean());
+    let counted = result.iter().filter(|(key, value)| counts(value) && !rule.except.contains(key));
+    let numbers: Vec<f64> = counted.filter_map(|(_, value)| number(value)).collect();
+    if Fields(result).get("error").is_some() {
+        return Some(0.into());
+    }
+    serde_json::Number::from_f64(numbers.iter().sum::<f64>() / numbers.len() as f64).map(Value::Number)
+}
+
+/// In SkyDiscover's protocol the metrics beat the top level, and `status` has other words for a failure.
+pub fn read_as_benchmark(result: &mut Map<String, Value>) {
+    if let Some(score) = result.get("metrics").and_then(|metrics| metrics.get("combined_score")).cloned() {
+        result.insert("combined_score".into(), score);
+    }
+    match result.get("status").and_then(Value::as_str) {
+        Some("error") => drop(result.insert("status".into(), "exec_error".into())),
+        Some("timeout") => drop(result.insert("timeout".into(), true.into())),
+        _ => {}
+    }
 }
 
 /// A finite number, however it is written.

@@ -155,8 +155,8 @@ fn conclude(task: &Task, run: &Run) -> (Verdict, Option<Trouble>) {
             return fail(why, if is_shortage { Trouble::Spoilt(why.clone()) } else { Trouble::ScorerFault });
         }
         Ending::Killed { signal } => Err(format!("The scorer was killed by signal {signal}")),
-        Ending::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer.metric),
-        Ending::Exited { code } => report::of_command(run, *code, &task.scorer.metric),
+        Ending::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer),
+        Ending::Exited { code } => report::of_command(run, *code, &task.scorer),
     };
     said.unwrap_or_else(|reason| fail(&reason, Trouble::NoVerdict))
 }

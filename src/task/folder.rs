@@ -84,7 +84,11 @@ pub fn parents(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices('/').map(|(slash, _)| &name[..slash])
 }
 
-fn is_litter(name: &str) -> bool {
+pub fn is_output(folder: &Path) -> bool {
+    OUTPUT_MARKS.iter().any(|mark| folder.join(mark).is_file())
+}
+
+pub fn is_litter(name: &str) -> bool {
     matches!(name, ".git" | "__pycache__" | ".DS_Store") || name.ends_with(".pyc")
 }
 
@@ -103,12 +107,14 @@ impl Folder {
                 let refused = |why: &str, mend: &str| Error::usage(format!("{} {why}", shown(&path))).with_mend(mend);
                 let name = path.file_name().and_then(|name| name.to_str());
                 let name = name.ok_or_else(|| refused("has a name that is not UTF-8", "rename it"))?;
-                if is_litter(name) || path == manifest || OUTPUT_MARKS.iter().any(|mark| path.join(mark).is_file()) {
+                if is_litter(name) || path == manifest || is_output(&path) {
                     continue;
                 }
                 let host_path = if path.is_symlink() { resolve(&path, root)? } else { path.clone() };
                 let metadata = host_path.metadata().or_usage(|| format!("cannot read {}", shown(&path)))?;
-                if way.contains(&host_path) {
+                if host_path == manifest && metadata.is_file() {
+                    continue;
+                } else if way.contains(&host_path) {
                     return Err(refused("leads back to a folder that holds it", "remove the link"));
                 } else if metadata.is_dir() {
                     pending.push((format!("{prefix}{name}/"), host_path, way.clone()));
@@ -127,6 +133,13 @@ impl Folder {
             }
         }
         Ok(Self { root: root.to_owned(), files })
+    }
+
+    /// Takes these files out of the listing, and every link to one.
+    pub fn leave_out(&mut self, is_meant: impl Fn(&str) -> bool) {
+        let meant = self.files.iter().filter(|(name, _)| is_meant(name));
+        let paths: BTreeSet<PathBuf> = meant.map(|(_, listed)| listed.host_path.clone()).collect();
+        self.files.retain(|_, listed| !paths.contains(&listed.host_path));
     }
 
     pub fn root(&self) -> &Path {

@@ -1,54 +1,73 @@
 //! Loading a task from the files that describe it.
 
+mod detect;
+pub(crate) mod downloads;
+mod evolve;
+mod flags;
 mod folder;
+mod galapagos;
 mod harbor;
 mod hash;
+mod keys;
 mod mounts;
 mod native;
 mod outline;
 mod private;
+mod python;
 pub(crate) mod rules;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod text;
 mod yaml;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use self::detect::Found;
+#[allow(unused_imports, reason = "for the commands that take many tasks")]
+pub(crate) use self::detect::{find, is_task};
+pub(crate) use self::flags::TaskOptions;
+use self::keys::Laid;
 pub(crate) use self::native::schema;
-use crate::domain::{Context, Error, Result, Task};
+use crate::domain::{Error, Format, Result, Task, TaskKeys};
 
-/// Loads and validates the task at `path`: a manifest, or the folder that holds one. It reads every file of the task.
+/// Loads and validates the task at `path`: a manifest, or a task's folder. It reads every file of the task.
 pub(crate) fn load(path: &Path) -> Result<Task> {
-    let toml = if path.is_dir() { path.join(harbor::MANIFEST_NAME) } else { path.to_owned() };
-    let is_harbor = toml.ends_with(harbor::MANIFEST_NAME) && toml.exists();
-    let mut task = if is_harbor { harbor::load(&toml)? } else { native::load(&find_manifest(path)?)? };
+    load_with(path, &TaskKeys::new())
+}
+
+/// Like [`load`], with `keys` laid over the task: those of `task.yaml`, and `format`, `program`, `evaluator` and `config`.
+pub(crate) fn load_with(path: &Path, keys: &TaskKeys) -> Result<Task> {
+    let laid = Laid::parse(keys)?;
+    let mut task = match detect::detect(path, &laid.pointers)? {
+        Found::Manifest(format, _) if laid.pointers.config.is_some() => return Err(cannot_apply("config", format)),
+        Found::Manifest(Format::Harbor, manifest) => load_harbor(&manifest, &laid)?,
+        Found::Manifest(Format::Native, manifest) => native::load(&manifest, &laid)?,
+        Found::Manifest(_, card) => galapagos::load(&card, &laid)?,
+        Found::Loose(root, config) => evolve::load(root, config.as_deref(), &laid)?,
+    };
+    task.keys.clone_from(keys);
     task.hash = hash::of_task(&task)?;
     Ok(task)
+}
+
+fn load_harbor(manifest: &Path, laid: &Laid) -> Result<Task> {
+    let named = [("program", &laid.pointers.program), ("evaluator", &laid.pointers.evaluator)];
+    if let Some((key, _)) = named.into_iter().find(|(_, name)| name.is_some()) {
+        return Err(cannot_apply(key, Format::Harbor));
+    }
+    let mut task = harbor::load(manifest)?;
+    native::amend(&mut task, laid)?;
+    Ok(task)
+}
+
+fn cannot_apply(key: &str, format: Format) -> Error {
+    Error::usage(format!("--{key} cannot apply to a {format} task")).with_mend("remove it, or give another --format")
 }
 
 /// Reads a YAML or JSON file. An error names the file, the line and the likely mend.
 pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     yaml::Document::read(path)?.parse()
-}
-
-fn find_manifest(path: &Path) -> Result<PathBuf> {
-    let mend = "give the path of a task.yaml, or of the folder that holds one";
-    let metadata = path
-        .metadata()
-        .or_usage(|| format!("cannot read the task {}", text::shown(path)))
-        .map_err(|error| error.with_mend(mend))?;
-    if !metadata.is_dir() {
-        return Ok(path.to_owned());
-    }
-    let mut found =
-        native::MANIFEST_NAMES.iter().map(|name| path.join(name)).filter(|path| path.is_symlink() || path.exists());
-    match (found.next(), found.next()) {
-        (Some(manifest), None) => Ok(manifest),
-        (None, _) => Err(Error::usage(format!("{} holds no task.yaml", text::shown(path))).with_mend(mend)),
-        (Some(_), Some(_)) => Err(Error::usage(format!("{} holds both task.yaml and task.yml", text::shown(path)))
-            .with_mend("remove one, or give the path of the one that you mean")),
-    }
 }

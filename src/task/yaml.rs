@@ -1,10 +1,12 @@
 //! Parsing YAML, with errors that name the file, the line and the likely mend.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Error as YamlError, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error as YamlError, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter,
+};
 
 use super::outline::{Outline, allowed_keys};
 use super::text;
@@ -13,13 +15,30 @@ use crate::domain::{Error, Result};
 
 /// A file's text, kept so that a fault found after parsing still gets its line.
 pub struct Document {
-    path: PathBuf,
+    /// What an error calls it.
+    name: String,
     text: String,
+    /// Whether the user can see its lines.
+    is_file: bool,
+    is_strict: bool,
 }
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.to_owned(), text: text::read(path)? })
+        Ok(Self { name: text::shown(path), text: text::read(path)?, is_file: true, is_strict: true })
+    }
+
+    pub fn of_value(name: &str, value: &serde_json::Value) -> Self {
+        Self { name: name.to_owned(), text: format!("{value:#}"), is_file: false, is_strict: true }
+    }
+
+    /// Reads as Python's YAML does, for another tool's file: `yes` is true, and a repeated key's last value counts.
+    pub fn lenient(self) -> Self {
+        Self { is_strict: false, ..self }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -40,12 +59,13 @@ impl Document {
         let key = key.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.').unwrap_or(key);
         let subject = if key.is_empty() { String::new() } else { format!("{key}: ") };
         let cause = one_line(&format!("{subject}{}", error.cause()), 600);
-        let located = Error::usage(format!("{}:{line}: {cause}", text::shown(&self.path)));
+        let line = if self.is_file { format!(":{line}") } else { String::new() };
+        let located = Error::usage(format!("{}{line}: {cause}", self.name));
         error.mend().into_iter().fold(located, |located, mend| located.with_mend(one_line(mend, 600)))
     }
 
     fn parse_knowing<T: DeserializeOwned>(&self, all_keys: fn() -> Vec<String>) -> Result<T> {
-        if self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        if self.is_blank() {
             return Err(self.locate(1, "", Error::usage("the file is empty")));
         }
         // Some JSON is not YAML, such as the surrogate pairs that Python writes for an emoji.
@@ -53,9 +73,10 @@ impl Document {
             return Ok(value);
         }
         let options = serde_saphyr::options! {
-            strict_booleans: true,
+            strict_booleans: self.is_strict,
+            duplicate_keys: if self.is_strict { DuplicateKeyPolicy::Error } else { DuplicateKeyPolicy::LastWins },
             with_snippet: false,
-            non_finite_float_policy: NonFiniteFloatPolicy::RejectAlways,
+            non_finite_float_policy: if self.is_strict { NonFiniteFloatPolicy::RejectAlways } else { NonFiniteFloatPolicy::PassThrough },
         };
         serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| self.explain(&error, all_keys))
     }

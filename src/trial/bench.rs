@@ -33,6 +33,7 @@ impl Bench {
         usage: cache::Use,
     ) -> Result<Self> {
         let (egress, mut task) = (&conditions.egress, task.clone());
+        task.files.extend(images.downloaded.iter().cloned());
         let proxy = Proxy::new(egress.hosts.clone());
         let leaves_host = egress.open || egress.hosts.iter().any(|rule| rule.loopback_port().is_none());
         let (mut files, trust) = if leaves_host && !conditions.local { host_trust()? } else { Default::default() };

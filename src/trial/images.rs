@@ -4,14 +4,17 @@ use tokio::sync::OnceCell;
 
 use crate::agent::Cli;
 use crate::agent::fetch::{self, CliSource};
-use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task};
+use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task, TaskFile};
 use crate::image::{self, Image};
-use crate::runtime::{Engine, Mount};
+use crate::runtime::{Engine, Mount, cache_dir};
+use crate::task::downloads;
 
 pub struct Images {
     /// `None` for a local trial.
     pub built: Option<Built>,
     pub cli: Option<CliFiles>,
+    /// What the task's downloads add to its files.
+    pub downloaded: Vec<TaskFile>,
 }
 
 pub struct Built {
@@ -34,8 +37,12 @@ impl Images {
         cli: Option<(&dyn Cli, &CliSource)>,
         progress: &ProgressSink,
     ) -> Result<Self> {
+        let mut downloaded = Vec::new();
+        for download in &task.downloads {
+            downloaded.extend(Box::pin(downloads::fetch(download, &cache_dir()?, progress)).await?);
+        }
         if conditions.local {
-            return Ok(Self { built: None, cli: obtain(cli, progress).await? });
+            return Ok(Self { built: None, cli: obtain(cli, progress).await?, downloaded });
         }
         let engine = engine.get_or_try_init(Engine::connect).await?;
         if task.environment.docker_access {
@@ -63,7 +70,7 @@ impl Images {
             // Our layer clears /workspace and /eval, so there it serves only to try the CLI.
             built.agent = built.task.clone();
         }
-        Ok(Self { built: Some(built), cli })
+        Ok(Self { built: Some(built), cli, downloaded })
     }
 
     pub fn pins(&self) -> Pins {

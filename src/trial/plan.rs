@@ -46,10 +46,13 @@ impl Plan {
 
     pub(super) fn resumed(state: &State, options: &ResumeOptions) -> Result<Self> {
         let facts = &state.start.task;
-        let task = task::load(options.task.as_ref().unwrap_or(&facts.path)).map_err(|error| match options.task {
-            None => error.with_mend("if the task has moved, say where with --task"),
-            Some(_) => error,
-        })?;
+        let task =
+            task::load_with(options.task.as_ref().unwrap_or(&facts.path), &facts.keys).map_err(
+                |error| match options.task {
+                    None => error.with_mend("if the task has moved, say where with --task"),
+                    Some(_) => error,
+                },
+            )?;
         if task.hash != facts.hash {
             return Err(Error::usage(format!("the task {} has changed since this run began", task.source.display()))
                 .with_mend("give --task a copy of it as it was, or start a new run"));

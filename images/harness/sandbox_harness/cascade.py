@@ -29,7 +29,7 @@ def _score(result: dict[object, object], metric: str) -> float:
     """The metric, else the mean of the numbers. NaN, which passes no gate, if there is neither."""
     if metric not in result:
         values = [number(value) for key, value in result.items() if key != "error"]
-        numbers = [value for value in values if value is not None]
+        numbers = [value for value in values if value is not None and not isinstance(value, bool)]
         return sum(numbers) / len(numbers) if numbers else float("nan")
     value = result[metric]
     try:

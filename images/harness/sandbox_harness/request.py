@@ -27,5 +27,7 @@ class Request:
             self.thresholds: list[float] | None = (
                 None if cascade is None else [float(value) for value in cascade["thresholds"]]
             )
+            self.most_stages: int | None = (cascade or {}).get("most_stages")
+            self.stage_seconds: float | None = (cascade or {}).get("stage_seconds")
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"bad request ({type(error).__name__}: {error})") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from time import monotonic
 
 from . import cascade, failure, imports, plain, privacy, streams
 from .channel import Channel
@@ -76,10 +77,15 @@ def _score(request: Request, watch: SolutionWatch) -> dict[str, object]:
         evaluator = Evaluator(request.evaluator)
         stages = evaluator.stages(cascade=request.thresholds is not None)
         phase = "evaluate"
-        for index, stage in enumerate(stages):
+        for index, stage in enumerate(stages[: request.most_stages]):
             if merged is not None and not cascade.passes_gate(merged, index - 1, request):
                 break
-            merged = cascade.merge(merged or {}, evaluator.call(stage, request.solution))
+            start = monotonic()
+            result = evaluator.call(stage, request.solution)
+            limit = request.stage_seconds
+            if limit is not None and stage != "evaluate" and monotonic() - start > limit:
+                result = {"validity": 0, "error": f"{stage} passed its time limit of {limit:g}s"}
+            merged = cascade.merge(merged or {}, result)
         return {"outcome": "returned", "result": plain.result(merged or {})}
     except BaseException as error:
         return {

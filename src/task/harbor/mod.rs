@@ -16,11 +16,10 @@ use super::{rules, text};
 use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
 use crate::domain::text::{head, printable};
 use crate::domain::{
-    Egress, Environment, Error, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution, Task,
-    TaskBudgets, TaskFile,
+    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution,
+    Task, TaskBudgets, TaskFile,
 };
 
-pub const MANIFEST_NAME: &str = "task.toml";
 const COMPOSE_FILES: [&str; 4] = ["docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml"];
 const TEST_SCRIPT: &str = "tests/test.sh";
 const SOLVE_SCRIPT: &str = "solution/solve.sh";
@@ -83,6 +82,8 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
             metric: "reward".into(),
             timed: false,
             shared: false,
+            mean: None,
+            is_benchmark: false,
         },
         environment,
         budgets: TaskBudgets {
@@ -90,7 +91,10 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
             ..TaskBudgets::default()
         },
         files,
+        downloads: Vec::new(),
+        format: Format::Harbor,
         source: source.to_owned(),
+        keys: Default::default(),
         hash: String::new(),
     })
 }

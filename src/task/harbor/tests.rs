@@ -7,7 +7,7 @@ const IMAGE: &str = "[environment]\ndocker_image = 'base'\n";
 
 fn load_with(manifest: &str, files: &[(&str, &str)]) -> Result<Task> {
     let folder = tempfile::tempdir().unwrap();
-    let usual = [(MANIFEST_NAME, manifest), ("instruction.md", "Do it."), (TEST_SCRIPT, "#!/bin/sh\n")];
+    let usual = [("task.toml", manifest), ("instruction.md", "Do it."), (TEST_SCRIPT, "#!/bin/sh\n")];
     for (name, text) in usual.iter().chain(files) {
         let path = folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

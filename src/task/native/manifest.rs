@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use crate::domain::{IsolationChoice, Network};
 
 /// An optimisation task. Every path starts from this file's folder and stays within it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     /// The task's name in results. Default: the folder's name.
@@ -36,7 +36,7 @@ pub struct Manifest {
     pub agent: Option<AgentKeys>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScorerKeys {
     /// A Python file that defines `evaluate(path) -> dict`, or `evaluate_stage1` and its followers.
@@ -63,7 +63,7 @@ pub struct ScorerKeys {
     pub mounts: Option<OneOrMany>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EnvironmentKeys {
     /// The image to start from. Default: `python:3.11-slim`.
@@ -102,7 +102,7 @@ pub struct EnvironmentKeys {
     pub allow_hosts: Option<OneOrMany>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AgentKeys {
     /// The number of turns that the agent is told it has. Default: 100.
@@ -136,7 +136,7 @@ schema_of_types!(Quantity: "string", "number");
 schema_of_types!(Scalar: "string", "number", "boolean");
 
 /// A list, or one string.
-#[derive(JsonSchema)]
+#[derive(Clone, JsonSchema)]
 #[schemars(untagged)]
 pub enum OneOrMany {
     One(String),
@@ -153,7 +153,7 @@ impl OneOrMany {
 }
 
 /// Values, or names.
-#[derive(JsonSchema)]
+#[derive(Clone, JsonSchema)]
 #[schemars(untagged)]
 pub enum EnvKey {
     Values(#[schemars(with = "BTreeMap<String, Option<Scalar>>")] BTreeMap<String, Option<String>>),
@@ -171,7 +171,7 @@ impl EnvKey {
 }
 
 /// A switch, or names.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "this must be true, false, or a list of files like [evaluator.py]")]
 pub enum HiddenKey {
     Switch(bool),
@@ -179,7 +179,7 @@ pub enum HiddenKey {
 }
 
 /// A switch, or thresholds.
-#[derive(JsonSchema)]
+#[derive(Clone, JsonSchema)]
 #[schemars(untagged)]
 pub enum CascadeKey {
     Switch(bool),

@@ -1,22 +1,24 @@
 //! The loader for `task.yaml`.
 
-mod manifest;
+pub mod manifest;
+mod overlay;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::manifest::{AgentKeys, CascadeKey, EnvKey, EnvironmentKeys, HiddenKey, Manifest, OneOrMany, ScorerKeys};
 use super::folder::{self, Folder};
+use super::keys::Laid;
 use super::yaml::Document;
 use super::{hash, mounts, private, rules, text};
 use crate::domain::units::{parse_duration, parse_size};
 use crate::domain::{
-    Cascade, Egress, Environment, Error, Forwarded, ImageSource, IsolationChoice, MountedFrom, Network, Result, Scorer,
-    ScorerProgram, Shape, Solution, Task, TaskBudgets, TaskMount, inside,
+    Cascade, Context, Egress, Environment, Error, Format, Forwarded, ImageSource, IsolationChoice, MountedFrom,
+    Network, Result, Scorer, ScorerProgram, Shape, Solution, Task, TaskBudgets, TaskKeys, TaskMount, inside,
 };
-
-pub const MANIFEST_NAMES: [&str; 2] = ["task.yaml", "task.yml"];
 
 const DEFAULT_SUFFIX: &str = ".py";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -24,14 +26,45 @@ const DEFAULT_METRIC: &str = "combined_score";
 const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
 const DEFAULT_IMAGE: &str = "python:3.11-slim";
 
-/// The task, with its `hash` still empty.
-pub fn load(path: &Path) -> Result<Task> {
+/// A task in the keys of `task.yaml`, whatever it was written in.
+pub struct Draft {
+    pub manifest: Manifest,
+    pub folder: Folder,
+    pub source: PathBuf,
+    /// The file that a fault is blamed on.
+    pub document: Document,
+    /// Keys of `task.yaml`, each with what that file calls it.
+    pub aliases: &'static [(&'static str, &'static str)],
+}
+
+pub fn load(path: &Path, laid: &Laid) -> Result<Task> {
     let root = folder::root_of(path)?;
     let source = root.join(path.file_name().unwrap_or_default());
     let document = Document::read(path)?;
     let mut manifest: Manifest = document.parse_by_schema()?;
-    let loader = Loader { document, folder: Folder::list(&root, &source)? };
+    manifest.solution = laid.pointers.program.clone().or(manifest.solution);
+    if let Some(evaluator) = &laid.pointers.evaluator {
+        let scorer = manifest.scorer.get_or_insert_default();
+        (scorer.python, scorer.command) = (Some(evaluator.clone()), None);
+    }
+    build(Draft { manifest, folder: Folder::list(&root, &source)?, source, document, aliases: &[] }, laid)
+}
 
+/// Lays the user's keys over a task that is already built.
+pub fn amend(task: &mut Task, laid: &Laid) -> Result<()> {
+    if laid.names().is_empty() {
+        return Ok(());
+    }
+    let folder = Folder::list(&folder::root_of(&task.source)?, &task.source)?;
+    let document = Document::of_value(&text::shown(&task.source), &serde_json::Value::Null);
+    Loader { document, folder, aliases: &[], laid }.amend(task)
+}
+
+/// The task, with its `format`, `keys` and `hash` still to be set.
+pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, laid: &Laid) -> Result<Task> {
+    let mut manifest = overlay::merge(laid.manifest.clone(), manifest);
+    let loader = Loader { document, folder, aliases, laid };
+    let root = loader.folder.root();
     let scorer_keys = manifest.scorer.take().unwrap_or_default();
     let name = loader.optional("name", manifest.name.as_deref(), rules::label)?;
     let scorer = loader.scorer(&scorer_keys)?;
@@ -48,8 +81,11 @@ pub fn load(path: &Path) -> Result<Task> {
         budgets: loader.budgets(&manifest.agent.take().unwrap_or_default())?,
         solution: loader.solution(&manifest)?,
         files,
+        downloads: Vec::new(),
         scorer,
+        format: Format::Native,
         source,
+        keys: TaskKeys::new(),
         hash: String::new(),
     })
 }
@@ -57,22 +93,32 @@ pub fn load(path: &Path) -> Result<Task> {
 /// The JSON Schema of `task.yaml`, in the draft that most editors read.
 pub fn schema() -> schemars::Schema {
     let mut schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Manifest>();
-    schema.insert("title".into(), MANIFEST_NAMES[0].into());
+    schema.insert("title".into(), "task.yaml".into());
     schema
 }
 
-struct Loader {
+struct Loader<'a> {
     document: Document,
     folder: Folder,
+    aliases: &'static [(&'static str, &'static str)],
+    laid: &'a Laid,
 }
 
-impl Loader {
+impl Loader<'_> {
+    fn blame(&self, key: &str, error: Error) -> Error {
+        if self.laid.has(key) {
+            return self.laid.blame(key, error);
+        }
+        let alias = self.aliases.iter().find_map(|(ours, theirs)| Some(format!("{theirs}{}", key.strip_prefix(ours)?)));
+        self.document.blame(alias.as_deref().unwrap_or(key), error)
+    }
+
     fn fault(&self, key: &str, cause: &str, mend: &str) -> Error {
-        self.document.blame(key, Error::usage(cause).with_mend(mend))
+        self.blame(key, Error::usage(cause).with_mend(mend))
     }
 
     fn at<T>(&self, key: &str, result: Result<T>) -> Result<T> {
-        result.map_err(|error| self.document.blame(key, error))
+        result.map_err(|error| self.blame(key, error))
     }
 
     fn optional<V, T>(&self, key: &str, value: Option<V>, read: impl FnOnce(V) -> Result<T>) -> Result<Option<T>> {
@@ -142,6 +188,8 @@ impl Loader {
             metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
             timed: keys.timed.unwrap_or(false),
             shared: keys.isolation == Some(IsolationChoice::Shared),
+            mean: None,
+            is_benchmark: false,
         })
     }
 
@@ -163,6 +211,7 @@ impl Loader {
         // Any other absolute path is the image's own.
         if program.contains('/') && !from_eval(program).starts_with('/') {
             let (name, listed) = self.folder.file(from_eval(program))?;
+            check_script(&name, &listed.host_path)?;
             if !listed.executable {
                 return Err(Error::usage(format!("`{name}` is not executable"))
                     .with_mend(format!("run `chmod +x {name}`, or name its interpreter first, like [sh, {name}]")));
@@ -289,18 +338,46 @@ impl Loader {
     }
 }
 
+/// Linux would report such a script as missing, or as no program.
+pub fn check_script(name: &str, path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    read.or_usage(|| format!("cannot read {}", text::shown(path)))?;
+    let why = match start.split(|byte| *byte == b'\n').next().unwrap_or_default() {
+        [b'#', b'!', .., b'\r'] => "has Windows line ends",
+        [0xef, 0xbb, 0xbf, ..] => "starts with a byte order mark",
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "is UTF-16",
+        _ => return Ok(()),
+    };
+    Err(Error::usage(format!("`{name}` {why}, so Linux cannot run it")).with_mend("save it as plain UTF-8 with LF"))
+}
+
+/// Another tool's statement, which may be missing, or speak of the solution by the seed's name.
+pub fn brief_about(seed: &str, statement: &str) -> String {
+    let stem = Path::new(seed).file_stem().unwrap_or_default().to_string_lossy();
+    match statement.trim() {
+        "" => "Improve the solution, so that the task's evaluator scores it higher.".to_owned(),
+        text if stem.contains('_') && text.contains(&*stem) => format!("{text}\n\nHere, `{stem}` means your solution."),
+        text => text.to_owned(),
+    }
+}
+
 fn duration(text: &str) -> Result<Duration> {
     parse_duration(text).map_err(Error::usage)
 }
 
 fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
     match key {
-        None | Some(CascadeKey::Switch(true)) => Ok(Some(Cascade { thresholds: DEFAULT_THRESHOLDS.to_vec() })),
+        None | Some(CascadeKey::Switch(true)) => {
+            Ok(Some(Cascade { thresholds: DEFAULT_THRESHOLDS.to_vec(), ..Cascade::default() }))
+        }
         Some(CascadeKey::Switch(false)) => Ok(None),
         Some(CascadeKey::Thresholds(thresholds)) if thresholds.is_empty() => {
             Err(Error::usage("the list is empty").with_mend("write true, false, or thresholds like [0.3, 0.6]"))
         }
-        Some(CascadeKey::Thresholds(thresholds)) => Ok(Some(Cascade { thresholds: thresholds.clone() })),
+        Some(CascadeKey::Thresholds(thresholds)) => {
+            Ok(Some(Cascade { thresholds: thresholds.clone(), ..Cascade::default() }))
+        }
     }
 }
 

@@ -1,0 +1,20 @@
+//! The layouts that a task may be written in.
+
+use serde::{Deserialize, Serialize};
+
+/// Keys of `task.yaml`, and those that say which files make a task, to lay over a task of any format.
+pub type TaskKeys = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[value(rename_all = "lower")]
+pub enum Format {
+    #[default]
+    Native,
+    Harbor,
+    Galapagos,
+    OpenEvolve,
+    SkyDiscover,
+}
+
+super::text::display_as_stored!(Format);

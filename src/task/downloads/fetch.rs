@@ -1,0 +1,96 @@
+//! Fetching a task's downloads into the cache, where each is named by its hash.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{Client, Url};
+
+use super::unpack;
+use crate::domain::units::show_size;
+use crate::domain::{Context, Download, Error, Progress, ProgressSink, Result, TaskFile};
+use crate::task::folder::{Folder, MAX_BYTES};
+use crate::task::hash;
+
+const MOST_REDIRECTS: usize = 10;
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+/// The files that `download` adds to its task.
+pub async fn fetch(download: &Download, cache: &Path, progress: &ProgressSink) -> Result<Vec<TaskFile>> {
+    let folder = cache.join("downloads");
+    std::fs::create_dir_all(&folder).or_environment(|| format!("cannot make {}", folder.display()))?;
+    let cached = folder.join(&download.sha256);
+    let (places, sha256) = ([download.copy.clone(), Some(cached.clone())], download.sha256.clone());
+    let is_sound = move |path: &PathBuf| hash::of_file(path).is_ok_and(|found| found == sha256);
+    let path = match blocking(move || Ok(places.into_iter().flatten().find(is_sound))).await? {
+        Some(path) => path,
+        None => {
+            progress(Progress::Began(format!("Downloading {}", crate::domain::text::one_line(&download.name, 100))));
+            let stored = store(download, &folder, &cached).await;
+            progress(Progress::Ended);
+            stored.map(|()| cached.clone())?
+        }
+    };
+    let Download { name, sha256, unpack, .. } = download.clone();
+    if !unpack {
+        return Ok(vec![TaskFile { name, executable: false, private: false, hidden: false, sha256, host_path: path }]);
+    }
+    blocking(move || {
+        let root = unpack::once(&path, &cached.with_extension("unpacked"))
+            .or_usage(|| format!("cannot unpack the download `{name}`"))?;
+        let files = hash::files(&Folder::list(&root, &root)?, &BTreeSet::new(), &BTreeSet::new())?;
+        Ok(files.into_iter().map(|file| TaskFile { name: format!("{name}/{}", file.name), ..file }).collect())
+    })
+    .await
+}
+
+async fn store(download: &Download, folder: &Path, cached: &Path) -> Result<()> {
+    let Download { url, sha256, name, .. } = download;
+    let cannot_fetch = |error: reqwest::Error| {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        Error::environment(format!("cannot download {url}: {}", causes.last().unwrap_or(&error)))
+            .with_mend(format!("try again, or put the file at {}", cached.display()))
+    };
+    let cannot_write = || format!("cannot write to {}", folder.display());
+    let unlike = |what: String| {
+        Error::environment(format!("{url} is not the file that the task names as `{name}`: {what}"))
+            .with_mend("correct the card, if you trust the new file")
+    };
+    let request = client(url).map_err(cannot_fetch)?.get(url).send().await;
+    let mut response = request.and_then(reqwest::Response::error_for_status).map_err(cannot_fetch)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).or_environment(cannot_write)?;
+    let (limit, mut size) = (download.size.unwrap_or(MAX_BYTES), 0);
+    while let Some(chunk) = response.chunk().await.map_err(cannot_fetch)? {
+        size += chunk.len() as u64;
+        if size > limit {
+            return Err(unlike(format!("it is larger than {}", show_size(limit))));
+        }
+        file.write_all(&chunk).or_environment(cannot_write)?;
+    }
+    let found = hash::of_file(file.path()).or_environment(cannot_write)?;
+    if found != *sha256 {
+        return Err(unlike(format!("its SHA-256 is {found}, not {sha256}")));
+    }
+    file.persist(cached).map(drop).or_environment(cannot_write)
+}
+
+/// The user agreed to one server, which must not send the host on to a plain service of its own network.
+fn client(url: &str) -> reqwest::Result<Client> {
+    let policy = Policy::custom(|attempt| {
+        let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+        match (attempt.previous().len() > MOST_REDIRECTS, stays || attempt.url().scheme() == "https") {
+            (true, _) => attempt.error("it redirects too often"),
+            (_, false) => attempt.error("it redirects to another server without https"),
+            _ => attempt.follow(),
+        }
+    });
+    let builder = Client::builder().redirect(policy).connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT);
+    let is_loopback = |url: Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if Url::parse(url).is_ok_and(is_loopback) { builder.no_proxy() } else { builder }.build()
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.or_environment(|| "a download was cut short")?
+}

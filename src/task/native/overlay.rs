@@ -1,0 +1,95 @@
+//! Laying the user's keys over a task's own.
+
+use super::Loader;
+use super::manifest::{AgentKeys, EnvKey, EnvironmentKeys, Manifest, ScorerKeys};
+use crate::domain::{Error, Result, Task};
+use crate::task::rules;
+
+/// Names every field, so that a new key cannot be forgotten here.
+macro_rules! lay {
+    ($kind:ident, $over:expr, $under:expr; $($field:ident),+ $(; $($own:ident: $value:expr),+)?) => {
+        $kind { $($field: $over.$field.or($under.$field),)+ $($($own: $value,)+)? }
+    };
+}
+
+/// A list replaces a list, but variables add up. A key also displaces the one that it excludes.
+pub fn merge(over: Manifest, mut under: Manifest) -> Manifest {
+    if over.description.is_some() || over.description_file.is_some() {
+        (under.description, under.description_file) = (None, None);
+    }
+    let (agent, own_agent) = (over.agent.unwrap_or_default(), under.agent.unwrap_or_default());
+    lay!(Manifest, over, under;
+        name, description, description_file, solution, solution_suffix, reference_score, failure_score;
+        scorer: Some(scorer(over.scorer.unwrap_or_default(), under.scorer.unwrap_or_default())),
+        environment: Some(environment(over.environment.unwrap_or_default(), under.environment.unwrap_or_default())),
+        agent: Some(lay!(AgentKeys, agent, own_agent; turns, max_turns, timeout, max_evaluations))
+    )
+}
+
+fn scorer(over: ScorerKeys, mut under: ScorerKeys) -> ScorerKeys {
+    if over.python.is_some() || over.command.is_some() {
+        (under.python, under.command) = (None, None);
+        under.cascade = under.cascade.filter(|_| over.command.is_none());
+    }
+    lay!(ScorerKeys, over, under; python, command, cascade, timeout, metric, timed, isolation, private, hidden, mounts)
+}
+
+fn environment(over: EnvironmentKeys, mut under: EnvironmentKeys) -> EnvironmentKeys {
+    if over.image.is_some() || over.dockerfile.is_some() {
+        (under.image, under.dockerfile) = (None, None);
+    }
+    let variables = [under.env, over.env].into_iter().flatten().flat_map(EnvKey::into_map);
+    lay!(EnvironmentKeys, over, under;
+        image, dockerfile, pip, apt, memory, cpus, disk, mounts, gpus, docker_access, cache, local, network, allow_hosts;
+        env: Some(EnvKey::Values(variables.collect()))
+    )
+}
+
+impl Loader<'_> {
+    /// For a format that no `task.yaml` can express. The keys that would change its files or its scorer are refused.
+    pub(super) fn amend(&self, task: &mut Task) -> Result<()> {
+        let keys = self.laid.manifest.clone();
+        let scorer = keys.scorer.clone().unwrap_or_default();
+        let environment = self.environment(keys.environment.clone().unwrap_or_default(), &ScorerKeys::default())?;
+        let budgets = self.budgets(&keys.agent.clone().unwrap_or_default())?;
+        for key in self.laid.names() {
+            let (own, given) = (&mut task.environment, environment.clone());
+            match &*key {
+                "name" => task.name = self.at(&key, rules::label(keys.name.as_deref().unwrap_or_default()))?,
+                "description" | "description_file" => task.description = self.description(&keys)?,
+                "reference_score" => task.reference_score = keys.reference_score,
+                "failure_score" => task.failure_score = keys.failure_score.unwrap_or_default(),
+                "scorer.timeout" => {
+                    task.scorer.timeout =
+                        self.at(&key, super::duration(scorer.timeout.as_deref().unwrap_or_default()))?
+                }
+                "scorer.metric" => {
+                    task.scorer.metric = self.at(&key, rules::label(scorer.metric.as_deref().unwrap_or_default()))?
+                }
+                "scorer.timed" => task.scorer.timed = scorer.timed.unwrap_or_default(),
+                "environment.image" => own.image = given.image,
+                "environment.pip" => own.pip = given.pip,
+                "environment.apt" => own.apt = given.apt,
+                "environment.env" => {
+                    own.env.extend(given.env);
+                    own.forwarded.extend(given.forwarded);
+                }
+                "environment.memory" => own.memory = given.memory,
+                "environment.cpus" => own.cpus = given.cpus,
+                "environment.disk" => own.disk = given.disk,
+                "environment.gpus" => own.gpus = given.gpus,
+                "environment.network" => own.egress.open = given.egress.open,
+                "environment.allow_hosts" => own.egress.hosts = given.egress.hosts,
+                "agent.turns" => task.budgets.turns = budgets.turns,
+                "agent.max_turns" => task.budgets.max_turns = budgets.max_turns,
+                "agent.timeout" => task.budgets.timeout = budgets.timeout,
+                "agent.max_evaluations" => task.budgets.max_evaluations = budgets.max_evaluations,
+                _ => {
+                    let error = Error::usage(format!("it cannot apply to a {} task", task.format));
+                    return Err(self.laid.blame(&key, error.with_mend("remove it")));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+"""Prints what Galapagos' own evaluator says of a task's initial program. Runs in the container."""
+
+import json
+import sys
+
+import galapagos
+
+task = galapagos.load_task(path=sys.argv[1], download_external=False)
+result = task.evaluator.evaluate(task.initial_genome())
+print(json.dumps({"combined_score": result.metrics.get("combined_score"), "valid": result.valid}))
