@@ -5,13 +5,13 @@ TOOLS := $(VENV)/installed
 REQUIREMENTS := tests/harness/requirements.txt
 DEMO := radar-codes
 # Checked one at a time, because the examples' modules share names.
-PYTHON_SOURCE := images/ $(sort $(dir $(wildcard examples/*/*.py)))
+PYTHON_SOURCE := images/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 demo: base-image ## Run an example with the real Claude Code on a scripted model; needs no account
 	cargo run --locked -- run examples/$(DEMO)/task.yaml --base-image sandbox-base:local \

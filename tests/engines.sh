@@ -112,6 +112,7 @@ try_command() {
     sandbox run task --out command --memory 200m --command '
         [ "$(id -u)" != 0 ] && ! touch /eval/x || exit
         python3 -c "b\"x\" * (400 << 20)" && touch unlimited
+        python3 -c "import os; [(os.mkdir(\"d\" * 200), os.chdir(\"d\" * 200)) for _ in range(30)]"
         mkdir -p a/b ~/c; touch a/b/file; umask 077; rm solution.txt; echo 5 > solution.txt; chmod 000 a/b a ~/c'
     expect command 's["final_score"] == 5'
     if [ -e command/workspace/unlimited ]; then

@@ -37,6 +37,11 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         Role::Scorer => "You are the scorer: $SOLUTION is the seed. Nothing is kept when you exit.",
     };
     signals::forward(terminal, hooks);
+    // Closing the window must not leave the workspace behind.
+    if let Ok(mut hang_ups) = signal(SignalKind::hangup()) {
+        let stop = hooks.stop.clone();
+        tokio::spawn(async move { hang_ups.recv().await.map(|()| stop.cancel()) });
+    }
     let console = || {
         let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
         if is_interactive {

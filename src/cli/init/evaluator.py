@@ -9,7 +9,8 @@ COUNT = 12
 
 def evaluate(path: str) -> dict[str, object]:
     spec = importlib.util.spec_from_file_location("solution", path)
-    assert spec and spec.loader
+    if spec is None or spec.loader is None:
+        raise ImportError(path)
     solution = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(solution)
 
@@ -19,5 +20,6 @@ def evaluate(path: str) -> dict[str, object]:
         return {"valid": False, "feedback": f"Expected {COUNT} points, but got {len(points)}."}
     if not all(0 <= x <= 1 and 0 <= y <= 1 for x, y in points):
         return {"valid": False, "feedback": "A point lies outside the unit square."}
-    distance, one, other = min((math.dist(a, b), a, b) for a, b in itertools.combinations(points, 2))
+    pairs = itertools.combinations(points, 2)
+    distance, one, other = min((math.dist(a, b), a, b) for a, b in pairs)
     return {"combined_score": distance, "feedback": f"The closest points are {one} and {other}."}
