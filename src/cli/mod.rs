@@ -1,6 +1,7 @@
 //! The command line: arguments, terminal output and exit codes. One file for each command.
 
 mod build;
+mod check;
 mod clean;
 mod doctor;
 mod init;
@@ -43,6 +44,8 @@ enum Command {
     Resume(resume::Arguments),
     /// Score a solution in a fresh container, with no agent and no login
     Score(score::Arguments),
+    /// Validate tasks and say what each needs, with no engine
+    Check(check::Arguments),
     /// Write a small task that runs as it is
     Init(init::Arguments),
     /// Open a shell where a task's agent or its scorer stands
@@ -84,6 +87,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
+        Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),
         Command::Shell(arguments) => shell::execute(arguments, terminal, &hooks).await,
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),

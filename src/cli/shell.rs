@@ -24,6 +24,8 @@ pub struct Arguments {
     #[arg(long = "as", value_name = "WHO", default_value = "agent")]
     role: Role,
     #[command(flatten)]
+    reading: task::TaskOptions,
+    #[command(flatten)]
     container: ContainerOptions,
 }
 
@@ -31,7 +33,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     if terminal.is_json() {
         return Err(Error::usage("--json cannot apply, because a shell has no result").with_mend("remove it"));
     }
-    let task = task::load(&arguments.task)?;
+    let task = arguments.reading.load(&arguments.task)?;
     let greeting = match arguments.role {
         Role::Agent => "You are the agent: ./run_eval.sh scores the solution. Nothing is kept when you exit.",
         Role::Scorer => "You are the scorer: $SOLUTION is the seed. Nothing is kept when you exit.",

@@ -1,0 +1,65 @@
+//! What a task needs from outside its own folder and image, as far as its keys tell.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Gpus, Grant, Task, TaskMount};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    Gpu,
+    /// A server on the host.
+    Judge,
+    /// The engine's.
+    Socket,
+    DataSet,
+    Network,
+    Variables,
+}
+
+super::text::display_as_stored!(Need);
+
+impl Need {
+    /// Each with its particulars.
+    pub fn of(task: &Task) -> BTreeMap<Self, String> {
+        let environment = &task.environment;
+        let gpus = environment.gpus.iter().filter_map(|gpus| match gpus {
+            Gpus::All => Some("all".to_owned()),
+            Gpus::Count(count) => (*count > 0).then(|| count.to_string()),
+            Gpus::Devices(ids) => Some(format!("device={}", ids.join(","))),
+        });
+        let hosts = environment.egress.hosts.iter().map(|host| match host.loopback_port() {
+            Some(_) => (Self::Judge, host.to_string()),
+            None => (Self::Network, host.to_string()),
+        });
+        let mounts = environment.mounts.iter().filter_map(TaskMount::host_path);
+        let needs = gpus
+            .map(|gpus| (Self::Gpu, gpus))
+            .chain(environment.egress.open.then(|| (Self::Network, "any host".into())))
+            .chain(hosts)
+            .chain(environment.docker_access.then(|| (Self::Socket, "for sibling containers".into())))
+            .chain(mounts.map(|path| (Self::DataSet, path.display().to_string())))
+            .chain(task.downloads.iter().map(|download| (Self::DataSet, download.name.clone())))
+            .chain(environment.cache.iter().map(|name| (Self::DataSet, format!("cache {name}"))))
+            .chain(environment.forwarded.iter().map(|variable| (Self::Variables, variable.from.clone())));
+        let mut joined = BTreeMap::new();
+        for (need, what) in needs {
+            joined.entry(need).and_modify(|all| *all = format!("{all}, {what}")).or_insert(what);
+        }
+        joined
+    }
+
+    /// Those that a run with no other flags must be given.
+    pub fn grants_of(task: &Task) -> Vec<Grant> {
+        let place = match task.environment.local {
+            true => Some(Grant::Local),
+            false => task.environment.egress.describe().map(|_| Grant::Network),
+        };
+        let mut grants: Vec<_> = task.needs().into_iter().map(|(grant, _)| grant).chain(place).collect();
+        grants.sort();
+        grants.dedup();
+        grants
+    }
+}
