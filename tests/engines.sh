@@ -3,11 +3,14 @@
 # ones belong to a user that exists only while this runs. Usage: engines.sh BINARY [ENGINE...]
 set -euo pipefail
 
+# Podman's helpers outlive it by minutes. In a pid namespace, they end when this does.
+[ $$ = 1 ] || [ "$(id -u)" != 0 ] || exec unshare --pid --fork --kill-child --mount-proc "$0" "$@"
+
 binary=$(realpath "$1")
 shift
 [ $# -gt 0 ] || set -- rootless-docker rootless-podman podman
 image=sandbox-base:local
-user=sandbox-test-$$
+user=sandbox-test-$RANDOM
 engine_pid=
 
 fail() { echo "engines: $*" >&2; exit 1; }
@@ -25,8 +28,6 @@ stop_engine() {
     kill "$engine_pid" 2>/dev/null || true
     wait "$engine_pid" || true
     engine_pid=
-    # Rootless Podman leaves a process that holds its namespaces.
-    find "$home/run" -name pause.pid -exec sh -c 'kill "$(cat "$1")"' sh {} \;
 }
 
 clean_up() {
