@@ -44,6 +44,9 @@ parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks;
 	cargo build --locked --release
 	$(PYTHON) -B tests/parity/compare.py target/release/sandbox $(PARITY_TASKS)
 
+sweep-soak: base-image ## Sweep 500 trials at --jobs 32, with two kills on the way
+	SWEEP_TRIALS=500 SWEEP_JOBS=32 cargo test --locked --release --test e2e sweep::kills -- --nocapture
+
 lint: lint-rust lint-python ## Check formatting, lints and types
 
 lint-rust:

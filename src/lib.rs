@@ -20,6 +20,7 @@ mod image;
 mod record;
 mod runtime;
 mod scorer;
+mod sweep;
 mod task;
 mod trial;
 mod vendor;

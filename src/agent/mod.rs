@@ -42,6 +42,13 @@ pub trait Cli: Send + Sync {
     /// What one line of its standard output says.
     fn read(&self, line: &[u8]) -> Vec<Said>;
 
+    /// The name that asks for exactly the model which `served` an alias.
+    fn pin(&self, asked: &str, served: &str) -> Option<String> {
+        // What follows a name in brackets, such as the context's size, is no part of the model's.
+        let pinned = format!("{served}{}", asked.find('[').map_or("", |start| &asked[start..]));
+        self.check_choice(&pinned, None).ok().map(|()| pinned)
+    }
+
     fn name(&self) -> &'static str {
         self.distribution().name
     }

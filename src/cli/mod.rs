@@ -13,6 +13,7 @@ mod score;
 mod shell;
 mod show;
 mod signals;
+mod sweep;
 mod terminal;
 
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Continue an unfinished trial with what is left of its budgets
     Resume(resume::Arguments),
+    /// Run tasks x agents x repeats; the same command again finishes what is missing
+    Sweep(Box<sweep::Arguments>),
     /// Score a solution in a fresh container, with no agent and no login
     Score(score::Arguments),
     /// Validate tasks and say what each needs, with no engine
@@ -85,6 +88,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
     match command {
         Command::Run(arguments) => run::execute(*arguments, terminal, &hooks).await,
         Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
+        Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &hooks).await,
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
         Command::Check(arguments) => check::execute(arguments, terminal).await,

@@ -1,7 +1,7 @@
 //! `sandbox schema`.
 
 use super::terminal::Terminal;
-use crate::task;
+use crate::{sweep, task};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,11 +13,14 @@ pub struct Arguments {
 enum File {
     /// task.yaml
     Task,
+    /// sweep.yaml
+    Sweep,
 }
 
 pub fn execute(arguments: &Arguments, terminal: &Terminal) -> u8 {
     let schema = match arguments.file {
         File::Task => task::schema(),
+        File::Sweep => sweep::schema(task::schema().as_value()).try_into().unwrap_or_default(),
     };
     terminal.result(&schema, || text(&schema));
     0

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -56,11 +57,13 @@ pub fn number(value: f64) -> String {
 pub struct Terminal {
     json: bool,
     spinner: Arc<Mutex<Option<ProgressBar>>>,
+    /// The spinner shows a status line, which builds leave alone.
+    has_status: Arc<AtomicBool>,
 }
 
 impl Terminal {
     pub fn new(json: bool) -> Self {
-        Self { json, spinner: Arc::default() }
+        Self { json, spinner: Arc::default(), has_status: Arc::default() }
     }
 
     pub fn is_json(&self) -> bool {
@@ -92,10 +95,27 @@ impl Terminal {
         Arc::new(move |progress| terminal.show(progress))
     }
 
+    /// A line that stays below the notes and is rewritten, if stderr is a terminal. `None` removes it.
+    pub fn status(&self, line: Option<String>) {
+        self.has_status.store(line.is_some(), Ordering::Relaxed);
+        match line {
+            Some(line) => {
+                [Progress::Began(String::new()), Progress::Detail(line)].into_iter().for_each(|step| self.spin(step))
+            }
+            None => self.spin(Progress::Ended),
+        }
+    }
+
     fn show(&self, progress: Progress) {
         if let Progress::Began(what) = &progress {
             self.note(plain(what));
         }
+        if !self.has_status.load(Ordering::Relaxed) {
+            self.spin(progress);
+        }
+    }
+
+    fn spin(&self, progress: Progress) {
         let mut spinner = self.spinner.lock().unwrap_or_else(PoisonError::into_inner);
         match progress {
             Progress::Began(_) if spinner.is_none() && io::stderr().is_terminal() => {

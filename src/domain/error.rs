@@ -46,6 +46,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        Self { cause: format!("{subject}: {}", self.cause), ..self }
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -127,6 +127,18 @@ pub struct Start {
     pub settings: Settings,
     pub auth_source: Option<String>,
     pub session_format: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<Entry>,
+}
+
+/// A trial's place in a sweep.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub entrant: String,
+    /// From 1.
+    pub repeat: u32,
+    /// Of the settings that bear on its result.
+    pub fingerprint: String,
 }
 
 /// What a reader needs to know of the task, without the task.

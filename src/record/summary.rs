@@ -43,6 +43,10 @@ pub struct Summary {
     pub format: String,
     /// The best known score on the task.
     pub reference_score: Option<f64>,
+    /// The name of its agent in a sweep.
+    pub entrant: Option<String>,
+    /// Its number among that agent's trials of this task, from 1.
+    pub repeat: Option<u32>,
     /// The CLI's name, or `command`.
     pub agent: String,
     /// The CLI's version.
@@ -137,6 +141,8 @@ impl Summary {
             task_hash: start.task.hash.clone(),
             format: start.task.format.to_string(),
             reference_score: start.task.reference_score,
+            entrant: start.entry.as_ref().map(|entry| entry.entrant.clone()),
+            repeat: start.entry.as_ref().map(|entry| entry.repeat),
             agent: settings.agent.clone(),
             agent_version: state.cli_version.clone().or(pins.and_then(|pins| pins.agent_version.clone())),
             agent_sha256: pins.and_then(|pins| pins.agent_sha256.clone()),

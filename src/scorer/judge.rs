@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
+
 use super::scoring::{self, Data, Scoring, Trouble};
 use super::{Limits, Outlet, Site};
 use crate::domain::{Error, Result, Shape, Task, Version, text};
@@ -17,6 +19,8 @@ pub struct Judge {
     pub task: Arc<Task>,
     pub limits: Limits,
     pub outlet: Outlet,
+    /// A permit for each scoring that may run at once.
+    pub turns: Option<Arc<Semaphore>>,
 }
 
 /// Where a scoring is tried first.
@@ -73,6 +77,11 @@ impl Judge {
         }
     }
 
+    async fn in_turn(&self, container: &Container, version: &Version, data: Data) -> Scoring {
+        let _turn = futures::future::OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
+        scoring::score(container, &self.task, version, data).await
+    }
+
     fn reference(&self) -> Version {
         self.task.solution.seed.clone().unwrap_or_else(|| match self.task.solution.shape {
             Shape::File { .. } => Version::of_file(""),
@@ -81,7 +90,7 @@ impl Judge {
     }
 
     async fn beside_agent(&self, container: &Container, version: &Version) -> Result<Scoring> {
-        let scoring = scoring::score(container, &self.task, version, Data::Public).await;
+        let scoring = self.in_turn(container, version, Data::Public).await;
         match scoring.trouble {
             Some(Trouble::Spoilt(why)) => {
                 Ok(Scoring { repeated: Some(why), ..self.alone(version, Data::Public).await? })
@@ -95,7 +104,7 @@ impl Judge {
         let mut repeated = None;
         for _ in 0..FRESH_TRIES {
             let container = self.start(Site { image: None, data, mounts: Vec::new(), gateway: None }).await?;
-            let mut scoring = scoring::score(&container, &self.task, version, data).await;
+            let mut scoring = self.in_turn(&container, version, data).await;
             let is_lost = scoring.trouble.is_some() && container.is_lost().await;
             let is_taken = is_lost && !container.ended_for_memory().await;
             container.remove().await;

@@ -40,10 +40,13 @@ pub fn of_file(path: &Path) -> io::Result<String> {
 }
 
 pub fn of_task(task: &Task) -> Result<String> {
-    let mut value = serde_json::to_value(task).or_usage(|| "cannot hash the task")?;
+    serde_json::to_value(task).or_usage(|| "cannot hash the task").map(of_value)
+}
+
+pub fn of_value(mut value: Value) -> String {
     drop_empty_fields(&mut value);
     value.sort_all_objects();
-    Ok(hex::encode(Sha256::digest(value.to_string())))
+    hex::encode(Sha256::digest(value.to_string()))
 }
 
 /// So that a field added in a later release leaves the hash of a task that does not use it as it was.

@@ -7,7 +7,7 @@ mod flags;
 mod folder;
 mod galapagos;
 mod harbor;
-mod hash;
+pub(crate) mod hash;
 mod keys;
 mod mounts;
 mod native;
@@ -31,6 +31,7 @@ pub(crate) use self::detect::{find, is_task};
 pub(crate) use self::flags::TaskOptions;
 use self::keys::Laid;
 pub(crate) use self::native::schema;
+pub(crate) use self::yaml::Document;
 use crate::domain::{Error, Format, Result, Task, TaskKeys};
 
 /// Loads and validates the task at `path`: a manifest, or a task's folder. It reads every file of the task.

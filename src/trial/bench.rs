@@ -62,6 +62,7 @@ impl Bench {
             engine: images.built.as_ref().map(|built| (built.engine.clone(), built.scoring.id.clone())),
             task: Arc::new(task.clone()),
             limits,
+            turns: None,
             outlet: Outlet {
                 bridge: egress.open,
                 ports: proxy.ports(),

@@ -40,6 +40,21 @@ pub struct Consent {
 }
 
 impl ContainerOptions {
+    /// Takes each choice that `stronger` makes.
+    pub fn overlay(&mut self, stronger: &Self) {
+        let Self { images, limits, isolation, local, allow_host, network, consent } = stronger.clone();
+        if images.image.is_some() || images.base_image.is_some() {
+            self.images = images;
+        }
+        let own = std::mem::take(&mut self.limits);
+        let (memory, cpus, gpus) = (limits.memory.or(own.memory), limits.cpus.or(own.cpus), limits.gpus.or(own.gpus));
+        self.limits = LimitOptions { memory, cpus, gpus };
+        (self.isolation, self.network) = (isolation.or(self.isolation), network.or(self.network));
+        self.local |= local;
+        self.allow_host.extend(allow_host);
+        self.consent.grant.extend(consent.grant);
+    }
+
     pub fn conditions(&self, task: &Task) -> Result<Conditions> {
         super::harbor::rules::check_container(self, task)?;
         let asked = self.network.map_or(task.environment.egress.clone(), |network| match network {

@@ -74,7 +74,8 @@ fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
 pub async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
     let (cli, conditions) = (plan.model.as_ref().map(|model| (model.cli, &model.source)), &plan.settings.conditions);
     let images = Images::prepare(&hooks.engine, &plan.task, conditions, cli, &hooks.progress).await?;
-    let bench = Bench::new(&images, &plan.task, conditions).await?;
+    let mut bench = Bench::new(&images, &plan.task, conditions).await?;
+    bench.judge.turns = hooks.scorings.clone();
     Ok((images, bench))
 }
 

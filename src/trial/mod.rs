@@ -11,6 +11,7 @@ mod confirm;
 mod course;
 mod disk;
 mod ending;
+mod fingerprint;
 mod harbor;
 mod images;
 mod local;
@@ -29,14 +30,15 @@ mod watcher;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use bench::Bench;
 pub(crate) use conditions::{Consent, ContainerOptions};
+pub(crate) use fingerprint::fingerprint;
 pub(crate) use images::Images;
-pub(crate) use options::{AgentOptions, ImageOptions, LimitOptions, Options, ResumeOptions};
-pub(crate) use plan::{Plan, choose_cli};
+pub(crate) use options::{AgentOptions, ImageOptions, LimitOptions, Options, PlanOptions, ResumeOptions};
+pub(crate) use plan::{Plan, choose_cli, settings};
 pub(crate) use shell::{Console, Role, shell};
 pub(crate) use solo::{read_solution, score};
 
@@ -60,12 +62,14 @@ pub struct Hooks {
     pub hurry: CancellationToken,
     /// Shared by the trials that get clones of these hooks.
     pub engine: Arc<OnceCell<Engine>>,
+    /// A permit for each scoring that may run at once.
+    pub scorings: Option<Arc<Semaphore>>,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        let (stop, hurry, engine) = Default::default();
-        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry, engine }
+        let (stop, hurry, engine, scorings) = Default::default();
+        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry, engine, scorings }
     }
 }
 
@@ -84,17 +88,27 @@ fn begin(plan: &Plan, out: &Path, observer: Observer) -> Result<Recorder> {
         settings: plan.settings.clone(),
         auth_source: plan.auth_source(),
         session_format: plan.model.as_ref().map(|model| model.cli.home().session_format.into()),
+        entry: plan.entry.clone(),
     };
     Ok(Recorder::new(Journal::create(out, start)?, observer))
 }
 
 /// A trial that has completed is left as it is.
 pub async fn resume(dir: &Path, options: &ResumeOptions, hooks: &Hooks) -> Result<Summary> {
+    take_up(dir, hooks, |state| Plan::resumed(state, options)).await
+}
+
+/// For a caller that has the plan again, and knows it to be this trial's.
+pub async fn resume_as(plan: Plan, dir: &Path, hooks: &Hooks) -> Result<Summary> {
+    take_up(dir, hooks, |state| Ok(Plan { model: plan.model.filter(|_| state.stop_reason.is_none()), ..plan })).await
+}
+
+async fn take_up(dir: &Path, hooks: &Hooks, plan: impl FnOnce(&State) -> Result<Plan>) -> Result<Summary> {
     let journal = Journal::reopen(dir)?;
     if journal.state().status() == Status::Completed {
         return journal.republish();
     }
-    let plan = Plan::resumed(journal.state(), options)?;
+    let plan = plan(journal.state())?;
     disk::check_room(dir)?;
     let mut recorder = Recorder::new(journal, hooks.observer.clone());
     let (task_path, settings) = (plan.task.source.clone(), Box::new(plan.settings.clone()));

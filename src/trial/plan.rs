@@ -8,7 +8,7 @@ use super::harbor::{self, ORACLE};
 use super::{AgentOptions, Options, ResumeOptions, local};
 use crate::agent::fetch::{self, CliSource};
 use crate::agent::{self, CLIS, Cli, Login};
-use crate::domain::{Context, Error, Result, Settings, Task, UsagePolicy, text};
+use crate::domain::{Context, Entry, Error, Result, Settings, Task, UsagePolicy, text};
 use crate::gateway::{Upstream, check_upstream};
 use crate::record::State;
 use crate::task;
@@ -27,6 +27,7 @@ pub struct Plan {
     pub settings: Settings,
     /// `None` for a command, and once the agent has had its chance.
     pub model: Option<ModelAccess>,
+    pub entry: Option<Entry>,
 }
 
 #[derive(Clone)]
@@ -40,8 +41,8 @@ pub struct ModelAccess {
 
 impl Plan {
     pub fn new(task: Arc<Task>, options: &Options) -> Result<Self> {
-        let settings = settings(&task, &harbor::rules::resolve(&task, options)?)?;
-        Ok(Self { model: model_access(&settings)?, task, settings })
+        let settings = settings(&task, options)?;
+        Ok(Self { model: model_access(&settings)?, task, settings, entry: None })
     }
 
     pub(super) fn resumed(state: &State, options: &ResumeOptions) -> Result<Self> {
@@ -62,7 +63,7 @@ impl Plan {
         // A run directory may come from someone else, so what it says that the user allowed counts for nothing.
         options.consent.check(&task, &settings.conditions.egress, settings.conditions.local)?;
         let model = if state.stop_reason.is_none() { model_access(&settings)? } else { None };
-        Ok(Self { task: Arc::new(task), settings, model })
+        Ok(Self { task: Arc::new(task), settings, model, entry: state.start.entry.clone() })
     }
 
     pub(super) fn auth_source(&self) -> Option<String> {
@@ -98,7 +99,9 @@ pub fn choose_cli(options: &AgentOptions, has_command: bool) -> Result<Option<(&
     Ok(Some((cli, source)))
 }
 
-fn settings(task: &Task, options: &Options) -> Result<Settings> {
+/// Needs no login.
+pub fn settings(task: &Task, options: &Options) -> Result<Settings> {
+    let options = &harbor::rules::resolve(task, options)?;
     let cli = choose_cli(&options.agent, options.command.is_some())?.map(|(cli, _)| cli);
     if cli.is_none() {
         check_command(options)?;

@@ -39,7 +39,8 @@ pub async fn score(
     if let Some(details) = task.harbor() {
         return Ok((Box::pin(super::harbor::score(&images, task, details, conditions)).await?, Vec::new()));
     }
-    let bench = Bench::new(&images, task, conditions).await?;
+    let mut bench = Bench::new(&images, task, conditions).await?;
+    bench.judge.turns = hooks.scorings.clone();
     let scoring = bench.judge.confirm(version).await?;
     let is_seed = task.solution.seed.as_ref() == Some(version);
     Ok((if is_seed { Judge::vouch_for_seed(scoring)? } else { scoring }, bench.proxy.take_refusals()))

@@ -8,3 +8,4 @@ mod gallery;
 mod harbor;
 mod run;
 mod support;
+mod sweep;

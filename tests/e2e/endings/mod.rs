@@ -2,7 +2,7 @@
 
 mod billing;
 mod crashes;
-mod limits;
+pub mod limits;
 mod renewal;
 mod retries;
 mod scorer;

@@ -149,7 +149,7 @@ pub fn repository(name: &str) -> PathBuf {
 }
 
 /// With the user's own home, where pip and npm are configured. No agent runs.
-fn fetch_cli() {
+pub fn fetch_cli() {
     static FETCHED: Once = Once::new();
     FETCHED.call_once(|| {
         let mut command = Command::new(BINARY);

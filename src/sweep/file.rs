@@ -1,0 +1,174 @@
+//! Reading `sweep.yaml`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+use serde_json::{Value, json};
+
+use super::keys::{self, Keys};
+use crate::domain::{Context, Error, Result, Task, text};
+use crate::task::{self, Document, rules};
+use crate::trial::Options;
+
+const MAX_REPEATS: u64 = 10_000;
+const OWN_KEYS: [&str; 3] = ["tasks", "agents", "repeats"];
+/// More of a sweep's faulty tasks than this are only counted.
+const MOST_SHOWN: usize = 20;
+
+pub struct SweepFile {
+    pub tasks: Vec<Arc<Task>>,
+    pub agents: Vec<(String, Options)>,
+    pub repeats: u32,
+}
+
+impl SweepFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let reader = Reader::open(path)?;
+        let mut keys: Keys = reader.document.parse()?;
+        let [tasks, agents, repeats] = OWN_KEYS.map(|key| keys.remove(key));
+        let repeats = repeats.map_or(Some(1), |repeats| repeats.as_u64()).filter(|n| (1..=MAX_REPEATS).contains(n));
+        let repeats = repeats.ok_or_else(|| reader.fault("repeats", format!("this must be 1 to {MAX_REPEATS}")))?;
+        // Alone first, so that a wrong one is not taken for an entry's.
+        reader.options("", &keys, &OWN_KEYS)?;
+        let agents = reader.list("agents", agents)?.into_iter().map(|(at, entry)| reader.agent(&at, entry, &keys));
+        Ok(Self {
+            agents: agents.collect::<Result<_>>()?,
+            tasks: reader.tasks("tasks", tasks)?,
+            repeats: repeats as u32,
+        })
+    }
+}
+
+/// Reads the parts of a file, each at a key like `agents.0`.
+pub struct Reader {
+    pub document: Document,
+    pub folder: PathBuf,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let whole = std::path::absolute(path).or_usage(|| format!("cannot find {}", path.display()))?;
+        Ok(Self { document: Document::read(path)?, folder: whole.parent().unwrap_or(&whole).to_owned() })
+    }
+
+    pub fn fault(&self, at: &str, cause: impl Into<String>) -> Error {
+        self.document.blame(at, Error::usage(cause))
+    }
+
+    /// One item stands for a list of one.
+    fn list(&self, at: &str, value: Option<Value>) -> Result<Vec<(String, Value)>> {
+        let items = match value {
+            Some(Value::Array(items)) => items,
+            None | Some(Value::Null) => Vec::new(),
+            Some(one) => return Ok(vec![(at.to_owned(), one)]),
+        };
+        if items.is_empty() {
+            return Err(self.fault(at, "there are none").with_mend(format!("list at least one under `{at}:`")));
+        }
+        Ok(items.into_iter().enumerate().map(|(index, item)| (format!("{at}.{index}"), item)).collect())
+    }
+
+    pub fn options(&self, at: &str, keys: &Keys, others: &[&str]) -> Result<Options> {
+        let blame = |(key, error): (String, Error)| self.document.blame(format!("{at}.{key}").trim_matches('.'), error);
+        keys::options(keys, &self.folder, others).map_err(blame)
+    }
+
+    fn agent(&self, at: &str, entry: Value, common: &Keys) -> Result<(String, Options)> {
+        let Value::Object(mut own) = entry else {
+            return Err(self.fault(at, "this must be a map").with_mend("write it like {name: sonnet, model: sonnet}"));
+        };
+        let name = own.remove("name").map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned));
+        let options = self.options(at, &keys::merged(common, &own), &["name"])?;
+        let parts = [&options.agent.name, &options.model, &options.effort];
+        let name = name.unwrap_or_else(|| parts.into_iter().flatten().cloned().collect::<Vec<_>>().join("-"));
+        if name.is_empty() {
+            return Err(self.fault(at, "this entry has no name").with_mend("add `name:`"));
+        }
+        Ok((rules::label(&name).map_err(|error| self.document.blame(&format!("{at}.name"), error))?, options))
+    }
+
+    /// Loads them all, and refuses all that are faulty at once.
+    pub fn tasks(&self, at: &str, entries: Option<Value>) -> Result<Vec<Arc<Task>>> {
+        let (mut tasks, mut faults) = (Vec::new(), Vec::new());
+        for (at, entry) in self.list(at, entries)? {
+            let mut keys = match entry {
+                Value::Object(keys) => keys,
+                path => Keys::from_iter([("path".into(), path)]),
+            };
+            let Some(Value::String(pattern)) = keys.remove("path") else {
+                return Err(self.fault(&at, "this must be a path, or a map with a `path`"));
+            };
+            let excluded = self.globs(&format!("{at}.exclude"), keys.remove("exclude"))?;
+            for path in self.paths(&at, &pattern, &excluded)? {
+                match task::load_with(&path, &keys) {
+                    Ok(task) => tasks.push(Arc::new(task)),
+                    Err(error) => faults.push(error),
+                }
+            }
+        }
+        match &faults[..] {
+            [] => Ok(tasks),
+            [only] => Err(only.clone()),
+            _ => {
+                let shown: String = faults.iter().take(MOST_SHOWN).map(|fault| format!("\n{fault}")).collect();
+                Err(Error::usage(format!("{} tasks are faulty:{shown}", faults.len()))
+                    .with_mend("mend them, or leave them out with `exclude`; `sandbox check` lists them all"))
+            }
+        }
+    }
+
+    fn globs(&self, at: &str, patterns: Option<Value>) -> Result<GlobSet> {
+        let mut set = GlobSetBuilder::new();
+        let patterns = patterns.filter(|patterns| !patterns.is_null() && *patterns != json!([]));
+        for (at, pattern) in patterns.map_or(Ok(Vec::new()), |patterns| self.list(at, Some(patterns)))? {
+            let pattern = pattern.as_str().ok_or_else(|| self.fault(&at, "this must be a glob, like \"*_slow\""))?;
+            set.add(Glob::new(pattern).map_err(|error| self.fault(&at, error.to_string()))?);
+        }
+        set.build().map_err(|error| self.fault(at, error.to_string()))
+    }
+
+    fn paths(&self, at: &str, pattern: &str, excluded: &GlobSet) -> Result<Vec<PathBuf>> {
+        let literal = self.folder.join(pattern);
+        if literal.exists() {
+            return Ok(vec![literal]);
+        }
+        let escaped = PathBuf::from(glob::Pattern::escape(&self.folder.to_string_lossy())).join(pattern);
+        let matches = glob::glob(&escaped.to_string_lossy()).map_err(|error| self.fault(at, error.msg))?;
+        // By its name, that of a folder on the way to it, or its whole path.
+        let is_excluded = |path: &Path| {
+            let within = path.strip_prefix(&self.folder).unwrap_or(path);
+            excluded.is_match(within) || within.iter().any(|part| excluded.is_match(part))
+        };
+        let paths: Vec<_> = matches.flatten().filter(|path| task::is_task(path) && !is_excluded(path)).collect();
+        if paths.is_empty() {
+            return Err(self
+                .fault(at, format!("`{}` matches no task", text::one_line(pattern, 200)))
+                .with_mend(format!("paths start from {}", self.folder.display())));
+        }
+        Ok(paths)
+    }
+}
+
+/// The JSON Schema of the file. `task` is that of `task.yaml`.
+pub fn schema(task: &Value) -> Value {
+    let with = |mut keys: Keys, more: Value| {
+        keys.extend(more.as_object().cloned().unwrap_or_default());
+        json!({"type": "object", "additionalProperties": false, "properties": keys})
+    };
+    let one_or_many = |item: Value| json!({"anyOf": [item, {"type": "array", "minItems": 1, "items": item}]});
+    let path = json!({"type": "string", "description": "A task or a glob of tasks, from this file's folder."});
+    let exclude = json!({"type": ["string", "array"], "description": "Globs of names to leave out."});
+    let task_keys = task["properties"].as_object().cloned().unwrap_or_default();
+    let task_entry = json!({"anyOf": [path, with(task_keys, json!({"path": path, "exclude": exclude}))]});
+    let agent = with(keys::properties(), json!({"name": {"type": "string", "description": "Its name in results."}}));
+    let repeats = json!({"type": "integer", "minimum": 1, "maximum": MAX_REPEATS, "default": 1});
+    let own = json!({"tasks": one_or_many(task_entry), "agents": one_or_many(agent), "repeats": repeats});
+    let mut schema = with(keys::properties(), own);
+    schema["description"] = "Tasks × agents × repeats. A flag of `run` as a key here applies to every agent.".into();
+    schema["required"] = json!(["tasks", "agents"]);
+    for key in ["$schema", "$defs", "definitions"] {
+        task.get(key).into_iter().for_each(|value| schema[key] = value.clone());
+    }
+    schema
+}

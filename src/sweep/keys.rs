@@ -1,0 +1,131 @@
+//! The flags of `run` as keys of a file. They go through the flags' own parser, so the two cannot drift apart.
+
+use std::path::Path;
+
+use clap::{Arg, Args, Command, FromArgMatches};
+use serde_json::{Map, Value, json};
+
+use crate::domain::{Error, Result, text};
+use crate::trial::{ContainerOptions, Options, PlanOptions};
+
+pub type Keys = Map<String, Value>;
+
+/// Their values are paths from the file's folder.
+const PATHS: [&str; 3] = ["script", "agent_path", "skill"];
+/// Given for all entries, these pass over one that is a command.
+const FOR_MODELS: [&str; 14] = [
+    "agent",
+    "agent_version",
+    "agent_path",
+    "model",
+    "effort",
+    "script",
+    "upstream",
+    "max_turns",
+    "max_cost",
+    "silence_timeout",
+    "max_retries",
+    "no_wait",
+    "allow_overage",
+    "max_usage",
+];
+
+/// The flags of `sweep` that beat every entry's keys.
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+pub struct Overrides {
+    #[command(flatten)]
+    pub plan: PlanOptions,
+    #[command(flatten)]
+    pub container: ContainerOptions,
+}
+
+impl Overrides {
+    pub(super) fn apply(&self, options: &mut Options) {
+        options.container.overlay(&self.container);
+        if options.command.is_none() {
+            let (plan, given) = (&mut options.plan, &self.plan);
+            plan.no_wait |= given.no_wait;
+            plan.allow_overage |= given.allow_overage;
+            plan.max_usage = given.max_usage.or(plan.max_usage);
+        }
+    }
+}
+
+fn parser() -> Command {
+    Options::augment_args(Command::new("run").no_binary_name(true).disable_help_flag(true))
+}
+
+fn key_of(flag: &Arg) -> String {
+    flag.get_long().unwrap_or_default().replace('-', "_")
+}
+
+/// `own` laid over what of `common` applies to it.
+pub fn merged(common: &Keys, own: &Keys) -> Keys {
+    let is_command = own.contains_key("command") || own.get("agent").is_some_and(|agent| agent == "oracle");
+    let inherited = common.iter().filter(|(key, _)| !(is_command && FOR_MODELS.contains(&key.as_str())));
+    inherited.chain(own).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// An error comes with the key that it is about. `others` are the keys that the caller has taken out.
+pub fn options(keys: &Keys, folder: &Path, others: &[&str]) -> Result<Options, (String, Error)> {
+    let (parser, mut words) = (parser(), Vec::new());
+    for (key, value) in keys {
+        let about_key = |error| (key.clone(), error);
+        let flag = parser.get_arguments().find(|flag| key_of(flag) == *key);
+        let flag = flag.ok_or_else(|| about_key(unknown(key, &parser, others)))?;
+        words.extend(words_of(flag, value, PATHS.contains(&key.as_str()).then_some(folder)).map_err(about_key)?);
+        // After each key, so that an error has its line.
+        parse(&parser, &words).map_err(about_key)?;
+    }
+    parse(&parser, &words).map_err(|error| (String::new(), error))
+}
+
+fn parse(parser: &Command, words: &[String]) -> Result<Options> {
+    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| Options::from_arg_matches(&matches));
+    parsed.map_err(|error| {
+        let said = error.to_string();
+        Error::usage(said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+    })
+}
+
+fn words_of(flag: &Arg, value: &Value, folder: Option<&Path>) -> Result<Vec<String>> {
+    let name = format!("--{}", flag.get_long().unwrap_or_default());
+    if !flag.get_action().takes_values() {
+        let is_on = value.as_bool().ok_or_else(|| Error::usage("this must be true or false"))?;
+        return Ok(is_on.then_some(name).into_iter().collect());
+    }
+    let word = |value: &Value| match (value, folder) {
+        (Value::String(path), Some(folder)) => Ok(format!("{name}={}", folder.join(path).display())),
+        (Value::String(text), None) => Ok(format!("{name}={text}")),
+        (Value::Number(_) | Value::Bool(_), _) => Ok(format!("{name}={value}")),
+        _ => Err(Error::usage("this must be a single value")),
+    };
+    match value {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(values) => values.iter().map(word).collect(),
+        value => Ok(vec![word(value)?]),
+    }
+}
+
+fn unknown(key: &str, parser: &Command, others: &[&str]) -> Error {
+    let known: Vec<String> = parser.get_arguments().map(key_of).collect();
+    let nearest = text::nearest(key, known.iter().map(String::as_str).chain(others.iter().copied()));
+    Error::usage("there is no such key").with_mend(nearest.map_or_else(
+        || format!("the keys here are {} and the flags of `sandbox run`, in snake_case", others.join(", ")),
+        |meant| format!("did you mean `{meant}`?"),
+    ))
+}
+
+/// Each key's JSON Schema.
+pub fn properties() -> Keys {
+    let property = |flag: &Arg| {
+        let kinds = match flag.get_action() {
+            clap::ArgAction::Append => json!(["string", "array"]),
+            action if action.takes_values() => json!(["string", "number", "null"]),
+            _ => json!("boolean"),
+        };
+        (key_of(flag), json!({"description": flag.get_help().map(ToString::to_string), "type": kinds}))
+    };
+    parser().get_arguments().map(property).collect()
+}

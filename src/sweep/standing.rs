@@ -1,0 +1,47 @@
+//! How far a sweep has come.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::domain::Status;
+use crate::record::Summary;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Standing {
+    pub total: usize,
+    pub completed: usize,
+    /// Here, or in another process.
+    pub running: usize,
+    /// Not yet started, or to be resumed.
+    pub pending: usize,
+    /// Those that this command has given up on, or not started because of another's failure.
+    pub failed: BTreeMap<Status, usize>,
+    /// The first message for each cause.
+    pub errors: BTreeMap<Status, String>,
+    /// For each CLI that has met a usage limit, when that ends.
+    pub waiting: BTreeMap<String, Timestamp>,
+    /// At the pace so far, after the waits.
+    pub seconds_left: Option<u64>,
+}
+
+impl Standing {
+    pub fn missing(&self) -> usize {
+        self.total - self.completed
+    }
+}
+
+pub enum News<'a> {
+    /// A trial has ended, perhaps to be resumed.
+    Ended {
+        path: &'a str,
+        summary: &'a Summary,
+    },
+    /// Something holds up or stops several trials.
+    Trouble(String),
+    Standing(&'a Standing),
+}
+
+pub type NewsSink = Arc<dyn Fn(News) + Send + Sync>;

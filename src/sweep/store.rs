@@ -1,0 +1,143 @@
+//! The sweep's directory: what it holds already, who works on which trial, and the archive.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::plan::{Cell, Selection, Sweep};
+use crate::domain::{Context, Error, Result, Status};
+use crate::record::sweep::{SweepAgent, SweepRecord, SweepTask};
+use crate::record::{self, State};
+
+const CLAIMS: &str = ".claims";
+const ARCHIVE: &str = ".archive";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Found {
+    New,
+    Unfinished,
+    Completed,
+    /// To be archived, and run anew.
+    Redo,
+}
+
+pub struct Survey {
+    /// Those that were selected, in the order in which they are to run.
+    pub cells: Vec<(Cell, Found)>,
+    doomed: Vec<Cell>,
+}
+
+/// Changes nothing. Refuses a directory whose trials ran with another task or agent entry, unless `redo` takes them.
+pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> Result<Survey> {
+    let is_visible = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let holds_files = out.read_dir().is_ok_and(|entries| entries.flatten().any(is_visible));
+    if out.is_file() || (holds_files && SweepRecord::read(out)?.is_none()) {
+        return Err(Error::usage(format!("--out: {} is neither empty nor a sweep", out.display()))
+            .with_mend("give a new directory"));
+    }
+    let (mut survey, mut changes) = (Survey { cells: Vec::new(), doomed: Vec::new() }, BTreeSet::new());
+    for cell in sweep.cells().chain(extra_repeats(sweep, out)) {
+        let path = sweep.path(cell);
+        let found = match stored(&out.join(&path)) {
+            Ok(None) => Found::New,
+            _ if redo.takes(&path) => Found::Redo,
+            Err(error) => return Err(error.with_mend(format!("--redo '{path}' archives it, and runs it again"))),
+            Ok(Some(state)) => {
+                changes.extend(change(sweep, cell, &state));
+                if state.status() == Status::Completed { Found::Completed } else { Found::Unfinished }
+            }
+        };
+        survey.doomed.extend((found == Found::Redo).then_some(cell));
+        if cell.repeat <= sweep.repeats && (only.is_empty() || only.takes(&path)) {
+            survey.cells.push((cell, found));
+        }
+    }
+    if changes.is_empty() {
+        return Ok(survey);
+    }
+    let what: String = changes.iter().map(|(what, _)| format!("\n  - {what}")).collect();
+    let flags: Vec<_> = changes.iter().map(|(_, glob)| format!("--redo '{glob}'")).collect();
+    Err(Error::usage(format!("{} holds trials from before a change to:{what}", out.display())).with_mend(format!(
+        "{} archives them and runs them again; or undo the change, or give another --out",
+        flags.join(" ")
+    )))
+}
+
+/// Those that a larger `repeats` left. They would still be ranked.
+fn extra_repeats(sweep: &Sweep, out: &Path) -> impl Iterator<Item = Cell> {
+    sweep.cells().take_while(|cell| cell.repeat == 1).flat_map(move |first| {
+        let entries = out.join(sweep.path(first)).with_file_name("").read_dir().into_iter().flatten().flatten();
+        let repeats = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        repeats.filter(|repeat| *repeat > sweep.repeats).map(move |repeat| Cell { repeat, ..first })
+    })
+}
+
+/// `None` if no trial has begun there.
+pub fn stored(dir: &Path) -> Result<Option<State>> {
+    match record::read_state(dir) {
+        Err(_) if record::check_unused(dir).is_ok() || record::is_held(dir) => Ok(None),
+        state => state.map(Some),
+    }
+}
+
+/// What differs between a stored trial and its plan, and the glob that takes all such trials.
+pub fn change(sweep: &Sweep, cell: Cell, state: &State) -> Option<(String, String)> {
+    let (task, agent) = (&sweep.tasks[cell.task], &sweep.agents[cell.agent]);
+    if state.start.task.hash != task.value.hash {
+        return Some((format!("the task {}", task.name), task.folder.clone()));
+    }
+    let is_same = state.start.entry.as_ref().is_some_and(|entry| entry.fingerprint == sweep.pair(cell).fingerprint);
+    (!is_same).then(|| (format!("the agent `{}`, or the flags given to it", agent.name), format!("*/{}", agent.folder)))
+}
+
+/// Archives what is to be redone, and records the plan.
+pub(super) fn open(sweep: &Sweep, survey: &Survey, out: &Path) -> Result<SweepRecord> {
+    let busy = |path: &str| Error::usage(format!("--redo: {path} is running")).with_mend("stop that sweep first");
+    let claims = survey.doomed.iter().map(|cell| sweep.path(*cell));
+    // All are looked at before any is moved, so that a refusal changes nothing.
+    for path in claims.clone() {
+        claim(out, &path)?.ok_or_else(|| busy(&path))?;
+    }
+    for path in claims {
+        let _claim = claim(out, &path)?.ok_or_else(|| busy(&path))?;
+        archive(out, &path)?;
+    }
+    SweepRecord::update(out, |record| {
+        record.repeats = sweep.repeats;
+        let (mut tasks, mut agents) = (std::mem::take(&mut record.tasks), std::mem::take(&mut record.agents));
+        for task in &sweep.tasks {
+            let hash = task.value.hash.clone();
+            let seed = tasks.remove(&task.folder).filter(|known| known.hash == hash).and_then(|known| known.seed);
+            record.tasks.insert(task.folder.clone(), SweepTask { name: task.name.clone(), hash, seed });
+        }
+        for (agent, pair) in sweep.agents.iter().zip(&sweep.pairs) {
+            let model = pair.settings.model.clone();
+            let known = agents.remove(&agent.folder).filter(|known| known.model == model);
+            let pinned_model = known.and_then(|known| known.pinned_model);
+            record.agents.insert(agent.folder.clone(), SweepAgent { name: agent.name.clone(), model, pinned_model });
+        }
+    })
+}
+
+/// The right to work on a trial, for as long as the file is open. `None` if another process has it.
+pub fn claim(out: &Path, path: &str) -> Result<Option<File>> {
+    let (folder, cannot) = (out.join(CLAIMS), || format!("cannot lock {path} in {}", out.display()));
+    let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(path.replace('/', "+"))));
+    let file = file.or_environment(cannot)?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
+        // `sandbox resume` takes no claim.
+        locked => locked.or_environment(cannot).map(|()| (!record::is_held(&out.join(path))).then_some(file)),
+    }
+}
+
+/// Moves a claimed trial to `.archive/<its path>/<1, 2, …>`.
+pub fn archive(out: &Path, path: &str) -> Result<()> {
+    let folder = out.join(ARCHIVE).join(path);
+    let place = (1u32..).map(|number| folder.join(number.to_string())).find(|place| !place.exists());
+    let moved = fs::create_dir_all(&folder).and_then(|()| fs::rename(out.join(path), place.unwrap_or_default()));
+    moved.or_environment(|| format!("cannot archive {path} in {}", out.display()))
+}

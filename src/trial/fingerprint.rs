@@ -1,0 +1,27 @@
+//! Telling whether two trials of a task had the same agent, under the same rules.
+
+use serde_json::json;
+
+use crate::domain::{Context, Result, Settings};
+use crate::{agent, task};
+
+/// How much of the plan a trial may spend, and how often it tries, decide only whether it completes.
+const WITHOUT_BEARING: [&str; 2] = ["usage_policy", "max_retries"];
+
+/// Files count by their contents, so that a sweep can move.
+pub fn fingerprint(settings: &Settings) -> Result<String> {
+    let mut value = serde_json::to_value(settings).or_usage(|| "cannot record the settings; are their paths UTF-8?")?;
+    for key in WITHOUT_BEARING {
+        value[key].take();
+    }
+    for (key, path) in [("script", &settings.script), ("agent_path", &settings.agent_path)] {
+        let hash =
+            path.as_ref().map(|path| task::hash::of_file(path).or_usage(|| format!("cannot read {}", path.display())));
+        value[key] = json!(hash.transpose()?);
+    }
+    // A later release pins a later CLI.
+    if let (Some(cli), None, None) = (agent::named(&settings.agent), &settings.agent_version, &settings.agent_path) {
+        value["agent_version"] = cli.distribution().pinned_version.into();
+    }
+    Ok(task::hash::of_value(value))
+}
