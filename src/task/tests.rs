@@ -248,3 +248,37 @@ fn json_is_read_too() {
     let said = read_yaml::<BTreeMap<String, u32>>(&path).unwrap_err().to_string();
     assert!(said.contains("script.json:3: b: this must be a whole number"), "{said}");
 }
+
+#[test]
+fn keys_are_laid_over_a_task_and_change_its_hash() {
+    let fixture = Fixture::new(LEAST);
+    let keys = serde_json::json!({"scorer": {"timed": true, "timeout": 90}});
+    let task = load_with(&fixture.root, keys.as_object().unwrap()).unwrap();
+    assert!(task.scorer.timed && task.scorer.timeout == Duration::from_secs(90) && task.hash != fixture.task().hash);
+    assert_eq!(load_with(&task.source, &task.keys).unwrap().hash, task.hash);
+}
+
+#[test]
+fn a_card_gets_what_it_needs_and_no_more() {
+    let fixture = Fixture::new(LEAST);
+    fixture.write(
+        "c/card.yml",
+        "library: [mlir, h5py]\nconstraint: {gpu: CUDA, est_runtime_s: 10}\nsummary: a\nsummary: b",
+    );
+    fixture.write("c/initial_program.py", "import numpy as np, unknown\ndef plot():\n    import matplotlib\n");
+    fixture.write("c/evaluator.py", "try:\n    import requests\nfinally: 'FRONTIERCS_JUDGE_URL'\n");
+    let Task { description, environment, scorer, .. } = load(&fixture.root.join("c")).unwrap();
+    assert_eq!(environment.pip, ["h5py", "numpy", "requests"]);
+    assert_eq!(environment.egress.describe().as_deref(), Some("localhost:8081"));
+    assert_eq!((&*description, environment.gpus.is_some(), scorer.timeout.as_secs()), ("b", true, 70));
+}
+
+#[test]
+fn tasks_are_found_but_not_within_each_other() {
+    let fixture = Fixture::new(LEAST);
+    for (name, text) in [("inner/card.yaml", ""), ("../b/c/card.yaml", ""), ("../method/card.yaml", "controller: x")] {
+        fixture.write(name, text);
+    }
+    assert_eq!(find(fixture.outer.path()).unwrap(), [fixture.root.clone(), fixture.outer.path().join("b/c")]);
+    assert!(is_task(&fixture.root.join("task.yaml")) && !is_task(&fixture.root.join("seed.py")));
+}

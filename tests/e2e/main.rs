@@ -4,6 +4,7 @@
 mod authoring;
 mod endings;
 mod faults;
+mod formats;
 mod gallery;
 mod harbor;
 mod run;
