@@ -5,7 +5,7 @@ TOOLS := $(VENV)/installed
 REQUIREMENTS := tests/harness/requirements.txt
 DEMO := radar-codes
 # Checked one at a time, because the examples' modules share names.
-PYTHON_SOURCE := images/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
+PYTHON_SOURCE := images/ tests/parity/compare.py src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image

@@ -1,5 +1,6 @@
 //! Loading a task from the files that describe it.
 
+#[allow(dead_code, reason = "`find` and `is_task` are for the commands that take many tasks")]
 mod detect;
 pub(crate) mod downloads;
 mod evolve;

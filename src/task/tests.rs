@@ -274,6 +274,12 @@ fn a_card_gets_what_it_needs_and_no_more() {
 }
 
 #[test]
+fn what_was_pasted_in_with_a_manifest_is_named() {
+    assert!(Fixture::new(&format!("```yaml\n{LEAST}```\n")).refusal().contains(":1: this is a Markdown fence"));
+    assert!(Fixture::new(&LEAST.replace(": ", ":\u{a0}")).refusal().contains(":1: this line has a no-break space"));
+}
+
+#[test]
 fn tasks_are_found_but_not_within_each_other() {
     let fixture = Fixture::new(LEAST);
     for (name, text) in [("inner/card.yaml", ""), ("../b/c/card.yaml", ""), ("../method/card.yaml", "controller: x")] {

@@ -83,6 +83,9 @@ impl Document {
 
     fn explain(&self, error: &YamlError, all_keys: fn() -> Vec<String>) -> Error {
         let line = error.location().map_or(1, |location| location.line().max(1));
+        if let Some((line, error)) = self.pasted_in() {
+            return self.locate(line, "", error);
+        }
         let key = Outline::of(&self.text).key_at(line).unwrap_or_default();
         let said = Error::usage(UserMessageFormatter.format_message(error.original_error()));
         let (key, error) = match error.original_error() {
@@ -123,6 +126,21 @@ impl Document {
             _ => (&*key, said),
         };
         self.locate(line, key, error)
+    }
+
+    /// What comes along when YAML is copied from a page, and which the parser's own error would not name.
+    fn pasted_in(&self) -> Option<(u64, Error)> {
+        (1..).zip(self.text.lines()).find_map(|(line, text)| {
+            let has_hard_space = text.split_once(':').is_some_and(|(key, rest)| {
+                !key.trim().contains(' ') && (key.contains('\u{a0}') || rest.starts_with('\u{a0}'))
+            });
+            let error = match (text.starts_with("```"), has_hard_space) {
+                (true, _) => Error::usage("this is a Markdown fence").with_mend("remove the ``` lines"),
+                (_, true) => Error::usage("this line has a no-break space").with_mend("type a plain space there"),
+                _ => return None,
+            };
+            Some((line, error))
+        })
     }
 
     fn explain_syntax(&self, line: u64, said: Error) -> Error {

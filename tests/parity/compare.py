@@ -107,8 +107,7 @@ def main() -> int:
     lines = log.read_text().splitlines() if log.exists() else []
     results = {result["task"]: result for result in map(json.loads, lines)}
     left = [name for name in tasks if results.get(name, {}).get("outcome", "DIFFERS") == "DIFFERS"]
-    # By their reversed names, so that a run cut short has met every family.
-    for name in arguments.tasks or sorted(left, key=lambda name: name[::-1]):
+    for name in arguments.tasks or left:
         results[name] = compare(arguments.sandbox, image, package, name, tasks[name])
         with log.open("a") as stream:
             stream.write(json.dumps(results[name]) + "\n")
