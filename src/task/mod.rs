@@ -1,6 +1,5 @@
 //! Loading a task from the files that describe it.
 
-#[allow(dead_code, reason = "`find` and `is_task` are for the commands that take many tasks")]
 mod detect;
 pub(crate) mod downloads;
 mod evolve;
@@ -27,7 +26,6 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use self::detect::Found;
-#[allow(unused_imports, reason = "for the commands that take many tasks")]
 pub(crate) use self::detect::{find, is_task};
 pub(crate) use self::flags::TaskOptions;
 use self::keys::Laid;
