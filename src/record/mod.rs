@@ -3,6 +3,8 @@
 mod agent_log;
 mod diagnostics;
 mod files;
+#[allow(dead_code, reason = "its users follow")]
+pub(crate) mod find;
 mod journal;
 mod log;
 mod mounts;

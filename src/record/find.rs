@@ -1,0 +1,75 @@
+//! Finding the runs and sweeps below some directories.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{name, sweep};
+use crate::domain::{Context, Error, Result};
+
+/// Each list is in the order of the directories given, and then of names.
+#[derive(Debug, Default)]
+pub struct Found {
+    pub runs: Vec<PathBuf>,
+    /// The folders that hold a `sweep.json`.
+    pub sweeps: Vec<PathBuf>,
+    /// The folders that could not be listed, and why.
+    pub unreadable: Vec<(PathBuf, String)>,
+}
+
+/// Each of `dirs` is a run, or has runs or a sweep below it. Dot folders are passed over, and a folder that is reached
+/// twice counts once. Nothing inside a run is looked at, since its agent could have written a run of its own there.
+pub fn find(dirs: &[PathBuf]) -> Result<Found> {
+    let (mut found, mut seen) = (Found::default(), HashSet::new());
+    for dir in dirs {
+        fs::read_dir(dir).or_usage(|| format!("cannot read the directory {}", dir.display()))?;
+        let mut pending = vec![dir.clone()];
+        while let Some(folder) = pending.pop() {
+            let Ok(facts) = folder.metadata() else { continue };
+            if !facts.is_dir() || !seen.insert((facts.dev(), facts.ino())) {
+                continue;
+            }
+            if holds_file(&folder, sweep::FILE) {
+                found.sweeps.push(folder.clone());
+            } else if is_run(&folder) {
+                found.runs.push(folder);
+                continue;
+            }
+            match children(&folder) {
+                Ok(children) => pending.extend(children.into_iter().rev()),
+                Err(error) => found.unreadable.push((folder, error.to_string())),
+            }
+        }
+    }
+    if found.runs.is_empty() && found.sweeps.is_empty() {
+        let names: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
+        return Err(Error::usage(format!("there is no run in {}", names.join(", ")))
+            .with_mend("give a run directory, a folder of them, or the --out of a sweep"));
+    }
+    Ok(found)
+}
+
+/// A run that has lost its records is still known by its mounts.
+fn is_run(folder: &Path) -> bool {
+    holds_file(folder, name::SUMMARY)
+        || holds_file(folder, name::EVENTS)
+        || [name::WORKSPACE, name::HOME].iter().all(|mount| folder.join(mount).is_dir())
+}
+
+fn holds_file(folder: &Path, name: &str) -> bool {
+    folder.join(name).symlink_metadata().is_ok_and(|file| !file.is_dir())
+}
+
+fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut children = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.file_type()?.is_file() {
+            children.push(entry.path());
+        }
+    }
+    children.sort();
+    Ok(children)
+}
