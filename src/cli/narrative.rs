@@ -31,6 +31,7 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
             let mark = if state.best == Some(*checkpoint) { styled(GOOD, "  new best") } else { String::new() };
             format!("{} {}{mark}", styled(BOLD, format!("checkpoint {checkpoint}:")), verdict_words(verdict))
         }
+        EventKind::Paused => styled(DIM, "paused, while a timed task is measured on this machine"),
         EventKind::Confirmed { checkpoint, verdict } => {
             format!("confirmed checkpoint {checkpoint}: {}", verdict_words(verdict))
         }

@@ -94,6 +94,11 @@ pub enum EventKind {
     Waited {
         seconds: f64,
     },
+    /// The agent and its clock stand still while a timed task is measured on this machine.
+    Paused,
+    Unpaused,
+    /// The runs of the confirmation that follows.
+    Timed(Timings),
     LoginRenewed,
     /// Only the time, so that a runner's death gives a quiet agent little of it back.
     Clock,
@@ -184,6 +189,15 @@ impl From<&Task> for TaskFacts {
             timed: task.scorer.timed,
         }
     }
+}
+
+/// The scores of a timed task's runs, in order. An invalid run has none.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timings {
+    pub scores: Vec<Option<f64>>,
+    /// Each ran before the solution's run of the same number.
+    pub seed_scores: Vec<Option<f64>>,
+    pub was_alone: bool,
 }
 
 /// The exact images and CLI of a trial. A local one has no images.

@@ -21,6 +21,8 @@ pub enum Flag {
     ConfirmationDiffers,
     /// The best checkpoint was invalid in a fresh container.
     ConfirmationFailed,
+    /// A timed task was confirmed while another runner did not make way.
+    NotAlone,
     /// The final score is the task's `failure_score`.
     NothingValid,
     AboveReference,

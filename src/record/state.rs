@@ -200,6 +200,7 @@ impl State {
             EventKind::Waited { seconds } => {
                 (self.waited_seconds, self.waiting_until) = (self.waited_seconds + seconds, None)
             }
+            EventKind::Paused | EventKind::Unpaused | EventKind::Timed(_) => {}
             EventKind::LoginRenewed => tally.renewals += 1,
             EventKind::AgentStopped { stop_reason } => self.stop_reason = Some(*stop_reason),
             EventKind::Confirmed { checkpoint, verdict } => {

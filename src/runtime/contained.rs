@@ -75,6 +75,15 @@ impl Contained {
         let _ = tokio::time::timeout(SIGNAL_LIMIT, send).await;
     }
 
+    pub async fn set_paused(&self, user: User, is_paused: bool) {
+        let (docker, name) = (&self.name.engine.docker, &self.name.text);
+        let done = if is_paused { docker.pause_container(name).await } else { docker.unpause_container(name).await };
+        // A rootless engine on cgroup v1 cannot freeze.
+        if done.is_err() {
+            self.signal(user, if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT }).await;
+        }
+    }
+
     pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
         copy::put(&self.name.engine, &self.name.text, entries).await
     }

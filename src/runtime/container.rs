@@ -118,6 +118,13 @@ impl Container {
         }
     }
 
+    /// Freezes the container, or at least the processes of `user`. Local processes go on.
+    pub async fn set_paused(&self, user: User, is_paused: bool) {
+        if let Kind::Contained(contained) = &self.0 {
+            contained.set_paused(user, is_paused).await;
+        }
+    }
+
     /// Kills every process of `user`. False unless they are surely gone.
     pub async fn kill_all(&self, user: User) -> bool {
         for attempt in 0..4 {

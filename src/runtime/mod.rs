@@ -16,6 +16,7 @@ mod link;
 mod loan;
 mod local;
 mod owner;
+pub(crate) mod quiet;
 mod registry;
 mod volumes;
 

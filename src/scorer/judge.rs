@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, Semaphore};
 
 use super::scoring::{self, Data, Scoring, Trouble};
-use super::{Limits, Outlet, Site};
+use super::{Limits, Outlet, Site, timed};
 use crate::domain::{Error, Result, Shape, Task, Version, text};
+use crate::runtime::quiet::Busy;
 use crate::runtime::{Container, Engine};
 
 const FRESH_TRIES: u32 = 2;
@@ -21,6 +22,10 @@ pub struct Judge {
     pub outlet: Outlet,
     /// A permit for each scoring that may run at once.
     pub turns: Option<Arc<Semaphore>>,
+    /// Each scoring reads it, and whoever pauses the agent's container writes it.
+    pub awake: Arc<RwLock<()>>,
+    /// It holds the machine-wide lock itself.
+    pub has_machine: bool,
 }
 
 /// Where a scoring is tried first.
@@ -42,6 +47,15 @@ impl Judge {
 
     /// Scores in a container that no agent has touched, with the private files.
     pub async fn confirm(&self, version: &Version) -> Result<Scoring> {
+        if self.task.scorer.timed {
+            Box::pin(timed::confirm(self, version)).await
+        } else {
+            self.confirm_once(version).await
+        }
+    }
+
+    /// The same, but not measured as a timed task is.
+    pub async fn confirm_once(&self, version: &Version) -> Result<Scoring> {
         self.judged(Place::Fresh(Data::All), version).await
     }
 
@@ -79,6 +93,14 @@ impl Judge {
 
     async fn in_turn(&self, container: &Container, version: &Version, data: Data) -> Scoring {
         let _turn = futures::future::OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
+        let _held = loop {
+            // Neither is kept while waiting, or a container could not be paused.
+            match (self.awake.read().await, Busy::now()) {
+                (awake, busy) if busy.is_some() || self.has_machine => break (awake, busy),
+                held => drop(held),
+            }
+            Busy::when_allowed().await;
+        };
         scoring::score(container, &self.task, version, data).await
     }
 

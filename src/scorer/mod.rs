@@ -9,6 +9,7 @@ mod rules;
 mod scoring;
 mod site;
 mod supervised;
+mod timed;
 
 pub(crate) use judge::Judge;
 pub(crate) use orders::shell_orders;

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::supervised::{Ending, Run, Supervised};
 use super::{hidden, orders, report};
-use crate::domain::{Isolation, ScorerProgram, Task, Verdict, Version, inside, text, units};
+use crate::domain::{Isolation, ScorerProgram, Task, Timings, Verdict, Version, inside, text, units};
 use crate::runtime::Container;
 
 /// Which of a task's files a scoring sees.
@@ -24,6 +24,8 @@ pub struct Scoring {
     pub log: Vec<u8>,
     /// Why an earlier try did not count.
     pub repeated: Option<String>,
+    /// The runs that this one is the median of.
+    pub timings: Option<Timings>,
     pub(super) trouble: Option<Trouble>,
     /// The scorer ran, so the solution may have had a part in the trouble.
     pub(super) started: bool,
@@ -32,7 +34,7 @@ pub struct Scoring {
 impl Scoring {
     /// One that met no trouble.
     pub fn of(verdict: Verdict, log: Vec<u8>) -> Self {
-        Self { verdict, log, repeated: None, trouble: None, started: true }
+        Self { verdict, log, repeated: None, timings: None, trouble: None, started: true }
     }
 }
 
@@ -62,7 +64,7 @@ pub(super) async fn score(container: &Container, task: &Task, version: &Version,
     if matches!(task.scorer.program, ScorerProgram::Command { .. }) {
         log.extend(&run.channel);
     }
-    Scoring { verdict, log, repeated: None, trouble, started: run.started }
+    Scoring { verdict, log, repeated: None, timings: None, trouble, started: run.started }
 }
 
 async fn start_scorer<'a>(

@@ -205,7 +205,7 @@ impl Scheduler<'_> {
     }
 
     fn note_answer(&mut self, agent: usize, model: String) {
-        self.limits_in_a_row.remove(&self.account(agent).to_owned());
+        self.limits_in_a_row.remove(&self.worker.sweep.pairs[agent].settings.agent);
         if std::mem::replace(&mut self.agents[agent], Readiness::Ready) == Readiness::Ready {
             return;
         }

@@ -63,6 +63,8 @@ impl Bench {
             task: Arc::new(task.clone()),
             limits,
             turns: None,
+            awake: Arc::default(),
+            has_machine: false,
             outlet: Outlet {
                 bridge: egress.open,
                 ports: proxy.ports(),

@@ -64,7 +64,7 @@ pub async fn fill(images: &Images, task: &Task, conditions: &Conditions, hooks: 
     let seed = task.solution.seed.as_ref().ok_or_else(no_seed)?;
     let score_seed = async {
         let bench = Bench::using_cache(images, task, conditions, Use::Fill).await?;
-        Judge::vouch_for_seed(bench.judge.confirm(seed).await?).map(|_| 0)
+        Judge::vouch_for_seed(bench.judge.confirm_once(seed).await?).map(|_| 0)
     };
     (hooks.progress)(Progress::Began(format!("Filling the cache {name}")));
     let filled = match is_ready(&built.engine, task).await? {

@@ -6,6 +6,8 @@ use crate::scorer::Judge;
 
 /// Smaller differences are rounding.
 const TOLERANCE: f64 = 1e-9;
+/// Smaller differences of a timed score are noise.
+const TIMED_TOLERANCE: f64 = 0.1;
 
 pub async fn conclude(recorder: &mut Recorder, judge: &Judge) -> Result<End> {
     let best = recorder.state().best.zip(recorder.state().best_score());
@@ -19,7 +21,7 @@ pub async fn conclude(recorder: &mut Recorder, judge: &Judge) -> Result<End> {
     };
     match (winner, judge.task.reference_score) {
         (None, _) => recorder.flag(Flag::NothingValid, "the final score is the task's failure_score"),
-        (Some((_, score)), Some(reference)) if score > reference && differ(score, reference) => {
+        (Some((_, score)), Some(reference)) if score > reference && differ(score, reference, TOLERANCE) => {
             recorder.flag(Flag::AboveReference, format!("{score} is above the best known score, {reference}"));
         }
         _ => {}
@@ -36,7 +38,7 @@ pub async fn conclude(recorder: &mut Recorder, judge: &Judge) -> Result<End> {
 
 async fn confirm_best(recorder: &mut Recorder, judge: &Judge, best: u32, score: f64) -> Result<Option<(u32, f64)>> {
     if let Some(confirmed) = confirmed_score(recorder, judge, best, false).await? {
-        if differ(confirmed, score) {
+        if differ(confirmed, score, if judge.task.scorer.timed { TIMED_TOLERANCE } else { TOLERANCE }) {
             recorder.flag(
                 Flag::ConfirmationDiffers,
                 format!("checkpoint {best} scored {score}, and {confirmed} when confirmed"),
@@ -71,10 +73,16 @@ async fn confirmed_score(
     if verdict.valid && verdict.isolation == Isolation::Shared {
         recorder.flag(Flag::SharedScoring, format!("checkpoint {checkpoint} ran in the evaluator's process"));
     }
+    if let Some(timings) = scoring.timings {
+        if !timings.was_alone {
+            recorder.flag(Flag::NotAlone, "another runner on this machine did not make way; is it suspended?");
+        }
+        recorder.emit(EventKind::Timed(timings));
+    }
     recorder.emit(EventKind::Confirmed { checkpoint, verdict });
     Ok(score)
 }
 
-fn differ(a: f64, b: f64) -> bool {
-    (a - b).abs() > TOLERANCE * a.abs().max(b.abs())
+fn differ(a: f64, b: f64, tolerance: f64) -> bool {
+    (a - b).abs() > tolerance * a.abs().max(b.abs())
 }

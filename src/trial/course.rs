@@ -47,7 +47,12 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
                 .unwrap_or_else(|| Ok(End::interrupted())),
         }
     };
-    let ((), end) = tokio::join!(clear, conclude);
+    let end = if judge.task.scorer.timed {
+        clear.await;
+        conclude.await
+    } else {
+        tokio::join!(clear, conclude).1
+    };
     bench.record_refusals(recorder);
     end
 }

@@ -17,6 +17,7 @@ mod images;
 mod local;
 mod options;
 mod ownership;
+mod pause;
 mod plan;
 mod recorder;
 mod segment;

@@ -12,11 +12,12 @@ use super::harbor::{self, Room};
 use super::plan::ModelAccess;
 use super::stage::{News, Stage};
 use super::transcript::Transcript;
-use super::{Plan, brief};
+use super::{Plan, brief, pause};
 use crate::agent::Launch;
 use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Places, Result, SegmentEnd, inside};
 use crate::gateway::Pass;
 use crate::runtime::guest::Program;
+use crate::runtime::quiet::Busy;
 use crate::runtime::{Container, ExecOutput};
 
 /// How long a program has to end by itself, once asked to.
@@ -43,6 +44,9 @@ struct Segment<'a, 'b> {
 
 /// `afresh` begins a new conversation even if there is one.
 pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<Ending> {
+    let Some(busy) = stage.hooks.stop.run_until_cancelled(Busy::when_allowed()).await else {
+        return Ok(Ending::Interrupted);
+    };
     let container = stage.container().await?;
     let places = stage.room.map_or_else(|| container.places(), Room::places);
     let (program, prompt) = prepare(stage, plan, &places, afresh)?;
@@ -83,7 +87,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
         asked,
         requests_before,
     };
-    segment.follow(&mut output).await;
+    segment.follow(&mut output, Some(busy)).await;
     segment.stage.recorder.clock.stop();
     segment.stop(&mut output, kills_before).await;
     segment.take_back_mounts().await;
@@ -152,7 +156,7 @@ fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Pass {
 
 impl Segment<'_, '_> {
     /// Until the program ends, or there is a reason to stop it.
-    async fn follow(&mut self, output: &mut ExecOutput) {
+    async fn follow(&mut self, output: &mut ExecOutput, mut busy: Option<Busy>) {
         let mut is_open = true;
         while self.evidence.cut.is_none() {
             tokio::select! {
@@ -163,6 +167,9 @@ impl Segment<'_, '_> {
                     self.weigh(news);
                     if is_tick && !self.goes_on(output, is_open).await {
                         return;
+                    }
+                    if is_tick && self.evidence.cut.is_none() {
+                        pause::make_way(self.stage, &self.container, &mut busy).await;
                     }
                 }
                 chunk = output.next(), if is_open => match chunk {

@@ -91,6 +91,8 @@ impl Scene {
             .args(arguments)
             .current_dir(self.folder.path())
             .env("HOME", self.path("home"))
+            // So that no test pauses another.
+            .env("SANDBOX_LOCK_DIR", self.path("home"))
             .env("XDG_CACHE_HOME", cache);
         command
     }

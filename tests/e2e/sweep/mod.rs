@@ -4,6 +4,7 @@ mod accounts;
 mod bad_input;
 mod directory;
 mod kills;
+mod timed;
 
 use std::process::Command;
 
