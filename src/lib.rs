@@ -17,6 +17,8 @@ mod cli;
 mod domain;
 mod gateway;
 mod image;
+#[allow(dead_code, reason = "its command follows")]
+mod leaderboard;
 mod record;
 mod runtime;
 mod scorer;

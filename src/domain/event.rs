@@ -209,6 +209,8 @@ pub struct Pins {
     pub agent_image_id: Option<String>,
     pub agent_version: Option<String>,
     pub agent_sha256: Option<String>,
+    pub packages_sha256: Option<String>,
+    pub cpu_model: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

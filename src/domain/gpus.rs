@@ -27,3 +27,13 @@ impl FromStr for Gpus {
         }
     }
 }
+
+impl std::fmt::Display for Gpus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::All => f.write_str("all"),
+            Self::Count(count) => count.fmt(f),
+            Self::Devices(ids) => write!(f, "device={}", ids.join(",")),
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! `run_summary.json`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,9 @@ pub struct Summary {
     pub final_sha256: Option<String>,
     /// How the final score was isolated from its solution.
     pub isolation: Option<Isolation>,
+    /// The metrics of the verdict that gave the final score.
+    #[serde(default)]
+    pub metrics: BTreeMap<String, Option<f64>>,
     /// What a reader should know. A flag never changes a score.
     pub flags: Vec<String>,
     /// The task's name.
@@ -43,6 +47,15 @@ pub struct Summary {
     pub format: String,
     /// The best known score on the task.
     pub reference_score: Option<f64>,
+    /// The task's score when nothing is valid.
+    #[serde(default)]
+    pub failure_score: f64,
+    /// The score depends on speed.
+    #[serde(default)]
+    pub timed: bool,
+    /// The score is a reward, and 1 is a pass.
+    #[serde(default)]
+    pub pass_fail: bool,
     /// The name of its agent in a sweep.
     pub entrant: Option<String>,
     /// Its number among that agent's trials of this task, from 1.
@@ -69,6 +82,10 @@ pub struct Summary {
     pub task_image: Option<String>,
     /// The task image's id.
     pub task_image_id: Option<String>,
+    /// The hash of the names and versions of the packages in the task image.
+    pub packages_sha256: Option<String>,
+    /// The host's processor.
+    pub cpu_model: Option<String>,
     /// The name of the image that the agent ran in.
     pub agent_image: Option<String>,
     /// That image's id.
@@ -87,6 +104,16 @@ pub struct Summary {
     pub actual_turns: Option<u32>,
     /// The agent's time budget.
     pub timeout_seconds: f64,
+    /// The budget in dollars at list price.
+    pub max_cost_usd: Option<f64>,
+    /// How many versions the agent could ask about.
+    pub max_evaluations: Option<u32>,
+    /// The container's memory limit.
+    pub memory_bytes: Option<u64>,
+    /// The container's CPU limit.
+    pub cpus: Option<f64>,
+    /// The container's GPUs.
+    pub gpus: Option<String>,
     /// The seed is not counted.
     pub checkpoints_scored: u32,
     /// The time budget was spent.
@@ -122,6 +149,7 @@ impl Summary {
         let last = final_checkpoint.and_then(|number| state.checkpoints.get(&number));
         let confirmation = final_checkpoint.and_then(|number| state.confirmations.get(&number));
         let confirmation = confirmation.or(state.verification.as_ref());
+        let verdict = confirmation.or(last.and_then(|last| last.verdict.as_ref()));
         let has_turns = settings.command.is_none();
         let death = (end.is_none() && state.is_abandoned).then(|| "the runner died".to_owned());
         Self {
@@ -135,12 +163,16 @@ impl Summary {
             best_checkpoint: state.best,
             final_checkpoint,
             final_sha256: last.map(|last| last.sha256.clone()),
-            isolation: confirmation.or(last.and_then(|last| last.verdict.as_ref())).map(|verdict| verdict.isolation),
+            isolation: verdict.map(|verdict| verdict.isolation),
+            metrics: verdict.map(|verdict| verdict.metrics.clone()).unwrap_or_default(),
             flags: state.flags.keys().map(ToString::to_string).collect(),
             task: start.task.name.clone(),
             task_hash: start.task.hash.clone(),
             format: start.task.format.to_string(),
             reference_score: start.task.reference_score,
+            failure_score: start.task.failure_score,
+            timed: start.task.timed,
+            pass_fail: start.task.is_pass_fail(),
             entrant: start.entry.as_ref().map(|entry| entry.entrant.clone()),
             repeat: start.entry.as_ref().map(|entry| entry.repeat),
             agent: settings.agent.clone(),
@@ -154,6 +186,8 @@ impl Summary {
             auth_source: start.auth_source.clone(),
             task_image: pins.and_then(|pins| pins.task_image.clone()),
             task_image_id: pins.and_then(|pins| pins.task_image_id.clone()),
+            packages_sha256: pins.and_then(|pins| pins.packages_sha256.clone()),
+            cpu_model: pins.and_then(|pins| pins.cpu_model.clone()),
             agent_image: pins.and_then(|pins| pins.agent_image.clone()),
             agent_image_id: pins.and_then(|pins| pins.agent_image_id.clone()),
             session_id: state.session_id.clone(),
@@ -163,6 +197,11 @@ impl Summary {
             cli_max_turns: has_turns.then_some(settings.max_turns),
             actual_turns: (has_turns && tally.segments > 0).then_some(tally.turns),
             timeout_seconds: settings.timeout.as_secs_f64(),
+            max_cost_usd: settings.max_cost,
+            max_evaluations: settings.max_evaluations,
+            memory_bytes: settings.conditions.memory,
+            cpus: settings.conditions.cpus,
+            gpus: settings.conditions.gpus.as_ref().map(ToString::to_string),
             checkpoints_scored: tally.scored,
             timed_out: state.stop_reason == Some(StopReason::TimeLimit),
             return_code: segment.and_then(|segment| segment.return_code),

@@ -1,5 +1,8 @@
 //! Getting a task's images ready.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
 use tokio::sync::OnceCell;
 
 use crate::agent::Cli;
@@ -82,8 +85,21 @@ impl Images {
             agent_image_id: built.map(|built| built.agent.id.clone()),
             agent_version: self.cli.as_ref().and_then(|cli| cli.version.clone()),
             agent_sha256: self.cli.as_ref().map(|cli| cli.sha256.clone()),
+            packages_sha256: None,
+            cpu_model: cpu_model(),
         }
     }
+}
+
+/// ARM's kernels give a part number in place of a name.
+fn cpu_model() -> Option<String> {
+    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
+    let first_core = lines.take_while(|line| !line.is_empty());
+    let names = first_core.filter_map(|line| {
+        let (key, value) = line.split_once(':')?;
+        ["model name", "cpu", "CPU implementer", "CPU part"].contains(&key.trim()).then(|| value.trim().to_owned())
+    });
+    names.reduce(|all, name| format!("{all} {name}"))
 }
 
 async fn obtain(cli: Option<(&dyn Cli, &CliSource)>, progress: &ProgressSink) -> Result<Option<CliFiles>> {

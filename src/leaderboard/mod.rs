@@ -1,0 +1,31 @@
+//! A ranking from stored records alone. docs/leaderboard.md has the method.
+
+mod board;
+mod cells;
+mod entrants;
+mod pools;
+mod ranking;
+mod statistics;
+mod trials;
+
+use std::path::PathBuf;
+
+pub(crate) use board::*;
+
+use crate::domain::Result;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    /// Ranks no score that had a weaker isolation.
+    pub require_sealed: bool,
+}
+
+/// Ranks the runs below `dirs`. Of each it reads only the summary.
+pub fn build(dirs: &[PathBuf], options: Options) -> Result<Board> {
+    let mut stored = trials::read(dirs, options)?;
+    let notes = entrants::tell_apart(&mut stored.trials);
+    let pools = pools::divide(&stored);
+    let mut board = ranking::rank(stored, pools);
+    board.notes.extend(notes);
+    Ok(board)
+}
