@@ -10,7 +10,7 @@ use super::plan::{Cell, Sweep};
 use super::store;
 use crate::domain::{Entry, Error, Event, EventKind, Result, Status, WaitCause};
 use crate::record::sweep::SweepRecord;
-use crate::record::{State, Summary};
+use crate::record::{self, State, Summary};
 use crate::runtime::Engine;
 use crate::trial::{self, Hooks, Images, Plan};
 
@@ -67,7 +67,7 @@ impl Worker {
 
     async fn try_trial(&self, cell: Cell, pinned_model: Option<String>) -> Result<Outcome> {
         let path = self.sweep.path(cell);
-        let Some(_claim) = store::claim(&self.out, &path)? else { return Ok(Outcome::Claimed) };
+        let Some(_claim) = record::claim(&self.out, &path)? else { return Ok(Outcome::Claimed) };
         let dir = self.out.join(&path);
         let stored = store::stored(&dir)?;
         if let Some((what, _)) = stored.as_ref().and_then(|state| store::change(&self.sweep, cell, state)) {
@@ -85,7 +85,7 @@ impl Worker {
         let summary = match stored {
             Some(state) if !state.has_lost_its_work() => Box::pin(trial::resume_as(plan, &dir, &hooks)).await?,
             Some(_) => {
-                store::archive(&self.out, &path)?;
+                record::archive(&self.out, &path)?;
                 Box::pin(trial::run(plan, &dir, &hooks)).await?
             }
             None => Box::pin(trial::run(plan, &dir, &hooks)).await?,

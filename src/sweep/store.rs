@@ -1,18 +1,15 @@
 //! The sweep's directory: what it holds already, who works on which trial, and the archive.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::plan::{Cell, Selection, Sweep};
-use crate::domain::{Context, Error, Result, Status};
+use crate::domain::{Error, Result, Status};
 use crate::record::sweep::{SweepAgent, SweepRecord, SweepTask};
-use crate::record::{self, State};
-
-const CLAIMS: &str = ".claims";
-const ARCHIVE: &str = ".archive";
+use crate::record::{self, State, archive, claim};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -120,24 +117,4 @@ pub(super) fn open(sweep: &Sweep, survey: &Survey, out: &Path) -> Result<SweepRe
             record.agents.insert(agent.folder.clone(), SweepAgent { name: agent.name.clone(), model, pinned_model });
         }
     })
-}
-
-/// The right to work on a trial, for as long as the file is open. `None` if another process has it.
-pub fn claim(out: &Path, path: &str) -> Result<Option<File>> {
-    let (folder, cannot) = (out.join(CLAIMS), || format!("cannot lock {path} in {}", out.display()));
-    let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(path.replace('/', "+"))));
-    let file = file.or_environment(cannot)?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => Ok(None),
-        // `sandbox resume` takes no claim.
-        locked => locked.or_environment(cannot).map(|()| (!record::is_held(&out.join(path))).then_some(file)),
-    }
-}
-
-/// Moves a claimed trial to `.archive/<its path>/<1, 2, …>`.
-pub fn archive(out: &Path, path: &str) -> Result<()> {
-    let folder = out.join(ARCHIVE).join(path);
-    let place = (1u32..).map(|number| folder.join(number.to_string())).find(|place| !place.exists());
-    let moved = fs::create_dir_all(&folder).and_then(|()| fs::rename(out.join(path), place.unwrap_or_default()));
-    moved.or_environment(|| format!("cannot archive {path} in {}", out.display()))
 }
