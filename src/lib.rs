@@ -26,6 +26,7 @@ mod sweep;
 mod task;
 mod trial;
 mod vendor;
+mod verify;
 
 pub use api::{Trial, read_summary, resume};
 #[doc(hidden)]

@@ -15,6 +15,7 @@ mod show;
 mod signals;
 mod sweep;
 mod terminal;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -47,6 +48,8 @@ enum Command {
     Sweep(Box<sweep::Arguments>),
     /// Score a solution in a fresh container, with no agent and no login
     Score(score::Arguments),
+    /// Check records, and score their final solutions again in fresh containers
+    Verify(verify::Arguments),
     /// Validate tasks and say what each needs, with no engine
     Check(check::Arguments),
     /// Write a small task that runs as it is
@@ -91,6 +94,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &hooks).await,
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
+        Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &hooks)).await,
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),
         Command::Shell(arguments) => shell::execute(arguments, terminal, &hooks).await,

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::narrative;
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Result, Verdict, text};
+use crate::domain::{Result, Terms, Verdict, text};
 use crate::task;
-use crate::trial::{self, ContainerOptions, Hooks};
+use crate::trial::{self, ContainerOptions, Examiner, Hooks, Submission};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,6 +14,18 @@ pub struct Arguments {
     task: PathBuf,
     /// The solution [default: the task's seed]
     file: Option<PathBuf>,
+    /// Record FILE as an entry, at DIR/<task>/<entrant>/1; the entrant's last goes to DIR/.archive
+    #[arg(long, value_name = "DIR", requires_all = ["entrant", "file"], help_heading = "Submissions")]
+    out: Option<PathBuf>,
+    /// Whose entry it is
+    #[arg(long, value_name = "NAME", requires = "out", help_heading = "Submissions")]
+    entrant: Option<String>,
+    /// Refuse a task that cannot be scored sealed; a solution that runs outside the seal is invalid
+    #[arg(long, help_heading = "Submissions")]
+    require_sealed: bool,
+    /// Neither show nor store the scorer's feedback, or what it printed
+    #[arg(long, help_heading = "Submissions")]
+    no_feedback: bool,
     #[command(flatten)]
     reading: task::TaskOptions,
     #[command(flatten)]
@@ -22,10 +34,23 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
     let task = arguments.reading.load(&arguments.task)?;
-    let version = trial::read_solution(&task, arguments.file.as_deref())?;
+    let terms = Terms { require_sealed: arguments.require_sealed, no_feedback: arguments.no_feedback };
     let conditions = arguments.container.conditions(&task)?;
     narrative::warn_if_local(&conditions, terminal);
-    let (scoring, refusals) = trial::score(&task, &version, &conditions, hooks).await?;
+    if let (Some(out), Some(entrant), Some(file)) = (&arguments.out, &arguments.entrant, &arguments.file) {
+        let submission = Submission { task: &task, file, entrant, terms, container: &arguments.container };
+        let summary = Box::pin(trial::submit(&submission, out, hooks)).await?;
+        terminal.result(&summary, || narrative::closing(&summary));
+        return Ok(u8::from(summary.final_checkpoint.is_none()));
+    }
+    let version = trial::read_solution(&task, arguments.file.as_deref())?;
+    let (scoring, refusals) = if terms == Terms::default() {
+        trial::score(&task, &version, &conditions, hooks).await?
+    } else {
+        Examiner::check_terms(&task, &conditions, terms)?;
+        let examiner = Examiner::new(&task, &conditions, hooks).await?;
+        (examiner.score_on(terms, &version).await?, examiner.refusals(terms))
+    };
     for refusal in refusals {
         terminal.note(styled(WARN, format!("refused {}: {}", refusal.request, refusal.reason)));
     }

@@ -114,6 +114,13 @@ pub enum EventKind {
     Verified {
         verdict: Verdict,
     },
+    /// The run has no agent: checkpoint 1 was handed in, and the seed is only its anchor.
+    Submitted(Terms),
+    /// The events so far are another run's, with the scores of a corrected task. These were that run's.
+    Regraded {
+        task_hash: String,
+        final_score: Option<f64>,
+    },
     Flagged {
         flag: Flag,
         detail: String,
@@ -144,6 +151,14 @@ pub struct Entry {
     pub repeat: u32,
     /// Of the settings that bear on its result.
     pub fingerprint: String,
+}
+
+/// How a solution from a stranger is scored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub require_sealed: bool,
+    pub no_feedback: bool,
 }
 
 /// What a reader needs to know of the task, without the task.

@@ -50,6 +50,10 @@ pub enum Flag {
     Local,
     /// The engine does not enforce a limit that the trial has.
     LimitIgnored,
+    /// `--require-sealed` made a submission invalid.
+    NotSealed,
+    /// `verify --regrade` scored another run's checkpoints.
+    Regraded,
 }
 
 super::text::display_as_stored!(Flag);

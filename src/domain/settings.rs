@@ -90,15 +90,23 @@ pub enum Billing {
     Subscription,
     /// Nobody: a script played the model.
     Scripted,
-    /// Nobody: the agent was a command.
+    /// Nobody: the agent was a command, or there was none.
     None,
 }
 
 super::text::display_as_stored!(Billing);
 
 impl Settings {
+    /// The `agent` of a solution that was handed in.
+    pub const SUBMISSION: &str = "submission";
+
+    pub fn is_submission(&self) -> bool {
+        self.agent == Self::SUBMISSION
+    }
+
     pub fn billing(&self) -> Billing {
         match (&self.command, &self.script) {
+            _ if self.is_submission() => Billing::None,
             (Some(_), _) => Billing::None,
             (None, Some(_)) => Billing::Scripted,
             (None, None) => Billing::Subscription,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{State, files, name};
-use crate::domain::{Fault, Result, SegmentEnd, Status, StopReason};
+use crate::domain::{Billing, Fault, Result, SegmentEnd, Status, StopReason};
 
 #[derive(Serialize)]
 struct Diagnostics<'a> {
@@ -50,8 +50,8 @@ pub fn write(dir: &Path, state: &State) -> Result<()> {
         error: state.end.as_ref().and_then(|end| end.error.as_deref()),
         evidence: last.map(|last| last.evidence.as_str()),
         stderr_tail: last.map(|last| last.stderr_tail.as_str()),
-        reached_model: state.start.settings.command.is_none().then_some(tally.responses > 0),
-        improved: state.best.is_some_and(|best| best > 0),
+        reached_model: (state.start.settings.billing() != Billing::None).then_some(tally.responses > 0),
+        improved: state.best.is_some_and(|best| best > 0 && state.score_of(best) > state.score_of(0)),
         flags: json!(state.flags),
         requests: tally.requests,
         responses: tally.responses,
@@ -78,6 +78,8 @@ fn headline(state: &State) -> String {
     let is_command = state.start.settings.command.is_some();
     let worked = if is_command { "The command ran".into() } else { format!("The agent took {} turn(s)", tally.turns) };
     match state.best {
+        Some(_) if state.start.settings.is_submission() => "The submitted solution is valid.".into(),
+        None if state.start.settings.is_submission() => "The submission holds nothing valid.".into(),
         _ if tally.segments == 0 => "The agent was never started.".into(),
         _ if !is_command && tally.responses == 0 => {
             format!(

@@ -22,6 +22,16 @@ pub struct Found {
 /// Each of `dirs` is a run, or has runs or a sweep below it. Dot folders are passed over, and a folder that is reached
 /// twice counts once. Nothing inside a run is looked at, since its agent could have written a run of its own there.
 pub fn find(dirs: &[PathBuf]) -> Result<Found> {
+    walk(dirs, |_| true)
+}
+
+/// For a stranger's directories: a link to a folder outside them is listed as unreadable.
+pub fn find_within(dirs: &[PathBuf]) -> Result<Found> {
+    let roots: Vec<_> = dirs.iter().flat_map(|dir| dir.canonicalize()).collect();
+    walk(dirs, |link| link.canonicalize().is_ok_and(|real| roots.iter().any(|root| real.starts_with(root))))
+}
+
+fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<Found> {
     let (mut found, mut seen) = (Found::default(), HashSet::new());
     for dir in dirs {
         fs::read_dir(dir).or_usage(|| format!("cannot read the directory {}", dir.display()))?;
@@ -29,6 +39,10 @@ pub fn find(dirs: &[PathBuf]) -> Result<Found> {
         while let Some(folder) = pending.pop() {
             let Ok(facts) = folder.metadata() else { continue };
             if !facts.is_dir() || !seen.insert((facts.dev(), facts.ino())) {
+                continue;
+            }
+            if folder.is_symlink() && !may_follow(&folder) {
+                found.unreadable.push((folder, "it is a link that leads outside the directory".into()));
                 continue;
             }
             if holds_file(&folder, sweep::FILE) {

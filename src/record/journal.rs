@@ -28,6 +28,10 @@ pub struct Journal {
 
 impl Journal {
     pub fn create(dir: &Path, start: Start) -> Result<Self> {
+        Self::create_at(dir, start, Timestamp::now())
+    }
+
+    pub fn create_at(dir: &Path, start: Start, time: Timestamp) -> Result<Self> {
         log::check_unused(dir)?;
         fs::create_dir_all(dir).or_usage(|| format!("--out: cannot create {}", dir.display()))?;
         let path = dir.join(name::EVENTS);
@@ -39,8 +43,8 @@ impl Journal {
             return Err(log::holds_run(dir));
         }
         log.set_len(0).map_err(|error| write_failed(&path, &error))?;
-        let mut journal = Self::new(dir, log, State::new(start.clone(), Timestamp::now()))?;
-        journal.append(0.0, EventKind::Started(Box::new(start)));
+        let mut journal = Self::new(dir, log, State::new(start.clone(), time))?;
+        journal.replay(&Event { time, agent_seconds: 0.0, kind: EventKind::Started(Box::new(start)) });
         journal.take_failure().map_or(Ok(journal), Err)
     }
 
@@ -82,12 +86,17 @@ impl Journal {
     /// If the disk refuses the event, it is kept for a later try, and [`Journal::take_failure`] says so.
     pub fn append(&mut self, agent_seconds: f64, kind: EventKind) -> Event {
         let event = Event { time: Timestamp::now(), agent_seconds: (agent_seconds * 1e3).round() / 1e3, kind };
-        self.state.apply(&event);
-        if let Err(error) = self.write(&event) {
+        self.replay(&event);
+        event
+    }
+
+    /// Appends an event that has its time already.
+    pub fn replay(&mut self, event: &Event) {
+        self.state.apply(event);
+        if let Err(error) = self.write(event) {
             let _ = fs::remove_file(self.dir.join(RESERVE));
             self.failure.get_or_insert(error);
         }
-        event
     }
 
     /// The first failure to write since the last call.

@@ -1,6 +1,7 @@
 //! The run directory: its event log, all that is derived from it, and the agent's two mounts.
 
 mod agent_log;
+pub(crate) mod audit;
 mod diagnostics;
 mod files;
 #[allow(dead_code, reason = "its users follow")]
@@ -20,7 +21,7 @@ mod untrusted;
 pub(crate) use agent_log::AgentLog;
 pub(crate) use files::{free_bytes, free_inodes, name};
 pub(crate) use journal::Journal;
-pub(crate) use log::{check_unused, is_held, read_state};
+pub(crate) use log::{Events, check_unused, is_held, read_state};
 pub(crate) use mounts::Mounts;
 pub(crate) use places::{archive, claim};
 pub(crate) use solutions::Solutions;

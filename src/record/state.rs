@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::domain::{
-    End, Event, EventKind, Fault, Flag, Pins, Response, SegmentEnd, Start, Status, StopReason, Usage, Verdict,
+    End, Event, EventKind, Fault, Flag, Pins, Response, SegmentEnd, Start, Status, StopReason, Terms, Usage, Verdict,
     WaitCause, text,
 };
 
@@ -32,12 +32,14 @@ pub struct State {
     pub refusals: Vec<String>,
     pub rejections: Vec<String>,
     pub checkpoints: BTreeMap<u32, Checkpoint>,
-    /// The valid checkpoint with the highest score, the earliest on a tie.
+    /// The valid checkpoint with the highest score, the earliest on a tie. A submission's seed is never it.
     pub best: Option<u32>,
     pub stop_reason: Option<StopReason>,
     pub confirmations: BTreeMap<u32, Verdict>,
     /// What a Harbor task's tests said.
     pub verification: Option<Verdict>,
+    /// Of a submission.
+    pub terms: Terms,
     pub flags: BTreeMap<Flag, String>,
     pub end: Option<End>,
     /// No runner holds the directory.
@@ -101,6 +103,7 @@ impl State {
             stop_reason: None,
             confirmations: BTreeMap::new(),
             verification: None,
+            terms: Terms::default(),
             flags: BTreeMap::new(),
             end: None,
             is_abandoned: false,
@@ -145,7 +148,7 @@ impl State {
     }
 
     pub fn apply(&mut self, event: &Event) {
-        if !matches!(event.kind, EventKind::Resumed { .. }) {
+        if !matches!(event.kind, EventKind::Resumed { .. } | EventKind::Regraded { .. }) {
             self.wall_seconds += event.time.duration_since(self.latest_at).as_secs_f64().max(0.0);
         }
         (self.latest_at, self.agent_seconds) = (event.time, event.agent_seconds);
@@ -207,6 +210,8 @@ impl State {
                 drop(self.confirmations.insert(*checkpoint, verdict.clone()))
             }
             EventKind::Verified { verdict } => self.verification = Some(verdict.clone()),
+            EventKind::Submitted(terms) => self.terms = *terms,
+            EventKind::Regraded { .. } => {}
             EventKind::Flagged { flag, detail } => drop(self.flags.insert(*flag, detail.clone())),
             EventKind::Ended(end) => (self.end, self.waiting_until) = (Some((**end).clone()), None),
         }
@@ -217,7 +222,8 @@ impl State {
         let feedback = if verdict.valid { String::new() } else { text::head(&verdict.feedback, 400) };
         self.tally.scored += u32::from(number > 0 && checkpoint.verdict.is_none());
         (checkpoint.verdict, checkpoint.skipped) = (Some(Verdict { feedback, ..verdict.clone() }), false);
-        let Some(score) = verdict.valid_score() else { return };
+        let is_anchor = number == 0 && self.start.settings.is_submission();
+        let Some(score) = verdict.valid_score().filter(|_| !is_anchor) else { return };
         // Checkpoints are not scored in order.
         if self.best.zip(self.best_score()).is_none_or(|(held, best)| score > best || (score == best && number < held))
         {

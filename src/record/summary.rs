@@ -60,7 +60,7 @@ pub struct Summary {
     pub entrant: Option<String>,
     /// Its number among that agent's trials of this task, from 1.
     pub repeat: Option<u32>,
-    /// The CLI's name, or `command`.
+    /// The CLI's name, `command` or `submission`.
     pub agent: String,
     /// The CLI's version.
     pub agent_version: Option<String>,
@@ -150,7 +150,7 @@ impl Summary {
         let confirmation = final_checkpoint.and_then(|number| state.confirmations.get(&number));
         let confirmation = confirmation.or(state.verification.as_ref());
         let verdict = confirmation.or(last.and_then(|last| last.verdict.as_ref()));
-        let has_turns = settings.command.is_none();
+        let has_turns = settings.billing() != Billing::None;
         let death = (end.is_none() && state.is_abandoned).then(|| "the runner died".to_owned());
         Self {
             format_version: FORMAT_VERSION,

@@ -26,7 +26,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use self::detect::Found;
-pub(crate) use self::detect::{find, is_task};
+pub(crate) use self::detect::{find, is_config, is_task};
 pub(crate) use self::flags::TaskOptions;
 use self::keys::Laid;
 pub(crate) use self::native::schema;

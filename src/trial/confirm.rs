@@ -2,7 +2,7 @@
 
 use super::recorder::Recorder;
 use crate::domain::{End, EventKind, Flag, Isolation, Result, Status, text};
-use crate::scorer::Judge;
+use crate::scorer::{Judge, Scoring};
 
 /// Smaller differences are rounding.
 const TOLERANCE: f64 = 1e-9;
@@ -68,7 +68,12 @@ async fn confirmed_score(
         return Ok(verdict.valid_score());
     }
     let scoring = judge.confirm(&recorder.journal.load_checkpoint(checkpoint)?).await?;
-    let (verdict, score) = (scoring.verdict.clone(), scoring.verdict.valid_score());
+    let score = scoring.verdict.valid_score();
+    record(recorder, checkpoint, is_fallback, scoring).map(|()| score)
+}
+
+pub(super) fn record(recorder: &mut Recorder, checkpoint: u32, is_fallback: bool, scoring: Scoring) -> Result<()> {
+    let verdict = scoring.verdict;
     recorder.journal.solutions().store_confirmation(is_fallback, &verdict, &scoring.log)?;
     if verdict.valid && verdict.isolation == Isolation::Shared {
         recorder.flag(Flag::SharedScoring, format!("checkpoint {checkpoint} ran in the evaluator's process"));
@@ -80,7 +85,7 @@ async fn confirmed_score(
         recorder.emit(EventKind::Timed(timings));
     }
     recorder.emit(EventKind::Confirmed { checkpoint, verdict });
-    Ok(score)
+    Ok(())
 }
 
 fn differ(a: f64, b: f64, tolerance: f64) -> bool {

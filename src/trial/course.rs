@@ -57,7 +57,7 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     end
 }
 
-fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
+pub(super) fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
     if plan.settings.script.is_some() {
         recorder.flag(Flag::Scripted, "a script played the model");
     }

@@ -20,11 +20,13 @@ mod ownership;
 mod pause;
 mod plan;
 mod recorder;
+mod regrade;
 mod segment;
 mod shell;
 mod siblings;
 mod solo;
 mod stage;
+mod submission;
 mod transcript;
 mod watcher;
 
@@ -40,8 +42,10 @@ pub(crate) use fingerprint::fingerprint;
 pub(crate) use images::Images;
 pub(crate) use options::{AgentOptions, ImageOptions, LimitOptions, Options, PlanOptions, ResumeOptions};
 pub(crate) use plan::{Plan, choose_cli, settings};
+pub(crate) use regrade::regrade;
 pub(crate) use shell::{Console, Role, shell};
-pub(crate) use solo::{read_solution, score};
+pub(crate) use solo::{Examiner, read_solution, score};
+pub(crate) use submission::{Submission, submit};
 
 use self::recorder::Recorder;
 use crate::domain::{Event, ProgressSink, Result};
@@ -109,6 +113,7 @@ async fn take_up(dir: &Path, hooks: &Hooks, plan: impl FnOnce(&State) -> Result<
     if journal.state().status() == Status::Completed {
         return journal.republish();
     }
+    regrade::check_resumable(journal.state())?;
     let plan = plan(journal.state())?;
     disk::check_room(dir)?;
     let mut recorder = Recorder::new(journal, hooks.observer.clone());

@@ -2,11 +2,17 @@
 
 use std::path::Path;
 
+use tokio::sync::OnceCell;
+
 use super::{Bench, Hooks, Images};
-use crate::domain::{Conditions, Context, Error, Result, Task, Version};
+use crate::domain::{
+    Conditions, Context, Error, ErrorKind, Isolation, Pins, Result, ScorerProgram, Task, Terms, Verdict, Version,
+};
 use crate::gateway::Refusal;
 use crate::record::read_version;
-use crate::scorer::{Judge, Scoring};
+use crate::scorer::{Data, Judge, Scoring};
+
+const WITHHELD: &str = "The feedback is withheld (--no-feedback).";
 
 /// The solution at a path that the user gave, or else the seed.
 pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
@@ -35,13 +41,107 @@ pub async fn score(
     conditions: &Conditions,
     hooks: &Hooks,
 ) -> Result<(Scoring, Vec<Refusal>)> {
-    let images = Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress).await?;
     if let Some(details) = task.harbor() {
+        let images = Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress).await?;
         return Ok((Box::pin(super::harbor::score(&images, task, details, conditions)).await?, Vec::new()));
     }
-    let mut bench = Bench::new(&images, task, conditions).await?;
-    bench.judge.turns = hooks.scorings.clone();
-    let scoring = bench.judge.confirm(version).await?;
-    let is_seed = task.solution.seed.as_ref() == Some(version);
-    Ok((if is_seed { Judge::vouch_for_seed(scoring)? } else { scoring }, bench.proxy.take_refusals()))
+    let examiner = Examiner::new(task, conditions, hooks).await?;
+    Ok((examiner.score(version, Data::All).await?, examiner.bench.proxy.take_refusals()))
+}
+
+/// Scores one task's solutions, each in a fresh container.
+pub struct Examiner {
+    pub(super) bench: Bench,
+    pub(super) pins: Pins,
+    /// The seed's scorings, without the private files and with them.
+    seeds: [OnceCell<Scoring>; 2],
+}
+
+impl Examiner {
+    pub async fn new(task: &Task, conditions: &Conditions, hooks: &Hooks) -> Result<Self> {
+        let images = Box::pin(Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress)).await?;
+        let mut bench = Box::pin(Bench::new(&images, task, conditions)).await?;
+        bench.judge.turns = hooks.scorings.clone();
+        Ok(Self { bench, pins: images.pins(), seeds: Default::default() })
+    }
+
+    /// Refuses, with no engine, terms that the task cannot meet.
+    pub fn check_terms(task: &Task, conditions: &Conditions, terms: Terms) -> Result<()> {
+        if task.harbor().is_some() {
+            return Err(Error::usage("a Harbor task's solution is the state of a container, so none can be submitted")
+                .with_mend("`sandbox run TASK --command SHELL` tests what a shell line leaves"));
+        }
+        let why = match task.scorer.program {
+            _ if !terms.require_sealed => return Ok(()),
+            _ if conditions.local => "there is no container",
+            ScorerProgram::Python { .. } if conditions.shared_scoring => "its isolation is `shared`",
+            ScorerProgram::Python { .. } => return Ok(()),
+            _ => "its scorer is a command",
+        };
+        Err(cannot_seal(task, why))
+    }
+
+    /// The seed is scored once, and must get a verdict.
+    pub async fn score(&self, version: &Version, data: Data) -> Result<Scoring> {
+        let judge = &self.bench.judge;
+        let score = Box::pin(async {
+            match data {
+                Data::All => judge.confirm(version).await,
+                Data::Public => judge.score(None, version).await,
+            }
+        });
+        if judge.task.solution.seed.as_ref() != Some(version) {
+            return score.await;
+        }
+        let seed = &self.seeds[usize::from(data == Data::All)];
+        seed.get_or_try_init(|| async { Judge::vouch_for_seed(score.await?) }).await.cloned()
+    }
+
+    /// Scores with the private files. A solution that breaks a required seal is invalid; a seed that does is an error.
+    pub async fn score_on(&self, terms: Terms, version: &Version) -> Result<Scoring> {
+        let scoring =
+            if terms.require_sealed { self.sealed(version).await } else { self.score(version, Data::All).await };
+        if !terms.no_feedback {
+            return scoring;
+        }
+        let mut scoring = scoring.map_err(|error| match error.kind() {
+            ErrorKind::Scorer => Error::scorer("the scorer is broken, or gives no verdict for the seed")
+                .with_mend("`sandbox score TASK` without --no-feedback shows why"),
+            _ => error,
+        })?;
+        (scoring.verdict.feedback, scoring.log) = (WITHHELD.into(), Vec::new());
+        Ok(scoring)
+    }
+
+    /// The hosts that were refused. A solution chooses their names, so they count as feedback.
+    pub fn refusals(&self, terms: Terms) -> Vec<Refusal> {
+        if terms.no_feedback { Vec::new() } else { self.bench.proxy.take_refusals() }
+    }
+
+    async fn sealed(&self, version: &Version) -> Result<Scoring> {
+        let task = &self.bench.judge.task;
+        if let Some(seed) = &task.solution.seed {
+            let isolation = self.score(seed, Data::All).await?.verdict.isolation;
+            if isolation < Isolation::Sealed {
+                return Err(cannot_seal(task, &format!("its evaluator runs the seed as `{isolation}`")));
+            }
+        }
+        // How an evaluator runs a solution can depend on the solution, so it is first tried with nothing to steal.
+        let rehearsal = if task.has_private_data() { Some(self.score(version, Data::Public).await?) } else { None };
+        let mut scoring = match rehearsal {
+            Some(rehearsal) if rehearsal.verdict.isolation < Isolation::Sealed => rehearsal,
+            _ => self.score(version, Data::All).await?,
+        };
+        let verdict = &mut scoring.verdict;
+        if verdict.isolation < Isolation::Sealed {
+            let reason = format!("The solution ran as `{}`, and sealed scoring is required.", verdict.isolation);
+            *verdict = Verdict::invalid(reason, verdict.seconds, verdict.isolation);
+        }
+        Ok(scoring)
+    }
+}
+
+fn cannot_seal(task: &Task, why: &str) -> Error {
+    Error::usage(format!("--require-sealed: {} cannot be scored sealed, because {why}", task.name))
+        .with_mend("use a Python evaluator that imports the solution, in a container, or remove the flag")
 }

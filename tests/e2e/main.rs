@@ -10,3 +10,4 @@ mod harbor;
 mod run;
 mod support;
 mod sweep;
+mod verify;

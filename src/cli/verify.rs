@@ -1,0 +1,87 @@
+//! `sandbox verify`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::terminal::{BAD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use crate::domain::{Error, Result, text};
+use crate::trial::Hooks;
+use crate::verify::{self, EXACT_TOLERANCE, Finding, Options, Outcome, TIMED_TOLERANCE};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Runs, sweeps, or folders of submissions
+    #[arg(required = true, value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with = "regrade", help = format!(
+        "How far a score may differ, such as 5% or 0.05 [default: {EXACT_TOLERANCE:e}; {TIMED_TOLERANCE} for a timed task]"
+    ))]
+    tolerance: Option<f64>,
+    /// Score the stored checkpoints with the corrected --task, and write the runs again in --out
+    #[arg(long, requires_all = ["task", "out"])]
+    regrade: bool,
+    /// A new directory for the regraded runs
+    #[arg(long, value_name = "NEW", requires = "regrade")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+    let Arguments { dirs, tolerance, out, options, .. } = &arguments;
+    let tell = |finding: &Finding| terminal.note(line(finding));
+    let findings = match (out, &dirs[..]) {
+        (None, _) => Box::pin(verify::verify(dirs, options, *tolerance, hooks, tell)).await?,
+        (Some(out), [dir]) => Box::pin(verify::regrade(dir, out, options, hooks, tell)).await?,
+        (Some(_), _) => {
+            return Err(Error::usage("--regrade takes one directory").with_mend("give the folder that holds them all"));
+        }
+    };
+    let mut counts = BTreeMap::<Outcome, usize>::new();
+    findings.iter().for_each(|finding| *counts.entry(finding.outcome).or_default() += 1);
+    // A record that fails outweighs one that could not be checked.
+    let code = findings.iter().map(|finding| finding.exit_code).filter(|code| *code > 0).min().unwrap_or(0);
+    terminal.result(&json!({"ok": code == 0, "counts": counts, "records": findings}), || closing(&findings, &counts));
+    Ok(code)
+}
+
+fn line(finding: &Finding) -> String {
+    let style = match finding.outcome {
+        Outcome::Holds | Outcome::Regraded => GOOD,
+        Outcome::Fails => BAD,
+        _ => WARN,
+    };
+    let scores = match (finding.final_score, finding.new_score, finding.outcome) {
+        (Some(old), Some(new), _) => format!("  recorded {}, now {}", number(old), number(new)),
+        (_, None, Outcome::Holds) => "  nothing valid".into(),
+        _ => String::new(),
+    };
+    let tolerance = match finding.tolerance {
+        Some(share) if share > 0.0 && share < 1e-4 => format!(" (tolerance {share:e})"),
+        Some(share) => format!(" (tolerance {}%)", number(share * 100.0)),
+        None => String::new(),
+    };
+    let dir = plain(&finding.dir).replace('\n', " ");
+    let mut lines = vec![format!("{} {dir}{scores}{tolerance}", styled(style, format!("{:<12}", finding.outcome)))];
+    lines.extend(finding.reasons.iter().map(|reason| format!("  - {}", plain(reason).replace('\n', "\n    "))));
+    lines.extend(finding.notes.iter().map(|note| styled(DIM, format!("  {}", text::one_line(note, 300)))));
+    lines.join("\n")
+}
+
+fn closing(findings: &[Finding], counts: &BTreeMap<Outcome, usize>) -> String {
+    let mut tasks: Vec<_> = findings.iter().filter_map(|finding| finding.task_path.as_ref()).collect();
+    tasks.sort();
+    tasks.dedup();
+    let tasks: String =
+        tasks.iter().map(|path| format!("task: {}\n", text::one_line(&path.to_string_lossy(), 500))).collect();
+    let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{outcome} {count}")).collect();
+    format!("{tasks}{} record(s): {}", findings.len(), counts.join(", "))
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let (digits, scale) = text.strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
+    let share = digits.trim().parse::<f64>().map(|number| number / scale).ok();
+    share.filter(|share| (0.0..1.0).contains(share)).ok_or_else(|| "give a share below 100%, like 5% or 0.05".into())
+}

@@ -1,0 +1,131 @@
+//! Checking the files of a run directory against its events. The directory may be a stranger's.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use super::{Solutions, State, Summary, name, read_version};
+use crate::domain::{Flag, Isolation, Status, Verdict, text};
+
+const MAX_JSON_BYTES: u64 = 16 << 20;
+
+/// Refuses a link, a pipe or a device in the place of anything that is read. Call it before any other reading.
+pub fn check_plain(dir: &Path) -> Result<(), String> {
+    let parts = [name::EVENTS, name::SUMMARY, name::AGENT_LOG, name::CHECKPOINTS, name::CONFIRMATION];
+    for part in parts.map(|part| dir.join(part)).into_iter().filter(|part| part.symlink_metadata().is_ok()) {
+        for entry in WalkDir::new(part).follow_root_links(false) {
+            let entry = entry.map_err(|error| error.to_string())?;
+            if !entry.file_type().is_file() && !entry.file_type().is_dir() {
+                let name = entry.path().strip_prefix(dir).unwrap_or(entry.path());
+                return Err(format!("{} is a link or a special file", name.display()));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// All that is at odds with the events, or among them.
+pub fn problems(dir: &Path, state: &State) -> Vec<String> {
+    let mut problems = summary_problems(dir, state).unwrap_or_else(|problem| vec![problem]);
+    if !state.start.task.is_verifiable() {
+        return problems;
+    }
+    let shape = &state.start.task.shape;
+    for (number, checkpoint) in &state.checkpoints {
+        if Solutions::new(dir, shape).load(*number, &checkpoint.sha256).is_err() {
+            problems
+                .push(format!("the solution of checkpoint {number} is missing, or is not the one that was captured"));
+        }
+        let folder = format!("{}/{number:04}", name::CHECKPOINTS);
+        problems.extend(checkpoint.verdict.as_ref().and_then(|verdict| check_verdict(dir, &folder, verdict).err()));
+    }
+    for (number, verdict) in &state.confirmations {
+        let is_fallback = *number == 0 && state.best != Some(0);
+        let folder = format!("{}{}", name::CONFIRMATION, if is_fallback { "/seed" } else { "" });
+        problems.extend(check_verdict(dir, &folder, verdict).err());
+    }
+    if state.status() == Status::Completed {
+        let name = shape.name("best");
+        let found = read_version(dir, &name, shape).map(|best| best.map(|best| best.sha256()));
+        let best = state.best.and_then(|best| state.checkpoints.get(&best)).map(|best| best.sha256.clone());
+        problems.extend((found != Ok(best)).then(|| format!("{name} is not the best checkpoint")));
+        problems.extend(check_ending(state).err());
+        problems.extend(missing_flags(state).map(|flag| format!("it lacks the flag {flag}")));
+    }
+    problems
+}
+
+fn read_json<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<T, String> {
+    let file = File::open(dir.join(name)).map_err(|error| format!("{name} cannot be read: {error}"))?;
+    serde_json::from_reader(BufReader::new(file.take(MAX_JSON_BYTES))).map_err(|error| format!("{name}: {error}"))
+}
+
+fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
+    let stored: Value = read_json(dir, name::SUMMARY)?;
+    let folded = serde_json::to_value(Summary::of(dir, state)).map_err(|error| error.to_string())?;
+    let is_other_release = state.start.sandbox_version != env!("CARGO_PKG_VERSION");
+    let differences = folded.as_object().into_iter().flatten().filter_map(|(key, folded)| {
+        let is_alike = match (key.as_str(), stored.get(key)) {
+            ("run_dir", _) => true,
+            ("status", Some(status)) if state.end.is_none() => status != "completed",
+            // The summary of a trial that has not ended lags behind its events.
+            _ if state.end.is_none() => true,
+            (_, None) => folded.is_null() || (is_other_release && key != "flags"),
+            (_, Some(stored)) => stored == folded,
+        };
+        let shown = |value: &Value| text::head(&value.to_string(), 100);
+        (!is_alike).then(|| {
+            format!("{} has {key} {}, but the events give {}", name::SUMMARY, shown(&stored[key]), shown(folded))
+        })
+    });
+    Ok(differences.collect())
+}
+
+fn check_verdict(dir: &Path, folder: &str, recorded: &Verdict) -> Result<(), String> {
+    let name = format!("{folder}/{}", name::VERDICT);
+    // A state does not keep all feedback.
+    let stored = Verdict { feedback: recorded.feedback.clone(), ..read_json(dir, &name)? };
+    if stored == *recorded { Ok(()) } else { Err(format!("{name} is not the verdict in the events")) }
+}
+
+/// The final score must follow from the verdicts, by the rule that chose it.
+fn check_ending(state: &State) -> Result<(), String> {
+    let confirmed = |number: u32| match state.confirmations.get(&number) {
+        Some(verdict) => Ok(verdict.valid_score().map(|score| (number, score))),
+        None => Err(format!("checkpoint {number} was never confirmed")),
+    };
+    let has_fallback = state.checkpoints.contains_key(&0) && !state.start.settings.is_submission();
+    let winner = match state.best {
+        best if !state.start.settings.confirm => best.zip(state.best_score()),
+        Some(best) => match confirmed(best)? {
+            None if has_fallback => confirmed(0)?,
+            winner => winner,
+        },
+        None => None,
+    };
+    let score = winner.map_or(state.start.task.failure_score, |(_, score)| score);
+    let end = state.end.as_ref().map(|end| (end.final_checkpoint, end.final_score));
+    if end != Some((winner.map(|(number, _)| number), Some(score))) {
+        return Err(format!("its ending does not follow from its verdicts, which give the final score {score}"));
+    }
+    Ok(())
+}
+
+fn missing_flags(state: &State) -> impl Iterator<Item = Flag> {
+    let (settings, conditions) = (&state.start.settings, &state.start.settings.conditions);
+    let is_shared = |verdict: &Verdict| verdict.valid && verdict.isolation == Isolation::Shared;
+    let due = [
+        (Flag::Unconfirmed, !settings.confirm),
+        (Flag::Scripted, settings.script.is_some()),
+        (Flag::Local, conditions.local),
+        (Flag::OpenNetwork, conditions.egress.open && !conditions.local),
+        (Flag::AllowedHosts, !conditions.egress.open && !conditions.egress.hosts.is_empty()),
+        (Flag::SharedScoring, state.confirmations.values().any(is_shared)),
+        (Flag::NothingValid, state.end.as_ref().is_some_and(|end| end.final_checkpoint.is_none())),
+    ];
+    due.into_iter().filter(|(flag, is_due)| *is_due && !state.flags.contains_key(flag)).map(|(flag, _)| flag)
+}

@@ -1,0 +1,69 @@
+//! Reading the records below some directories, and nothing outside them.
+
+use std::path::{Path, PathBuf};
+
+use super::Finding;
+use crate::domain::{Result, Shape};
+use crate::record::sweep::{self, SweepRecord};
+use crate::record::{self, State, audit, find};
+use crate::task::rules;
+
+pub struct Record {
+    pub dir: PathBuf,
+    pub state: State,
+    /// What its own files have shown.
+    pub finding: Finding,
+}
+
+#[derive(Default)]
+pub struct Records {
+    pub runs: Vec<Record>,
+    pub sweeps: Vec<(PathBuf, SweepRecord)>,
+    /// Of what cannot be read as either.
+    pub broken: Vec<Finding>,
+}
+
+pub fn read(dirs: &[PathBuf]) -> Result<Records> {
+    let (found, mut records) = (find::find_within(dirs)?, Records::default());
+    let mut broken = found.unreadable;
+    for dir in found.sweeps {
+        match read_sweep(&dir) {
+            Ok(sweep) => records.sweeps.push((dir, sweep)),
+            Err(why) => broken.push((dir, why)),
+        }
+    }
+    for dir in found.runs {
+        match read_run(&dir) {
+            Ok(state) => {
+                let mut finding = Finding::new(&dir);
+                finding.final_score = state.end.as_ref().and_then(|end| end.final_score);
+                audit::problems(&dir, &state).into_iter().for_each(|problem| finding.fail(problem));
+                records.runs.push(Record { dir, state, finding });
+            }
+            Err(why) => broken.push((dir, why)),
+        }
+    }
+    for (dir, why) in broken {
+        let mut finding = Finding::new(&dir);
+        finding.fail(why);
+        records.broken.push(finding);
+    }
+    Ok(records)
+}
+
+fn read_sweep(dir: &Path) -> Result<SweepRecord, String> {
+    if !dir.join(sweep::FILE).symlink_metadata().is_ok_and(|file| file.is_file()) {
+        return Err(format!("{} is a link or a special file", sweep::FILE));
+    }
+    SweepRecord::read(dir).map(Option::unwrap_or_default).map_err(|error| error.cause().to_owned())
+}
+
+fn read_run(dir: &Path) -> Result<State, String> {
+    audit::check_plain(dir)?;
+    let state = record::read_state(dir).map_err(|error| error.cause().to_owned())?;
+    // It becomes part of a path.
+    if let Shape::File { suffix } = &state.start.task.shape {
+        rules::suffix(suffix).map_err(|error| error.cause().to_owned())?;
+    }
+    Ok(state)
+}

@@ -1,0 +1,131 @@
+//! Finding a record's task and conditions. What a record says that its user allowed counts for nothing.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Finding, Options};
+use crate::domain::{Conditions, Error, ImageChoice, Result, Task, TaskFacts, TaskKeys, text};
+use crate::runtime::Engine;
+use crate::task;
+use crate::trial::{Hooks, ImageOptions};
+
+/// These choose no file, program, package or variable.
+const INERT_KEYS: [&str; 12] = [
+    "format",
+    "name",
+    "description",
+    "agent",
+    "reference_score",
+    "failure_score",
+    "scorer.timed",
+    "scorer.metric",
+    "scorer.timeout",
+    "environment.memory",
+    "environment.cpus",
+    "environment.disk",
+];
+
+pub struct Tasks<'a> {
+    options: &'a Options,
+    given: Vec<PathBuf>,
+    /// By path, and keys as JSON.
+    loaded: HashMap<(PathBuf, String), Result<Arc<Task>>>,
+}
+
+impl<'a> Tasks<'a> {
+    pub fn new(options: &'a Options) -> Result<Self> {
+        let mut given = Vec::new();
+        for path in &options.task {
+            if !path.exists() {
+                return Err(Error::usage(format!("--task: {} does not exist", path.display())));
+            }
+            let below = if path.is_dir() && !task::is_task(path) { task::find(path)? } else { Vec::new() };
+            given.extend(if below.is_empty() { vec![path.clone()] } else { below });
+        }
+        Ok(Self { options, given, loaded: HashMap::new() })
+    }
+
+    /// The task that has the record's hash, or else its name. `is_only_task` lets a lone `--task` have any name.
+    /// `None` if tasks were given, and it is none of them.
+    pub fn find(&mut self, facts: &TaskFacts, is_only_task: bool) -> Result<Option<Arc<Task>>> {
+        let keys = active_keys(&facts.keys);
+        if !keys.is_empty() && !self.options.allow_keys {
+            let keys = text::one_line(&keys.join(", "), 1000);
+            return Err(Error::usage(format!("it lays keys over its task that choose what is read or run: {keys}"))
+                .with_mend("if you trust them, give --allow-keys"));
+        }
+        if self.given.is_empty() {
+            return self.stored(facts).map(Some);
+        }
+        let loaded: Vec<_> = self.given.clone().iter().map(|path| self.load(path, &facts.keys)).collect();
+        let sound = || loaded.iter().flatten();
+        let found = sound().find(|task| task.hash == facts.hash && task.name == facts.name);
+        let found = found.or_else(|| sound().find(|task| task.name == facts.name));
+        match (found.or_else(|| sound().find(|task| task.hash == facts.hash)), &loaded[..]) {
+            (Some(task), _) => Ok(Some(task.clone())),
+            (None, [only]) if is_only_task => only.clone().map(Some),
+            (None, _) => loaded.iter().find_map(|task| task.clone().err()).map_or(Ok(None), Err),
+        }
+    }
+
+    /// A path is followed only to what is a task by its own files.
+    fn stored(&mut self, facts: &TaskFacts) -> Result<Arc<Task>> {
+        let is_config = facts.path.file_name().is_some_and(|name| task::is_config(&name.to_string_lossy()));
+        let loaded = if task::is_task(&facts.path) || (is_config && facts.path.parent().is_some_and(task::is_task)) {
+            self.load(&facts.path, &facts.keys)
+        } else {
+            Err(Error::usage(format!("there is no task at {}", facts.path.display())))
+        };
+        loaded.map_err(|error| error.with_mend("say where the task is with --task"))
+    }
+
+    fn load(&mut self, path: &Path, keys: &TaskKeys) -> Result<Arc<Task>> {
+        let known = self.loaded.entry((path.to_owned(), Value::from(keys.clone()).to_string()));
+        known.or_insert_with(|| task::load_with(path, keys).map(Arc::new)).clone()
+    }
+}
+
+fn active_keys(keys: &TaskKeys) -> Vec<String> {
+    let leaves = keys.iter().flat_map(|(key, value)| match value.as_object() {
+        Some(inner) if !INERT_KEYS.contains(&key.as_str()) => {
+            inner.iter().map(|(inner, value)| (format!("{key}.{inner}"), value)).collect()
+        }
+        _ => vec![(key.clone(), value)],
+    });
+    leaves.filter(|(key, _)| !INERT_KEYS.contains(&key.as_str())).map(|(key, value)| format!("{key}={value}")).collect()
+}
+
+/// The stored conditions, if the user consents to them, with the user's choice of image.
+pub async fn conditions(
+    stored: &Conditions,
+    task: &Task,
+    options: &Options,
+    hooks: &Hooks,
+    finding: &mut Finding,
+) -> Result<Conditions> {
+    if !task.keys.is_empty() {
+        finding.notes.push(format!("keys laid over the task: {}", Value::from(task.keys.clone())));
+    }
+    options.consent.check(task, &stored.egress, stored.local)?;
+    let ImageChoice { image, base_image } = stored.images.clone();
+    let chosen = options.images.choice();
+    if chosen != ImageChoice::default() {
+        if stored.local {
+            return Err(Error::usage("an image cannot apply, because this run had no container"));
+        }
+        return Ok(Conditions { images: chosen, ..stored.clone() });
+    }
+    ImageOptions { image: image.clone(), base_image: base_image.clone() }.check()?;
+    // An image holds the scorer's interpreter, so a stranger's could give any score.
+    if let Some((flag, name)) = image.map(|name| ("--image", name)).or(base_image.map(|name| ("--base-image", name))) {
+        if hooks.engine.get_or_try_init(Engine::connect).await?.inspect_image(&name).await?.is_none() {
+            return Err(Error::usage(format!("it was scored with {flag} {name}, which this engine does not have"))
+                .with_mend(format!("if you trust that image, give {flag} {name}")));
+        }
+        finding.notes.push(format!("scored with {flag} {name}, as recorded"));
+    }
+    Ok(stored.clone())
+}

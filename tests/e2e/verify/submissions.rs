@@ -1,0 +1,88 @@
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use super::{contents, copy, submission, submit, verify};
+use crate::support::{Running, Scene};
+
+#[test]
+fn an_entry_has_its_own_score_and_replaces_the_last_which_is_kept() {
+    let scene = Scene::new();
+    let summary = submit(&scene, "a b", "0.5", &[]).completed("finished");
+    assert_eq!(summary, scene.json("board/task/a_b/1/run_summary.json"));
+    let told = ["agent", "entrant", "billing", "baseline_score", "best_score", "final_score"].map(|key| &summary[key]);
+    assert_eq!(json!(told), json!(["submission", "a b", "none", 1.0, 0.5, 0.5]));
+    assert_eq!(scene.read("board/task/a_b/1/best.txt"), "0.5");
+    assert!(submit(&scene, "a/b", "9", &[]).exited(2).stderr.contains("same folder"));
+
+    let both = ["2", "3"].map(|name| {
+        scene.write(name, name);
+        Running::start(submission(&scene, name, "a b", &[]))
+    });
+    both.into_iter().for_each(|running| drop(running.finish().completed("finished")));
+    let mut kept = [".archive/task/a_b/1/1", ".archive/task/a_b/1/2", "task/a_b/1"]
+        .map(|dir| scene.read(&format!("board/{dir}/best.txt")));
+    kept.sort();
+    assert_eq!(kept, ["0.5", "2", "3"]);
+
+    let before = contents(&scene, "board");
+    Running::start(submission(&scene, "missing", "a b", &[])).finish().exited(2);
+    scene.write("task/evaluator.py", "import no_such_module\n");
+    submit(&scene, "a b", "4", &[]).exited(5);
+    assert_eq!(contents(&scene, "board"), before);
+}
+
+#[test]
+fn what_is_invalid_or_a_link_is_an_entry_with_nothing_valid() {
+    let scene = Scene::new();
+    scene.write("secret/number", "424242");
+    symlink("secret/number", scene.path("link")).unwrap();
+    symlink("secret", scene.path("folder")).unwrap();
+    scene.write("words", "words");
+    for (file, entrant) in [("words", "a"), ("link", "b"), ("folder/number", "c")] {
+        let summary = Running::start(submission(&scene, file, entrant, &[])).finish().ended("completed", 1);
+        assert_eq!((&summary["final_score"], &summary["flags"]), (&json!(0.0), &json!(["nothing_valid"])));
+    }
+    assert!(!contents(&scene, "board").contains("424242"));
+    assert!(verify(&scene, &["board"], 0).iter().all(|record| record["outcome"] == "holds"));
+}
+
+#[test]
+fn an_agents_trial_is_never_replaced() {
+    let scene = Scene::new();
+    scene.run_command("true", &[]).completed("finished");
+    copy(&scene, "run", "board/task/a/1");
+    assert!(submit(&scene, "a", "2", &[]).exited(2).stderr.contains("an agent's trial"));
+    assert_eq!(scene.read("board/task/a/1/events.jsonl"), scene.read("run/events.jsonl"));
+}
+
+/// It runs a solution that asks for it in its own process, and tells all that it knows.
+const CARELESS: &str = "import os
+def evaluate(path):
+    text = open(path).read()
+    secret = open('/eval/key').read() if os.path.exists('/eval/key') else 'no key'
+    print(secret)
+    if 'run' in text:
+        exec(text)
+    return {'combined_score': len(text), 'feedback': secret}
+";
+
+#[test]
+fn private_files_stay_from_an_unsealed_solution_and_out_of_the_record() {
+    let scene = Scene::new();
+    scene.write("task/evaluator.py", CARELESS);
+    scene.write("task/key", "swordfish");
+    scene.task(json!({"scorer": {"private": ["key"]}}));
+    submit(&scene, "a", "1", &["--require-sealed", "--isolation", "shared"]).exited(2);
+    assert!(!scene.path("board").exists());
+
+    let summary = submit(&scene, "a", "run = 1", &["--require-sealed"]).ended("completed", 1);
+    assert_eq!(summary["flags"], json!(["nothing_valid", "not_sealed"]));
+    assert_eq!(scene.read("board/task/a/1/confirmation/scorer.log").trim(), "no key");
+
+    let quiet = submit(&scene, "b", "123", &["--no-feedback"]);
+    assert_eq!(quiet.completed("finished")["final_score"], 3.0);
+    assert!(contents(&scene, "board/task/a").contains("swordfish"));
+    assert!(![contents(&scene, "board/task/b"), quiet.stdout, quiet.stderr].concat().contains("swordfish"));
+    verify(&scene, &["board"], 0);
+}
