@@ -17,7 +17,6 @@ mod cli;
 mod domain;
 mod gateway;
 mod image;
-#[allow(dead_code, reason = "its command follows")]
 mod leaderboard;
 mod record;
 mod runtime;

@@ -10,6 +10,7 @@ mod keep;
 mod launch;
 mod layout;
 mod lend;
+mod packages;
 mod peer;
 mod probe;
 mod relay;
@@ -49,6 +50,7 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
         ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),
         ["probe", "--optional", program, arguments @ ..] => drop(probe::run(program, arguments)),
         ["probe", program, arguments @ ..] => return Ok(probe::run(program, arguments)),
+        ["packages"] => packages::run()?,
         ["exists", path] => Path::new(path).metadata().map(|_| ())?,
         ["share", path] => tree::share(Path::new(path))?,
         ["remove", paths @ ..] => paths.iter().try_for_each(|path| tree::remove(Path::new(path)))?,

@@ -5,6 +5,7 @@ mod check;
 mod clean;
 mod doctor;
 mod init;
+mod leaderboard;
 mod narrative;
 mod resume;
 mod run;
@@ -46,6 +47,8 @@ enum Command {
     Resume(resume::Arguments),
     /// Run tasks x agents x repeats; the same command again finishes what is missing
     Sweep(Box<sweep::Arguments>),
+    /// Rank stored trials, with intervals
+    Leaderboard(leaderboard::Arguments),
     /// Score a solution in a fresh container, with no agent and no login
     Score(score::Arguments),
     /// Check records, and score their final solutions again in fresh containers
@@ -95,6 +98,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
         Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &hooks)).await,
+        Command::Leaderboard(arguments) => leaderboard::execute(&arguments, terminal),
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),
         Command::Shell(arguments) => shell::execute(arguments, terminal, &hooks).await,

@@ -121,7 +121,7 @@ impl Drop for Stage<'_> {
 }
 
 /// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
-async fn take_turn(name: &str, progress: &ProgressSink) -> Result<File> {
+pub(super) async fn take_turn(name: &str, progress: &ProgressSink) -> Result<File> {
     let folder = cache_dir()?.join("image-locks");
     let path = folder.join(hex::encode(&Sha256::digest(name)[..16]));
     let cannot_lock = || format!("cannot lock {}", path.display());

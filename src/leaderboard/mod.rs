@@ -5,7 +5,9 @@ mod cells;
 mod entrants;
 mod pools;
 mod ranking;
+pub(crate) mod rows;
 mod statistics;
+pub(crate) mod table;
 mod trials;
 
 use std::path::PathBuf;

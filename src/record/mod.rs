@@ -4,7 +4,6 @@ mod agent_log;
 pub(crate) mod audit;
 mod diagnostics;
 mod files;
-#[allow(dead_code, reason = "its users follow")]
 pub(crate) mod find;
 mod journal;
 mod log;

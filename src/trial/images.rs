@@ -29,6 +29,7 @@ pub struct Built {
     /// The scoring image again, if there is no CLI.
     pub agent: Image,
     pub cli_mount: Option<Mount>,
+    pub packages_sha256: String,
 }
 
 impl Images {
@@ -56,6 +57,7 @@ impl Images {
         let (task_image, _) = tokio::try_join!(task_image, engine.facts())?;
         let scoring = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
         let verifier = Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?;
+        let packages_sha256 = Box::pin(image::packages_sha256(engine, &scoring, progress)).await?;
         let mut built = Built {
             engine: engine.clone(),
             task: task_image,
@@ -63,6 +65,7 @@ impl Images {
             agent: scoring.clone(),
             scoring,
             cli_mount: None,
+            packages_sha256,
         };
         let cli = obtain(cli, progress).await?;
         if let Some(files) = &cli {
@@ -85,7 +88,7 @@ impl Images {
             agent_image_id: built.map(|built| built.agent.id.clone()),
             agent_version: self.cli.as_ref().and_then(|cli| cli.version.clone()),
             agent_sha256: self.cli.as_ref().map(|cli| cli.sha256.clone()),
-            packages_sha256: None,
+            packages_sha256: built.map(|built| built.packages_sha256.clone()),
             cpu_model: cpu_model(),
         }
     }

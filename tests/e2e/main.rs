@@ -7,6 +7,7 @@ mod faults;
 mod formats;
 mod gallery;
 mod harbor;
+mod leaderboard;
 mod run;
 mod support;
 mod sweep;

@@ -1,0 +1,57 @@
+use super::*;
+
+fn model(changes: Value) -> Value {
+    let mut keys = json!({"agent": "claude-code", "command": null, "cli_max_turns": 200, "timed": true});
+    keys.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    keys
+}
+
+#[test]
+fn runs_under_other_conditions_are_not_pooled() {
+    let differences = json!({
+        "task_hash": "f00", "packages_sha256": "f00", "cpu_model": "other", "prompt_turn_budget": 7, "cli_max_turns": 7,
+        "timeout_seconds": 7, "max_cost_usd": 7, "max_evaluations": 7, "memory_bytes": 7, "cpus": 7, "gpus": "all",
+    });
+    for (key, value) in differences.as_object().unwrap() {
+        let scene = Scene::new();
+        store(&scene, "t/a/1", model(json!({})));
+        store(&scene, "t/b/1", model(json!({key: value})));
+        let board = board(&scene, &[]);
+        assert_eq!(column(&board["tasks"], "/in_totals"), json!([false, false]), "{key}");
+        assert_ne!(board["tasks"][0]["label"], board["tasks"][1]["label"]);
+        assert_eq!(column(&board["entrants"], "/rank"), json!([null, null]));
+    }
+}
+
+#[test]
+fn what_does_not_bind_a_run_does_not_part_it() {
+    let scene = Scene::new();
+    store(&scene, "t/command/1", json!({"cpu_model": "other", "task_image_id": "rebuilt"}));
+    store(&scene, "t/model/1", model(json!({"prompt_turn_budget": 7, "timed": false})));
+    store(&scene, "t/sent/1", json!({"agent": "submission", "timeout_seconds": 7}));
+    assert_eq!(column(&board(&scene, &[])["tasks"], "/in_totals"), json!([true]));
+}
+
+#[test]
+fn two_models_of_one_name_are_two_entrants() {
+    let scene = Scene::new();
+    for (repeat, served) in [(1, json!("old")), (2, json!("new")), (3, Value::Null)] {
+        store(&scene, &format!("t/a/{repeat}"), model(json!({"served_model": served})));
+    }
+    let entrants = &board(&scene, &[])["entrants"];
+    assert_eq!((column(entrants, "/name"), column(entrants, "/completed")), (json!(["a", "a #2"]), json!([2, 1])));
+}
+
+#[test]
+fn a_task_that_one_agent_lacks_is_left_out_but_a_submitter_loses_it() {
+    let scene = Scene::new();
+    for cell in ["s/a", "t/a", "u/a", "s/b", "t/b"] {
+        store_scores(&scene, cell, &[6.0]);
+    }
+    store(&scene, "s/sent/1", json!({"agent": "submission", "final_score": 11}));
+    let board = board(&scene, &[]);
+    assert_eq!(column(&board["tasks"], "/in_totals"), json!([true, true, false]));
+    assert_eq!(board["tasks"][1]["cells"][2]["scores"], json!([null]));
+    assert_eq!(column(&board["entrants"], "/mean/value"), json!([0.5, 0.5, 0.45]));
+    assert!(printed(&scene, &[]).contains("not every entrant completed them: u."));
+}

@@ -1,0 +1,22 @@
+//! `make bench-leaderboard` runs this at full size. It prints the time, and asserts none.
+
+use std::time::Instant;
+
+use super::*;
+
+#[test]
+fn many_trials_are_all_ranked() {
+    let tasks = std::env::var("LEADERBOARD_TASKS").map_or(1, |tasks| tasks.parse().unwrap());
+    let scene = Scene::new();
+    for trial in 0..tasks * 100_u32 {
+        let (task, entrant, repeat) = (trial / 100, trial / 10 % 10, trial % 10 + 1);
+        let score = f64::from(entrant) + f64::from(trial * 7919 % 1009) / 300.0;
+        store(&scene, &format!("t{task}/e{entrant}/{repeat}"), json!({"final_score": score}));
+    }
+    let start = Instant::now();
+    let finished = scene.sandbox(&["leaderboard", "out", "--json"]).output().unwrap();
+    println!("{} trials in {:.2?}", tasks * 100, start.elapsed());
+    let board: Value = serde_json::from_slice(&finished.stdout).unwrap();
+    assert_eq!(column(&board["entrants"], "/completed"), json!(vec![tasks * 10; 10]));
+    assert_eq!(board["comparisons"].as_array().unwrap().len(), 45);
+}
