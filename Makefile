@@ -8,7 +8,7 @@ DEMO := radar-codes
 PYTHON_SOURCE := images/ tests/parity/compare.py src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
+.PHONY: bench-leaderboard help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -46,6 +46,9 @@ parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks;
 
 sweep-soak: base-image ## Sweep 500 trials at --jobs 32, with two kills on the way
 	SWEEP_TRIALS=500 SWEEP_JOBS=32 cargo test --locked --release --test e2e sweep::kills -- --nocapture
+
+bench-leaderboard: base-image ## Time a leaderboard over 10,000 stored trials
+	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e leaderboard::speed -- --nocapture
 
 lint: lint-rust lint-python ## Check formatting, lints and types
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Options, Outcome, Problem, Trial, entrants};
-use crate::domain::{FORMAT_VERSION, Flag, Isolation, Result, Status};
+use crate::domain::{FORMAT_VERSION, Flag, Isolation, Result, Settings, Status};
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{self, Summary, find, name};
 
@@ -145,5 +145,5 @@ pub fn tokens(summary: &Summary) -> Option<u64> {
 }
 
 pub fn is_submission(summary: &Summary) -> bool {
-    summary.agent == "submission"
+    summary.agent == Settings::SUBMISSION
 }

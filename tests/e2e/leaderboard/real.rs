@@ -4,11 +4,11 @@ use super::*;
 use crate::support::{bash, docker, done};
 
 #[test]
-fn a_sweep_and_a_scripted_run_are_ranked_together() {
+fn a_sweep_a_scripted_run_and_a_submission_are_ranked_together() {
     let scene = Scene::new();
     scene.task(json!({"reference_score": 11}));
     let agents = json!([{"name": "two", "command": "echo 2 > solution.txt"}, {"name": "idle", "command": "true"}]);
-    scene.write("sweep.yaml", &json!({"tasks": ["task"], "agents": agents}).to_string());
+    scene.write("sweep.yaml", &json!({"tasks": ["task"], "agents": agents, "turns": 5}).to_string());
     scene.call(&["sweep", "sweep.yaml", "--out", "out"]).exited(0);
     let steps = json!([bash("echo 6 > solution.txt; ./run_eval.sh"), done()]);
     let summary = scene.run_script(steps, &["--turns", "5"]).completed("finished");
@@ -21,6 +21,10 @@ fn a_sweep_and_a_scripted_run_are_ranked_together() {
     let table = printed(&scene, &["run"]);
     println!("{table}");
     assert_eq!(table.lines().filter(|line| line.contains("1 scripted")).count(), 1, "{table}");
+
+    scene.write("sent.txt", "11\n");
+    scene.call(&["score", "task", "sent.txt", "--out", "sent", "--entrant", "ada"]).exited(0);
+    assert_eq!(column(&board(&scene, &["run", "sent"])["entrants"], "/mean/value"), json!([1.0, 0.5, 0.1, 0.0]));
 
     let rows = board(&scene, &["run", "--rows", "checkpoints"]);
     assert_eq!(column(&rows, "/score"), json!([1.0, 1.0, 2.0, 1.0, 6.0]));
