@@ -151,7 +151,10 @@ fn claims<'a>(state: &'a State, task: &Task) -> Vec<Claim<'a>> {
         // One timing among other trials is too noisy to hold anyone to.
         false => scored(0, Data::Public, false).filter(|_| !task.scorer.timed),
     };
-    confirmed.chain(unconfirmed).chain(seed).collect()
+    // Or an entry could be made invalid by cutting its confirmation out.
+    let submitted =
+        scored(1, Data::All, false).filter(|_| settings.is_submission() && !state.confirmations.contains_key(&1));
+    confirmed.chain(unconfirmed).chain(submitted).chain(seed).collect()
 }
 
 fn compare(what: &str, recorded: &Verdict, fresh: &Verdict, tolerance: f64, finding: &mut Finding) {

@@ -1,5 +1,5 @@
 use super::{assert_found, copy, edit, verify};
-use crate::support::Scene;
+use crate::support::{BASE_IMAGE, Scene};
 
 #[test]
 fn every_edit_is_caught() {
@@ -34,4 +34,16 @@ fn every_edit_is_caught() {
     assert_found(&verify(&scene, &["run"], 1)[0], "fails", "has status");
     edit(&scene, "run/run_summary.json", "completed", "running");
     assert_found(&verify(&scene, &["run"], 0)[0], "unfinished", "interrupted");
+}
+
+#[test]
+fn a_harbor_trial_is_unverifiable_but_its_summary_is_checked() {
+    let scene = Scene::new();
+    scene.write("harbor/instruction.md", "Do nothing.");
+    scene.write("harbor/task.toml", &format!("[environment]\ndocker_image = \"{BASE_IMAGE}\"\n"));
+    scene.write("harbor/tests/test.sh", "#!/bin/sh\necho 0.25 > /logs/verifier/reward.txt\n");
+    scene.call(&["run", "harbor", "--command", "true", "--network", "none", "--out", "run"]).exited(0);
+    assert_found(&verify(&scene, &["run"], 0)[0], "unverifiable", "Harbor");
+    edit(&scene, "run/run_summary.json", r#""final_score": 0.25"#, r#""final_score": 1.0"#);
+    assert_found(&verify(&scene, &["run"], 1)[0], "fails", "final_score");
 }
