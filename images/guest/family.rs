@@ -4,9 +4,9 @@ use std::{env, fs, process};
 
 use crate::{sys, wire};
 
-/// In a container, that is every other process of our uid. On the host, it is our descendants alone.
+/// In a container, that is every other process of our uid. On the host, or for `keep`, it is our descendants.
 pub fn signal_all(signal: i32) {
-    if is_contained() {
+    if has_uid_to_itself() {
         return sys::signal_own_uid(signal);
     }
     descendants().into_iter().for_each(|pid| sys::signal_one(pid, signal));
@@ -19,11 +19,15 @@ pub fn kill_and_reap() -> Vec<(u32, u32)> {
     while let Some(child) = sys::reap(true) {
         reaped.push(child);
         // A fork can slip past a walk of the descendants.
-        if !is_contained() {
+        if !has_uid_to_itself() {
             signal_all(sys::SIGKILL);
         }
     }
     reaped
+}
+
+fn has_uid_to_itself() -> bool {
+    is_contained() && env::args_os().nth(1).is_none_or(|command| command != "keep")
 }
 
 pub fn is_contained() -> bool {

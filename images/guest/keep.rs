@@ -1,10 +1,10 @@
-//! On the host, where no container ends a program's descendants: runs one of our commands, and stays above it.
+//! Runs one of our commands, and stays above it, so that its descendants can be ended and no other process.
 //!
-//! SIGINT and SIGTERM go on to all of them. SIGUSR1, the program's end or our parent's death kills them.
+//! SIGINT and SIGTERM go on to all of them. SIGUSR1, the time limit, the program's end or our parent's death kills them.
 
 use std::os::unix::process::{CommandExt, parent_id};
 use std::process::{self, Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use crate::family;
@@ -12,16 +12,16 @@ use crate::sys::{self, SIGCHLD, SIGINT, SIGKILL, SIGTERM, SIGUSR1};
 
 const AWAITED: [i32; 4] = [SIGCHLD, SIGINT, SIGTERM, SIGUSR1];
 
-pub fn run(words: &[&str]) -> io::Result<ExitCode> {
-    let parent = parent_id();
+pub fn run(words: &[&str], limit: Duration) -> io::Result<ExitCode> {
+    let (parent, began) = (parent_id(), Instant::now());
     sys::adopt_orphans()?;
     sys::block(&AWAITED)?;
     let mut command = Command::new(env::current_exe()?);
     // SAFETY: it is a plain system call, and the forked child only execs after it.
     let program = unsafe { command.args(words).pre_exec(sys::unblock_signals) }.spawn()?.id();
     thread::spawn(move || {
-        while parent_id() == parent {
-            thread::sleep(Duration::from_millis(500));
+        while parent_id() == parent && began.elapsed() < limit {
+            thread::sleep(Duration::from_millis(500).min(limit.saturating_sub(began.elapsed())));
         }
         sys::signal_one(process::id(), SIGUSR1);
     });

@@ -12,6 +12,7 @@ mod layout;
 mod lend;
 mod packages;
 mod peer;
+mod place;
 mod probe;
 mod relay;
 mod supervise;
@@ -22,6 +23,7 @@ mod wire;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 use std::{env, io};
 
 fn main() -> ExitCode {
@@ -40,7 +42,9 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
             return Err(Command::new(wire::GUEST).args(words).uid(number(uid)?).gid(number(uid)?).exec());
         }
         ["janitor", socket] => janitor::run(Path::new(socket)),
-        ["keep", words @ ..] => return keep::run(words),
+        ["keep", "--within", limit, words @ ..] => return keep::run(words, Duration::from_millis(number(limit)?)),
+        ["keep", words @ ..] => return keep::run(words, Duration::MAX),
+        ["place", path] => place::run(Path::new(path))?,
         ["launch"] => launch::run()?,
         ["stash"] => launch::stash()?,
         ["enter"] => launch::enter()?,

@@ -122,9 +122,23 @@ impl Cli for ClaudeCode {
     fn command(&self, launch: &Launch, program: &mut Program) {
         let turns = launch.turns_left.to_string();
         let binary = format!("{}/claude", launch.places.of(inside::CLI_DIR));
+        // The CLI's timers overflow past this.
+        let tool_timeout = launch.tool_timeout.as_millis().min(i32::MAX as u128);
+        let servers = launch.bridge_url.map(|url| {
+            serde_json::json!({"mcpServers": {"sandbox": {"type": "http", "url": url, "timeout": tool_timeout}}})
+                .to_string()
+        });
         let mut argv = vec![&*binary, "-p", "--output-format", "stream-json", "--verbose"];
         argv.extend(["--dangerously-skip-permissions", "--max-turns", &turns, "--model", launch.model]);
-        argv.extend(["--tools", TOOLS, "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"]);
+        argv.extend([
+            "--tools",
+            if launch.has_own_tools { TOOLS } else { "" },
+            "--setting-sources",
+            "",
+            "--strict-mcp-config",
+            "--disable-slash-commands",
+        ]);
+        argv.extend(servers.iter().flat_map(|servers| ["--mcp-config", servers]));
         argv.extend(launch.effort.iter().flat_map(|effort| ["--effort", effort]));
         argv.extend(launch.session.iter().flat_map(|session| ["--resume", session]));
         program.argv = argv.into_iter().map(str::to_owned).collect();
@@ -132,10 +146,10 @@ impl Cli for ClaudeCode {
         program.set(TOKEN_VARIABLE, launch.token.expose_secret());
         program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", launch.places.gateway_port));
         SWITCHES.iter().for_each(|switch| program.set(switch, 1));
+        // The bridge's tools are offered at once, not behind a search.
+        program.set("ENABLE_TOOL_SEARCH", false);
         // The trial tries again itself, with its clock stopped.
         program.set("CLAUDE_CODE_MAX_RETRIES", 2);
-        // The CLI's timers overflow past this.
-        let tool_timeout = launch.tool_timeout.as_millis().min(i32::MAX as u128);
         program.set("BASH_DEFAULT_TIMEOUT_MS", tool_timeout);
         program.set("BASH_MAX_TIMEOUT_MS", tool_timeout.max(3_600_000));
     }

@@ -73,6 +73,10 @@ pub struct Launch<'a> {
     /// The conversation to go on with.
     pub session: Option<&'a str>,
     pub places: &'a Places,
+    /// Of the MCP server to use, which the model is to know as `sandbox`.
+    pub bridge_url: Option<&'a str>,
+    /// False takes its file and shell tools away.
+    pub has_own_tools: bool,
     /// How long one of its commands may run.
     pub tool_timeout: Duration,
 }

@@ -57,6 +57,21 @@ pub enum EventKind {
         turn: u32,
         step: Step,
     },
+    /// A call of one of the bridge's tools has ended.
+    ToolCalled {
+        name: String,
+        /// The start of their JSON, as a string, if they are long.
+        arguments: serde_json::Value,
+        error: Option<String>,
+        seconds: f64,
+    },
+    Planned {
+        written_at: Timestamp,
+    },
+    Strayed {
+        flag: Flag,
+        path: String,
+    },
     /// A new version is stored in `checkpoints/`.
     Captured {
         checkpoint: u32,

@@ -28,6 +28,12 @@ pub enum Flag {
     AboveReference,
     /// A scored solution ran in the evaluator's own process.
     SharedScoring,
+    /// The solution was changed before the plan was written.
+    BeforePlan,
+    /// A file outside the task's `scope` was changed.
+    OutOfScope,
+    /// The CLI's stream shows a read outside the workspace.
+    ReadOutside,
     /// The gateway refused a request.
     RefusedRequest,
     /// The proxy refused a host.

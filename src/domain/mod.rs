@@ -13,6 +13,7 @@ mod model;
 mod need;
 mod places;
 mod progress;
+pub(crate) mod schema;
 mod settings;
 mod status;
 mod step;
@@ -24,6 +25,7 @@ mod version;
 #[allow(dead_code, reason = "the guest compiles this file too, and uses the rest")]
 #[path = "../../images/guest/wire.rs"]
 pub(crate) mod wire;
+pub(crate) mod workflow;
 
 pub(crate) use access::{Egress, Grant, HostRule, Network, is_billing_variable};
 pub(crate) use cli_files::CliFiles;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::units::seconds;
+use super::workflow::Bridge;
 use super::{Egress, Gpus};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub struct Settings {
     #[serde(flatten)]
     pub conditions: Conditions,
     pub confirm: bool,
+    #[serde(default)]
+    pub bridge: Option<Bridge>,
 }
 
 /// What shapes every container of a trial, and so all that is needed to score as it did.

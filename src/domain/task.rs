@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::harbor::Harbor;
+use super::workflow::Workflow;
 use super::{Egress, Format, Gpus, Grant, TaskKeys, Version};
 
 /// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
@@ -24,6 +25,7 @@ pub struct Task {
     pub scorer: Scorer,
     pub environment: Environment,
     pub budgets: TaskBudgets,
+    pub workflow: Workflow,
     /// What goes into `/eval`, sorted by name.
     pub files: Vec<TaskFile>,
     /// What joins `files` once it is fetched.

@@ -1,6 +1,7 @@
 //! The only way out of a container. It passes the CLI's model requests on, takes requests for a verdict, and
 //! carries what egress the user allowed.
 
+mod bridge;
 mod evaluate;
 mod gate;
 mod model;
@@ -18,6 +19,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::sync::{Semaphore, mpsc};
 
+pub(crate) use bridge::{PATH as BRIDGE_PATH, ToolCall};
 pub(crate) use evaluate::Evaluation;
 pub(crate) use gate::{Closure, Pass};
 pub(crate) use proxy::{Proxy, Refusal};
@@ -25,6 +27,7 @@ pub(crate) use upstream::{Upstream, check_upstream};
 
 use self::gate::Gate;
 use self::reply::Reply;
+use crate::domain::workflow::ToolSpec;
 use crate::domain::{Fault, Response, Shape, text, wire};
 use crate::runtime::{Connection, ConnectionSink};
 
@@ -49,6 +52,7 @@ pub enum Report {
         reason: String,
     },
     Evaluate(Evaluation),
+    Tool(ToolCall),
 }
 
 /// Cheap to clone.
@@ -66,14 +70,24 @@ struct Shared {
     refusals: Mutex<u32>,
     /// One solution in memory at a time.
     upload_turn: Arc<Semaphore>,
+    bridge: Option<bridge::Server>,
 }
 
 impl Gateway {
-    pub fn new(agent_uid: u32, shape: Shape) -> (Self, mpsc::UnboundedReceiver<Report>) {
+    /// With no tools, there is no bridge.
+    pub fn new(agent_uid: u32, shape: Shape, tools: &[ToolSpec]) -> (Self, mpsc::UnboundedReceiver<Report>) {
         let (reports, receiver) = mpsc::unbounded_channel();
         let upload_turn = Arc::new(Semaphore::new(1));
-        let shared =
-            Shared { agent_uid, shape, reports, gate: Mutex::default(), refusals: Mutex::default(), upload_turn };
+        let bridge = (!tools.is_empty()).then(|| bridge::Server::new(tools.to_vec(), reports.clone()));
+        let shared = Shared {
+            agent_uid,
+            shape,
+            reports,
+            gate: Mutex::default(),
+            refusals: Mutex::default(),
+            upload_turn,
+            bridge,
+        };
         (Self(Arc::new(shared)), receiver)
     }
 
@@ -120,6 +134,8 @@ impl Gateway {
             Err("only the agent may use the gateway".into())
         } else if is_post && request.uri().path() == wire::EVALUATE_PATH {
             Ok(evaluate::serve(&self.0, request).await)
+        } else if let Some(bridge) = self.0.bridge.as_ref().filter(|_| request.uri().path() == BRIDGE_PATH) {
+            Ok(bridge.serve(request).await)
         } else if let Some(gate) = gate.filter(|_| is_post) {
             model::serve(gate, request).await
         } else {

@@ -12,6 +12,7 @@ mod places;
 mod solutions;
 mod state;
 mod summary;
+pub(crate) mod survey;
 pub(crate) mod sweep;
 mod trace;
 mod trajectory;

@@ -35,6 +35,8 @@ pub struct State {
     /// The valid checkpoint with the highest score, the earliest on a tie. A submission's seed is never it.
     pub best: Option<u32>,
     pub stop_reason: Option<StopReason>,
+    pub planned_at: Option<Timestamp>,
+    pub strays: Vec<(Flag, String)>,
     pub confirmations: BTreeMap<u32, Verdict>,
     /// What a Harbor task's tests said.
     pub verification: Option<Verdict>,
@@ -101,6 +103,8 @@ impl State {
             checkpoints: BTreeMap::new(),
             best: None,
             stop_reason: None,
+            planned_at: None,
+            strays: Vec::new(),
             confirmations: BTreeMap::new(),
             verification: None,
             terms: Terms::default(),
@@ -204,6 +208,9 @@ impl State {
                 (self.waited_seconds, self.waiting_until) = (self.waited_seconds + seconds, None)
             }
             EventKind::Paused | EventKind::Unpaused | EventKind::Timed(_) => {}
+            EventKind::ToolCalled { .. } => {}
+            EventKind::Planned { written_at } => self.planned_at = Some(*written_at),
+            EventKind::Strayed { flag, path } => self.strays.push((*flag, path.clone())),
             EventKind::LoginRenewed => tally.renewals += 1,
             EventKind::AgentStopped { stop_reason } => self.stop_reason = Some(*stop_reason),
             EventKind::Confirmed { checkpoint, verdict } => {

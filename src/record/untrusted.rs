@@ -115,7 +115,7 @@ pub fn stamp(folder: &Path, name: &str) -> Stamp {
     hasher.finish()
 }
 
-fn is_part(found: &Found) -> bool {
+pub(super) fn is_part(found: &Found) -> bool {
     !NOT_SOLUTION.iter().any(|name| found.name == *name)
 }
 

@@ -22,7 +22,7 @@ pub struct Judge {
     pub outlet: Outlet,
     /// A permit for each scoring that may run at once.
     pub turns: Option<Arc<Semaphore>>,
-    /// Each scoring reads it, and whoever pauses the agent's container writes it.
+    /// Each scoring reads it, and a tool that runs as the scorer, or whoever pauses the container, writes it.
     pub awake: Arc<RwLock<()>>,
     /// It holds the machine-wide lock itself.
     pub has_machine: bool,

@@ -10,6 +10,7 @@ mod scoring;
 mod site;
 mod supervised;
 mod timed;
+mod tool;
 
 pub(crate) use judge::Judge;
 pub(crate) use orders::shell_orders;

@@ -44,6 +44,15 @@ pub fn shell_orders(task: &Task, line: &str, places: &Places) -> Vec<u8> {
     out
 }
 
+/// One of the task's tools in place of the scorer.
+pub fn tool(task: &Task, argv: Vec<String>, solution: Option<&Version>, places: &Places) -> Vec<u8> {
+    let none = Version::of_folder(Vec::new());
+    let (mut out, mut program) = surroundings(task, solution.unwrap_or(&none), Data::Public, places);
+    program.set("SOLUTION", solution_path(task, places));
+    Program { argv, ..program }.encode(&mut out, 1);
+    out
+}
+
 pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Vec<u8> {
     let (mut out, mut program) = surroundings(task, version, data, places);
     let verdict_fd;

@@ -103,6 +103,7 @@ fn words_of(flag: &Arg, value: &Value, folder: Option<&Path>) -> Result<Vec<Stri
     };
     match value {
         Value::Null => Ok(Vec::new()),
+        Value::Bool(false) if flag.get_num_args().is_some_and(|count| count.min_values() == 0) => Ok(Vec::new()),
         Value::Array(values) => values.iter().map(word).collect(),
         value => Ok(vec![word(value)?]),
     }
@@ -122,7 +123,7 @@ pub fn properties() -> Keys {
     let property = |flag: &Arg| {
         let kinds = match flag.get_action() {
             clap::ArgAction::Append => json!(["string", "array"]),
-            action if action.takes_values() => json!(["string", "number", "null"]),
+            action if action.takes_values() => json!(["string", "number", "boolean", "null"]),
             _ => json!("boolean"),
         };
         (key_of(flag), json!({"description": flag.get_help().map(ToString::to_string), "type": kinds}))

@@ -1,5 +1,7 @@
 //! What the agent is told.
 
+use super::tools::catalogue;
+use crate::domain::workflow::{Bridge, PLAN_FILE};
 use crate::domain::{Egress, Places, Settings, Shape, Task, inside, units};
 
 pub const FILE: &str = "TASK.md";
@@ -41,6 +43,11 @@ pub fn text(task: &Task, settings: &Settings, places: &Places) -> String {
         true => "\n- Some of the task's files, such as its scorer, are hidden from you and from your solution.",
         false => "",
     };
+    let script = format!("{}/{EVALUATE_FILE}", places.of(inside::WORKSPACE));
+    let evaluating = match settings.bridge {
+        Some(Bridge::Only) => "Call the tool `evaluate` to score it. It gives".to_owned(),
+        _ => format!("Run `{script}` to score it, or `{script} PATH` to score another version. It prints"),
+    };
     format!(
         "# Task: {name}
 
@@ -49,8 +56,7 @@ pub fn text(task: &Task, settings: &Settings, places: &Places) -> String {
 ## How to work
 
 - Your solution is the {kind} `{path}`. {start}
-- Run `{workspace}/{EVALUATE_FILE}` to score it, or `{workspace}/{EVALUATE_FILE} PATH` to score another version. It \
-prints JSON with `combined_score` (higher is better), `valid` and `feedback`. An invalid result never counts.
+{rules}- {evaluating} JSON with `combined_score` (higher is better), `valid` and `feedback`. An invalid result never counts.
 - One scoring may take {limit}; past that it is invalid.
 - {recording}
 - {confirmation} only the solution and the task's own files, which are in `{eval}`, so the solution must need nothing \
@@ -61,12 +67,29 @@ spent.
 ",
         name = task.name,
         description = task.description.trim(),
-        workspace = places.of(inside::WORKSPACE),
+        rules = rules(task, settings),
         eval = places.of(inside::EVAL),
         limit = units::show_duration(task.scorer.timeout),
         turns = settings.turns,
         time = units::show_duration(settings.timeout),
     )
+}
+
+fn rules(task: &Task, settings: &Settings) -> String {
+    let plan = task.workflow.plan_first.then(|| {
+        format!("First write your plan to `{PLAN_FILE}`. Until then nothing is scored, and a changed solution can never count.")
+    });
+    let scope = (!task.workflow.scope.is_empty()).then(|| {
+        format!(
+            "Change only the files of the workspace that match: {}. Other changes are reported.",
+            task.workflow.scope.join(", ")
+        )
+    });
+    let tools = settings.bridge.map(|bridge| {
+        let names: Vec<_> = catalogue(task, bridge).into_iter().map(|tool| format!("`{}`", tool.name)).collect();
+        format!("The MCP server `sandbox` gives you these tools: {}.", names.join(", "))
+    });
+    [plan, scope, tools].into_iter().flatten().map(|rule| format!("- {rule}\n")).collect()
 }
 
 /// The prompt that takes up a conversation again.

@@ -82,6 +82,26 @@ impl Checkpoints {
         Ok(())
     }
 
+    /// Stores a version that was left before the plan, as invalid.
+    pub fn offer_unplanned(&mut self, recorder: &mut Recorder, version: &Version, origin: Origin) -> Result<()> {
+        if version.is_blank() || recorder.state().next_checkpoint() > MAX_POLLED_CHECKPOINT {
+            return Ok(());
+        }
+        let (checkpoint, true) = self.capture(recorder, version, origin)? else { return Ok(()) };
+        let reason =
+            "This version was written before the plan, so it can never count. Change it once PLAN.md is there.";
+        let verdict = Verdict::invalid(reason, 0.0, Isolation::Sealed);
+        recorder.journal.solutions().store_verdict(checkpoint, &verdict, &[])?;
+        recorder.emit(EventKind::Scored { checkpoint, verdict });
+        recorder.flag(Flag::BeforePlan, format!("checkpoint {checkpoint} was written before the plan"));
+        Ok(())
+    }
+
+    pub fn refuse(&mut self, recorder: &mut Recorder, evaluation: Evaluation, reason: &str) {
+        let _ = evaluation.reply.send(Err(reason.into()));
+        self.reject(recorder, reason.into());
+    }
+
     pub fn request(
         &mut self,
         recorder: &mut Recorder,

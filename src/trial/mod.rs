@@ -1,6 +1,7 @@
 //! One trial, from its start to its end. One loop owns its state, and all that happens is an event.
 
 mod attempts;
+mod audit;
 mod bench;
 mod brief;
 pub(crate) mod cache;
@@ -19,6 +20,7 @@ mod options;
 mod ownership;
 mod pause;
 mod plan;
+mod plan_gate;
 mod recorder;
 mod regrade;
 mod segment;
@@ -27,6 +29,7 @@ mod siblings;
 mod solo;
 mod stage;
 mod submission;
+mod tools;
 mod transcript;
 mod watcher;
 

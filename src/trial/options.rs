@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::{Consent, ContainerOptions};
 use crate::domain::units::{duration_of, parse_duration};
+use crate::domain::workflow::Bridge;
 use crate::domain::{Error, Gpus, ImageChoice, Result, text};
 use crate::task::rules;
 
@@ -23,6 +24,9 @@ pub struct Options {
     /// The agent is this shell line; it gets the brief on stdin and no login
     #[arg(long, value_name = "SHELL", help_heading = "Agent")]
     pub command: Option<String>,
+    /// Serve evaluate, history, restore and the task's tools over MCP; `only` takes the CLI's own tools away
+    #[arg(long, value_name = "HOW", num_args = 0..=1, default_missing_value = "on", help_heading = "Agent")]
+    pub bridge: Option<Bridge>,
     /// Play this script in place of the model; needs no login
     #[arg(long, value_name = "FILE", help_heading = "Agent")]
     pub script: Option<PathBuf>,

@@ -8,6 +8,7 @@ use super::harbor::{self, ORACLE};
 use super::{AgentOptions, Options, ResumeOptions, local};
 use crate::agent::fetch::{self, CliSource};
 use crate::agent::{self, CLIS, Cli, Login};
+use crate::domain::workflow::Bridge;
 use crate::domain::{Context, Entry, Error, Result, Settings, Task, UsagePolicy, text};
 use crate::gateway::{Upstream, check_upstream};
 use crate::record::State;
@@ -137,6 +138,7 @@ pub fn settings(task: &Task, options: &Options) -> Result<Settings> {
             max_usage: options.plan.max_usage,
         },
         conditions: options.container.conditions(task)?,
+        bridge: options.bridge.or((!task.workflow.tools.is_empty()).then_some(Bridge::On)),
         confirm: !options.no_confirm && task.harbor().is_none(),
     })
 }
@@ -168,6 +170,7 @@ fn check_command(options: &Options) -> Result<()> {
     refuse_for_command([
         ("--model", options.model.is_some()),
         ("--effort", options.effort.is_some()),
+        ("--bridge only", options.bridge == Some(Bridge::Only)),
         ("--script", options.script.is_some()),
         ("--upstream", options.upstream.is_some()),
         ("--max-turns", options.max_turns.is_some()),

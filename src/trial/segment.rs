@@ -6,6 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::audit::Audit;
 use super::clock::Clock;
 use super::ending::{Cut, Ending, Evidence};
 use super::harbor::{self, Room};
@@ -14,8 +15,9 @@ use super::stage::{News, Stage};
 use super::transcript::Transcript;
 use super::{Plan, brief, pause};
 use crate::agent::Launch;
+use crate::domain::workflow::Bridge;
 use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Places, Result, SegmentEnd, inside};
-use crate::gateway::Pass;
+use crate::gateway::{BRIDGE_PATH, Pass};
 use crate::runtime::guest::Program;
 use crate::runtime::quiet::Busy;
 use crate::runtime::{Container, ExecOutput};
@@ -54,7 +56,8 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     if let Some((room, home)) = home_within {
         harbor::home::send(room, &container, home, &stage.mounts.home).await?;
     }
-    let transcript = Transcript::new(stage.recorder, plan.model.as_ref())?;
+    let mut transcript = Transcript::new(stage.recorder, plan.model.as_ref())?;
+    transcript.audit = Audit::new(&plan.task, &places);
     let kills_before = container.census(stage.user).await.map_or(0, |census| census.oom_kills);
     stage.lender.lend().await?;
     let (mut input, mut output) = container.exec(stage.user, &["launch"]).await?;
@@ -113,7 +116,9 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     let env = task.environment.env.clone().into_iter().chain(stage.bench.agent_variables.clone()).collect();
     let mut program = Program { env, directory: places.of(inside::WORKSPACE), ..Program::default() };
     program.set_user(stage.room.map_or("agent", |room| &room.worker().name), &places.of(inside::AGENT_HOME));
+    let bridge_url = format!("http://127.0.0.1:{}{BRIDGE_PATH}", places.gateway_port);
     let Some(model) = &plan.model else {
+        settings.bridge.iter().for_each(|_| program.set("SANDBOX_MCP_URL", &bridge_url));
         program.argv = vec!["sh".into(), "-c".into(), settings.command.clone().unwrap_or_default()];
         return Ok((program, text));
     };
@@ -129,8 +134,16 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
         turns_left: settings.max_turns.saturating_sub(state.tally.turns),
         session,
         places,
+        bridge_url: settings.bridge.map(|_| &*bridge_url),
+        has_own_tools: settings.bridge != Some(Bridge::Only),
         // An evaluation may wait for another scoring, and be tried again.
-        tool_timeout: task.scorer.timeout.saturating_mul(3).saturating_add(Duration::from_secs(120)),
+        tool_timeout: task
+            .workflow
+            .tools
+            .iter()
+            .fold(task.scorer.timeout, |most, tool| most.max(tool.timeout))
+            .saturating_mul(3)
+            .saturating_add(Duration::from_secs(120)),
     };
     program.unset = model.cli.variable_prefixes().to_vec();
     model.cli.command(&launch, &mut program);
@@ -316,6 +329,10 @@ impl Segment<'_, '_> {
         }
         let finished = self.transcript.finish(self.stage.recorder).and_then(|()| self.stage.capture(Origin::Polled));
         self.weigh_result(finished);
+        self.stage.abandon_tools();
+        if let Some(audit) = &self.transcript.audit {
+            audit.files(self.stage.recorder, &self.stage.mounts.workspace, self.plan.task.solution.seed.as_ref());
+        }
         if let Some(complaint) = self.transcript.no_shell.take() {
             let error = Error::environment(format!("the CLI has no working shell in this image: {complaint}"));
             self.weigh(Err(error.with_mend("install bash in the image, or choose another with --base-image")));

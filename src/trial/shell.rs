@@ -79,7 +79,7 @@ async fn as_agent(
     let mut stage = Stage::new(&mut recorder, hooks, bench, images)?;
     let solution = &plan.task.solution;
     // A trial would end on a broken scorer, which is just when its author wants a shell. So we answer run_eval.sh.
-    let (gateway, reports) = Gateway::new(stage.user.uid, solution.shape.clone());
+    let (gateway, reports) = Gateway::new(stage.user.uid, solution.shape.clone(), &[]);
     stage.gateway = gateway;
     let session = async {
         solution.seed.iter().try_for_each(|seed| stage.mounts.put_solution(&solution.shape, seed))?;

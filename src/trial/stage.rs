@@ -13,8 +13,9 @@ use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
 use super::harbor::Room;
 use super::ownership::{self, Lender};
 use super::recorder::Recorder;
+use super::tools::{Setting, Tools, catalogue};
 use super::watcher::Watcher;
-use super::{Bench, Hooks, Images, clock};
+use super::{Bench, Hooks, Images, clock, plan_gate};
 use crate::domain::{Error, ErrorKind, EventKind, Fault, Flag, Origin, Result, inside};
 use crate::gateway::{Closure, Gateway, Report};
 use crate::record::{Mounts, free_bytes, read_version};
@@ -53,6 +54,7 @@ pub struct Stage<'a> {
     images: &'a Images,
     reports: mpsc::UnboundedReceiver<Report>,
     checkpoints: Checkpoints,
+    tools: Tools,
     container: Option<Arc<Container>>,
     watcher: Option<Watcher>,
     disk_watch: Option<AbortOnDropHandle<()>>,
@@ -66,7 +68,9 @@ impl<'a> Stage<'a> {
         let (user, owner) = ownership::agent_user(images)?;
         let mounts = Mounts::create(recorder.journal.dir(), owner)?;
         let lender = Lender::new(images, binds(&mounts), user);
-        let (gateway, reports) = Gateway::new(user.uid, judge.task.solution.shape.clone());
+        let specs =
+            recorder.state().start.settings.bridge.map(|bridge| catalogue(&judge.task, bridge)).unwrap_or_default();
+        let (gateway, reports) = Gateway::new(user.uid, judge.task.solution.shape.clone(), &specs);
         let mut ticks = tokio::time::interval(clock::TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (disk, checkpoints) =
@@ -86,6 +90,7 @@ impl<'a> Stage<'a> {
             images,
             reports,
             checkpoints,
+            tools: Tools::new(specs),
             container,
             watcher,
             disk_watch,
@@ -146,7 +151,7 @@ impl<'a> Stage<'a> {
     /// Call it before the gateway is used.
     pub fn use_room(&mut self, room: &'a Room) {
         (self.room, self.user) = (Some(room), room.worker().user);
-        (self.gateway, self.reports) = Gateway::new(self.user.uid, self.bench.judge.task.solution.shape.clone());
+        (self.gateway, self.reports) = Gateway::new(self.user.uid, self.bench.judge.task.solution.shape.clone(), &[]);
         self.lender = Lender::new(self.images, Vec::new(), self.user);
     }
 
@@ -192,6 +197,10 @@ impl<'a> Stage<'a> {
                 self.disk_watch = None;
                 Ok(News::DiskLimit)
             }
+            finished = self.tools.finished() => {
+                self.tools.record(self.recorder, finished);
+                Ok(News::Nothing)
+            }
             Some(report) = self.reports.recv() => self.note(report),
             Some(()) = OptionFuture::from(container.as_deref().map(Container::ended)) => {
                 self.disk_watch = None;
@@ -228,9 +237,38 @@ impl<'a> Stage<'a> {
                 self.recorder.emit(EventKind::Refused { request, reason });
                 self.recorder.flag(Flag::RefusedRequest, detail);
             }
-            Report::Evaluate(evaluation) => self.checkpoints.request(self.recorder, evaluation)?,
+            Report::Evaluate(evaluation) => match self.plan_refusal() {
+                Some(refusal) => self.checkpoints.refuse(self.recorder, evaluation, refusal),
+                None => {
+                    // What was left before the plan must not count by being asked for after it.
+                    if self.bench.judge.task.workflow.plan_first {
+                        self.capture(Origin::Polled)?;
+                    }
+                    self.checkpoints.request(self.recorder, evaluation)?;
+                }
+            },
+            Report::Tool(call) => {
+                let (refusal, container) = (self.plan_refusal(), self.container.clone());
+                let setting = Setting {
+                    bench: self.bench,
+                    container,
+                    user: self.user,
+                    workspace: &self.mounts.workspace,
+                    refusal,
+                };
+                self.tools.dispatch(self.recorder, call, setting);
+            }
         }
         Ok(News::Nothing)
+    }
+
+    fn plan_refusal(&mut self) -> Option<&'static str> {
+        (!plan_gate::is_open(self.recorder, &self.bench.judge.task, &self.mounts.workspace))
+            .then_some(plan_gate::REFUSAL)
+    }
+
+    pub fn abandon_tools(&mut self) {
+        self.tools.abandon(self.recorder);
     }
 
     /// Passes `error` on, unless the agent caused it by filling the disk.
@@ -262,12 +300,19 @@ impl<'a> Stage<'a> {
     pub fn capture(&mut self, origin: Origin) -> Result<()> {
         let shape = &self.bench.judge.task.solution.shape;
         let found = read_version(&self.mounts.workspace, &shape.name("solution"), shape).transpose();
-        found.map_or(Ok(()), |found| self.checkpoints.offer(self.recorder, found, origin))?;
+        match found {
+            Some(Ok(version)) if plan_gate::is_early(self.recorder, &self.bench.judge.task, &self.mounts.workspace) => {
+                self.checkpoints.offer_unplanned(self.recorder, &version, origin)?;
+            }
+            Some(found) => self.checkpoints.offer(self.recorder, found, origin)?,
+            None => {}
+        }
         self.check_room()
     }
 
+    /// Whether the agent waits for a verdict, or for a tool of ours.
     pub fn is_scoring_for_agent(&self) -> bool {
-        self.checkpoints.is_awaited()
+        self.checkpoints.is_awaited() || self.tools.is_running()
     }
 
     /// Scores the last version and all that still waits, unless told to hurry.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::audit::Audit;
 use super::plan::ModelAccess;
 use super::recorder::Recorder;
 use crate::agent::{Cli, Lines, Outcome, Said};
@@ -24,6 +25,7 @@ pub struct Transcript {
     turn: u32,
     /// What the turn's line will say if no tool is called; `None` once the line is out.
     untold: Option<String>,
+    pub audit: Option<Audit>,
     pub open_tools: u32,
     pub stderr_tail: String,
     pub outcome: Option<Outcome>,
@@ -41,6 +43,7 @@ impl Transcript {
             response: None,
             turn: recorder.state().tally.shown_turns,
             untold: None,
+            audit: None,
             open_tools: 0,
             stderr_tail: String::new(),
             outcome: None,
@@ -111,6 +114,7 @@ impl Transcript {
                     Step::ToolResult { .. } => self.open_tools = self.open_tools.saturating_sub(1),
                     _ => {}
                 }
+                self.audit.iter().for_each(|audit| audit.step(recorder, &step));
                 recorder.emit(EventKind::Step { turn: self.turn, step: step.bounded() });
             }
             Said::NoShell(complaint) => self.no_shell = Some(complaint),

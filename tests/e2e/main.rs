@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 
 mod authoring;
+mod bridge;
 mod endings;
 mod faults;
 mod formats;

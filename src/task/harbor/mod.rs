@@ -73,6 +73,7 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
     Ok(Task {
         name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
         description: contents::instruction(folder)?,
+        workflow: Default::default(),
         solution: Solution { shape: Shape::Container, seed: None },
         reference_score: Some(1.0),
         failure_score: 0.0,

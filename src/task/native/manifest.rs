@@ -34,6 +34,38 @@ pub struct Manifest {
     pub environment: Option<EnvironmentKeys>,
     /// The agent's budgets, unless a flag sets them.
     pub agent: Option<AgentKeys>,
+    /// Tools for the agent, served over MCP.
+    pub tools: Option<Vec<ToolKeys>>,
+    /// Whether the agent must write PLAN.md before it changes or evaluates anything. Default: false.
+    pub plan_first: Option<bool>,
+    /// Globs from the workspace. A change outside them is flagged.
+    pub scope: Option<OneOrMany>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolKeys {
+    /// Letters, digits, _ and -.
+    pub name: String,
+    /// What the model is told of it.
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments. Default: none.
+    pub schema: Option<serde_json::Value>,
+    /// It gets the arguments as JSON on stdin, and `{name}` in a word stands for one.
+    pub command: OneOrMany,
+    /// `agent` runs it in the workspace. Default: `scorer`, in /eval.
+    #[serde(rename = "as")]
+    pub user: Option<ToolUser>,
+    /// The limit for one call. Default: the scorer's.
+    #[schemars(with = "Option<Quantity>")]
+    pub timeout: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolUser {
+    Scorer,
+    Agent,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

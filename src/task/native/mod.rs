@@ -2,6 +2,7 @@
 
 pub mod manifest;
 mod overlay;
+mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -79,6 +80,7 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, laid:
         failure_score: manifest.failure_score.unwrap_or(0.0),
         environment,
         budgets: loader.budgets(&manifest.agent.take().unwrap_or_default())?,
+        workflow: loader.workflow(&manifest, scorer.timeout)?,
         solution: loader.solution(&manifest)?,
         files,
         downloads: Vec::new(),

@@ -19,7 +19,8 @@ pub fn merge(over: Manifest, mut under: Manifest) -> Manifest {
     }
     let (agent, own_agent) = (over.agent.unwrap_or_default(), under.agent.unwrap_or_default());
     lay!(Manifest, over, under;
-        name, description, description_file, solution, solution_suffix, reference_score, failure_score;
+        name, description, description_file, solution, solution_suffix, reference_score, failure_score,
+        tools, plan_first, scope;
         scorer: Some(scorer(over.scorer.unwrap_or_default(), under.scorer.unwrap_or_default())),
         environment: Some(environment(over.environment.unwrap_or_default(), under.environment.unwrap_or_default())),
         agent: Some(lay!(AgentKeys, agent, own_agent; turns, max_turns, timeout, max_evaluations))

@@ -12,7 +12,14 @@ pub fn check_container(options: &ContainerOptions, task: &Task) -> Result<()> {
 
 /// The options that the trial really has: the oracle is a command of the task's own.
 pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
-    refuse(task, [("--no-confirm", options.no_confirm), ("--max-evaluations", options.max_evaluations.is_some())])?;
+    refuse(
+        task,
+        [
+            ("--no-confirm", options.no_confirm),
+            ("--bridge", options.bridge.is_some()),
+            ("--max-evaluations", options.max_evaluations.is_some()),
+        ],
+    )?;
     if options.agent.name.as_deref() != Some(ORACLE) {
         return Ok(options.clone());
     }

@@ -1,0 +1,34 @@
+//! `plan_first`: nothing is scored before the agent has written its plan.
+
+use std::path::Path;
+
+use super::recorder::Recorder;
+use crate::domain::workflow::PLAN_FILE;
+use crate::domain::{EventKind, Shape, Task};
+use crate::record::{read_version, survey};
+
+pub const REFUSAL: &str = "this task wants a plan first; write what you will try to PLAN.md in the workspace";
+
+/// Once a plan has been seen, the gate stays open.
+pub fn is_open(recorder: &mut Recorder, task: &Task, workspace: &Path) -> bool {
+    if !task.workflow.plan_first || recorder.state().planned_at.is_some() {
+        return true;
+    }
+    let plan = read_version(workspace, PLAN_FILE, &Shape::File { suffix: String::new() }).ok().flatten();
+    let written = plan.filter(|plan| !plan.is_blank()).and_then(|_| survey::first_written(workspace, PLAN_FILE));
+    written
+        .and_then(|time| time.try_into().ok())
+        .map(|written_at| recorder.emit(EventKind::Planned { written_at }))
+        .is_some()
+}
+
+/// Whether what stands at the solution's path was left there before the plan, also if both are seen only now.
+pub fn is_early(recorder: &mut Recorder, task: &Task, workspace: &Path) -> bool {
+    if !is_open(recorder, task, workspace) {
+        return true;
+    }
+    recorder.state().planned_at.is_some_and(|planned_at| {
+        survey::last_changed(workspace, &task.solution.shape.name("solution"))
+            .is_some_and(|changed| jiff::Timestamp::try_from(changed).is_ok_and(|changed| changed < planned_at))
+    })
+}
