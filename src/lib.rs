@@ -19,6 +19,7 @@ mod gateway;
 mod image;
 mod leaderboard;
 mod record;
+mod report;
 mod runtime;
 mod scorer;
 mod sweep;

@@ -7,6 +7,7 @@ mod doctor;
 mod init;
 mod leaderboard;
 mod narrative;
+mod report;
 mod resume;
 mod run;
 mod schema;
@@ -63,8 +64,10 @@ enum Command {
     Schema(schema::Arguments),
     /// Build the images of tasks, so that a run needs no download
     Build(build::Arguments),
-    /// Show a trial as it stands
+    /// Show a trial or a sweep, and follow one that is live
     Show(show::Arguments),
+    /// Write one self-contained HTML page on a trial or a sweep
+    Report(report::Arguments),
     /// Say what is missing on this machine, and how to mend it
     Doctor,
     /// Remove what sandbox left behind, and nothing else
@@ -103,7 +106,8 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Init(arguments) => init::execute(&arguments, terminal),
         Command::Shell(arguments) => shell::execute(arguments, terminal, &hooks).await,
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
-        Command::Show(arguments) => show::execute(&arguments, terminal),
+        Command::Show(arguments) => show::execute(&arguments, terminal).await,
+        Command::Report(arguments) => report::execute(arguments, terminal),
         Command::Doctor => doctor::execute(terminal).await,
         Command::Clean(arguments) => clean::execute(&arguments, terminal).await,
     }

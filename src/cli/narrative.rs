@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
@@ -19,12 +20,7 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
     // On one line, so that no words of the agent's can pass for a line of ours.
     let warn = |words: String| styled(WARN, words.replace('\n', " "));
     Some(match &event.kind {
-        EventKind::ImagesReady(_) => {
-            let settings = &state.start.settings;
-            let model = settings.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
-            let agent = format!("{}{model}, billing: {}", settings.agent, settings.billing());
-            format!("{} {}", styled(BOLD, &state.start.task.name), plain(format!("({agent})")))
-        }
+        EventKind::ImagesReady(_) => heading(state),
         EventKind::Turn { turn, action } => format!("{} {}", styled(DIM, format!("turn {turn:>3} ")), plain(action)),
         EventKind::Scored { checkpoint: 0, verdict } => format!("seed      {}", verdict_words(verdict)),
         EventKind::Scored { checkpoint, verdict } => {
@@ -46,7 +42,7 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
             let pause = units::show_duration(Duration::from_secs(
                 until.duration_since(event.time).as_secs_f64().round() as u64,
             ));
-            let until = until.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z");
+            let until = local_time(*until);
             warn(match cause {
                 WaitCause::UsageLimit => format!("usage limit: {reason}; waiting {pause}, until it resets at {until}"),
                 WaitCause::Provider => format!("the vendor failed: {reason}; trying again in {pause}"),
@@ -56,6 +52,17 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
         EventKind::LoginRenewed => "the login was renewed".into(),
         _ => return None,
     })
+}
+
+pub fn heading(state: &State) -> String {
+    let settings = &state.start.settings;
+    let model = settings.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
+    let agent = format!("{}{model}, billing: {}", settings.agent, settings.billing());
+    format!("{} {}", styled(BOLD, &state.start.task.name), plain(format!("({agent})")))
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z").to_string()
 }
 
 pub fn verdict_words(verdict: &Verdict) -> String {

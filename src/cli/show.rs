@@ -1,20 +1,170 @@
 //! `sandbox show`.
 
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::narrative;
-use super::terminal::Terminal;
-use crate::domain::Result;
-use crate::record::{self, Summary};
+use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use crate::domain::{Result, Status, text, units};
+use crate::record::sweep::SweepRecord;
+use crate::record::{History, SweepProgress, TrialProgress};
+
+const STEPS: usize = 10;
+const CHECKPOINTS: usize = 15;
+const TRIAL_PAUSE: Duration = Duration::from_millis(200);
+const SWEEP_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A run directory
+    /// The directory of a trial or a sweep
     dir: PathBuf,
+    /// Follow a live trial or sweep to its end [default: on a terminal, without --json]
+    #[arg(long, short, overrides_with = "no_follow")]
+    follow: bool,
+    /// Show it as it stands, and exit
+    #[arg(long)]
+    no_follow: bool,
 }
 
-pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
-    let summary = Summary::of(&arguments.dir, &record::read_state(&arguments.dir)?);
-    terminal.result(&summary, || narrative::closing(&summary));
+pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
+    let follows = arguments.follow || (!arguments.no_follow && !terminal.is_json() && io::stdout().is_terminal());
+    match SweepRecord::read(&arguments.dir)? {
+        Some(_) => show_sweep(&arguments.dir, follows, terminal).await?,
+        None => show_trial(&arguments.dir, follows, terminal).await?,
+    }
     Ok(0)
+}
+
+async fn show_trial(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()> {
+    let mut history = History::read(dir, STEPS)?;
+    if follows && history.summary.status == Status::Running {
+        terminal.note(course(&history) + &styled(DIM, "Following; Ctrl-C leaves the trial running."));
+        while history.summary.status == Status::Running {
+            tokio::time::sleep(TRIAL_PAUSE).await;
+            history.catch_up(dir, |event, state| {
+                narrative::line(event, state).iter().for_each(|line| terminal.note(line))
+            })?;
+        }
+        terminal.result(&history.summary, || narrative::closing(&history.summary));
+    } else {
+        terminal.result(&history.summary, || course(&history) + &narrative::closing(&history.summary));
+    }
+    Ok(())
+}
+
+fn course(history: &History) -> String {
+    let state = &history.state;
+    let mut lines = vec![narrative::heading(state), String::new()];
+    let earlier = state.checkpoints.len().saturating_sub(CHECKPOINTS);
+    if !state.checkpoints.is_empty() {
+        let cut =
+            if earlier > 0 { format!("  (the seed, the best and the last {CHECKPOINTS})") } else { String::new() };
+        lines.push(styled(DIM, format!("checkpoint    time  score{cut}")));
+        for (index, (number, checkpoint)) in state.checkpoints.iter().enumerate() {
+            let is_best = state.best == Some(*number);
+            if index >= earlier || *number == 0 || is_best {
+                let name = if *number == 0 { "seed".into() } else { number.to_string() };
+                let seconds = history.captures.get(number).and_then(|at| units::duration_of(at.seconds));
+                let time = units::show_duration(seconds.unwrap_or_default());
+                let verdict = checkpoint.verdict.as_ref().map_or_else(|| "not scored".into(), narrative::verdict_words);
+                let mark = if is_best { styled(GOOD, "  best") } else { String::new() };
+                lines.push(format!("{name:>10} {time:>7}  {verdict}{mark}"));
+            }
+        }
+        lines.push(String::new());
+    }
+    if !history.steps.is_empty() {
+        lines.push(styled(DIM, "turn  latest steps"));
+        let steps = history.steps.iter();
+        lines.extend(steps.map(|(turn, step)| plain(format!("{turn:>4}  {:<8} {}", step.kind(), step.action(90)))));
+        lines.push(String::new());
+    }
+    if let Some(until) = state.waiting_until.filter(|_| history.summary.status == Status::Running) {
+        lines.push(styled(WARN, format!("waiting until {}", narrative::local_time(until))));
+    }
+    lines.join("\n") + "\n"
+}
+
+async fn show_sweep(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()> {
+    let mut progress = SweepProgress::read(dir, &SweepProgress::default())?;
+    if follows && progress.live {
+        terminal.note(overview(&progress) + &styled(DIM, "\nFollowing; Ctrl-C leaves the sweep running."));
+        while progress.live {
+            terminal.status(Some(standing(&progress).join(", ")));
+            tokio::time::sleep(SWEEP_PAUSE).await;
+            let next = SweepProgress::read(dir, &progress)?;
+            for (path, trial) in &next.trials {
+                if trial.status != Status::Running && progress.trials.get(path) != Some(trial) {
+                    terminal.note(ending(path, trial));
+                }
+            }
+            progress = next;
+        }
+        terminal.status(None);
+    }
+    terminal.result(&progress, || overview(&progress));
+    Ok(())
+}
+
+fn ending(path: &str, trial: &TrialProgress) -> String {
+    let why = text::one_line(trial.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default(), 160);
+    let outcome = trial.final_score.map_or_else(|| format!("{} ({why})", styled(WARN, trial.status)), number);
+    format!("{}: {outcome}", plain(path))
+}
+
+/// The counts, then the waits.
+fn standing(progress: &SweepProgress) -> Vec<String> {
+    let completed = progress.statuses.get(&Status::Completed).unwrap_or(&0);
+    let others = progress.statuses.iter().filter(|(status, _)| **status != Status::Completed);
+    let others = others.map(|(status, count)| (status.to_string(), *count));
+    let others =
+        others.chain([("unreadable".into(), progress.unreadable.len()), ("not started".into(), progress.not_started)]);
+    let mut counts = vec![format!("{completed} of {} trial(s) completed", progress.total)];
+    counts.extend(others.filter(|(_, count)| *count > 0).map(|(what, count)| format!("{count} {what}")));
+    let waits =
+        progress.waiting.iter().map(|(who, until)| format!("{who} waits until {}", narrative::local_time(*until)));
+    [counts.join(", ")].into_iter().chain(waits).collect()
+}
+
+fn overview(progress: &SweepProgress) -> String {
+    let standing = standing(progress);
+    let mut lines: Vec<_> =
+        standing.iter().enumerate().map(|(at, line)| styled(if at == 0 { BOLD } else { WARN }, line)).collect();
+    for status in progress.statuses.keys().filter(|status| !matches!(status, Status::Completed | Status::Running)) {
+        let example = progress.trials.iter().find(|(_, trial)| trial.status == *status);
+        lines.extend(example.map(|(path, trial)| format!("  such as {}", ending(path, trial))));
+    }
+    lines.extend(progress.unreadable.values().take(1).map(|why| styled(BAD, format!("  such as {why}"))));
+    format!("{}\n\n{}", lines.join("\n"), grid(progress))
+}
+
+fn grid(progress: &SweepProgress) -> String {
+    let (tasks, agents) = (progress.record.tasks.keys(), || progress.record.agents.keys());
+    let mut rows = vec![[String::new()].into_iter().chain(agents().map(plain)).collect::<Vec<_>>()];
+    rows.extend(
+        tasks.map(|task| [plain(task)].into_iter().chain(agents().map(|agent| cell(progress, task, agent))).collect()),
+    );
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..=agents().len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    let key = "Mean final score (completed/planned); ! some failed, s scripted, * flagged.";
+    rows.iter().map(line).collect::<String>() + &styled(DIM, key)
+}
+
+fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
+    let trials: Vec<_> = progress.cell(task, agent).collect();
+    let scores: Vec<f64> = trials.iter().filter_map(|trial| trial.final_score).collect();
+    let mean = if scores.is_empty() { "-".into() } else { number(scores.iter().sum::<f64>() / scores.len() as f64) };
+    let flags = || trials.iter().flat_map(|trial| &trial.flags);
+    let marks = [
+        ('!', trials.iter().any(|trial| !matches!(trial.status, Status::Completed | Status::Running))),
+        ('s', flags().any(|flag| flag == "scripted")),
+        ('*', flags().any(|flag| flag != "scripted")),
+    ];
+    let marks: String = marks.iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark).collect();
+    format!("{mean} ({}/{}){marks}", scores.len(), trials.len().max(progress.record.repeats as usize))
 }

@@ -38,6 +38,16 @@ impl Step {
         self
     }
 
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Text { .. } => "text",
+            Self::Thinking { .. } => "thinking",
+            Self::ToolCall { .. } => "call",
+            Self::ToolResult { is_error: false, .. } => "result",
+            Self::ToolResult { is_error: true, .. } => "error",
+        }
+    }
+
     /// One line that says what the step does: `Bash: python bench.py`.
     pub fn action(&self, limit: usize) -> String {
         match self {

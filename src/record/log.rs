@@ -28,7 +28,14 @@ impl Events {
     }
 
     pub fn state(&mut self) -> Result<State> {
-        let mut state = match self.next().transpose()? {
+        let mut state = self.start()?;
+        self.try_for_each(|event| event.map(|event| state.apply(&event)))?;
+        Ok(state)
+    }
+
+    /// The state after the first event.
+    pub fn start(&mut self) -> Result<State> {
+        let state = match self.next().transpose()? {
             Some(Event { time, kind: EventKind::Started(start), .. }) => State::new(*start, time),
             _ => {
                 return Err(Error::usage(format!("{} does not begin with a trial's start", self.path.display()))
@@ -39,7 +46,6 @@ impl Events {
             return Err(Error::usage(format!("{} has format {}", self.path.display(), state.start.format_version))
                 .with_mend(format!("use sandbox {} or later", state.start.sandbox_version)));
         }
-        self.try_for_each(|event| event.map(|event| state.apply(&event)))?;
         Ok(state)
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::log::Events;
 use super::{files, name};
-use crate::domain::{Event, EventKind, Result, Step, text};
+use crate::domain::{Event, EventKind, Result, text};
 
 const STEP_CHARACTERS: usize = 200;
 
@@ -20,12 +20,6 @@ pub fn write(dir: &Path) -> Result<()> {
 
 fn trace_line(event: &Event) -> Option<String> {
     let EventKind::Step { turn, step } = &event.kind else { return None };
-    let kind = match step {
-        Step::Text { .. } => "text",
-        Step::Thinking { .. } => "thinking",
-        Step::ToolCall { .. } => "call",
-        Step::ToolResult { is_error: false, .. } => "result",
-        Step::ToolResult { is_error: true, .. } => "error",
-    };
+    let kind = step.kind();
     Some(format!("[{turn}] {kind}: {}", text::printable(&step.action(STEP_CHARACTERS))))
 }

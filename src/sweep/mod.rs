@@ -39,6 +39,7 @@ pub async fn run(
     hooks: &Hooks,
     news: NewsSink,
 ) -> Result<Standing> {
+    let _attendance = crate::record::attend(out);
     let record = store::open(&sweep, &survey, out)?;
     let hooks = Hooks { scorings: Some(Arc::new(Semaphore::new(cores()))), ..hooks.clone() };
     scheduler::run(Arc::new(sweep), survey, record, out, pace, hooks, news).await

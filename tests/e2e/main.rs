@@ -9,6 +9,7 @@ mod formats;
 mod gallery;
 mod harbor;
 mod leaderboard;
+mod report;
 mod run;
 mod support;
 mod sweep;

@@ -1,0 +1,52 @@
+//! `sandbox report`.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde_json::json;
+
+use super::terminal::{Terminal, plain};
+use crate::domain::{Context, Error, Result, units};
+use crate::report;
+
+const FILE: &str = "report.html";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run directories, sweeps, or folders of them
+    #[arg(required = true, value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    /// Where to write the page [default: report.html in the first DIR]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
+    let out = arguments.out.unwrap_or_else(|| arguments.dirs.first().map(|dir| dir.join(FILE)).unwrap_or_default());
+    if out.is_dir() {
+        return Err(Error::usage(format!("--out: {} is a directory", out.display()))
+            .with_mend(format!("name a file, such as {}", out.join(FILE).display())));
+    }
+    let page = report::html(&arguments.dirs)?;
+    let written = write(&out, &page).or_usage(|| format!("cannot write {}", out.display()));
+    written.map_err(|error| error.with_mend("give another --out"))?;
+    let (path, size) = (out.to_string_lossy(), units::show_size(page.len() as u64));
+    terminal.result(&json!({"path": path, "bytes": page.len()}), || plain(format!("Wrote {path} ({size}).")));
+    Ok(0)
+}
+
+/// Whole or not at all, unless `out` is a pipe or a device.
+fn write(out: &Path, page: &str) -> io::Result<()> {
+    if out.metadata().is_ok_and(|file| !file.is_file()) {
+        return fs::write(out, page);
+    }
+    // A link stays a link.
+    let out = out.canonicalize().unwrap_or_else(|_| out.to_owned());
+    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.write_all(page.as_bytes())?;
+    draft.persist(&out).map(drop).map_err(|failure| failure.error)
+}

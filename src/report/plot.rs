@@ -1,0 +1,127 @@
+//! Scales, axes and series styles, for every plot.
+
+use maud::{Markup, html};
+
+use super::words;
+
+const COLOURS: usize = 6;
+const DASHES: usize = 4;
+pub const WIDTH: f64 = 480.0;
+const HEIGHT: f64 = 250.0;
+
+/// The classes of the series with this number. Colour never stands alone: the dashes differ too.
+pub fn series(index: usize) -> String {
+    format!("c{} d{}", index % COLOURS, index % DASHES)
+}
+
+pub fn swatch(index: usize) -> Markup {
+    html! { svg.swatch viewBox="0 0 26 10" aria-hidden="true" { path class={"line " (series(index))} d="M0 5H26" {} } }
+}
+
+/// Maps values to positions.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    low: f64,
+    high: f64,
+    from: f64,
+    to: f64,
+}
+
+impl Scale {
+    pub fn over(values: impl IntoIterator<Item = f64>, from: f64, to: f64) -> Self {
+        // So that the span of any two is finite.
+        let values = values.into_iter().filter(|value| value.is_finite()).map(|value| value.clamp(-1e300, 1e300));
+        let (low, high) = values
+            .fold(None, |range, value| {
+                let (low, high) = range.unwrap_or((value, value));
+                Some((value.min(low), value.max(high)))
+            })
+            .unwrap_or((0.0, 1.0));
+        let high = if high - low > (low.abs() * 1e-12).max(1e-300) { high } else { low + low.abs().max(1.0) };
+        Self { low, high, from, to }
+    }
+
+    pub fn at(&self, value: f64) -> f64 {
+        let share = ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0);
+        ((self.from + share * (self.to - self.from)) * 10.0).round() / 10.0
+    }
+
+    /// A few round values, with as many digits as tell them apart.
+    pub fn ticks(&self) -> Vec<(f64, String)> {
+        let rough = (self.high - self.low) / 6.0;
+        let power = 10f64.powf(rough.log10().floor());
+        let step = [1.0, 2.0, 5.0]
+            .map(|factor| factor * power)
+            .into_iter()
+            .find(|step| *step >= rough)
+            .unwrap_or(10.0 * power);
+        let digits = (self.low.abs().max(self.high.abs()).log10().floor() - step.log10().floor()) as i32 + 1;
+        let values = (0..7).map(|index| ((self.low / step).ceil() + f64::from(index)) * step);
+        let values = values.filter(|value| *value <= self.high + step * 1e-9);
+        values.map(|value| (value, words::without_zeros(words::digits(value, digits.max(1))))).collect()
+    }
+}
+
+/// A plot with two axes.
+pub struct Frame {
+    pub x: Scale,
+    pub y: Scale,
+}
+
+impl Frame {
+    pub fn over(xs: impl IntoIterator<Item = f64>, ys: impl IntoIterator<Item = f64>) -> Self {
+        Self { x: Scale::over(xs, 62.0, WIDTH - 16.0), y: Scale::over(ys, HEIGHT - 48.0, 10.0) }
+    }
+
+    /// A path that holds each value until the next.
+    pub fn stairs(&self, points: &[(f64, f64)]) -> String {
+        let mut places: Vec<_> = points.iter().map(|(x, y)| (self.x.at(*x), self.y.at(*y))).collect();
+        places.dedup();
+        let step =
+            |(index, (x, y)): (usize, &(f64, f64))| if index == 0 { format!("M{x} {y}") } else { format!("H{x}V{y}") };
+        places.iter().enumerate().map(step).collect()
+    }
+
+    pub fn draw(&self, title: &str, x_name: &str, marks: Markup) -> Markup {
+        let (left, right, floor) = (self.x.from, self.x.to, self.y.from + 6.0);
+        html! {
+            svg.plot viewBox={"0 0 " (WIDTH) " " (HEIGHT)} role="img" aria-label={(title) " against " (x_name)} {
+                @for (value, label) in self.y.ticks() {
+                    path.rule d={"M" (left) " " (self.y.at(value)) "H" (right)} {}
+                    text.end x=(left - 8.0) y=(self.y.at(value) + 4.0) { (label) }
+                }
+                path.axis d={"M" (left) " " (floor) "H" (right)} {}
+                @for (value, label) in self.x.ticks() {
+                    path.axis d={"M" (self.x.at(value)) " " (floor) "v4"} {}
+                    text x=(self.x.at(value)) y=(floor + 18.0) { (label) }
+                }
+                text x=((left + right) / 2.0) y=(HEIGHT - 6.0) { (x_name) }
+                (marks)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(values: [f64; 2]) -> Vec<String> {
+        Scale::over(values, 0.0, 100.0).ticks().into_iter().map(|(_, label)| label).collect()
+    }
+
+    #[test]
+    fn ticks_are_round_and_distinct() {
+        assert_eq!(labels([0.0, 1.0]), ["0", "0.2", "0.4", "0.6", "0.8", "1"]);
+        assert_eq!(labels([2.635_81, 2.635_99]), ["2.63585", "2.6359", "2.63595"]);
+    }
+
+    #[test]
+    fn any_scores_have_a_place() {
+        for values in [[0.0, 0.0], [-5.0, -5.0], [f64::MIN, f64::MAX], [0.0, 5e-324]] {
+            let scale = Scale::over(values, 0.0, 100.0);
+            assert!(values.iter().all(|value| (0.0..=100.0).contains(&scale.at(*value))), "{values:?}");
+            assert!(!labels(values).is_empty(), "{values:?}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+
+use serde_json::json;
+
+use super::{assert_says, sweep};
+use crate::support::{Running, Scene};
+
+const WAITS: &str = "touch here; until [ -e go ]; do sleep 0.1; done; echo 5 > solution.txt";
+
+/// Calls `release` once `show --follow` has begun. Gives its stdout, and its stderr from then on.
+fn follow(scene: &Scene, dir: &str, release: impl FnOnce()) -> (String, String) {
+    let mut show =
+        scene.sandbox(&["show", dir, "--follow"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut notes, mut later) = (BufReader::new(show.stderr.take().unwrap()), String::new());
+    assert!((&mut notes).lines().any(|line| line.unwrap().contains("Following")));
+    release();
+    notes.read_to_string(&mut later).unwrap();
+    let output = show.wait_with_output().unwrap();
+    assert!(output.status.success(), "{later}");
+    (String::from_utf8(output.stdout).unwrap(), later)
+}
+
+#[test]
+fn a_trial_is_followed_to_its_end() {
+    let scene = Scene::new();
+    let mut run = scene.start_command(WAITS, &[]);
+    run.until("the agent", || scene.path("run/workspace/here").exists());
+    let (result, notes) = follow(&scene, "run", || scene.write("run/workspace/go", ""));
+    assert_says(&notes, &["checkpoint 1: 5", "confirmed checkpoint 1: 5"]);
+    assert_says(&result, &["completed", "final score: 5"]);
+    run.finish().exited(0);
+    assert_says(&scene.call(&["show", "run", "--follow"]).exited(0).stdout, &["seed", "5  best", "final score: 5"]);
+}
+
+#[test]
+fn following_ends_when_the_runner_dies() {
+    let scene = Scene::new();
+    let mut run = scene.start_command(WAITS, &[]);
+    run.until("the agent", || scene.path("run/workspace/here").exists());
+    assert_says(&follow(&scene, "run", || drop(run)).0, &["interrupted", "final score: none"]);
+}
+
+#[test]
+fn a_sweep_is_followed_across_the_gaps_between_its_trials() {
+    let scene = Scene::new();
+    let mut command = sweep(&scene, json!([{"name": "slow", "command": WAITS}]));
+    command.args(["--jobs", "1"]);
+    let mut sweep = Running::start(command);
+    let has_begun = |repeat: u32| scene.path(&format!("out/task/slow/{repeat}/workspace/here")).exists();
+    sweep.until("the first trial", || has_begun(1));
+    assert_says(
+        &scene.call(&["show", "out"]).exited(0).stdout,
+        &["0 of 2 trial(s) completed, 1 running, 1 not started"],
+    );
+    let (result, notes) = follow(&scene, "out", || {
+        for repeat in [1, 2] {
+            sweep.until("a trial", || has_begun(repeat));
+            scene.write(&format!("out/task/slow/{repeat}/workspace/go"), "");
+        }
+    });
+    assert_says(&notes, &["task/slow/1: 5", "task/slow/2: 5"]);
+    assert_says(&result, &["2 of 2 trial(s) completed", "task  5 (2/2)"]);
+    sweep.finish().exited(0);
+
+    // A sweep that waits out a usage limit has no running trial, and is live all the same.
+    let mut record = scene.json("out/sweep.json");
+    record["gates"] = json!({"claude-code": "2999-01-01T00:00:00Z"});
+    scene.write("out/sweep.json", &record.to_string());
+    let worker = File::open(scene.path("out")).unwrap();
+    worker.lock_shared().unwrap();
+    assert_says(&follow(&scene, "out", || drop(worker)).0, &["claude-code waits until"]);
+    assert_eq!(scene.call(&["show", "out", "--json"]).exited(0).json()["live"], false);
+}
