@@ -24,29 +24,30 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
+    // A link that the user names is followed. One that came with the directory is replaced.
+    let named = arguments.out.as_ref().map(|out| out.canonicalize().unwrap_or_else(|_| out.clone()));
     let out = arguments.out.unwrap_or_else(|| arguments.dirs.first().map(|dir| dir.join(FILE)).unwrap_or_default());
     if out.is_dir() {
         return Err(Error::usage(format!("--out: {} is a directory", out.display()))
             .with_mend(format!("name a file, such as {}", out.join(FILE).display())));
     }
     let page = report::html(&arguments.dirs)?;
-    let written = write(&out, &page).or_usage(|| format!("cannot write {}", out.display()));
+    let written = match named {
+        Some(pipe) if pipe.exists() && !pipe.is_file() => fs::write(pipe, &page),
+        named => replace(named.as_ref().unwrap_or(&out), &page),
+    };
+    let written = written.or_usage(|| format!("cannot write {}", out.display()));
     written.map_err(|error| error.with_mend("give another --out"))?;
     let (path, size) = (out.to_string_lossy(), units::show_size(page.len() as u64));
     terminal.result(&json!({"path": path, "bytes": page.len()}), || plain(format!("Wrote {path} ({size}).")));
     Ok(0)
 }
 
-/// Whole or not at all, unless `out` is a pipe or a device.
-fn write(out: &Path, page: &str) -> io::Result<()> {
-    if out.metadata().is_ok_and(|file| !file.is_file()) {
-        return fs::write(out, page);
-    }
-    // A link stays a link.
-    let out = out.canonicalize().unwrap_or_else(|_| out.to_owned());
+/// Whole or not at all.
+fn replace(out: &Path, page: &str) -> io::Result<()> {
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
     draft.write_all(page.as_bytes())?;
-    draft.persist(&out).map(drop).map_err(|failure| failure.error)
+    draft.persist(out).map(drop).map_err(|failure| failure.error)
 }

@@ -158,7 +158,12 @@ fn grid(progress: &SweepProgress) -> String {
 fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
     let trials: Vec<_> = progress.cell(task, agent).collect();
     let scores: Vec<f64> = trials.iter().filter_map(|trial| trial.final_score).collect();
-    let mean = if scores.is_empty() { "-".into() } else { number(scores.iter().sum::<f64>() / scores.len() as f64) };
+    let invalid = trials.iter().filter(|trial| trial.flags.iter().any(|flag| flag == "nothing_valid"));
+    let mean = match scores.len() {
+        0 => "-".into(),
+        count if invalid.count() >= count => "nothing valid".into(),
+        count => number(scores.iter().sum::<f64>() / count as f64),
+    };
     let flags = || trials.iter().flat_map(|trial| &trial.flags);
     let marks = [
         ('!', trials.iter().any(|trial| !matches!(trial.status, Status::Completed | Status::Running))),

@@ -78,6 +78,11 @@ impl History {
         scored.filter(improves).collect()
     }
 
+    /// The state keeps only the start of it.
+    pub fn feedback(&self, dir: &Path, checkpoint: u32) -> Option<String> {
+        Some(Solutions::new(dir, &self.state.start.task.shape).load_verdict(checkpoint)?.feedback)
+    }
+
     pub fn solution(&self, dir: &Path, checkpoint: u32) -> Result<Version> {
         let sha256 = self.state.checkpoints.get(&checkpoint).map_or("", |checkpoint| &checkpoint.sha256);
         Solutions::new(dir, &self.state.start.task.shape).load(checkpoint, sha256)

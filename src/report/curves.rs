@@ -17,12 +17,16 @@ pub struct Curve {
 }
 
 impl Curve {
-    /// `None` if no version was valid.
-    pub fn of(history: &History) -> Option<Self> {
+    pub fn of(history: &History) -> Self {
         let all = history.improvements();
-        let (last, stride) = (all.len().checked_sub(1)?, all.len().div_ceil(MAX_POINTS));
+        let (last, stride) = (all.len().saturating_sub(1), all.len().div_ceil(MAX_POINTS));
         let kept = all.into_iter().enumerate().filter(|(index, _)| index % stride == 0 || *index == last);
-        Some(Self { points: kept.map(|(_, point)| point).collect(), end: history.now() })
+        Self { points: kept.map(|(_, point)| point).collect(), end: history.now() }
+    }
+
+    /// No version was valid. Such a trial still pulls the median down.
+    pub fn is_empty(&self) -> bool {
+        self.points.is_empty()
     }
 
     fn along(&self, spent: impl Fn(Moment) -> f64) -> Vec<(f64, f64)> {
@@ -41,11 +45,8 @@ pub fn figures(series: &[Series]) -> Markup {
         (0.0, 1.0, "agent's time, seconds"),
     ];
     let tokens = [(2e6, 1e6, "tokens, millions"), (2e3, 1e3, "tokens, thousands"), (0.0, 1.0, "tokens")];
-    let with_model = |(style, curves): &Series<'_>| -> Vec<usize> {
-        curves.iter().any(|curve| curve.end.tokens > 0).then_some(*style).into_iter().collect()
-    };
-    let styles: Vec<_> = series.iter().flat_map(with_model).collect();
-    let spenders: Vec<_> = series.iter().filter(|(style, _)| styles.contains(style)).cloned().collect();
+    let spends = |(_, curves): &&Series| curves.iter().any(|curve| curve.end.tokens > 0);
+    let spenders: Vec<_> = series.iter().filter(spends).cloned().collect();
     let scores: Vec<_> =
         series.iter().flat_map(|(_, curves)| curves).flat_map(|curve| &curve.points).map(|point| point.1).collect();
     html! {

@@ -27,7 +27,7 @@ pub fn section(board: &Board) -> Markup {
                     @for anchor in [task.seed_score, task.reference_score] { td.quiet { (anchor.map_or("–".into(), |score| words::digits(score, digits))) } }
                     @for (column, cell) in task.cells.iter().enumerate() {
                         td class=[valid_mean(cell).map(|mean| format!("shade{}", shades.at(mean).round()))] {
-                            a href={"#" (trials::anchor(row, column))} { (contents(board, cell, digits)) }
+                            a href={"#" (trials::anchor(row, column))} { (contents(cell, digits)) div { (marks(board, cell)) } }
                         }
                     }
                 }
@@ -49,22 +49,26 @@ fn digits_apart(cells: &[Cell]) -> i32 {
     (4..=12).find(|digits| words::digits(low, digits - 1) != words::digits(high, digits - 1)).unwrap_or(4)
 }
 
-fn contents(board: &Board, cell: &Cell, digits: i32) -> Markup {
+fn contents(cell: &Cell, digits: i32) -> Markup {
     let valid: Vec<_> = cell.scores.iter().flatten().map(|score| words::digits(*score, digits)).collect();
-    let summaries = cell.trials.iter().filter_map(|index| board.trials.get(*index)?.summary.as_ref());
-    let flags: Vec<_> =
-        summaries.filter(|summary| summary.final_score.is_some()).map(|summary| &summary.flags).collect();
-    let flagged =
-        flags.iter().filter(|flags| flags.iter().any(|flag| flag != "scripted" && flag != "nothing_valid")).count();
     html! {
         @if let Some(mean) = valid_mean(cell) { strong { (words::digits(mean, digits)) } " " }
         @else if cell.scores.is_empty() { span.none { "no result" } }
         @if let [low, .., high] = valid.as_slice() { small { (low) " to " (high) } }
-        div {
-            @if flags.iter().copied().flatten().any(|flag| flag == "scripted") { (words::flag("scripted")) " " }
-            @if flagged > 0 { (words::flag(&format!("{flagged} flagged"))) " " }
-            @if valid.len() < cell.scores.len() { (words::flag(&format!("{} nothing valid", cell.scores.len() - valid.len()))) " " }
-            (ranking::causes(&cell.not_ranked))
-        }
+    }
+}
+
+pub fn marks(board: &Board, cell: &Cell) -> Markup {
+    let summaries = cell.trials.iter().filter_map(|index| board.trials.get(*index)?.summary.as_ref());
+    let flags: Vec<_> =
+        summaries.filter(|summary| summary.final_score.is_some()).map(|summary| &summary.flags).collect();
+    let has_no_mark_of_its_own = |flag: &String| flag != "scripted" && flag != "nothing_valid";
+    let flagged = flags.iter().filter(|flags| flags.iter().any(has_no_mark_of_its_own)).count();
+    let invalid = cell.scores.iter().filter(|score| score.is_none()).count();
+    html! {
+        @if flags.iter().copied().flatten().any(|flag| flag == "scripted") { (words::flag("scripted")) " " }
+        @if flagged > 0 { (words::flag(&format!("{flagged} flagged"))) " " }
+        @if invalid > 0 { (words::flag(&format!("{invalid} nothing valid"))) " " }
+        (ranking::causes(&cell.not_ranked))
     }
 }

@@ -46,7 +46,8 @@ fn of_trial(dir: &Path) -> Result<String> {
         @if summary.final_score.is_some() { p.headline { "Final score" strong { (trial::outcome(summary)) } (words::status(summary.status)) } }
         (trial::facts(&history, ROOM_BYTES))
     };
-    let curve = Curve::of(&history).map(|curve| curves::figures(&[(0, vec![&curve])]));
+    let curve =
+        Some(Curve::of(&history)).filter(|curve| !curve.is_empty()).map(|curve| curves::figures(&[(0, vec![&curve])]));
     let sections = [
         ("progress", "Best score so far", curve.unwrap_or_default()),
         ("checkpoints", "Checkpoints", trial::checkpoints(dir, &history, ROOM_BYTES)),

@@ -46,17 +46,23 @@ impl Scale {
         ((self.from + share * (self.to - self.from)) * 10.0).round() / 10.0
     }
 
-    /// A few round values, with as many digits as tell them apart.
-    pub fn ticks(&self) -> Vec<(f64, String)> {
+    fn step(&self) -> f64 {
         let rough = (self.high - self.low) / 6.0;
         let power = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0]
-            .map(|factor| factor * power)
-            .into_iter()
-            .find(|step| *step >= rough)
-            .unwrap_or(10.0 * power);
+        [1.0, 2.0, 5.0].map(|factor| factor * power).into_iter().find(|step| *step >= rough).unwrap_or(10.0 * power)
+    }
+
+    /// Widened to round values at both ends.
+    fn rounded(self) -> Self {
+        let step = self.step();
+        Self { low: (self.low / step).floor() * step, high: (self.high / step).ceil() * step, ..self }
+    }
+
+    /// A few round values, with as many digits as tell them apart.
+    pub fn ticks(&self) -> Vec<(f64, String)> {
+        let step = self.step();
         let digits = (self.low.abs().max(self.high.abs()).log10().floor() - step.log10().floor()) as i32 + 1;
-        let values = (0..7).map(|index| ((self.low / step).ceil() + f64::from(index)) * step);
+        let values = (0..7).map(|index| ((self.low / step - 1e-9).ceil() + f64::from(index)) * step);
         let values = values.filter(|value| *value <= self.high + step * 1e-9);
         values.map(|value| (value, words::without_zeros(words::digits(value, digits.max(1))))).collect()
     }
@@ -70,7 +76,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn over(xs: impl IntoIterator<Item = f64>, ys: impl IntoIterator<Item = f64>) -> Self {
-        Self { x: Scale::over(xs, 62.0, WIDTH - 16.0), y: Scale::over(ys, HEIGHT - 48.0, 10.0) }
+        Self { x: Scale::over(xs, 62.0, WIDTH - 16.0), y: Scale::over(ys, HEIGHT - 48.0, 10.0).rounded() }
     }
 
     /// A path that holds each value until the next.

@@ -42,6 +42,7 @@ pub fn section(board: &Board) -> Markup {
         board.entrants.iter().filter_map(measure).flat_map(|estimate| estimate.interval.unwrap_or([estimate.value; 2]));
     let anchors = if by_rank { [1.0, board.entrants.len() as f64] } else { [0.0, 1.0] };
     let scale = Scale::over(ends.chain(anchors), 8.0, PLOT_WIDTH - 8.0);
+    let has_iqm = board.entrants.iter().any(|entrant| entrant.iqm.is_some());
     let passes = |entrant: &Entrant| entrant.pass_at_k.len();
     let most_passes = board.entrants.iter().map(passes).filter(|most| *most > 0).min();
     let mut columns: Vec<(String, Vec<Option<String>>)> = Vec::new();
@@ -49,7 +50,6 @@ pub fn section(board: &Board) -> Markup {
         let values: Vec<_> = board.entrants.iter().map(value).collect();
         columns.extend(values.iter().any(Option::is_some).then(|| (name.to_owned(), values)));
     };
-    column("IQM", &|entrant| entrant.iqm.map(with_interval));
     column("Mean rank", &|entrant| entrant.mean_rank.filter(|_| !by_rank).map(|rank| fixed(rank.value)));
     for k in most_passes.map(|most| if most > 1 { vec![1, most] } else { vec![1] }).unwrap_or_default() {
         column(&format!("pass@{k}"), &|entrant| entrant.pass_at_k.get(k - 1).copied().map(fixed));
@@ -64,11 +64,14 @@ pub fn section(board: &Board) -> Markup {
                 Some(Measure::MeanRank) => "Mean rank over the tasks; lower is better. ",
                 None => "No task was completed by every agent, so there is no ranking. ",
             }
-            "Intervals are 95%. “=” is a shared rank. Turns, tokens and time are for one trial."
+            "Intervals are 95%. A rank is one more than the number of agents clearly ahead, and “=” marks a shared one. "
+            @if has_iqm { "IQM is the interquartile mean. " }
+            "Turns, tokens and time are for one trial."
         }
         div.scroll { table {
             thead { tr {
                 th { "Rank" } th { "Agent" } th { (axis(&scale)) } th.number { @if by_rank { "Mean rank" } @else { "Mean" } }
+                @if has_iqm { th.number { "IQM" } }
                 @for (name, _) in &columns { th.number { (name) } }
                 th.number { "Completed" }
             } }
@@ -76,7 +79,8 @@ pub fn section(board: &Board) -> Markup {
                 td { @if let Some(rank) = entrant.rank { (rank) @if entrant.tied { "=" } } @else { "–" } }
                 th scope="row" { (words::name(&entrant.name)) " " (marks(entrant)) }
                 td { @if let Some(estimate) = measure(entrant) { (interval(&scale, estimate, index)) } }
-                td.number { (measure(entrant).map_or("–".into(), with_interval)) }
+                td.number { (stacked(measure(entrant))) }
+                @if has_iqm { td.number.quiet { (stacked(entrant.iqm)) } }
                 @for (_, values) in &columns { td.number.quiet { (values[index].as_deref().unwrap_or("–")) } }
                 td.number { (entrant.completed) " of " (entrant.completed + entrant.not_ranked.values().sum::<usize>()) }
             } } }
@@ -124,6 +128,11 @@ fn fixed(value: f64) -> String {
 fn with_interval(estimate: Estimate) -> String {
     let interval = estimate.interval.map(|[low, high]| format!(" [{}, {}]", fixed(low), fixed(high)));
     fixed(estimate.value) + &interval.unwrap_or_default()
+}
+
+fn stacked(estimate: Option<Estimate>) -> Markup {
+    let Some(Estimate { value, interval }) = estimate else { return html! { "–" } };
+    html! { (fixed(value)) " " @if let Some([low, high]) = interval { small { (fixed(low)) " to " (fixed(high)) } } }
 }
 
 fn axis(scale: &Scale) -> Markup {

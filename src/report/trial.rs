@@ -74,7 +74,9 @@ pub fn checkpoints(dir: &Path, history: &History, room: usize) -> Markup {
     for (index, number) in shown.iter().copied().enumerate() {
         let (version, share) = (history.solution(dir, number), left / (shown.len() - index));
         let (before, old) = previous.as_ref().map(|(before, old)| (*before, old)).unzip();
-        let diff = version.as_ref().map(|new| Diff::between(old, new, share.saturating_sub(ROW_BYTES)));
+        let diff = version
+            .as_ref()
+            .map(|new| Diff::between(old, new, share.saturating_sub(ROW_BYTES + (share / 8).min(4000))));
         let verdict = state.checkpoints.get(&number).and_then(|checkpoint| checkpoint.verdict.as_ref());
         let row = html! {
             details.checkpoint {
@@ -82,13 +84,13 @@ pub fn checkpoints(dir: &Path, history: &History, room: usize) -> Markup {
                     span { @if number == 0 { "seed" } @else { (number) } }
                     span.quiet { (words::duration(history.captures.get(&number).map_or(0.0, |at| at.seconds))) }
                     span { (score(verdict)) }
-                    span.quiet { @if let (Ok(diff), Some(_)) = (&diff, before) { "+" (diff.added) " −" (diff.removed) } }
+                    span.quiet { @if let (Ok(diff), Some(_)) = (&diff, before) { "+" (diff.added) " −" (diff.removed) " lines" } }
                     span {
                         @if state.best == Some(number) { span.tag { "best" } }
                         @if let Some(again) = state.confirmations.get(&number) { " in a fresh container: " (score(Some(again))) }
                     }
                 }
-                @if let Some(verdict) = verdict { (remarks(verdict, share / 8)) }
+                @if let Some(verdict) = verdict { (remarks(verdict, history.feedback(dir, number).as_ref().unwrap_or(&verdict.feedback), share / 8)) }
                 @match &diff {
                     Ok(diff) => { @if let Some(before) = before { p.note { "Against checkpoint " (before) ":" } } (diff.markup()) },
                     Err(_) => p.notice.failed { "The stored solution is missing, or is not the one that was scored." },
@@ -100,7 +102,7 @@ pub fn checkpoints(dir: &Path, history: &History, room: usize) -> Markup {
         previous = version.ok().map(|version| (number, version)).or(previous);
     }
     html! {
-        @if let Some(verdict) = &state.verification { p { "The task's tests gave " (score(Some(verdict))) } (remarks(verdict, room / 8)) }
+        @if let Some(verdict) = &state.verification { p { "The task's tests gave " (score(Some(verdict))) } (remarks(verdict, &verdict.feedback, room / 8)) }
         @if state.checkpoints.len() > rows.len() { (cut(&count(state.checkpoints.len() - rows.len(), "earlier checkpoint"))) }
         @for row in rows { (row) }
     }
@@ -116,7 +118,7 @@ fn score(verdict: Option<&Verdict>) -> Markup {
     }
 }
 
-fn remarks(verdict: &Verdict, limit: usize) -> Markup {
+fn remarks(verdict: &Verdict, feedback: &str, limit: usize) -> Markup {
     let shown = (limit / 30).clamp(1, MAX_METRICS);
     let metric = |(name, value): (&String, &Option<f64>)| {
         format!("{} {}", text::one_line(name, 40), value.map_or("none".into(), words::score))
@@ -128,7 +130,7 @@ fn remarks(verdict: &Verdict, limit: usize) -> Markup {
                 @if verdict.metrics.len() > shown { " · and " (verdict.metrics.len() - shown) " more" }
             }
         }
-        @if !verdict.feedback.is_empty() { (passage(&verdict.feedback, limit.clamp(80, 4000))) }
+        @if !feedback.is_empty() { (passage(feedback, limit.clamp(80, 4000))) }
     }
 }
 

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::curves::{self, Curve};
 use super::words::{self, count, cut};
-use super::{MAX_STEPS, ROOM_BYTES, plot, ranking, trial};
+use super::{MAX_STEPS, ROOM_BYTES, grid, plot, trial};
 use crate::domain::text;
 use crate::leaderboard::{Board, Cell, Trial};
 use crate::record::History;
@@ -53,7 +53,7 @@ impl Trials {
                 details.group {
                     summary {
                         span { (words::name(&task.label)) " · " (words::name(&cell.entrant)) }
-                        span.quiet { (count(cell.trials.len(), "trial")) " " (ranking::causes(&cell.not_ranked)) }
+                        span.quiet { (count(cell.trials.len(), "trial")) " " (grid::marks(board, cell)) }
                     }
                     div id=(anchor(*row, *column)) {
                         (trials.group(board, cell, each, room, *row < MAX_PLOTTED_TASKS && *column < MAX_PLOTTED_AGENTS))
@@ -77,7 +77,7 @@ impl Trials {
             let (is_listed, is_plotted) = (entries.len() < listed, is_plotted && trial.outcome.is_ranked());
             let steps = if is_listed { (room / 200).min(MAX_STEPS) } else { 0 };
             let history = (is_listed || is_plotted).then(|| History::read(&trial.path, steps).ok()).flatten();
-            let curve = history.as_ref().filter(|_| is_plotted).and_then(Curve::of);
+            let curve = history.as_ref().filter(|_| is_plotted).map(Curve::of);
             self.curves.extend(curve.map(|curve| (*index, curve)));
             if is_listed {
                 entries.push(entry(trial, history.as_ref(), room));
@@ -90,18 +90,21 @@ impl Trials {
     }
 
     pub fn curves(&self, board: &Board) -> Markup {
-        if self.curves.is_empty() {
+        if self.curves.values().all(Curve::is_empty) {
             return Markup::default();
         }
         html! {
             p.note { "Medians over the completed trials, of scores taken while they ran. Faint lines are single trials. Agents with no model spend no tokens." }
             @for task in board.tasks.iter().take(MAX_PLOTTED_TASKS) {
                 @let of_cell = |cell: &Cell| cell.trials.iter().filter_map(|index| self.curves.get(index)).collect::<Vec<_>>();
-                @let series: Vec<_> = task.cells.iter().map(of_cell).enumerate().filter(|(_, curves)| !curves.is_empty()).collect();
+                @let series: Vec<_> = task.cells.iter().map(of_cell).enumerate().filter(|(_, curves)| !curves.iter().all(|curve| curve.is_empty())).collect();
                 @if !series.is_empty() {
                     div.legend {
                         h3 { (words::name(&task.label)) }
-                        @for (style, _) in &series { span { (plot::swatch(*style)) (words::name(&task.cells[*style].entrant)) } }
+                        @for (style, _) in &series {
+                            @let entrant = &board.entrants[*style];
+                            span { (plot::swatch(*style)) (words::name(&entrant.name)) @if entrant.scripted { " " (words::flag("scripted")) } }
+                        }
                     }
                     (curves::figures(&series))
                 }

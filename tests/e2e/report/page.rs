@@ -49,7 +49,10 @@ fn hostile_text_stays_text_and_nothing_leaves_the_page() {
     assert_says(&page.text(Some("ranking")), &["\"><u>agent scripted"]);
     assert_says(&page.text(Some("tasks")), &["</title><u>task", "scripted"]);
     assert_says(&page.text(Some("progress")), &["agent's time", "tokens"]);
-    assert_says(&page.text(Some("trials")), &[&shown(&said), &format!("-1 +{}", shown(&solution)), "<i>metric"]);
+    assert_says(
+        &page.text(Some("trials")),
+        &[&shown(&said), &format!("-1 +{}", shown(&solution)), &shown(&feedback), "<i>metric"],
+    );
 
     let trial = glob::glob(&scene.path("out/*/*agent/1").to_string_lossy()).unwrap().next().unwrap().unwrap();
     scene.call(&["report", &trial.to_string_lossy(), "--out", "pages/trial.html"]).exited(0);
