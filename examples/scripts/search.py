@@ -1,4 +1,4 @@
-"""A stand-in for an agent: searches on radar-codes or even-points, and submits what it has after each round.
+"""A stand-in for an agent: searches on radar-codes or even-points, and submits after each round.
 
 Usage, in the workspace: search.py random|climb|anneal [ROUNDS]
 """
@@ -30,11 +30,14 @@ class Problem(NamedTuple):
 def energy(code: list[int]) -> float:
     size = len(code)
     bits = int("".join("1" if entry > 0 else "0" for entry in code), 2)
-    return sum((n - 2 * bin((bits ^ bits >> (size - n)) & ((1 << n) - 1)).count("1")) ** 2 for n in range(1, size))
+    return sum(
+        (n - 2 * bin((bits ^ bits >> (size - n)) & ((1 << n) - 1)).count("1")) ** 2
+        for n in range(1, size)
+    )
 
 
 def discrepancy(points: list[list[float]]) -> float:
-    """Over the boxes at 2,000 fixed corners and at the points themselves, which is far cheaper than over all."""
+    """An estimate, from the boxes at 2,000 fixed corners and at the points themselves."""
     import numpy as np
 
     cloud = np.array(points)
@@ -47,9 +50,23 @@ def nudge(point: list[float]) -> list[float]:
     return [round(min(max(axis + random.gauss(0, 0.04), 0.0), 0.9999), 4) for axis in point]
 
 
-CODES = Problem("code(length)", "length", {n: (n,) for n in (103, 199, 307)}, 400, 0.012, energy, lambda entry: -entry)
+CODES = Problem(
+    "code(length)",
+    "length",
+    {n: (n,) for n in (103, 199, 307)},
+    400,
+    0.012,
+    energy,
+    lambda entry: -entry,
+)
 POINTS = Problem(
-    "points(count, dimensions)", "count", {100: (100, 2), 64: (64, 3), 32: (32, 4)}, 80, 0.006, discrepancy, nudge
+    "points(count, dimensions)",
+    "count",
+    {100: (100, 2), 64: (64, 3), 32: (32, 4)},
+    80,
+    0.006,
+    discrepancy,
+    nudge,
 )
 
 
@@ -61,7 +78,9 @@ def improve(problem: Problem, start: list[Any], method: str, heat: float) -> lis
         for index in random.sample(range(len(trial)), len(trial) // 2 if method == "random" else 1):
             trial[index] = problem.change(trial[index])
         value = problem.cost(trial)
-        if value < cost or (method == "anneal" and random.random() < math.exp((1 - value / cost) / heat)):
+        if value < cost or (
+            method == "anneal" and random.random() < math.exp((1 - value / cost) / heat)
+        ):
             current, cost = trial, value
         if cost < lowest:
             best, lowest = current, cost
@@ -72,9 +91,23 @@ def submit(problem: Problem, found: dict[int, list[Any]]) -> None:
     lines = ["FOUND = {"]
     for key, entries in found.items():
         width = 20 if problem is CODES else 1
-        rows = (", ".join(map(str, entries[at : at + width])) for at in range(0, len(entries), width))
+        rows = (
+            ", ".join(map(str, entries[at : at + width])) for at in range(0, len(entries), width)
+        )
         lines += [f"    {key}: [", *(f"        {row}," for row in rows), "    ],"]
-    SOLUTION.write_text("\n".join([*lines, "}", "", "", f"def {problem.signature}:", f"    return FOUND[{problem.key}]", ""]))
+    SOLUTION.write_text(
+        "\n".join(
+            [
+                *lines,
+                "}",
+                "",
+                "",
+                f"def {problem.signature}:",
+                f"    return FOUND[{problem.key}]",
+                "",
+            ]
+        )
+    )
     subprocess.run(["./run_eval.sh"], check=False)
 
 
@@ -83,9 +116,15 @@ def main(method: str, rounds: str = "4") -> None:
     exec(SOLUTION.read_text(), module)
     problem, function = (CODES, module["code"]) if "code" in module else (POINTS, module["points"])
     found = {key: function(*arguments) for key, arguments in problem.cases.items()}
-    found = {key: value if isinstance(value, list) else value.round(4).tolist() for key, value in found.items()}
+    found = {
+        key: value if isinstance(value, list) else value.round(4).tolist()
+        for key, value in found.items()
+    }
     for done in range(int(rounds)):
-        found = {key: improve(problem, start, method, problem.heat / 2**done) for key, start in found.items()}
+        found = {
+            key: improve(problem, start, method, problem.heat / 2**done)
+            for key, start in found.items()
+        }
         submit(problem, found)
 
 

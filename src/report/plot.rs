@@ -53,7 +53,7 @@ impl Scale {
     }
 
     /// Widened to round values at both ends.
-    fn rounded(self) -> Self {
+    pub fn rounded(self) -> Self {
         let step = self.step();
         Self { low: (self.low / step).floor() * step, high: (self.high / step).ceil() * step, ..self }
     }

@@ -11,7 +11,7 @@ use crate::leaderboard::{Board, Entrant, Estimate, Measure, Outcome};
 
 const MAX_NOTES: usize = 30;
 const MAX_COMPARISONS: usize = 190;
-const PLOT_WIDTH: f64 = 240.0;
+const PLOT_WIDTH: f64 = 220.0;
 
 pub fn lead(board: &Board) -> Markup {
     let mut others = BTreeMap::new();
@@ -40,9 +40,10 @@ pub fn section(board: &Board) -> Markup {
     let measure = |entrant: &Entrant| if by_rank { entrant.mean_rank } else { entrant.mean };
     let ends =
         board.entrants.iter().filter_map(measure).flat_map(|estimate| estimate.interval.unwrap_or([estimate.value; 2]));
-    let anchors = if by_rank { [1.0, board.entrants.len() as f64] } else { [0.0, 1.0] };
-    let scale = Scale::over(ends.chain(anchors), 8.0, PLOT_WIDTH - 8.0);
+    let anchors = if by_rank { [1.0, board.entrants.len() as f64] } else { [0.0; 2] };
+    let scale = Scale::over(ends.chain(anchors), 8.0, PLOT_WIDTH - 8.0).rounded();
     let has_iqm = board.entrants.iter().any(|entrant| entrant.iqm.is_some());
+    let counted = board.tasks.iter().filter(|task| task.in_totals && (by_rank || task.anchors.is_some())).count();
     let passes = |entrant: &Entrant| entrant.pass_at_k.len();
     let most_passes = board.entrants.iter().map(passes).filter(|most| *most > 0).min();
     let mut columns: Vec<(String, Vec<Option<String>>)> = Vec::new();
@@ -64,6 +65,7 @@ pub fn section(board: &Board) -> Markup {
                 Some(Measure::MeanRank) => "Mean rank over the tasks; lower is better. ",
                 None => "No task was completed by every agent, so there is no ranking. ",
             }
+            @if board.ranked_by.is_some() && counted < board.tasks.len() { "Only " (counted) " of the " (board.tasks.len()) " tasks count. " }
             "Intervals are 95%. A rank is one more than the number of agents clearly ahead, and “=” marks a shared one. "
             @if has_iqm { "IQM is the interquartile mean. " }
             "Turns, tokens and time are for one trial."
@@ -149,7 +151,7 @@ fn interval(scale: &Scale, estimate: Estimate, style: usize) -> Markup {
             @for (value, _) in scale.ticks() { path.rule d={"M" (scale.at(value)) " -8v36"} {} }
             g class=(plot::series(style)) {
                 @if let Some([low, high]) = estimate.interval { path.range d={"M" (scale.at(low)) " 6v8m0 -4H" (scale.at(high)) "m0 -4v8"} {} }
-                circle.dot cx=(scale.at(estimate.value)) cy="10" r="4" {}
+                circle.dot cx=(scale.at(estimate.value)) cy="10" r="3.5" {}
             }
         }
     }
