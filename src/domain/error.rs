@@ -46,6 +46,11 @@ impl Error {
         self
     }
 
+    /// Both, this one first.
+    pub(crate) fn and(self, next: Self) -> Self {
+        Self { cause: format!("{self}\n{}", next.cause), ..next }
+    }
+
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         Self { cause: format!("{subject}: {}", self.cause), ..self }
     }

@@ -30,8 +30,9 @@ impl SweepFile {
         let repeats = repeats.map_or(Some(1), |repeats| repeats.as_u64()).filter(|n| (1..=MAX_REPEATS).contains(n));
         let repeats = repeats.ok_or_else(|| reader.fault("repeats", format!("this must be 1 to {MAX_REPEATS}")))?;
         // Alone first, so that a wrong one is not taken for an entry's.
-        reader.options("", &keys, &OWN_KEYS)?;
+        let peers_max_turns = reader.options("", &keys, &OWN_KEYS)?.max_turns;
         let agents = reader.list("agents", agents)?.into_iter().map(|(at, entry)| reader.agent(&at, entry, &keys));
+        let agents = agents.map(|agent| agent.map(|(name, options)| (name, Options { peers_max_turns, ..options })));
         Ok(Self {
             agents: agents.collect::<Result<_>>()?,
             tasks: reader.tasks("tasks", tasks)?,

@@ -40,6 +40,9 @@ pub struct Options {
     /// The turns that are enforced [default: twice --turns]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Budgets")]
     pub max_turns: Option<u32>,
+    /// Those of the models that a command is swept beside. Its default time follows from them, as theirs does.
+    #[arg(skip)]
+    pub peers_max_turns: Option<u32>,
     /// The agent's time, such as 90s or 1h30m, not counting waits [default: --max-turns x (5m + the scorer's limit)]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Budgets")]
     pub timeout: Option<Duration>,

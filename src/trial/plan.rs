@@ -146,7 +146,7 @@ pub fn settings(task: &Task, options: &Options) -> Result<Settings> {
 /// Told, and enforced. Where the two would cross, the one from the stronger source moves the other.
 fn turn_budgets(task: &Task, options: &Options) -> Result<(u32, u32)> {
     let file = &task.budgets;
-    let (turns, most) = match (options.turns, options.max_turns) {
+    let (turns, most) = match (options.turns, options.max_turns.or(options.peers_max_turns)) {
         (Some(turns), Some(most)) => (turns, Some(most)),
         (Some(turns), None) => (turns, file.max_turns.map(|most| most.max(turns))),
         (None, Some(most)) => (file.turns.unwrap_or(DEFAULT_TURNS).min(most), Some(most)),

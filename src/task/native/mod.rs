@@ -67,21 +67,36 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, laid:
     let loader = Loader { document, folder, aliases, laid };
     let root = loader.folder.root();
     let scorer_keys = manifest.scorer.take().unwrap_or_default();
-    let name = loader.optional("name", manifest.name.as_deref(), rules::label)?;
-    let scorer = loader.scorer(&scorer_keys)?;
-    let environment = loader.environment(manifest.environment.take().unwrap_or_default(), &scorer_keys)?;
+    let name = loader.optional("name", manifest.name.as_deref(), rules::label);
+    let (description, solution) = (loader.description(&manifest), loader.solution(&manifest));
+    let scorer = loader.scorer(&scorer_keys);
+    let environment = loader.environment(manifest.environment.take().unwrap_or_default(), &scorer_keys);
+    let budgets = loader.budgets(&manifest.agent.take().unwrap_or_default());
+    let workflow = loader.workflow(&manifest, scorer.as_ref().map_or(DEFAULT_TIMEOUT, |scorer| scorer.timeout));
+    // These parts do not depend on each other, so the faults of all can be told at once.
+    let faults = [
+        fault(&name),
+        fault(&description),
+        fault(&solution),
+        fault(&scorer),
+        fault(&environment),
+        fault(&budgets),
+        fault(&workflow),
+    ];
+    faults.into_iter().flatten().reduce(Error::and).map_or(Ok(()), Err)?;
+    let (scorer, environment) = (scorer?, environment?);
     let private = loader.private(&manifest, &scorer_keys, &scorer.program, &environment.mounts)?;
     let files = hash::files(&loader.folder, &private, &loader.hidden(&manifest, &scorer_keys)?)?;
     loader.at("environment.mounts", mounts::check(&environment.mounts, &files))?;
     Ok(Task {
-        name: name.unwrap_or_else(|| root.file_name().map_or("task".to_owned(), |name| text::shown(name.as_ref()))),
-        description: loader.description(&manifest)?,
+        name: name?.unwrap_or_else(|| root.file_name().map_or("task".to_owned(), |name| text::shown(name.as_ref()))),
+        description: description?,
         reference_score: manifest.reference_score,
         failure_score: manifest.failure_score.unwrap_or(0.0),
         environment,
-        budgets: loader.budgets(&manifest.agent.take().unwrap_or_default())?,
-        workflow: loader.workflow(&manifest, scorer.timeout)?,
-        solution: loader.solution(&manifest)?,
+        budgets: budgets?,
+        workflow: workflow?,
+        solution: solution?,
         files,
         downloads: Vec::new(),
         scorer,
@@ -90,6 +105,10 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, laid:
         keys: TaskKeys::new(),
         hash: String::new(),
     })
+}
+
+fn fault<T>(part: &Result<T>) -> Option<Error> {
+    part.as_ref().err().cloned()
 }
 
 /// The JSON Schema of `task.yaml`, in the draft that most editors read.

@@ -38,3 +38,13 @@ fn what_a_task_needs_is_named_with_the_grants_that_a_run_asks_for() {
     assert_eq!((&checked["needs"], &checked["grants"]), (&needs, &json!(["network", "docker", "env"])));
     assert!(check(&scene, &["task"]).stdout.contains("--grant network,docker,env"));
 }
+
+#[test]
+fn the_faults_of_one_task_are_told_together() {
+    let scene = Scene::new();
+    scene.task(
+        serde_json::json!({"solution": "sed.txt", "scorer": {"timeout": "soon"}, "environment": {"memory": "1"}}),
+    );
+    let said = scene.call(&["check", "task"]).exited(1).stdout.clone();
+    assert!(["`seed.txt`", "scorer.timeout", "environment.memory"].iter().all(|words| said.contains(words)), "{said}");
+}
