@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Cli, Home, Launch, Login, Said};
+use super::{Capabilities, Cli, Home, Launch, Login, Said, Supplier};
 use crate::domain::{Error, Result, inside, text};
 use crate::runtime::guest::Program;
 use crate::vendor::{Anthropic, Protocol};
@@ -58,6 +58,17 @@ impl Cli for ClaudeCode {
 
     fn protocol(&self) -> &'static dyn Protocol {
         &Anthropic
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            turn_cap: Supplier::Gateway,
+            tools_off: Supplier::Cli,
+            structured_output: Supplier::Cli,
+            usage: Supplier::Gateway,
+            resume: Supplier::Cli,
+            mcp: Supplier::Cli,
+        }
     }
 
     fn default_model(&self) -> &'static str {

@@ -1,5 +1,6 @@
 //! The agents' CLIs: how each is fetched, logged in, started and understood. One file for each.
 
+mod capabilities;
 mod claude;
 pub(crate) mod fetch;
 mod lines;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+pub(crate) use capabilities::{Capabilities, Supplier};
 pub(crate) use lines::Lines;
 pub(crate) use login::Login;
 
@@ -27,6 +29,7 @@ pub fn named(name: &str) -> Option<&'static dyn Cli> {
 pub trait Cli: Send + Sync {
     fn distribution(&self) -> &'static Distribution;
     fn protocol(&self) -> &'static dyn Protocol;
+    fn capabilities(&self) -> Capabilities;
     fn default_model(&self) -> &'static str;
     /// Refuses another vendor's model, and an effort that the CLI would ignore.
     fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()>;

@@ -1,11 +1,12 @@
 //! `sandbox doctor`. It changes nothing, and asks no vendor.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
-use crate::agent::{CLIS, Cli, fetch};
+use crate::agent::{CLIS, Capabilities, Cli, Supplier, fetch};
 use crate::domain::{Error, Result, Status, units};
 use crate::record::free_bytes;
 use crate::runtime::{Engine, leftovers};
@@ -34,6 +35,7 @@ struct Check {
 struct Findings {
     ok: bool,
     checks: Vec<Check>,
+    capabilities: BTreeMap<&'static str, Capabilities>,
 }
 
 impl Check {
@@ -63,9 +65,20 @@ pub async fn execute(terminal: &Terminal) -> Result<u8> {
         checks.push(Check::of(cli.name(), Level::Warning, binary(cli)));
         checks.push(Check::of(format!("{} login", cli.name()), Level::Warning, login(cli)));
     }
-    let findings = Findings { ok: checks.iter().all(|check| check.level != Level::Error), checks };
-    terminal.result(&findings, || findings.checks.iter().map(Check::line).collect());
+    let capabilities = CLIS.iter().map(|cli| (cli.name(), cli.capabilities())).collect();
+    let findings = Findings { ok: checks.iter().all(|check| check.level != Level::Error), checks, capabilities };
+    terminal.result(&findings, || findings.checks.iter().map(Check::line).chain([capability_table()]).collect());
     Ok(if findings.ok { 0 } else { Status::EnvironmentFailed.exit_code() })
+}
+
+fn capability_table() -> String {
+    let line = |label: &str, cells: &[&str]| {
+        format!("{label:<26} {}\n", cells.iter().map(|cell| format!("{cell:<13}")).collect::<String>().trim_end())
+    };
+    let columns = CLIS.map(|cli| cli.capabilities().rows());
+    let rows = columns[0].iter().enumerate();
+    let rows = rows.map(|(index, (label, _))| line(label, &columns.map(|column| Supplier::name(column[index].1))));
+    format!("\n{}{}", line("who supplies", &CLIS.map(|cli| cli.name())), rows.collect::<String>())
 }
 
 async fn engine() -> Result<Vec<Check>> {
