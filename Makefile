@@ -17,7 +17,7 @@ demo: base-image ## Run an example with the real Claude Code on a scripted model
 	cargo run --locked -- run examples/$(DEMO)/task.yaml --base-image sandbox-base:local \
 		--script examples/scripts/$(DEMO).json
 
-test: test-rust test-python ## Run every test; needs Docker
+test: test-rust test-python ## Run every test; needs Docker, and Python 3.10 for Harbor's models
 
 # Most tests wait for a container or a clock, so more run at once than there are cores.
 test-rust: base-image

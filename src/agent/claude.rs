@@ -9,10 +9,10 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Cli, Home, Launch, Login, Said, Supplier};
+use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said, Supplier};
 use crate::domain::{Error, Result, inside, text};
 use crate::runtime::guest::Program;
-use crate::vendor::{Anthropic, Protocol};
+use crate::vendor::Anthropic;
 
 pub(super) const DISTRIBUTION: Distribution = Distribution {
     name: "claude-code",
@@ -52,12 +52,12 @@ const SWITCHES: [&str; 7] = [
 pub struct ClaudeCode;
 
 impl Cli for ClaudeCode {
-    fn distribution(&self) -> &'static Distribution {
-        &DISTRIBUTION
+    fn origin(&self) -> Origin {
+        Origin::Fetched(&DISTRIBUTION)
     }
 
-    fn protocol(&self) -> &'static dyn Protocol {
-        &Anthropic
+    fn route(&self) -> Route {
+        Route::Gateway(&Anthropic)
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -65,7 +65,7 @@ impl Login {
         if let Some(login) = newer() {
             return Ok(login);
         }
-        let installed = cli.distribution().files.first().copied().unwrap_or_default();
+        let installed = cli.origin().command();
         if run_renewal(cli, installed.as_ref()).await.is_err() {
             run_renewal(cli, fetched.as_os_str())
                 .await

@@ -2,7 +2,9 @@
 
 mod capabilities;
 mod claude;
+mod cursor;
 pub(crate) mod fetch;
+mod installed;
 mod lines;
 mod login;
 
@@ -11,24 +13,25 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 pub(crate) use capabilities::{Capabilities, Supplier};
+pub(crate) use installed::Installation;
 pub(crate) use lines::Lines;
 pub(crate) use login::Login;
 
-use self::fetch::Distribution;
-use crate::domain::{Places, Result, Step};
+use self::fetch::{CliSource, Distribution};
+use crate::domain::{CliFiles, Context, FaultKind, Places, ProgressSink, Result, Step, Usage};
 use crate::runtime::guest::Program;
 use crate::vendor::Protocol;
 
 /// The first is the default.
-pub static CLIS: [&dyn Cli; 1] = [&claude::ClaudeCode];
+pub static CLIS: [&dyn Cli; 2] = [&claude::ClaudeCode, &cursor::Cursor];
 
 pub fn named(name: &str) -> Option<&'static dyn Cli> {
     CLIS.into_iter().find(|cli| cli.name() == name)
 }
 
 pub trait Cli: Send + Sync {
-    fn distribution(&self) -> &'static Distribution;
-    fn protocol(&self) -> &'static dyn Protocol;
+    fn origin(&self) -> Origin;
+    fn route(&self) -> Route;
     fn capabilities(&self) -> Capabilities;
     fn default_model(&self) -> &'static str;
     /// Refuses another vendor's model, and an effort that the CLI would ignore.
@@ -40,7 +43,7 @@ pub trait Cli: Send + Sync {
     /// The starts of the variables' names that could change who is billed, or where requests go.
     fn variable_prefixes(&self) -> &'static [&'static str];
     fn home(&self) -> Home;
-    /// Completes `program`, which has the task's variables. The prompt follows on standard input.
+    /// Completes `program`, which has the task's variables. The prompt is added later.
     fn command(&self, launch: &Launch, program: &mut Program);
     /// What one line of its standard output says.
     fn read(&self, line: &[u8]) -> Vec<Said>;
@@ -53,8 +56,77 @@ pub trait Cli: Send + Sync {
     }
 
     fn name(&self) -> &'static str {
-        self.distribution().name
+        match self.origin() {
+            Origin::Fetched(distribution) => distribution.name,
+            Origin::Installed(installation) => installation.name,
+        }
     }
+
+    /// Its last, in place of standard input.
+    fn takes_prompt_as_argument(&self) -> bool {
+        false
+    }
+
+    /// What a user should know before relying on it.
+    fn caveat(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// Where a CLI's files come from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Fetched(&'static Distribution),
+    Installed(&'static Installation),
+}
+
+impl Origin {
+    /// Refuses what cannot work, without downloading or hashing anything.
+    pub fn check(self, source: &CliSource) -> Result<()> {
+        match self {
+            Self::Fetched(distribution) => fetch::check(distribution, source),
+            Self::Installed(installation) => installation.find(source).map(drop),
+        }
+    }
+
+    pub async fn obtain(self, source: &CliSource, progress: &ProgressSink) -> Result<CliFiles> {
+        match (self, source.clone()) {
+            (Self::Fetched(distribution), source) => fetch::obtain(distribution, &source, progress).await,
+            (Self::Installed(installation), source) => {
+                let described = tokio::task::spawn_blocking(move || installation.describe(&source));
+                described.await.or_environment(|| "reading the CLI was cut short")?
+            }
+        }
+    }
+
+    /// Its command on a host that has it.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Fetched(distribution) => distribution.files.first().copied().unwrap_or_default(),
+            Self::Installed(installation) => installation.launcher,
+        }
+    }
+}
+
+/// How a CLI's requests reach its vendor.
+#[derive(Clone, Copy)]
+pub enum Route {
+    Gateway(&'static dyn Protocol),
+    /// Through the proxy, unread. All that we know of them is what the CLI prints.
+    Direct(&'static Direct),
+}
+
+impl Route {
+    pub fn direct(self) -> Option<&'static Direct> {
+        if let Self::Direct(direct) = self { Some(direct) } else { None }
+    }
+}
+
+pub struct Direct {
+    /// As `--allow-host` writes them.
+    pub hosts: &'static [&'static str],
+    /// Words of its error messages, in lower case. The first that is found decides.
+    pub faults: &'static [(&'static str, FaultKind)],
 }
 
 /// What a CLI keeps in its home folder.
@@ -70,6 +142,8 @@ pub struct Home {
 /// One start of a CLI.
 pub struct Launch<'a> {
     pub token: &'a SecretString,
+    /// As [`Login::source`].
+    pub login_source: &'a str,
     pub model: &'a str,
     pub effort: Option<&'a str>,
     pub turns_left: u32,
@@ -92,7 +166,13 @@ pub enum Said {
     },
     /// The steps that follow belong to the response of this id. It may be named many times.
     Response(String),
+    /// The steps that follow belong to the current response, or to a new one if a tool has answered since.
+    UnnamedResponse,
     Step(Step),
+    /// A piece of one thinking step.
+    Thought(String),
+    /// Of this whole start of the CLI.
+    Usage(Usage),
     /// The CLI cannot run commands in this image.
     NoShell(String),
     Outcome(Outcome),

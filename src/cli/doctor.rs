@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
-use crate::agent::{CLIS, Capabilities, Cli, Supplier, fetch};
+use crate::agent::fetch::{self, CliSource};
+use crate::agent::{CLIS, Capabilities, Cli, Origin, Supplier};
 use crate::domain::{Error, Result, Status, units};
 use crate::record::free_bytes;
 use crate::runtime::{Engine, leftovers};
@@ -62,7 +63,9 @@ pub async fn execute(terminal: &Terminal) -> Result<u8> {
     let mut checks = engine().await.unwrap_or_else(|error| vec![Check::of("engine", Level::Error, Err(error))]);
     checks.push(Check::of("disk", Level::Warning, disk()));
     for cli in CLIS {
-        checks.push(Check::of(cli.name(), Level::Warning, binary(cli)));
+        let mut check = Check::of(cli.name(), Level::Warning, binary(cli));
+        check.detail.extend(cli.caveat().map(|caveat| format!("; {caveat}")));
+        checks.push(check);
         checks.push(Check::of(format!("{} login", cli.name()), Level::Warning, login(cli)));
     }
     let capabilities = CLIS.iter().map(|cli| (cli.name(), cli.capabilities())).collect();
@@ -121,10 +124,18 @@ fn disk() -> Result<String> {
 }
 
 fn binary(cli: &dyn Cli) -> Result<String> {
-    let (version, model) = (cli.distribution().pinned_version, cli.default_model());
+    let model = cli.default_model();
+    let distribution = match cli.origin() {
+        Origin::Fetched(distribution) => distribution,
+        Origin::Installed(installation) => {
+            let launcher = installation.find(&CliSource::Pinned)?;
+            return Ok(format!("{} is installed; the default model is {model}", launcher.display()));
+        }
+    };
+    let version = distribution.pinned_version;
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_installed = |tool: &&str| std::env::split_paths(&path).any(|folder| folder.join(tool).is_file());
-    match (fetch::cached(cli.distribution()), ["npm", "pip", "pip3", "python3"].into_iter().find(is_installed)) {
+    match (fetch::cached(distribution), ["npm", "pip", "pip3", "python3"].into_iter().find(is_installed)) {
         (Some(_), _) => Ok(format!("{version} is cached; the default model is {model}")),
         (None, Some(_)) => Ok(format!("{version} will be fetched on first use; the default model is {model}")),
         (None, None) => {

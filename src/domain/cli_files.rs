@@ -12,4 +12,6 @@ pub struct CliFiles {
     pub sha256: String,
     /// Its shell tool fails without bash.
     pub needs_bash: bool,
+    /// Then its files cannot be execute-only, and `sha256` covers them all.
+    pub is_scripts: bool,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Fault, Flag, Response, Settings, Shape, Status, Step, StopReason, Task, Verdict};
+use super::{Error, Fault, Flag, Response, Settings, Shape, Status, Step, StopReason, Task, Usage, Verdict};
 
 /// The version of the run directory's format.
 pub const FORMAT_VERSION: u32 = 1;
@@ -42,6 +42,10 @@ pub enum EventKind {
     /// The gateway sent a request to the model.
     Request,
     Response(Response),
+    /// A CLI whose requests do not pass the gateway showed a response.
+    TurnSeen,
+    /// What such a CLI said of its tokens, as it ended.
+    UsageSeen(Usage),
     Fault(Fault),
     /// The gateway refused something by itself.
     Refused {

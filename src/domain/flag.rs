@@ -9,6 +9,8 @@ pub enum Flag {
     Scripted,
     /// The model server was not the vendor's.
     OtherUpstream,
+    /// The CLI's requests did not pass the gateway.
+    NoGateway,
     /// Some request named a model other than the one asked for.
     OtherModel,
     /// Paid usage beyond the plan was spent.

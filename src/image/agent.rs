@@ -20,8 +20,10 @@ pub async fn agent_image(
         let size = std::fs::metadata(path).or_environment(|| format!("cannot read {}", path.display()))?.len();
         inputs.push(format!("{name} {size}"));
         bytes += size;
-        let content = Content::File { path: path.clone(), sha256: (name == program).then(|| cli.sha256.clone()) };
-        entries.push(Entry::new(&format!("{}/{name}", inside::CLI_DIR), 0o711, content));
+        let sha256 = (name == program && !cli.is_scripts).then(|| cli.sha256.clone());
+        let (content, mode) =
+            (Content::File { path: path.clone(), sha256 }, if cli.is_scripts { 0o755 } else { 0o711 });
+        entries.push(Entry::new(&format!("{}/{name}", inside::CLI_DIR), mode, content));
     }
     let digest = &recipe::digest(&inputs)[..16];
     let volume = format!("sandbox-cli-{digest}");

@@ -22,6 +22,7 @@ pub struct Journal {
     /// What the disk has not taken yet.
     unwritten: Vec<u8>,
     progress: Option<File>,
+    trace: Option<File>,
     state: State,
     failure: Option<Error>,
 }
@@ -63,7 +64,7 @@ impl Journal {
 
     fn new(dir: &Path, log: File, state: State) -> Result<Self> {
         let dir = dir.canonicalize().or_environment(|| format!("cannot find {}", dir.display()))?;
-        Ok(Self { dir, log, unwritten: Vec::new(), progress: None, state, failure: None })
+        Ok(Self { dir, log, unwritten: Vec::new(), progress: None, trace: None, state, failure: None })
     }
 
     /// Absolute.
@@ -152,6 +153,7 @@ impl Journal {
                 .write_all(line.as_bytes())
                 .map_err(|error| write_failed(&self.dir.join(name::PROGRESS), &error))?;
         }
+        self.trace.iter_mut().for_each(|file| trace::add(file, event));
         use EventKind::*;
         match event.kind {
             Started(_) | Resumed { .. } | Turn { .. } | Scored { .. } | Waiting { .. } | Waited { .. } | Ended(_) => {
@@ -167,6 +169,7 @@ impl Journal {
             let file = OpenOptions::new().append(true).create(true).open(&path);
             self.progress = Some(file.map_err(|error| write_failed(&path, &error))?);
         }
+        self.trace = trace::reopen(&self.dir);
         if let Ok(reserve) = File::create(self.dir.join(RESERVE)) {
             let _ = nix::fcntl::fallocate(&reserve, nix::fcntl::FallocateFlags::empty(), 0, RESERVE_BYTES);
         }

@@ -63,6 +63,9 @@ pub struct Tally {
     /// The responses that the CLI showed, which may include a broken one.
     pub shown_turns: u32,
     pub usage: Usage,
+    /// Turns were seen whose usage has not been reported: in this segment, and in an earlier one.
+    awaits_usage: bool,
+    has_lost_usage: bool,
     pub cost_usd: f64,
     pub has_unpriced: bool,
     pub served_model: Option<String>,
@@ -168,7 +171,19 @@ impl State {
                 tally.resumptions += 1;
             }
             EventKind::ImagesReady(pins) => self.pins = Some((**pins).clone()),
-            EventKind::SegmentStarted { segment, .. } => tally.segments = *segment,
+            EventKind::SegmentStarted { segment, .. } => {
+                tally.segments = *segment;
+                tally.has_lost_usage |= tally.awaits_usage;
+            }
+            EventKind::TurnSeen => {
+                (tally.requests, tally.responses, tally.turns) =
+                    (tally.requests + 1, tally.responses + 1, tally.turns + 1);
+                (tally.awaits_usage, tally.has_unpriced) = (true, true);
+            }
+            EventKind::UsageSeen(usage) => {
+                tally.usage.add(*usage);
+                tally.awaits_usage = false;
+            }
             EventKind::Session { id, cli_version } => {
                 (self.session_id, self.cli_version) = (Some(id.clone()), cli_version.clone());
             }
@@ -240,6 +255,11 @@ impl State {
 }
 
 impl Tally {
+    /// A part is never given as the whole.
+    pub fn known_usage(&self) -> Option<Usage> {
+        (self.responses > 0 && !self.awaits_usage && !self.has_lost_usage).then_some(self.usage)
+    }
+
     fn count(&mut self, response: &Response) {
         self.responses += 1;
         self.usage.add(response.usage);

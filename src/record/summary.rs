@@ -206,7 +206,7 @@ impl Summary {
             timed_out: state.stop_reason == Some(StopReason::TimeLimit),
             return_code: segment.and_then(|segment| segment.return_code),
             cost_usd: state.cost_usd(),
-            usage: (tally.responses > 0).then_some(tally.usage),
+            usage: tally.known_usage(),
             wall_seconds: (state.wall_seconds * 1e3).round() / 1e3,
             agent_seconds: state.agent_seconds,
             started_at: state.started_at.to_string(),

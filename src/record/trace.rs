@@ -1,5 +1,7 @@
 //! The two plain-text views of a trial: `progress.log` and `trace_steps.txt`.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use super::log::Events;
@@ -16,6 +18,19 @@ pub fn progress_line(event: &Event) -> Option<String> {
 pub fn write(dir: &Path) -> Result<()> {
     let mut lines = Events::open(dir)?.map_while(Result::ok).filter_map(|event| trace_line(&event));
     files::replace(&dir.join(name::TRACE), |file| lines.try_for_each(|line| writeln!(file, "{line}")))
+}
+
+/// Brings it up to date, for [`add`] to keep it so: a runner that is killed writes nothing more.
+pub fn reopen(dir: &Path) -> Option<File> {
+    write(dir).ok()?;
+    File::options().append(true).open(dir.join(name::TRACE)).ok()
+}
+
+/// A line that is lost here is back once the trial ends or resumes.
+pub fn add(file: &mut File, event: &Event) {
+    if let Some(line) = trace_line(event) {
+        let _ = file.write_all(format!("{line}\n").as_bytes());
+    }
 }
 
 fn trace_line(event: &Event) -> Option<String> {

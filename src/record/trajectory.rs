@@ -59,7 +59,7 @@ pub fn write(dir: &Path, state: &State) -> Result<()> {
         state.session_id.iter().try_for_each(|id| writeln!(file, "\"session_id\": {},", json!(id)))?;
         file.write_all(b"\"steps\": [")?;
         let steps = write_steps(file, events, turns, state.started_at)?;
-        let known = |count: u64| (tally.responses > 0).then_some(count);
+        let known = |count: u64| tally.known_usage().map(|_| count);
         let totals = json!({
             "total_prompt_tokens": known(tally.usage.prompt_tokens()),
             "total_completion_tokens": known(tally.usage.output_tokens),

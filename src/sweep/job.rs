@@ -114,6 +114,9 @@ impl Worker {
             EventKind::Response(response) if response.is_turn => {
                 drop(answers.send((cell.agent, response.model.clone())))
             }
+            EventKind::TurnSeen => {
+                drop(answers.send((cell.agent, state.start.settings.model.clone().unwrap_or_default())))
+            }
             EventKind::Waiting { cause: WaitCause::UsageLimit, until, .. } => {
                 let account = state.start.settings.agent.clone();
                 let _ = SweepRecord::update(&out, |record| record.gates.extend([(account, *until)]));

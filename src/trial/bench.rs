@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tempfile::TempDir;
+use tokio::sync::watch;
 
 use super::conditions::forwarded_value;
 use super::recorder::Recorder;
@@ -11,6 +12,7 @@ use crate::domain::{Conditions, EventKind, Flag, Result, Task, inside};
 use crate::gateway::{Proxy, Refusal};
 use crate::image::{host_trust, layer_entries};
 use crate::runtime::archive::{Content, Entry};
+use crate::runtime::{Connection, ConnectionSink};
 use crate::scorer::{Judge, Limits, Outlet};
 
 pub struct Bench {
@@ -18,6 +20,9 @@ pub struct Bench {
     pub proxy: Proxy,
     /// Besides the task's own.
     pub agent_variables: Vec<(String, String)>,
+    /// The uid that may also reach the CLI's vendor: the agent's while it runs, and never a scorer's.
+    pub(super) vendor_user: watch::Sender<Option<u32>>,
+    vendor_proxy: Proxy,
     _sibling_folder: Option<TempDir>,
 }
 
@@ -35,8 +40,12 @@ impl Bench {
         let (egress, mut task) = (&conditions.egress, task.clone());
         task.files.extend(images.downloaded.iter().cloned());
         let proxy = Proxy::new(egress.hosts.clone());
+        let vendor_rules = images.vendor_hosts.iter().flat_map(|rule| rule.parse());
+        let vendor_proxy = Proxy::new(egress.hosts.iter().cloned().chain(vendor_rules).collect());
+        let vendor_user = watch::Sender::new(None);
         let leaves_host = egress.open || egress.hosts.iter().any(|rule| rule.loopback_port().is_none());
-        let (mut files, trust) = if leaves_host && !conditions.local { host_trust()? } else { Default::default() };
+        let needs_trust = (leaves_host || !images.vendor_hosts.is_empty()) && !conditions.local;
+        let (mut files, trust) = if needs_trust { host_trust()? } else { Default::default() };
         // The agent is pointed at the proxy even when that allows nothing, so that its attempts are on record.
         let mut agent_variables: Vec<_> = Proxy::variables().filter(|_| !egress.open).chain(trust).collect();
         if leaves_host {
@@ -68,7 +77,7 @@ impl Bench {
             outlet: Outlet {
                 bridge: egress.open,
                 ports: proxy.ports(),
-                sink: proxy.sink(),
+                sink: by_user(vendor_user.subscribe(), vendor_proxy.sink(), proxy.sink()),
                 files,
                 mounts,
                 groups,
@@ -78,16 +87,24 @@ impl Bench {
         cache::attach(&mut judge, &mut task, usage).await?;
         let _sibling_folder = siblings::attach(&mut judge, &mut task).await?;
         judge.task = Arc::new(task);
-        Ok(Self { judge, proxy, agent_variables, _sibling_folder })
+        Ok(Self { judge, proxy, agent_variables, vendor_user, vendor_proxy, _sibling_folder })
     }
 
     pub(super) fn record_refusals(&self, recorder: &mut Recorder) {
-        for Refusal { request, reason } in self.proxy.take_refusals() {
+        for Refusal { request, reason } in [&self.proxy, &self.vendor_proxy].into_iter().flat_map(Proxy::take_refusals)
+        {
             let detail = format!("{request}: {reason}");
             recorder.emit(EventKind::Refused { request, reason });
             recorder.flag(Flag::RefusedEgress, detail);
         }
     }
+}
+
+fn by_user(user: watch::Receiver<Option<u32>>, theirs: ConnectionSink, others: ConnectionSink) -> ConnectionSink {
+    Arc::new(move |connection: Connection| {
+        let sink = if *user.borrow() == Some(connection.uid) { &theirs } else { &others };
+        sink(connection)
+    })
 }
 
 fn what_an_image_would_hold(images: &Images) -> Vec<Entry> {

@@ -64,6 +64,14 @@ pub(super) fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
     if let Some(upstream) = &plan.settings.upstream {
         recorder.flag(Flag::OtherUpstream, format!("model requests went to {upstream}"));
     }
+    if let Some(direct) = plan.model.as_ref().and_then(|model| model.cli.route().direct()) {
+        let detail = format!(
+            "the agent could reach {} and read its token; billing and overage went unchecked, and turns and usage are \
+             the CLI's word",
+            direct.hosts.join(", ")
+        );
+        recorder.flag(Flag::NoGateway, detail);
+    }
     if plan.task.environment.docker_access {
         recorder.flag(Flag::DockerSocket, "the scorer could use the engine's socket");
     }

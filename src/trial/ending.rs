@@ -1,10 +1,13 @@
 //! Says how a segment ended, from what the gateway and the stream showed. An exit code alone decides only for a
 //! command, which shows nothing else.
 
-use crate::agent::Outcome;
+use crate::agent::{Direct, Outcome};
 use crate::domain::wire::GUEST_FAILED;
 use crate::domain::{Error, Fault, FaultKind, StopReason, text};
 use crate::gateway::Closure;
+
+/// Older lines are warnings that the CLI outlived.
+const LAST_ERROR_LINES: usize = 10;
 
 /// Why we stopped the agent.
 #[derive(Debug, Clone, PartialEq)]
@@ -69,6 +72,30 @@ impl Evidence {
             (Some(Cut::Silence), _) => self.passing_fault().unwrap_or(Ending::Crash("the CLI hung".into())),
             (None, None) => self.own_ending(),
         }
+    }
+
+    /// The fault of a CLI whose requests we cannot see. After a turn, an error of unknown cause or a silence may be the
+    /// vendor's, so neither counts as the agent's crash, which would be a result.
+    pub fn read_fault(&self, direct: &Direct) -> Option<Fault> {
+        match self.cut {
+            _ if self.outcome == Some(Outcome::Finished) => return None,
+            None | Some(Cut::Silence) => {}
+            Some(_) => return None,
+        }
+        let last_words = if let Some(Outcome::Failed(words)) = &self.outcome { Some(&**words) } else { None };
+        let errors = self.stderr_tail.lines().rev().filter(|line| !line.trim().is_empty()).take(LAST_ERROR_LINES);
+        let said: Vec<&str> = last_words.into_iter().chain(errors).collect();
+        let was_killed = self.cut.is_none() && last_words.is_none() && self.return_code.is_none_or(|code| code > 128);
+        let known = direct.faults.iter().find_map(|(words, kind)| {
+            let line = said.iter().find(|line| line.to_lowercase().contains(words))?;
+            Some(Fault::new(*kind, text::one_line(line, 300)))
+        });
+        let unknown = || {
+            let what = if self.cut.is_some() { "fell silent" } else { "failed" };
+            let words = said.first().map(|line| format!(": {}", text::one_line(line, 300))).unwrap_or_default();
+            Fault::new(FaultKind::Passing, format!("the CLI {what}, for a cause that it does not show{words}"))
+        };
+        known.or_else(|| self.has_turn.then(unknown)).filter(|_| !was_killed)
     }
 
     fn own_ending(&self) -> Ending {

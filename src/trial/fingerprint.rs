@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use crate::agent::Origin;
+use crate::agent::fetch::CliSource;
 use crate::domain::{Context, Result, Settings};
 use crate::{agent, task};
 
@@ -14,14 +16,23 @@ pub fn fingerprint(settings: &Settings) -> Result<String> {
     for key in WITHOUT_BEARING {
         value[key].take();
     }
-    for (key, path) in [("script", &settings.script), ("agent_path", &settings.agent_path)] {
+    let origin = agent::named(&settings.agent).map(|cli| cli.origin());
+    let binary = settings.agent_path.clone().filter(|_| !matches!(origin, Some(Origin::Installed(_))));
+    for (key, path) in [("script", &settings.script), ("agent_path", &binary)] {
         let hash =
             path.as_ref().map(|path| task::hash::of_file(path).or_usage(|| format!("cannot read {}", path.display())));
         value[key] = json!(hash.transpose()?);
     }
-    // A later release pins a later CLI.
-    if let (Some(cli), None, None) = (agent::named(&settings.agent), &settings.agent_version, &settings.agent_path) {
-        value["agent_version"] = cli.distribution().pinned_version.into();
+    match (origin, &settings.agent_version, &settings.agent_path) {
+        // A later release pins a later CLI.
+        (Some(Origin::Fetched(distribution)), None, None) => {
+            value["agent_version"] = distribution.pinned_version.into()
+        }
+        (Some(Origin::Installed(installation)), _, path) => {
+            let source = path.clone().map_or(CliSource::Pinned, CliSource::Path);
+            value["agent_path"] = installation.describe(&source)?.sha256.into();
+        }
+        _ => {}
     }
     Ok(task::hash::of_value(value))
 }

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use tokio::sync::OnceCell;
 
 use crate::agent::Cli;
-use crate::agent::fetch::{self, CliSource};
+use crate::agent::fetch::CliSource;
 use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task, TaskFile};
 use crate::image::{self, Image};
 use crate::runtime::{Engine, Mount, cache_dir};
@@ -16,6 +16,8 @@ pub struct Images {
     /// `None` for a local trial.
     pub built: Option<Built>,
     pub cli: Option<CliFiles>,
+    /// What the CLI must reach without the gateway.
+    pub vendor_hosts: &'static [&'static str],
     /// What the task's downloads add to its files.
     pub downloaded: Vec<TaskFile>,
 }
@@ -45,8 +47,9 @@ impl Images {
         for download in &task.downloads {
             downloaded.extend(Box::pin(downloads::fetch(download, &cache_dir()?, progress)).await?);
         }
+        let vendor_hosts = cli.and_then(|(cli, _)| cli.route().direct()).map_or(&[][..], |direct| direct.hosts);
         if conditions.local {
-            return Ok(Self { built: None, cli: obtain(cli, progress).await?, downloaded });
+            return Ok(Self { built: None, cli: obtain(cli, progress).await?, vendor_hosts, downloaded });
         }
         let engine = engine.get_or_try_init(Engine::connect).await?;
         if task.environment.docker_access {
@@ -76,7 +79,7 @@ impl Images {
             // Our layer clears /workspace and /eval, so there it serves only to try the CLI.
             built.agent = built.task.clone();
         }
-        Ok(Self { built: Some(built), cli, downloaded })
+        Ok(Self { built: Some(built), cli, vendor_hosts, downloaded })
     }
 
     pub fn pins(&self) -> Pins {
@@ -107,5 +110,5 @@ fn cpu_model() -> Option<String> {
 
 async fn obtain(cli: Option<(&dyn Cli, &CliSource)>, progress: &ProgressSink) -> Result<Option<CliFiles>> {
     let Some((cli, source)) = cli else { return Ok(None) };
-    Box::pin(fetch::obtain(cli.distribution(), source, progress)).await.map(Some)
+    Box::pin(cli.origin().obtain(source, progress)).await.map(Some)
 }

@@ -23,6 +23,7 @@ mod plan;
 mod plan_gate;
 mod recorder;
 mod regrade;
+mod requests;
 mod segment;
 mod shell;
 mod siblings;

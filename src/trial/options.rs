@@ -72,13 +72,13 @@ pub struct Options {
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Agent")]
 pub struct AgentOptions {
-    /// claude-code, command, or oracle for a Harbor task's own solution [default: claude-code]
+    /// claude-code, command, cursor (not tested against the real CLI), or oracle for a Harbor task's own solution [default: claude-code]
     #[arg(long = "agent", value_name = "AGENT")]
     pub name: Option<String>,
     /// Fetch this version of the CLI in place of the pinned one
     #[arg(long, value_name = "VERSION")]
     pub agent_version: Option<String>,
-    /// Use this binary of the CLI
+    /// Use this binary of the CLI; for cursor, its launcher or its folder
     #[arg(long, value_name = "PATH", conflicts_with = "agent_version")]
     pub agent_path: Option<PathBuf>,
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::harbor::{self, ORACLE};
-use super::{AgentOptions, Options, ResumeOptions, local};
-use crate::agent::fetch::{self, CliSource};
-use crate::agent::{self, CLIS, Cli, Login};
+use super::{AgentOptions, Options, ResumeOptions, local, requests};
+use crate::agent::fetch::CliSource;
+use crate::agent::{self, CLIS, Cli, Login, Route};
 use crate::domain::workflow::Bridge;
 use crate::domain::{Context, Entry, Error, Result, Settings, Task, UsagePolicy, text};
 use crate::gateway::{Upstream, check_upstream};
@@ -37,7 +37,8 @@ pub struct ModelAccess {
     pub source: CliSource,
     pub name: String,
     pub login: Login,
-    pub upstream: Upstream,
+    /// `None` if its requests do not pass the gateway.
+    pub upstream: Option<Upstream>,
 }
 
 impl Plan {
@@ -96,7 +97,7 @@ pub fn choose_cli(options: &AgentOptions, has_command: bool) -> Result<Option<(&
         (None, Some(version)) => CliSource::Version(version.clone()),
         (None, None) => CliSource::Pinned,
     };
-    fetch::check(cli.distribution(), &source)?;
+    cli.origin().check(&source)?;
     Ok(Some((cli, source)))
 }
 
@@ -233,17 +234,19 @@ fn model_access(settings: &Settings) -> Result<Option<ModelAccess>> {
     }
     let name = settings.model.clone().unwrap_or_else(|| cli.default_model().to_owned());
     cli.check_choice(&name, settings.effort.as_deref())?;
-    if settings.max_cost.is_some() && !cli.protocol().has_price(&name) {
+    requests::check(cli, settings)?;
+    let Route::Gateway(protocol) = cli.route() else {
+        return Ok(Some(ModelAccess { cli, source, name, login: cli.find_login()?, upstream: None }));
+    };
+    if settings.max_cost.is_some() && !protocol.has_price(&name) {
         return Err(Error::usage(format!("--max-cost cannot apply, because no price is on record for {name}"))
             .with_mend("bound the trial with --max-turns or --timeout"));
     }
     let (upstream, login) = match &settings.script {
         Some(script) => (Upstream::Script(Arc::new(task::read_yaml(script)?)), Login::made_up()),
-        None => {
-            (Upstream::server(settings.upstream.as_deref().unwrap_or(cli.protocol().upstream()))?, cli.find_login()?)
-        }
+        None => (Upstream::server(settings.upstream.as_deref().unwrap_or(protocol.upstream()))?, cli.find_login()?),
     };
-    Ok(Some(ModelAccess { cli, source, name, login, upstream }))
+    Ok(Some(ModelAccess { cli, source, name, login, upstream: Some(upstream) }))
 }
 
 fn absolute(path: &Path) -> Result<PathBuf> {

@@ -14,10 +14,10 @@ use super::plan::ModelAccess;
 use super::stage::{News, Stage};
 use super::transcript::Transcript;
 use super::{Plan, brief, pause};
-use crate::agent::Launch;
+use crate::agent::{Direct, Launch, Route};
 use crate::domain::workflow::Bridge;
 use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Places, Result, SegmentEnd, inside};
-use crate::gateway::{BRIDGE_PATH, Pass};
+use crate::gateway::{BRIDGE_PATH, Closure, Pass};
 use crate::runtime::guest::Program;
 use crate::runtime::quiet::Busy;
 use crate::runtime::{Container, ExecOutput};
@@ -28,6 +28,8 @@ const GRACE: Duration = Duration::from_secs(3);
 const SECONDS_BETWEEN_CHECKS: f64 = 2.0;
 /// A CLI that is slow to start on a busy machine has not hung, however short the limit on silence.
 const TIME_TO_START: Duration = Duration::from_secs(60);
+/// The kernel starts no program with an argument of 128 KiB.
+const MAX_ARGUMENT_BYTES: usize = 120 << 10;
 const KILLED: i64 = 137;
 
 struct Segment<'a, 'b> {
@@ -51,7 +53,14 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     };
     let container = stage.container().await?;
     let places = stage.room.map_or_else(|| container.places(), Room::places);
-    let (program, prompt) = prepare(stage, plan, &places, afresh)?;
+    let (mut program, mut prompt) = prepare(stage, plan, &places, afresh)?;
+    let is_argument = plan.model.as_ref().is_some_and(|model| model.cli.takes_prompt_as_argument());
+    if is_argument {
+        if prompt.len() > MAX_ARGUMENT_BYTES || prompt.contains('\0') {
+            prompt = pointer_to_brief(stage)?;
+        }
+        program.argv.push(prompt.clone());
+    }
     let home_within = stage.room.zip(plan.model.as_ref().map(|model| model.cli.home()));
     if let Some((room, home)) = home_within {
         harbor::home::send(room, &container, home, &stage.mounts.home).await?;
@@ -64,8 +73,11 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
 
     let mut orders = Vec::new();
     program.encode(&mut orders, 0);
-    orders.extend(prompt.bytes());
-    plan.model.iter().for_each(|model| stage.gateway.admit(pass(stage, plan, model)));
+    if !is_argument {
+        orders.extend(prompt.bytes());
+    }
+    plan.model.iter().filter_map(|model| pass(stage, plan, model)).for_each(|pass| stage.gateway.admit(pass));
+    stage.bench.vendor_user.send_replace(Some(stage.user.uid));
     let segment = stage.recorder.state().tally.segments + 1;
     stage.recorder.emit(EventKind::SegmentStarted { segment, prompt });
     stage.recorder.clock.start();
@@ -93,6 +105,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     segment.follow(&mut output, Some(busy)).await;
     segment.stage.recorder.clock.stop();
     segment.stop(&mut output, kills_before).await;
+    segment.stage.bench.vendor_user.send_replace(None);
     segment.take_back_mounts().await;
     if let Some((room, home)) = home_within {
         harbor::home::fetch(room, &segment.container, home, &segment.stage.mounts.home).await;
@@ -129,6 +142,7 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     let session = state.session_id.as_deref().filter(is_usable);
     let launch = Launch {
         token: &model.login.token,
+        login_source: model.login.source,
         model: &model.name,
         effort: settings.effort.as_deref(),
         turns_left: settings.max_turns.saturating_sub(state.tally.turns),
@@ -150,12 +164,23 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     Ok((program, if session.is_some() { brief::continuation(task, settings, places, state.tally.turns) } else { text }))
 }
 
-fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Pass {
+fn pointer_to_brief(stage: &Stage) -> Result<String> {
+    match stage.room {
+        None => Ok(format!("Your task is in {}, in this folder. Read all of it, and do what it says.", brief::FILE)),
+        Some(_) => {
+            Err(Error::usage("the task's instruction does not fit in an argument, which is how this CLI takes it")
+                .with_mend("shorten it to 120 KiB, or choose another agent"))
+        }
+    }
+}
+
+fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Option<Pass> {
+    let Route::Gateway(protocol) = model.cli.route() else { return None };
     let (settings, tally) = (&plan.settings, &stage.recorder.state().tally);
-    Pass {
+    Some(Pass {
         token: model.login.token.clone(),
-        protocol: model.cli.protocol(),
-        upstream: model.upstream.clone(),
+        protocol,
+        upstream: model.upstream.clone()?,
         model: model.name.clone(),
         requests_sent: tally.requests,
         turns_taken: tally.turns,
@@ -164,10 +189,14 @@ fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Pass {
         policy: settings.usage_policy,
         // Shorter, so that a silent vendor is never taken for a CLI that hangs.
         patience: settings.silence_timeout.mul_f64(0.8),
-    }
+    })
 }
 
 impl Segment<'_, '_> {
+    fn direct(&self) -> Option<&'static Direct> {
+        self.plan.model.as_ref()?.cli.route().direct()
+    }
+
     /// Until the program ends, or there is a reason to stop it.
     async fn follow(&mut self, output: &mut ExecOutput, mut busy: Option<Busy>) {
         let mut is_open = true;
@@ -190,6 +219,10 @@ impl Segment<'_, '_> {
                         self.active_at = self.stage.recorder.clock.seconds();
                         let taken = self.transcript.take(self.stage.recorder, chunk);
                         self.weigh_result(taken);
+                        let turns = self.stage.recorder.state().tally.turns;
+                        if self.transcript.has_spent(turns, self.plan.settings.max_turns) {
+                            self.weigh(Ok(News::Held(Closure::TurnsSpent)));
+                        }
                     }
                     None if output.is_running().await != Some(true) => return,
                     None => is_open = false,
@@ -247,6 +280,12 @@ impl Segment<'_, '_> {
             self.evidence.cut = Some(Cut::TimeLimit);
         } else if self.transcript.no_shell.is_some() {
             return false;
+        } else if self.direct().is_some()
+            && self.transcript.outcome.is_some()
+            && now - self.active_at >= GRACE.as_secs_f64()
+        {
+            // It has said its last word, and lingers.
+            return false;
         } else if !is_open || now - self.checked_at >= SECONDS_BETWEEN_CHECKS {
             self.checked_at = now;
             if self.is_in_tool().await {
@@ -273,7 +312,9 @@ impl Segment<'_, '_> {
         let (user, hurry) = (self.stage.user, self.stage.hooks.hurry.clone());
         self.stage.gateway.close();
         let is_gentle = !matches!(self.evidence.cut, None | Some(Cut::DiskLimit | Cut::ContainerLost));
-        if is_gentle && !hurry.is_cancelled() {
+        // Nothing but its death keeps such a CLI from taking another turn.
+        let is_unheld = self.direct().is_some() && self.evidence.cut == Some(Cut::Held(Closure::TurnsSpent));
+        if is_gentle && !is_unheld && !hurry.is_cancelled() {
             // A CLI answers SIGINT with its last words, and keeps its conversation sound.
             self.container.signal(user, if self.evidence.is_command { Signal::SIGTERM } else { Signal::SIGINT }).await;
             hurry.run_until_cancelled(self.read_rest(output)).await;
@@ -338,8 +379,8 @@ impl Segment<'_, '_> {
             self.weigh(Err(error.with_mend("install bash in the image, or choose another with --base-image")));
         }
 
-        let tally = &self.stage.recorder.state().tally;
-        let evidence = Evidence {
+        let (direct, tally) = (self.direct(), &self.stage.recorder.state().tally);
+        let mut evidence = Evidence {
             outcome: self.transcript.outcome,
             stderr_tail: self.transcript.stderr_tail,
             was_answered: tally.responses > 0,
@@ -347,8 +388,16 @@ impl Segment<'_, '_> {
             turns_are_spent: tally.turns >= self.plan.settings.max_turns,
             ..self.evidence
         };
+        if let Some(fault) = direct.and_then(|direct| evidence.read_fault(direct)) {
+            self.stage.recorder.emit(EventKind::Fault(fault.clone()));
+            evidence.fatal_fault = Some(fault);
+        }
         let ending = evidence.ending();
         let home = self.plan.model.as_ref().map(|model| model.cli.home());
+        if let Some(home) = home.filter(|_| direct.is_some()) {
+            // It may have stored a login, and a run directory is for sharing.
+            let _ = self.stage.mounts.reset_home(home.configuration, home.is_session_file);
+        }
         let end = SegmentEnd {
             return_code: evidence.return_code,
             crashed: matches!(ending, Ending::Crash(_)) && self.stage.recorder.state().has_worked(),

@@ -21,7 +21,12 @@ pub struct Transcript {
     log: AgentLog,
     stdout: Lines,
     stderr: Lines,
+    /// Its requests do not pass the gateway, so turns and usage are taken from what it prints.
+    is_direct: bool,
     response: Option<String>,
+    /// The next words of the model begin a turn, unless they name the current response.
+    is_between_turns: bool,
+    thought: String,
     turn: u32,
     /// What the turn's line will say if no tool is called; `None` once the line is out.
     untold: Option<String>,
@@ -40,7 +45,10 @@ impl Transcript {
             log: AgentLog::open(recorder.journal.dir())?,
             stdout: Lines::default(),
             stderr: Lines::default(),
+            is_direct: model.is_some_and(|model| model.cli.route().direct().is_some()),
             response: None,
+            is_between_turns: true,
+            thought: String::new(),
             turn: recorder.state().tally.shown_turns,
             untold: None,
             audit: None,
@@ -67,8 +75,15 @@ impl Transcript {
     pub fn finish(&mut self, recorder: &mut Recorder) -> Result<()> {
         let (output, errors) = (Vec::from_iter(self.stdout.rest()), Vec::from_iter(self.stderr.rest()));
         let written = self.output(recorder, &output).and(self.errors(&errors));
+        self.tell_thought(recorder);
         self.tell_turn(recorder);
         written
+    }
+
+    /// Whether a CLI that only its stream can cap would now go past `max_turns`.
+    pub fn has_spent(&self, turns: u32, max_turns: u32) -> bool {
+        let wants_another = self.is_between_turns && self.open_tools == 0;
+        self.is_direct && self.outcome.is_none() && turns + u32::from(wants_another) > max_turns
     }
 
     fn clean<'a>(&self, lines: &'a [Vec<u8>]) -> Vec<Cow<'a, [u8]>> {
@@ -97,12 +112,20 @@ impl Transcript {
     fn hear(&mut self, recorder: &mut Recorder, said: Said) {
         match said {
             Said::Session { id, cli_version } => recorder.emit(EventKind::Session { id, cli_version }),
-            Said::Response(id) if self.response.as_ref() == Some(&id) => {}
+            Said::Response(id) if self.response.as_ref() == Some(&id) => self.is_between_turns = false,
             Said::Response(id) => {
-                self.tell_turn(recorder);
-                (self.response, self.turn, self.untold) = (Some(id), self.turn + 1, Some("(thinking)".into()));
+                if self.response.is_some() || self.is_between_turns {
+                    self.begin_turn(recorder);
+                }
+                self.response = Some(id);
             }
+            Said::UnnamedResponse if self.is_between_turns && self.open_tools == 0 => self.begin_turn(recorder),
+            Said::UnnamedResponse => {}
+            Said::Thought(piece) if self.thought.len() < 4 * Step::MAX_TEXT => self.thought.push_str(&piece),
+            Said::Thought(_) => {}
+            Said::Usage(usage) => recorder.emit(EventKind::UsageSeen(usage)),
             Said::Step(step) => {
+                self.tell_thought(recorder);
                 if let (Some(untold), Step::Text { .. } | Step::ToolCall { .. }) = (&mut self.untold, &step) {
                     *untold = step.action(ACTION_CHARACTERS);
                 }
@@ -111,7 +134,9 @@ impl Transcript {
                         self.open_tools += 1;
                         self.tell_turn(recorder);
                     }
-                    Step::ToolResult { .. } => self.open_tools = self.open_tools.saturating_sub(1),
+                    Step::ToolResult { .. } => {
+                        (self.open_tools, self.is_between_turns) = (self.open_tools.saturating_sub(1), true)
+                    }
                     _ => {}
                 }
                 self.audit.iter().for_each(|audit| audit.step(recorder, &step));
@@ -119,6 +144,23 @@ impl Transcript {
             }
             Said::NoShell(complaint) => self.no_shell = Some(complaint),
             Said::Outcome(outcome) => self.outcome = Some(outcome),
+        }
+    }
+
+    fn begin_turn(&mut self, recorder: &mut Recorder) {
+        self.tell_thought(recorder);
+        self.tell_turn(recorder);
+        (self.response, self.is_between_turns) = (None, false);
+        (self.turn, self.untold) = (self.turn + 1, Some("(thinking)".into()));
+        if self.is_direct {
+            recorder.emit(EventKind::TurnSeen);
+        }
+    }
+
+    fn tell_thought(&mut self, recorder: &mut Recorder) {
+        if !self.thought.is_empty() {
+            let step = Step::Thinking { text: std::mem::take(&mut self.thought) };
+            recorder.emit(EventKind::Step { turn: self.turn, step: step.bounded() });
         }
     }
 

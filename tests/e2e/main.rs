@@ -3,6 +3,7 @@
 
 mod authoring;
 mod bridge;
+mod cursor;
 mod endings;
 mod faults;
 mod formats;
@@ -13,4 +14,5 @@ mod report;
 mod run;
 mod support;
 mod sweep;
+mod trace;
 mod verify;

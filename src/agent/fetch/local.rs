@@ -56,7 +56,7 @@ pub fn describe(distribution: &Distribution, program: &Path, cache: Option<&Path
     let files = find(distribution, program, Arch::of_host()?)?;
     let real = files.first().map_or(program, |(_, path)| path);
     let sha256 = remembered_sha256(real, cache).or_usage(|| format!("--agent-path: cannot read {}", real.display()))?;
-    Ok(CliFiles { files, version: None, sha256, needs_bash: distribution.needs_bash })
+    Ok(CliFiles { files, version: None, sha256, needs_bash: distribution.needs_bash, is_scripts: false })
 }
 
 fn remembered_sha256(path: &Path, cache: Option<&Path>) -> io::Result<String> {

@@ -118,6 +118,7 @@ impl Slot {
             version: Some(self.version.clone()),
             sha256,
             needs_bash: self.distribution.needs_bash,
+            is_scripts: false,
         }
     }
 

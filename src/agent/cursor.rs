@@ -1,0 +1,176 @@
+//! Cursor's CLI, as its vendor and its users describe it. Not tested against the real CLI.
+
+mod stream;
+
+use std::path::PathBuf;
+
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, Said, Supplier};
+use crate::domain::{Error, FaultKind, Result, inside, text};
+use crate::runtime::guest::Program;
+
+const INSTALLATION: Installation =
+    Installation { name: "cursor", launcher: "cursor-agent", companions: &["node", "index.js"] };
+
+/// Its protocol is private, so the gateway cannot relay it.
+const DIRECT: Direct = Direct {
+    hosts: &["*.cursor.sh:443"],
+    faults: &[
+        ("usage limit", FaultKind::UsageLimit),
+        ("authentication required", FaultKind::Login),
+        ("unauthenticated", FaultKind::Login),
+        ("not logged in", FaultKind::Login),
+        ("api key is invalid", FaultKind::Login),
+        ("cannot use this model", FaultKind::Model),
+        ("[unavailable]", FaultKind::Passing),
+        ("[resource_exhausted]", FaultKind::Passing),
+        ("connection", FaultKind::Passing),
+    ],
+};
+
+const KEY_VARIABLE: &str = "CURSOR_API_KEY";
+const TOKEN_VARIABLE: &str = "CURSOR_AUTH_TOKEN";
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+/// Says that a name which another CLI also has is meant as Cursor's.
+const OWN_PREFIX: &str = "cursor/";
+/// These settings have no flags.
+const CONFIGURE: &str = r#"mkdir -p ~/.cursor && printf %s "$1" > ~/.cursor/cli-config.json &&
+printf %s "$2" > ~/.cursor/mcp.json && shift 2 && exec "$@""#;
+
+pub struct Cursor;
+
+impl Cli for Cursor {
+    fn origin(&self) -> Origin {
+        Origin::Installed(&INSTALLATION)
+    }
+
+    fn route(&self) -> Route {
+        Route::Direct(&DIRECT)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            turn_cap: Supplier::Stream,
+            tools_off: Supplier::Nobody,
+            structured_output: Supplier::Nobody,
+            usage: Supplier::Cli,
+            resume: Supplier::Cli,
+            mcp: Supplier::Cli,
+        }
+    }
+
+    fn caveat(&self) -> Option<&'static str> {
+        Some("not tested against the real CLI")
+    }
+
+    fn default_model(&self) -> &'static str {
+        "composer-2.5"
+    }
+
+    fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()> {
+        let name = model.strip_prefix(OWN_PREFIX).unwrap_or(model);
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        if !(is_plain && name.len() <= 100 && name.starts_with(|first: char| first.is_ascii_alphanumeric())) {
+            return Err(Error::usage(format!("--model: `{}` is not a model of Cursor", text::one_line(model, 80)))
+                .with_mend(format!(
+                    "give a plain name such as {}, and an effort with --effort",
+                    self.default_model()
+                )));
+        }
+        let mut others = CLIS.into_iter().filter(|cli| cli.name() != self.name() && name == model);
+        if let Some(other) = others.find(|cli| cli.check_choice(name, None).is_ok()) {
+            return Err(Error::usage(format!("--model: `{name}` is a model of {}", other.name()))
+                .with_mend(format!("if Cursor offers one by that name, write {OWN_PREFIX}{name}")));
+        }
+        match effort {
+            Some(effort) if !EFFORTS.contains(&effort) => {
+                Err(Error::usage(format!("--effort: Cursor has no effort `{}`", text::one_line(effort, 40)))
+                    .with_mend(format!("give one of {}", EFFORTS.join(", "))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn find_login(&self) -> Result<Login> {
+        let key = std::env::var_os(KEY_VARIABLE).map(|key| key.to_string_lossy().trim().to_owned());
+        let (token, source, mend) = match key.filter(|key| !key.is_empty()) {
+            Some(key) => (key, KEY_VARIABLE, "make a new user key, and export it as CURSOR_API_KEY"),
+            None => (host_token()?, "cursor_login", "run `cursor-agent login`"),
+        };
+        Login { token: token.into(), source, expires_at: None, renewable: false, mend }.checked()
+    }
+
+    fn renewal_arguments(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn variable_prefixes(&self) -> &'static [&'static str] {
+        &["CURSOR_", "AGENT_CLI_", "XDG_CONFIG_HOME"]
+    }
+
+    fn home(&self) -> Home {
+        Home {
+            configuration: &[".cursor", ".config/cursor"],
+            is_session_file: |path| {
+                path.starts_with(".cursor/chats/")
+                    || (path.starts_with(".cursor/projects/") && path.contains("/agent-transcripts/"))
+            },
+            session_format: "cursor-chats",
+        }
+    }
+
+    fn command(&self, launch: &Launch, program: &mut Program) {
+        let launcher = format!("{}/{}", launch.places.of(inside::CLI_DIR), INSTALLATION.launcher);
+        let name = launch.model.strip_prefix(OWN_PREFIX).unwrap_or(launch.model);
+        let model = launch.effort.map_or_else(|| name.to_owned(), |effort| format!("{name}[effort={effort}]"));
+        let settings =
+            json!({"version": 1, "editor": {"vimMode": false}, "permissions": {"allow": [], "deny": ["WebFetch(*)"]}});
+        let servers = launch.bridge_url.map_or_else(|| json!({}), |url| json!({"sandbox": {"url": url}}));
+        let (settings, servers) = (settings.to_string(), json!({"mcpServers": servers}).to_string());
+
+        let mut argv = vec!["sh", "-c", CONFIGURE, "sh", &settings, &servers, &launcher];
+        argv.extend(["-p", "--force", "--trust", "--output-format", "stream-json", "--model", &model]);
+        argv.extend(launch.bridge_url.map(|_| "--approve-mcps"));
+        argv.extend(launch.session.iter().flat_map(|session| ["--resume", session]));
+        argv.push("--");
+        program.argv = argv.into_iter().map(str::to_owned).collect();
+
+        let variable = if launch.login_source == KEY_VARIABLE { KEY_VARIABLE } else { TOKEN_VARIABLE };
+        program.set(variable, launch.token.expose_secret());
+        // Node ignores the proxy's variables without it.
+        program.set("NODE_USE_ENV_PROXY", 1);
+    }
+
+    fn takes_prompt_as_argument(&self) -> bool {
+        true
+    }
+
+    fn read(&self, line: &[u8]) -> Vec<Said> {
+        stream::read(line)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    access_token: String,
+    refresh_token: Option<String>,
+}
+
+fn host_token() -> Result<String> {
+    let folder = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let file = folder.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|dir| dir.join("cursor/auth.json"));
+    // A parser's complaint could quote the token, so it is not passed on.
+    match file.and_then(|file| serde_json::from_slice::<Stored>(&std::fs::read(file).ok()?).ok()) {
+        None => Err(Error::usage("no Cursor login was found")
+            .with_mend("run `cursor-agent login`, or export a user key as CURSOR_API_KEY")),
+        Some(stored) if stored.refresh_token.as_ref() == Some(&stored.access_token) => Err(Error::usage(
+            "the access token of your Cursor login is also its refresh token, which no agent may have",
+        )
+        .with_mend("export a user key as CURSOR_API_KEY")),
+        Some(stored) => Ok(stored.access_token),
+    }
+}

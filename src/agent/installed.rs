@@ -1,0 +1,98 @@
+//! A CLI that no registry offers: the user's own install, a folder of files with a launcher script.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::fetch::CliSource;
+use crate::domain::{CliFiles, Context, Error, Result};
+
+const MAX_ENTRIES: usize = 20_000;
+
+pub struct Installation {
+    /// As `--agent` spells it.
+    pub name: &'static str,
+    pub launcher: &'static str,
+    /// A launcher without these beside it is taken alone, so that no other folder is ever copied into a container.
+    pub companions: &'static [&'static str],
+}
+
+impl Installation {
+    /// The launcher, with links resolved.
+    pub fn find(&self, source: &CliSource) -> Result<PathBuf> {
+        let Self { name, launcher, .. } = self;
+        let refused = |cause: String| {
+            Error::usage(cause).with_mend(format!("install {launcher}, or give --agent-path that file or its folder"))
+        };
+        let is_program =
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        let path = match source {
+            CliSource::Version(_) => {
+                return Err(refused(format!("--agent-version cannot apply, because {name} cannot be fetched")));
+            }
+            CliSource::Path(path) => {
+                let path = if path.is_dir() { path.join(launcher) } else { path.clone() };
+                let cause = format!("--agent-path: {} is not an executable file", path.display());
+                Some(path).filter(is_program).ok_or_else(|| refused(cause))?
+            }
+            CliSource::Pinned => {
+                let folders = std::env::var_os("PATH").unwrap_or_default();
+                let usual = std::env::home_dir().map(|home| home.join(".local/bin"));
+                let mut places = std::env::split_paths(&folders).chain(usual).map(|folder| folder.join(launcher));
+                places
+                    .find(is_program)
+                    .ok_or_else(|| refused(format!("{launcher} is not on PATH or in ~/.local/bin")))?
+            }
+        };
+        path.canonicalize().or_usage(|| format!("cannot read {}", path.display()))
+    }
+
+    /// The hash covers every file, since a launcher stays the same from release to release.
+    pub fn describe(&self, source: &CliSource) -> Result<CliFiles> {
+        let launcher = self.find(source)?;
+        let mut files = vec![(self.launcher.to_owned(), launcher.clone())];
+        if self.companions.iter().all(|name| launcher.with_file_name(name).is_file()) {
+            let others = files_below(launcher.parent().unwrap_or(&launcher))?;
+            files.extend(others.into_iter().filter(|(name, _)| name != self.launcher));
+        }
+        let mut hasher = Sha256::new();
+        for (name, path) in &files {
+            let digest = digest_of(path).or_usage(|| format!("cannot read {}", path.display()))?;
+            hasher.update(format!("{digest} {name}\0"));
+        }
+        Ok(CliFiles {
+            files,
+            version: None,
+            sha256: hex::encode(hasher.finalize()),
+            needs_bash: true,
+            is_scripts: true,
+        })
+    }
+}
+
+/// A link counts only if it leads to a file within `folder`.
+fn files_below(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let mut files = Vec::new();
+    for (count, found) in walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().enumerate() {
+        if count == MAX_ENTRIES {
+            return Err(Error::usage(format!("{} holds more than {MAX_ENTRIES} files", folder.display()))
+                .with_mend("give --agent-path a folder that holds only the CLI"));
+        }
+        let path = found.or_usage(|| format!("cannot read {}", folder.display()))?.into_path();
+        let real = path.canonicalize().ok().filter(|real| real.starts_with(folder) && real.is_file());
+        files.extend(path.strip_prefix(folder).ok().and_then(Path::to_str).map(str::to_owned).zip(real));
+    }
+    Ok(files)
+}
+
+fn digest_of(path: &Path) -> io::Result<String> {
+    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(path)?), Sha256::new());
+    while let length @ 1.. = reader.fill_buf()?.len() {
+        hasher.update(reader.buffer());
+        reader.consume(length);
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
