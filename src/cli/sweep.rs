@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use jiff::Timestamp;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 
+use super::narrative::local_time;
 use super::terminal::{BAD, GOOD, Terminal, WARN, number, plain, styled};
 use super::{narrative, signals};
 use crate::domain::{Result, Status, text, units};
@@ -129,10 +129,6 @@ pub fn news(terminal: &Terminal) -> NewsSink {
             terminal.status(Some(status_line(standing)));
         }
     })
-}
-
-fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %H:%M:%S").to_string()
 }
 
 fn status_line(standing: &Standing) -> String {

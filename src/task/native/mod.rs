@@ -1,31 +1,26 @@
 //! The loader for `task.yaml`.
 
+mod environment;
 pub mod manifest;
 mod overlay;
+mod scorer;
 mod workflow;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use self::manifest::{AgentKeys, CascadeKey, EnvKey, EnvironmentKeys, HiddenKey, Manifest, OneOrMany, ScorerKeys};
+use self::manifest::{AgentKeys, Manifest, OneOrMany};
 use super::folder::{self, Folder};
 use super::keys::Laid;
 use super::yaml::Document;
-use super::{hash, mounts, private, rules, text};
-use crate::domain::units::{parse_duration, parse_size};
-use crate::domain::{
-    Cascade, Context, Egress, Environment, Error, Format, Forwarded, ImageSource, IsolationChoice, MountedFrom,
-    Network, Result, Scorer, ScorerProgram, Shape, Solution, Task, TaskBudgets, TaskKeys, TaskMount, inside,
-};
+use super::{hash, mounts, rules, text};
+use crate::domain::units::parse_duration;
+use crate::domain::{Context, Error, Format, Result, Shape, Solution, Task, TaskBudgets, TaskKeys};
 
 const DEFAULT_SUFFIX: &str = ".py";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-const DEFAULT_METRIC: &str = "combined_score";
-const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
-const DEFAULT_IMAGE: &str = "python:3.11-slim";
 
 /// A task in the keys of `task.yaml`, whatever it was written in.
 pub struct Draft {
@@ -186,163 +181,6 @@ impl Loader<'_> {
         Ok(Solution { shape, seed: Some(seed) })
     }
 
-    fn scorer(&self, keys: &ScorerKeys) -> Result<Scorer> {
-        let program = match (&keys.python, &keys.command) {
-            (Some(file), None) => ScorerProgram::Python {
-                file: self.at("scorer.python", self.folder.file(file))?.0,
-                cascade: self.at("scorer.cascade", cascade(keys.cascade.as_ref()))?,
-            },
-            (None, Some(_)) if !matches!(keys.cascade, None | Some(CascadeKey::Switch(false))) => {
-                return Err(self.fault("scorer.cascade", "only a `python` scorer has stages", "remove this key"));
-            }
-            (None, Some(command)) => ScorerProgram::Command { argv: self.at("scorer.command", self.argv(command))? },
-            (Some(_), Some(_)) => return Err(self.fault("scorer.command", "`python` is given too", "keep one")),
-            (None, None) => {
-                let mend = "put `python: evaluator.py` or `command: [./score.sh]` under `scorer:`";
-                return Err(self.fault("scorer", "neither `python` nor `command` is given", mend));
-            }
-        };
-        let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
-        Ok(Scorer {
-            program,
-            timeout: self.optional("scorer.timeout", keys.timeout.as_deref(), duration)?.unwrap_or(DEFAULT_TIMEOUT),
-            metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
-            timed: keys.timed.unwrap_or(false),
-            shared: keys.isolation == Some(IsolationChoice::Shared),
-            mean: None,
-            is_benchmark: false,
-        })
-    }
-
-    fn argv(&self, command: &OneOrMany) -> Result<Vec<String>> {
-        let argv = match command {
-            OneOrMany::One(line) => rules::words(line)?,
-            OneOrMany::Many(words) => words.clone(),
-        };
-        let Some(program) = argv.first().filter(|program| !program.is_empty()) else {
-            return Err(Error::usage("the command is empty").with_mend("name a program, like [./score.sh]"));
-        };
-        if argv.iter().any(|word| word.contains('\0')) {
-            return Err(Error::usage("a command cannot hold a NUL character"));
-        }
-        if !program.contains('/') && self.folder.files().contains_key(program) {
-            return Err(Error::usage(format!("`{program}` would be looked for in the image's PATH"))
-                .with_mend(format!("write ./{program}")));
-        }
-        // Any other absolute path is the image's own.
-        if program.contains('/') && !from_eval(program).starts_with('/') {
-            let (name, listed) = self.folder.file(from_eval(program))?;
-            check_script(&name, &listed.host_path)?;
-            if !listed.executable {
-                return Err(Error::usage(format!("`{name}` is not executable"))
-                    .with_mend(format!("run `chmod +x {name}`, or name its interpreter first, like [sh, {name}]")));
-            }
-        }
-        Ok(argv)
-    }
-
-    fn private(
-        &self,
-        manifest: &Manifest,
-        keys: &ScorerKeys,
-        program: &ScorerProgram,
-        mounts: &[TaskMount],
-    ) -> Result<BTreeSet<&Path>> {
-        let scorer = match program {
-            ScorerProgram::Python { file, .. } => Some(file.clone()),
-            ScorerProgram::Harbor(_) => None,
-            // The program itself, or the script that follows an interpreter.
-            ScorerProgram::Command { argv } => {
-                argv.iter().take(2).find_map(|word| self.folder.file(from_eval(word)).ok()).map(|(name, _)| name)
-            }
-        };
-        let roles = [
-            ("the evaluator", &scorer),
-            ("the seed", &manifest.solution),
-            ("the description", &manifest.description_file),
-        ];
-        let needed: Vec<_> =
-            roles.into_iter().filter_map(|(role, path)| Some((role, folder::name_of(path.as_ref()?).ok()?))).collect();
-        let read = |entry: &str| private::files_of(entry, &self.folder, &needed);
-        let mut sets = self.each("scorer.private", keys.private.as_ref(), read)?;
-        for mount in mounts.iter().filter(|mount| mount.scorer_only) {
-            if let MountedFrom::Task(name) = &mount.source {
-                sets.push(self.at("scorer.mounts", read(name))?);
-            }
-        }
-        Ok(sets.into_iter().flatten().collect())
-    }
-
-    fn hidden(&self, manifest: &Manifest, keys: &ScorerKeys) -> Result<BTreeSet<&Path>> {
-        let read = |entry: &str| private::files_of(entry, &self.folder, &[]);
-        match &keys.hidden {
-            None | Some(HiddenKey::Switch(false)) => Ok(BTreeSet::new()),
-            Some(HiddenKey::Named(names)) => {
-                Ok(self.each("scorer.hidden", Some(names), read)?.into_iter().flatten().collect())
-            }
-            Some(HiddenKey::Switch(true)) => {
-                let seed = self.optional("solution", manifest.solution.as_deref(), read)?.unwrap_or_default();
-                Ok(&self.at("scorer.hidden", read("**"))? - &seed)
-            }
-        }
-    }
-
-    fn mounts(&self, key: &str, list: Option<&OneOrMany>, scorer_only: bool) -> Result<Vec<TaskMount>> {
-        self.each(key, list, |line| mounts::resolve(mounts::split(line)?, scorer_only, &self.folder))
-    }
-
-    fn environment(&self, keys: EnvironmentKeys, scorer: &ScorerKeys) -> Result<Environment> {
-        let image = match (keys.image.as_deref(), &keys.dockerfile) {
-            (image, None) => {
-                ImageSource::Named(self.at("environment.image", rules::image(image.unwrap_or(DEFAULT_IMAGE)))?)
-            }
-            (None, Some(file)) => {
-                let (name, listed) = self.at("environment.dockerfile", self.folder.file(file))?;
-                let root = self.folder.root();
-                let context = folder::parents(&name).last().map_or_else(|| root.to_owned(), |parent| root.join(parent));
-                ImageSource::Dockerfile { file: listed.host_path.clone(), context, name }
-            }
-            (Some(_), Some(_)) => {
-                let mend = "keep one; a Dockerfile names its base in its FROM line";
-                return Err(self.fault("environment.dockerfile", "`image` is given too", mend));
-            }
-        };
-        let (mut env, mut forwarded) = (BTreeMap::new(), Vec::new());
-        for (name, value) in keys.env.map(EnvKey::into_map).unwrap_or_default() {
-            self.at(&format!("environment.env.{name}"), rules::variable(&name, value.as_deref().unwrap_or_default()))?;
-            match value {
-                Some(value) => drop(env.insert(name, value)),
-                None => forwarded.push(Forwarded { from: name.clone(), name, default: None, scorer_only: false }),
-            }
-        }
-        Ok(Environment {
-            image,
-            pip: self.each("environment.pip", keys.pip.as_ref(), rules::package)?,
-            apt: self.each("environment.apt", keys.apt.as_ref(), rules::package)?,
-            env,
-            memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
-            cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
-            disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
-            forwarded,
-            scorer_env: BTreeMap::new(),
-            gpus: self.optional("environment.gpus", keys.gpus, |text| text.parse().map_err(Error::usage))?,
-            docker_access: keys.docker_access.unwrap_or(false),
-            cache: self.optional("environment.cache", keys.cache.as_deref(), rules::cache_name)?,
-            local: keys.local.unwrap_or(false),
-            egress: Egress {
-                open: keys.network == Some(Network::Bridge),
-                hosts: self.each("environment.allow_hosts", keys.allow_hosts.as_ref(), |host| {
-                    host.parse().map_err(Error::usage)
-                })?,
-            },
-            mounts: [
-                self.mounts("environment.mounts", keys.mounts.as_ref(), false)?,
-                self.mounts("scorer.mounts", scorer.mounts.as_ref(), true)?,
-            ]
-            .concat(),
-        })
-    }
-
     fn budgets(&self, keys: &AgentKeys) -> Result<TaskBudgets> {
         if let (Some(turns), Some(max_turns)) = (keys.turns, keys.max_turns)
             && max_turns < turns
@@ -385,24 +223,4 @@ pub fn brief_about(seed: &str, statement: &str) -> String {
 
 fn duration(text: &str) -> Result<Duration> {
     parse_duration(text).map_err(Error::usage)
-}
-
-fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
-    match key {
-        None | Some(CascadeKey::Switch(true)) => {
-            Ok(Some(Cascade { thresholds: DEFAULT_THRESHOLDS.to_vec(), ..Cascade::default() }))
-        }
-        Some(CascadeKey::Switch(false)) => Ok(None),
-        Some(CascadeKey::Thresholds(thresholds)) if thresholds.is_empty() => {
-            Err(Error::usage("the list is empty").with_mend("write true, false, or thresholds like [0.3, 0.6]"))
-        }
-        Some(CascadeKey::Thresholds(thresholds)) => {
-            Ok(Some(Cascade { thresholds: thresholds.clone(), ..Cascade::default() }))
-        }
-    }
-}
-
-/// `/eval/score.sh` as `score.sh`; any other word as it is.
-fn from_eval(word: &str) -> &str {
-    word.strip_prefix(inside::EVAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(word)
 }

@@ -1,0 +1,135 @@
+//! The keys under `scorer`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
+use super::{DEFAULT_TIMEOUT, Loader, check_script, duration};
+use crate::domain::{Cascade, Error, IsolationChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount, inside};
+use crate::task::{folder, private, rules};
+
+const DEFAULT_METRIC: &str = "combined_score";
+const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
+
+impl Loader<'_> {
+    pub(super) fn scorer(&self, keys: &ScorerKeys) -> Result<Scorer> {
+        let program = match (&keys.python, &keys.command) {
+            (Some(file), None) => ScorerProgram::Python {
+                file: self.at("scorer.python", self.folder.file(file))?.0,
+                cascade: self.at("scorer.cascade", cascade(keys.cascade.as_ref()))?,
+            },
+            (None, Some(_)) if !matches!(keys.cascade, None | Some(CascadeKey::Switch(false))) => {
+                return Err(self.fault("scorer.cascade", "only a `python` scorer has stages", "remove this key"));
+            }
+            (None, Some(command)) => ScorerProgram::Command { argv: self.at("scorer.command", self.argv(command))? },
+            (Some(_), Some(_)) => return Err(self.fault("scorer.command", "`python` is given too", "keep one")),
+            (None, None) => {
+                let mend = "put `python: evaluator.py` or `command: [./score.sh]` under `scorer:`";
+                return Err(self.fault("scorer", "neither `python` nor `command` is given", mend));
+            }
+        };
+        let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
+        Ok(Scorer {
+            program,
+            timeout: self.optional("scorer.timeout", keys.timeout.as_deref(), duration)?.unwrap_or(DEFAULT_TIMEOUT),
+            metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
+            timed: keys.timed.unwrap_or(false),
+            shared: keys.isolation == Some(IsolationChoice::Shared),
+            mean: None,
+            is_benchmark: false,
+        })
+    }
+
+    pub(super) fn argv(&self, command: &OneOrMany) -> Result<Vec<String>> {
+        let argv = match command {
+            OneOrMany::One(line) => rules::words(line)?,
+            OneOrMany::Many(words) => words.clone(),
+        };
+        let Some(program) = argv.first().filter(|program| !program.is_empty()) else {
+            return Err(Error::usage("the command is empty").with_mend("name a program, like [./score.sh]"));
+        };
+        if argv.iter().any(|word| word.contains('\0')) {
+            return Err(Error::usage("a command cannot hold a NUL character"));
+        }
+        if !program.contains('/') && self.folder.files().contains_key(program) {
+            return Err(Error::usage(format!("`{program}` would be looked for in the image's PATH"))
+                .with_mend(format!("write ./{program}")));
+        }
+        // Any other absolute path is the image's own.
+        if program.contains('/') && !from_eval(program).starts_with('/') {
+            let (name, listed) = self.folder.file(from_eval(program))?;
+            check_script(&name, &listed.host_path)?;
+            if !listed.executable {
+                return Err(Error::usage(format!("`{name}` is not executable"))
+                    .with_mend(format!("run `chmod +x {name}`, or name its interpreter first, like [sh, {name}]")));
+            }
+        }
+        Ok(argv)
+    }
+
+    pub(super) fn private(
+        &self,
+        manifest: &Manifest,
+        keys: &ScorerKeys,
+        program: &ScorerProgram,
+        mounts: &[TaskMount],
+    ) -> Result<BTreeSet<&Path>> {
+        let scorer = match program {
+            ScorerProgram::Python { file, .. } => Some(file.clone()),
+            ScorerProgram::Harbor(_) => None,
+            // The program itself, or the script that follows an interpreter.
+            ScorerProgram::Command { argv } => {
+                argv.iter().take(2).find_map(|word| self.folder.file(from_eval(word)).ok()).map(|(name, _)| name)
+            }
+        };
+        let roles = [
+            ("the evaluator", &scorer),
+            ("the seed", &manifest.solution),
+            ("the description", &manifest.description_file),
+        ];
+        let needed: Vec<_> =
+            roles.into_iter().filter_map(|(role, path)| Some((role, folder::name_of(path.as_ref()?).ok()?))).collect();
+        let read = |entry: &str| private::files_of(entry, &self.folder, &needed);
+        let mut sets = self.each("scorer.private", keys.private.as_ref(), read)?;
+        for mount in mounts.iter().filter(|mount| mount.scorer_only) {
+            if let MountedFrom::Task(name) = &mount.source {
+                sets.push(self.at("scorer.mounts", read(name))?);
+            }
+        }
+        Ok(sets.into_iter().flatten().collect())
+    }
+
+    pub(super) fn hidden(&self, manifest: &Manifest, keys: &ScorerKeys) -> Result<BTreeSet<&Path>> {
+        let read = |entry: &str| private::files_of(entry, &self.folder, &[]);
+        match &keys.hidden {
+            None | Some(HiddenKey::Switch(false)) => Ok(BTreeSet::new()),
+            Some(HiddenKey::Named(names)) => {
+                Ok(self.each("scorer.hidden", Some(names), read)?.into_iter().flatten().collect())
+            }
+            Some(HiddenKey::Switch(true)) => {
+                let seed = self.optional("solution", manifest.solution.as_deref(), read)?.unwrap_or_default();
+                Ok(&self.at("scorer.hidden", read("**"))? - &seed)
+            }
+        }
+    }
+}
+
+fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
+    match key {
+        None | Some(CascadeKey::Switch(true)) => {
+            Ok(Some(Cascade { thresholds: DEFAULT_THRESHOLDS.to_vec(), ..Cascade::default() }))
+        }
+        Some(CascadeKey::Switch(false)) => Ok(None),
+        Some(CascadeKey::Thresholds(thresholds)) if thresholds.is_empty() => {
+            Err(Error::usage("the list is empty").with_mend("write true, false, or thresholds like [0.3, 0.6]"))
+        }
+        Some(CascadeKey::Thresholds(thresholds)) => {
+            Ok(Some(Cascade { thresholds: thresholds.clone(), ..Cascade::default() }))
+        }
+    }
+}
+
+/// `/eval/score.sh` as `score.sh`; any other word as it is.
+fn from_eval(word: &str) -> &str {
+    word.strip_prefix(inside::EVAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(word)
+}
