@@ -73,7 +73,8 @@ impl Mounts {
         let mut is_clean = true;
         let walked = walk(&home, &mut |found| {
             if !configuration.iter().any(|name| found.path.starts_with(name)) {
-                return Next::Pass;
+                let leads_there = configuration.iter().any(|name| Path::new(name).starts_with(found.path));
+                return if leads_there { Next::Enter } else { Next::Pass };
             }
             disarm(found);
             let is_kept = found.metadata.is_file() && found.path.to_str().is_some_and(is_session_file);

@@ -17,8 +17,11 @@ const MAX_SESSION_FILES: usize = 100;
 pub async fn send(room: &Room, container: &Container, home: Home, host: &Path) -> Result<()> {
     let account = room.worker();
     let paths: Vec<String> = home.configuration.iter().map(|name| format!("{}/{name}", account.home)).collect();
+    let place = |entry: Entry| Entry { name: format!("{}/{}", &account.home[1..], entry.name), ..entry };
+    let placed =
+        |entries| archive::with_folders(entries).into_iter().map(|entry| owned(place(entry), account.user)).collect();
     // The engine can replace what the agent has locked; the empty files that it leaves are then easily removed.
-    container.put(paths.iter().map(|path| owned(Entry::text(path, ""), account.user)).collect()).await?;
+    container.put(placed(home.configuration.iter().map(|name| Entry::text(name, "")).collect())).await?;
     let words: Vec<&str> = ["remove"].into_iter().chain(paths.iter().map(String::as_str)).collect();
     // This fails only if the agent has locked its home, and then the CLI's crash is its own.
     let _ = super::room::guest(container, account.user, &words).await;
@@ -30,10 +33,7 @@ pub async fn send(room: &Room, container: &Container, home: Home, host: &Path) -
             name.map(|name| Entry::new(name, 0o600, Content::File { path: found.path().into(), sha256: None })),
         );
     }
-    let place = |entry: Entry| Entry { name: format!("{}/{}", &account.home[1..], entry.name), ..entry };
-    container
-        .put(archive::with_folders(entries).into_iter().map(|entry| owned(place(entry), account.user)).collect())
-        .await
+    container.put(placed(entries)).await
 }
 
 /// Stores the session files. Without them the next start only begins a new conversation, so nothing here fails.

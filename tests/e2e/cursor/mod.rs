@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Running, Scene};
+use crate::support::{BASE_IMAGE, Finished, Running, Scene};
 
 const LAUNCHER: &str = "#!/usr/bin/env bash\nhere=$(dirname \"$(realpath \"$0\")\")\n\
     exec \"$here/node\" \"$here/lib/stand_in.py\" \"$@\"\n";
@@ -107,4 +107,16 @@ fn it_works_on_the_hosts_access_token_and_only_the_agent_reaches_only_its_vendor
     assert!(trace.contains("[1] result: 200 403\n") && trace.ends_with("[4] text: Done.\n"), "{trace}");
     assert!(trace.contains("CURSOR_AUTH_TOKEN=[token]") && !cursor.scene.read("run/agent.log").contains(ACCESS_TOKEN));
     crate::trace::assert_is_atif(&cursor.scene);
+}
+
+#[test]
+fn it_works_on_a_harbor_task() {
+    let (cursor, play) = (Install::new(json!([])), json!([[["run", "echo 42 > answer"], ["finish", "Done."]]]));
+    std::fs::remove_dir_all(cursor.scene.path("task")).unwrap();
+    let environment = format!("docker_image = '{BASE_IMAGE}'\nworkdir = '/app'\nnetwork_mode = 'no-network'");
+    cursor.scene.write("task/task.toml", &format!("[environment]\n{environment}\nenv = {{PLAY = '{play}'}}"));
+    cursor.scene.write("task/instruction.md", "Write the answer.\n");
+    cursor.scene.write("task/tests/test.sh", "grep -cs 42 /app/answer | grep -c 1 > /logs/verifier/reward.txt");
+    let summary = cursor.run(&[]).completed("finished");
+    assert!(summary["final_score"] == 1.0 && summary["native_session_files"][0].is_string(), "{summary}");
 }
