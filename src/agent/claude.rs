@@ -100,6 +100,7 @@ impl Cli for ClaudeCode {
         let login = match variable.filter(|token| !token.is_empty()) {
             Some(token) => Login {
                 token: token.into(),
+                account: None,
                 source: TOKEN_VARIABLE,
                 expires_at: None,
                 renewable: false,
@@ -202,6 +203,7 @@ fn host_login() -> Result<Login> {
     };
     Ok(Login {
         token: access.access_token.into(),
+        account: None,
         source: "claude_login",
         expires_at: access.expires_at.and_then(|time| Timestamp::from_millisecond(time).ok()),
         renewable: true,

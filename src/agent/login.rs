@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
 
 use super::Cli;
 use crate::domain::{Context, Error, Result};
@@ -18,6 +20,8 @@ const RENEWAL_LIMIT: Duration = Duration::from_secs(90);
 #[derive(Clone)]
 pub struct Login {
     pub token: SecretString,
+    /// Which account to bill, for a vendor whose tokens may have several.
+    pub account: Option<String>,
     /// Where it came from, as the summary's `auth_source` says it.
     pub source: &'static str,
     pub expires_at: Option<Timestamp>,
@@ -33,6 +37,7 @@ impl Login {
         let token = format!("scripted-{}", hex::encode(rand::random::<[u8; 16]>())).into();
         Self {
             token,
+            account: None,
             source: "script",
             expires_at: None,
             renewable: false,
@@ -97,17 +102,35 @@ async fn run_renewal(cli: &dyn Cli, program: &OsStr) -> std::io::Result<()> {
     let mut command = tokio::process::Command::new(program);
     // Away from any project's settings, and out of reach of a Ctrl-C that could cut the renewal in two.
     command.args(cli.renewal_arguments()).current_dir("/").process_group(0);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let pipe = || cli.renewal_request().map_or_else(Stdio::null, |_| Stdio::piped());
+    command.stdin(pipe()).stdout(pipe()).stderr(Stdio::null());
     let is_credential = |name: &str| {
         cli.variable_prefixes().iter().any(|prefix| name.starts_with(prefix))
             && ["KEY", "TOKEN", "_USE_"].iter().any(|part| name.contains(part))
+            && !name.contains("_URL")
     };
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_credential(&name.to_string_lossy())) {
         command.env_remove(name);
     }
     let mut child = command.spawn()?;
-    if tokio::time::timeout(RENEWAL_LIMIT, child.wait()).await.is_err() {
+    let renewal = async {
+        ask(&mut child, cli.renewal_request().unwrap_or_default()).await;
+        child.wait().await
+    };
+    if tokio::time::timeout(RENEWAL_LIMIT, renewal).await.is_err() {
         child.kill().await?;
     }
     Ok(())
+}
+
+/// The CLI ends when its input does, so that stays open until the answer has come.
+async fn ask(child: &mut Child, request: &str) -> Option<()> {
+    let (mut input, mut lines) = (child.stdin.take()?, BufReader::new(child.stdout.take()?).lines());
+    input.write_all(request.as_bytes()).await.ok()?;
+    loop {
+        let line = lines.next_line().await.ok()??;
+        if serde_json::from_str::<serde_json::Value>(&line).is_ok_and(|answer| answer["id"] == "renewal") {
+            return Some(());
+        }
+    }
 }

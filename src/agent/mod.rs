@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod claude;
+mod codex;
 mod cursor;
 pub(crate) mod fetch;
 mod installed;
@@ -23,7 +24,7 @@ use crate::runtime::guest::Program;
 use crate::vendor::Protocol;
 
 /// The first is the default.
-pub static CLIS: [&dyn Cli; 2] = [&claude::ClaudeCode, &cursor::Cursor];
+pub static CLIS: [&dyn Cli; 3] = [&claude::ClaudeCode, &codex::Codex, &cursor::Cursor];
 
 pub fn named(name: &str) -> Option<&'static dyn Cli> {
     CLIS.into_iter().find(|cli| cli.name() == name)
@@ -47,6 +48,21 @@ pub trait Cli: Send + Sync {
     fn command(&self, launch: &Launch, program: &mut Program);
     /// What one line of its standard output says.
     fn read(&self, line: &[u8]) -> Vec<Said>;
+
+    /// Lines of JSON-RPC for the renewing CLI's input. It is done once it has answered the id `renewal`.
+    fn renewal_request(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What its brief should say of its tools.
+    fn hint(&self, _has_own_tools: bool) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether [`Cli::read`] gives [`Said::Response`]. If not, the gateway's count divides the steps into turns.
+    fn marks_responses(&self) -> bool {
+        true
+    }
 
     /// The name that asks for exactly the model which `served` an alias.
     fn pin(&self, asked: &str, served: &str) -> Option<String> {
@@ -144,6 +160,8 @@ pub struct Launch<'a> {
     pub token: &'a SecretString,
     /// As [`Login::source`].
     pub login_source: &'a str,
+    /// As [`Login::account`].
+    pub account: Option<&'a str>,
     pub model: &'a str,
     pub effort: Option<&'a str>,
     pub turns_left: u32,

@@ -185,7 +185,9 @@ impl Exchange {
         let reading = self.meter.reading();
         let broken = broken.filter(|_| !self.gate.dismissed.is_cancelled());
         let mut fault = reading.fault.or(broken.map(|message| Fault::new(FaultKind::Passing, message)));
-        if let Some(model) = reading.model.map(|model| text::one_line(&model, 100)) {
+        // A whole response counts even if it names no model.
+        let model = reading.model.or_else(|| reading.complete.then(|| self.facts.model.clone()));
+        if let Some(model) = model.map(|model| text::one_line(&model, 100)) {
             if !self.is_asked_model(&model) {
                 fault =
                     Some(Fault::new(FaultKind::Model, format!("{model} answered in place of {}", self.facts.model)));

@@ -89,7 +89,8 @@ fn rules(task: &Task, settings: &Settings) -> String {
         let names: Vec<_> = catalogue(task, bridge).into_iter().map(|tool| format!("`{}`", tool.name)).collect();
         format!("The MCP server `sandbox` gives you these tools: {}.", names.join(", "))
     });
-    [plan, scope, tools].into_iter().flatten().map(|rule| format!("- {rule}\n")).collect()
+    let hint = crate::agent::named(&settings.agent).and_then(|cli| cli.hint(settings.bridge != Some(Bridge::Only)));
+    [plan, scope, tools, hint.map(str::to_owned)].into_iter().flatten().map(|rule| format!("- {rule}\n")).collect()
 }
 
 /// The prompt that takes up a conversation again.

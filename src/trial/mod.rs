@@ -18,6 +18,7 @@ mod images;
 mod local;
 mod options;
 mod ownership;
+mod pace;
 mod pause;
 mod plan;
 mod plan_gate;

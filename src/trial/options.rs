@@ -72,7 +72,7 @@ pub struct Options {
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Agent")]
 pub struct AgentOptions {
-    /// claude-code, command, cursor (not tested against the real CLI), or oracle for a Harbor task's own solution [default: claude-code]
+    /// claude-code, codex, command, cursor (not tested against the real CLI), or oracle for a Harbor task's own solution [default: claude-code]
     #[arg(long = "agent", value_name = "AGENT")]
     pub name: Option<String>,
     /// Fetch this version of the CLI in place of the pinned one

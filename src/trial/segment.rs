@@ -143,6 +143,7 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     let launch = Launch {
         token: &model.login.token,
         login_source: model.login.source,
+        account: model.login.account.as_deref(),
         model: &model.name,
         effort: settings.effort.as_deref(),
         turns_left: settings.max_turns.saturating_sub(state.tally.turns),
@@ -206,6 +207,7 @@ impl Segment<'_, '_> {
                 news = self.stage.next() => {
                     let is_tick = matches!(news, Ok(News::Tick));
                     self.refund_failed_request(&news);
+                    self.transcript.keep_pace(self.stage.recorder);
                     self.weigh(news);
                     if is_tick && !self.goes_on(output, is_open).await {
                         return;

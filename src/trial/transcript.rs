@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::audit::Audit;
+use super::pace::Pace;
 use super::plan::ModelAccess;
 use super::recorder::Recorder;
 use crate::agent::{Cli, Lines, Outcome, Said};
@@ -28,6 +29,8 @@ pub struct Transcript {
     is_between_turns: bool,
     thought: String,
     turn: u32,
+    /// For a CLI that does not mark its responses.
+    pace: Option<Pace>,
     /// What the turn's line will say if no tool is called; `None` once the line is out.
     untold: Option<String>,
     pub audit: Option<Audit>,
@@ -50,6 +53,7 @@ impl Transcript {
             is_between_turns: true,
             thought: String::new(),
             turn: recorder.state().tally.shown_turns,
+            pace: model.filter(|model| !model.cli.marks_responses()).map(|_| Pace::default()),
             untold: None,
             audit: None,
             open_tools: 0,
@@ -72,10 +76,24 @@ impl Transcript {
         }
     }
 
+    /// To be called after each report of the gateway's.
+    pub fn keep_pace(&mut self, recorder: &mut Recorder) {
+        let (now, tally) = (recorder.clock.seconds(), &recorder.state().tally);
+        let due = self.pace.as_mut().map_or(0, |pace| pace.follow(tally.requests, tally.turns, now));
+        self.reach_turn(recorder, due);
+    }
+
+    fn reach_turn(&mut self, recorder: &mut Recorder, turn: u32) {
+        (self.turn..turn).for_each(|_| self.begin_turn(recorder));
+    }
+
     pub fn finish(&mut self, recorder: &mut Recorder) -> Result<()> {
         let (output, errors) = (Vec::from_iter(self.stdout.rest()), Vec::from_iter(self.stderr.rest()));
         let written = self.output(recorder, &output).and(self.errors(&errors));
         self.tell_thought(recorder);
+        if self.pace.is_some() {
+            self.reach_turn(recorder, recorder.state().tally.turns);
+        }
         self.tell_turn(recorder);
         written
     }
@@ -126,6 +144,9 @@ impl Transcript {
             Said::Usage(usage) => recorder.emit(EventKind::UsageSeen(usage)),
             Said::Step(step) => {
                 self.tell_thought(recorder);
+                if self.pace.as_mut().is_some_and(|pace| pace.begins_turn(&step, self.turn)) {
+                    self.reach_turn(recorder, self.turn + 1);
+                }
                 if let (Some(untold), Step::Text { .. } | Step::ToolCall { .. }) = (&mut self.untold, &step) {
                     *untold = step.action(ACTION_CHARACTERS);
                 }

@@ -3,6 +3,7 @@
 
 mod authoring;
 mod bridge;
+mod codex;
 mod cursor;
 mod endings;
 mod faults;

@@ -37,10 +37,12 @@ pub struct PypiPackage {
 /// How a wheel's version relates to that of the CLI in it.
 #[derive(Debug, Clone, Copy)]
 pub enum WheelVersions {
-    #[cfg_attr(not(test), expect(dead_code, reason = "no supported CLI is published so"))]
     SameAsCli,
     /// The wheel `pinned` holds the pinned CLI. Each wheel names its CLI's version, in quotes, in `cli_version_file`.
-    Own { pinned: &'static str, cli_version_file: &'static str },
+    Own {
+        pinned: &'static str,
+        cli_version_file: &'static str,
+    },
 }
 
 impl Distribution {

@@ -1,6 +1,6 @@
 //! The endings that the model, the vendor or a budget brings about, and who is billed.
 
-mod billing;
+pub mod billing;
 mod crashes;
 pub mod limits;
 mod renewal;
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::support::{Scene, bash};
 
 /// A turn that leaves a solution with this score.
-fn write(score: u32) -> Value {
+pub fn write(score: u32) -> Value {
     bash(&format!("echo {score} > solution.txt"))
 }
 
@@ -23,23 +23,23 @@ fn error(status: u16, message: &str) -> Value {
 }
 
 /// `step`, with more keys.
-fn with(mut step: Value, more: Value) -> Value {
+pub fn with(mut step: Value, more: Value) -> Value {
     step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     step
 }
 
-fn diagnostics(scene: &Scene) -> Value {
+pub fn diagnostics(scene: &Scene) -> Value {
     scene.json("run/diagnostics.json")
 }
 
 #[track_caller]
-fn assert_holds(record: &Value, expected: Value) {
+pub fn assert_holds(record: &Value, expected: Value) {
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&record[key], value, "{key} in {record:#}");
     }
 }
 
 #[track_caller]
-fn assert_says(text: &Value, words: &str) {
+pub fn assert_says(text: &Value, words: &str) {
     assert!(text.as_str().is_some_and(|text| text.contains(words)), "{text} lacks {words:?}");
 }

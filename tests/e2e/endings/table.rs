@@ -40,6 +40,25 @@ const CLAUDE_CODE: Agent = Agent {
     },
 };
 
+const CODEX: Agent = Agent {
+    name: "codex",
+    step: |reply| {
+        let refusal = |detail: &str| json!({"status": 400, "body": {"detail": detail}});
+        match reply {
+            Write(_) | Costly(_) => (CLAUDE_CODE.step)(reply),
+            FromOtherModel(score) => with(write(score), json!({"model": "gpt-6-luna"})),
+            Revoked => {
+                json!({"status": 401, "body": {"error": {"code": "token_revoked", "message": "It is revoked."}}})
+            }
+            UnknownModel => {
+                refusal("The 'gpt-6.1-sol' model is not supported when using Codex with a ChatGPT account.")
+            }
+            TooOld => refusal("The 'gpt-6.1-sol' model requires a newer version of Codex."),
+            Spent => json!({"status": 429, "body": {"error": {"type": "usage_limit_reached", "resets_at": FAR_RESET}}}),
+        }
+    },
+};
+
 struct Case {
     replies: &'static [Reply],
     flags: &'static [&'static str],
@@ -76,6 +95,14 @@ macro_rules! cases {
             $(#[test]
             fn $name() {
                 check(CLAUDE_CODE, $case);
+            })*
+        }
+
+        mod codex {
+            use super::*;
+            $(#[test]
+            fn $name() {
+                check(CODEX, $case);
             })*
         }
     };

@@ -1,4 +1,4 @@
-//! A stand-in for Anthropic's server on loopback, for `--upstream`. It records what it is sent.
+//! A stand-in for a vendor's server on loopback, for `--upstream`. It records what it is sent.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -47,7 +47,7 @@ impl Upstream {
         Self::answering(move |request| steps[request.number.min(steps.len() - 1)].clone())
     }
 
-    /// `answer` may block. It gives a step as a script has them: `text` or `tools`, or `status` and `body`; and
+    /// `answer` may block. It gives a step as a script has them: `text` or `tools`, or `status` with `body` or `events`; and
     /// `headers`. With `"hang_up": true` the connection is closed without a word.
     pub fn answering(answer: impl Fn(&Request) -> Value + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -86,6 +86,9 @@ fn serve(mut stream: TcpStream, requests: &Mutex<Vec<Request>>, answer: &dyn Fn(
         return Ok(());
     }
     let (status, kind, body) = match step["status"].as_u64() {
+        Some(200) if step["events"].is_array() => {
+            (200, "text/event-stream", stream_of(step["events"].as_array().unwrap()))
+        }
         Some(status) => (status, "application/json", step["body"].to_string()),
         None => (200, "text/event-stream", events(&step, &request)),
     };
@@ -131,5 +134,9 @@ fn events(step: &Value, request: &Request) -> String {
     let reason = if step["tools"].is_array() { "tool_use" } else { "end_turn" };
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 20}}));
     events.push(json!({"type": "message_stop"}));
+    stream_of(&events)
+}
+
+fn stream_of(events: &[Value]) -> String {
     events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
 }

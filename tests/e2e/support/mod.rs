@@ -104,7 +104,9 @@ impl Scene {
 
     /// `sandbox run task --out run --json`, and `flags`.
     pub fn run(&self, flags: &[&str]) -> Command {
-        if !flags.contains(&"--command") {
+        if flags.contains(&"codex") {
+            fetch_codex();
+        } else if !flags.contains(&"--command") {
             fetch_cli();
         }
         self.sandbox(&[&["run", "task", "--out", "run", "--json"], flags].concat())
@@ -153,11 +155,18 @@ pub fn repository(name: &str) -> PathBuf {
 /// With the user's own home, where pip and npm are configured. No agent runs.
 pub fn fetch_cli() {
     static FETCHED: Once = Once::new();
-    FETCHED.call_once(|| {
-        let mut command = Command::new(BINARY);
-        command.arg("build").arg(repository("examples/radar-codes")).args(["--image", BASE_IMAGE]);
-        Running::start(command).finish().exited(0);
-    });
+    FETCHED.call_once(|| fetch("claude-code"));
+}
+
+pub fn fetch_codex() {
+    static FETCHED: Once = Once::new();
+    FETCHED.call_once(|| fetch("codex"));
+}
+
+fn fetch(agent: &str) {
+    let mut command = Command::new(BINARY);
+    command.arg("build").arg(repository("examples/radar-codes")).args(["--image", BASE_IMAGE, "--agent", agent]);
+    Running::start(command).finish().exited(0);
 }
 
 fn merge(value: &mut Value, changes: Value) {

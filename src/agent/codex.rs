@@ -1,0 +1,197 @@
+//! Codex.
+
+mod login;
+mod stream;
+
+use secrecy::ExposeSecret;
+
+use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
+use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said, Supplier};
+use crate::domain::{Error, Result, inside, text};
+use crate::runtime::guest::Program;
+use crate::vendor::OpenAi;
+
+const FILES: [&str; 2] = ["codex", "codex-code-mode-host"];
+const DISTRIBUTION: Distribution = Distribution {
+    name: "codex",
+    pinned_version: "0.169.0",
+    needs_bash: false,
+    files: &FILES,
+    npm: |version, arch| NpmPackage {
+        spec: format!("@openai/codex@{version}-linux-{}", arch.npm_name()),
+        paths: FILES.map(|file| format!("package/vendor/{}-unknown-linux-musl/bin/{file}", arch.name())).into(),
+    },
+    pypi: PypiPackage {
+        name: "openai-codex-cli-bin",
+        platform: "manylinux_2_17",
+        paths: &["codex_cli_bin/bin/codex", "codex_cli_bin/bin/codex-code-mode-host"],
+        versions: WheelVersions::SameAsCli,
+    },
+    sha256: &[(Arch::X86_64, "b452ca20f838a8855a88a41050ee4a694033fff4ea3ecdad5633e6e0e8d13f2b")],
+};
+
+const TOKEN_VARIABLE: &str = "CODEX_GATEWAY_TOKEN";
+const ACCOUNT_VARIABLE: &str = "CODEX_GATEWAY_ACCOUNT";
+const EFFORTS: [&str; 6] = ["low", "medium", "high", "xhigh", "max", "ultra"];
+const SETTINGS: [&str; 6] = [
+    r#"model_provider="gateway""#,
+    // A login shell would lose the image's PATH.
+    "allow_login_shell=false",
+    r#"web_search="disabled""#,
+    "analytics.enabled=false",
+    "agents.enabled=false",
+    "tools.experimental_request_user_input.enabled=false",
+];
+const DISABLED: [&str; 8] = [
+    "apps",
+    "plugins",
+    "hooks",
+    "goals",
+    "sleep_tool",
+    "image_generation",
+    "unbounded_connection_retries",
+    // It would write the token to a file.
+    "shell_snapshot",
+];
+
+const SLOW_COMMANDS: &str = "`exec_command` returns after 10 s even if its command still runs. Each poll costs a turn, \
+    and a command that is running when you end is killed. So wait within one `exec`: begin it with \
+    `// @exec: {\"yield_time_ms\": 3600000}`, and call `tools.write_stdin({session_id, yield_time_ms: 300000})` in a \
+    loop for as long as the result has a `session_id`.";
+const NO_PATCHES: &str = "`apply_patch` is refused here, but the tools of `sandbox` may write.";
+
+/// Unlike its other commands, this renews a token that has been refused before its time.
+const RENEWAL_REQUEST: &str = r#"{"id":"start","method":"initialize","params":{"clientInfo":{"name":"sandbox","version":"1"}}}
+{"method":"initialized"}
+{"id":"renewal","method":"account/read","params":{"refreshToken":true}}
+"#;
+
+pub struct Codex;
+
+impl Cli for Codex {
+    fn origin(&self) -> Origin {
+        Origin::Fetched(&DISTRIBUTION)
+    }
+
+    fn route(&self) -> Route {
+        Route::Gateway(&OpenAi)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            turn_cap: Supplier::Gateway,
+            tools_off: Supplier::Cli,
+            structured_output: Supplier::Cli,
+            usage: Supplier::Gateway,
+            resume: Supplier::Cli,
+            mcp: Supplier::Cli,
+        }
+    }
+
+    fn default_model(&self) -> &'static str {
+        "gpt-6.1-sol"
+    }
+
+    fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()> {
+        let is_plain = model.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        if !(is_plain && ["gpt-", "codex-"].iter().any(|start| model.starts_with(start))) {
+            return Err(Error::usage(format!("--model: `{}` is not a model of Codex", text::one_line(model, 80)))
+                .with_mend(format!("give a full name such as {}", self.default_model())));
+        }
+        match effort {
+            Some(effort) if !EFFORTS.contains(&effort) => {
+                Err(Error::usage(format!("--effort: Codex has no effort `{}`", text::one_line(effort, 40)))
+                    .with_mend(format!("give one of {}", EFFORTS.join(", "))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn find_login(&self) -> Result<Login> {
+        login::find()
+    }
+
+    fn renewal_arguments(&self) -> &'static [&'static str] {
+        &["app-server"]
+    }
+
+    fn renewal_request(&self) -> Option<&'static str> {
+        Some(RENEWAL_REQUEST)
+    }
+
+    fn variable_prefixes(&self) -> &'static [&'static str] {
+        &["CODEX_", "OPENAI_"]
+    }
+
+    fn home(&self) -> Home {
+        Home {
+            configuration: &[".codex"],
+            is_session_file: |path| path.starts_with(".codex/sessions/") && path.ends_with(".jsonl"),
+            session_format: "codex-rollout-jsonl",
+        }
+    }
+
+    fn hint(&self, has_own_tools: bool) -> Option<&'static str> {
+        Some(if has_own_tools { SLOW_COMMANDS } else { NO_PATCHES })
+    }
+
+    fn command(&self, launch: &Launch, program: &mut Program) {
+        let mut settings = Vec::from(SETTINGS.map(str::to_owned));
+        settings.push(provider(launch.places.gateway_port));
+        settings.push(format!(r#"shell_environment_policy.exclude=["{TOKEN_VARIABLE}","{ACCOUNT_VARIABLE}"]"#));
+        settings.extend(launch.effort.map(|effort| format!(r#"model_reasoning_effort="{effort}""#)));
+        settings.extend(launch.bridge_url.map(|url| bridge(url, launch.tool_timeout.as_secs())));
+        let mut disabled = Vec::from(DISABLED);
+
+        let binary = format!("{}/codex", launch.places.of(inside::CLI_DIR));
+        let mut argv = vec![&*binary, "exec"];
+        argv.extend(launch.session.map(|_| "resume"));
+        argv.extend(["--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules", "--strict-config"]);
+        argv.extend(["--model", launch.model]);
+        if launch.has_own_tools {
+            argv.push("--dangerously-bypass-approvals-and-sandbox");
+        } else {
+            // No switch removes `apply_patch`, but so every patch is refused.
+            settings.extend([r#"sandbox_mode="read-only""#, r#"approval_policy="never""#].map(str::to_owned));
+            // Reading one would need Codex's own sandbox, which cannot start in ours.
+            settings.push("project_doc_max_bytes=0".to_owned());
+            disabled.extend(["shell_tool", "view_image"]);
+        }
+        argv.extend(settings.iter().flat_map(|setting| ["-c", setting]));
+        argv.extend(disabled.into_iter().flat_map(|feature| ["--disable", feature]));
+        argv.push("--");
+        argv.extend(launch.session);
+        argv.push("-");
+        program.argv = argv.into_iter().map(str::to_owned).collect();
+
+        program.set(TOKEN_VARIABLE, launch.token.expose_secret());
+        launch.account.iter().for_each(|account| program.set(ACCOUNT_VARIABLE, account));
+    }
+
+    fn read(&self, line: &[u8]) -> Vec<Said> {
+        stream::read(line)
+    }
+
+    fn marks_responses(&self) -> bool {
+        false
+    }
+}
+
+/// The built-in provider speaks only HTTPS. The trial tries again itself, and the gateway judges the model's silence.
+fn provider(port: u16) -> String {
+    format!(
+        "model_providers.gateway={{name=\"gateway\",base_url=\"http://127.0.0.1:{port}{}\",wire_api=\"responses\",\
+         env_key=\"{TOKEN_VARIABLE}\",env_http_headers={{chatgpt-account-id=\"{ACCOUNT_VARIABLE}\"}},\
+         request_max_retries=0,stream_max_retries=2,stream_idle_timeout_ms=86400000}}",
+        OpenAi::BASE_PATH
+    )
+}
+
+/// Its tools are offered at once, and not behind a search or within `exec`, which would yield before a slow one ends.
+fn bridge(url: &str, timeout_seconds: u64) -> String {
+    format!(
+        "mcp_servers.sandbox={{url=\"{url}\",required=true,startup_timeout_sec=60,tool_timeout_sec={},\
+         default_tools_approval_mode=\"approve\",omit_tools_from=[\"deferred\",\"code_mode\"]}}",
+        timeout_seconds.min(u32::MAX.into())
+    )
+}

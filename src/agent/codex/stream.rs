@@ -1,0 +1,165 @@
+//! The output of `codex exec --json`. What it calls a turn is the whole run.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::agent::{Outcome, Said};
+use crate::domain::{Step, text};
+
+const NO_CODE_MODE: &str = "Code Mode is unavailable";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line {
+    #[serde(rename = "type")]
+    kind: String,
+    thread_id: Option<String>,
+    item: Item,
+    error: Failure,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    id: String,
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    text: String,
+    message: String,
+    command: String,
+    aggregated_output: String,
+    exit_code: Option<i64>,
+    changes: Vec<Change>,
+    server: String,
+    tool: String,
+    arguments: Value,
+    result: Option<Content>,
+    error: Option<Failure>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Failure {
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    path: String,
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    content: Vec<Block>,
+}
+
+#[derive(Deserialize)]
+struct Block {
+    #[serde(rename = "type")]
+    kind: String,
+    text: Option<String>,
+}
+
+pub fn read(line: &[u8]) -> Vec<Said> {
+    let Ok(Line { kind, thread_id, item, error }) = serde_json::from_slice(line) else { return Vec::new() };
+    Vec::from_iter(match (kind.as_str(), item.kind.as_str()) {
+        ("thread.started", _) => thread_id.map(|id| Said::Session { id, cli_version: None }),
+        ("item.started", _) => call(item).map(Said::Step),
+        ("item.completed", "agent_message") => Some(Said::Step(Step::Text { text: item.text })),
+        ("item.completed", "reasoning") => Some(Said::Step(Step::Thinking { text: item.text })),
+        // Codex would go on, with no command working, and exit with 0.
+        ("item.completed", "error") if item.message.starts_with(NO_CODE_MODE) => {
+            Some(Said::NoShell(text::one_line(&item.message, 300)))
+        }
+        ("item.completed", _) => result(item).map(Said::Step),
+        ("turn.completed", _) => Some(Said::Outcome(Outcome::Finished)),
+        ("turn.failed", _) => Some(Said::Outcome(Outcome::Failed(text::one_line(&error.message, 500)))),
+        _ => None,
+    })
+}
+
+fn call(item: Item) -> Option<Step> {
+    let (name, input) = match item.kind.as_str() {
+        "command_execution" => ("exec_command".to_owned(), json!({"command": without_shell(item.command)})),
+        "file_change" => {
+            let path = item.changes.first().map(|change| &change.path);
+            ("apply_patch".to_owned(), json!({"path": path, "changes": listed(&item.changes)}))
+        }
+        "mcp_tool_call" => {
+            let arguments = if item.arguments.is_null() { json!({}) } else { item.arguments };
+            (format!("mcp__{}__{}", item.server, item.tool), arguments)
+        }
+        _ => return None,
+    };
+    Some(Step::ToolCall { id: item.id, name, input })
+}
+
+fn result(item: Item) -> Option<Step> {
+    let text = match item.kind.as_str() {
+        "command_execution" => match item.exit_code.filter(|code| *code != 0) {
+            Some(code) => format!("Exit code {code}\n{}", item.aggregated_output),
+            None => item.aggregated_output,
+        },
+        "file_change" => listed(&item.changes),
+        "mcp_tool_call" => {
+            let blocks = item.result.into_iter().flat_map(|result| result.content);
+            let words = blocks.map(|block| block.text.unwrap_or_else(|| format!("[{}]", block.kind)));
+            words.chain(item.error.map(|error| error.message)).collect::<Vec<_>>().join("\n")
+        }
+        _ => return None,
+    };
+    Some(Step::ToolResult { id: item.id, text, is_error: item.status != "completed" })
+}
+
+fn listed(changes: &[Change]) -> String {
+    changes.iter().map(|change| format!("{} {}", change.kind, change.path)).collect::<Vec<_>>().join("\n")
+}
+
+/// The line as the model wrote it.
+fn without_shell(command: String) -> String {
+    match shlex::split(&command).as_deref() {
+        Some([shell, flag, line]) if shell.ends_with("sh") && matches!(&**flag, "-c" | "-lc") => line.clone(),
+        _ => command,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn said(name: &str) -> Vec<Said> {
+        let path = format!("{}/tests/streams/codex-{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+        std::fs::read_to_string(path).unwrap().lines().flat_map(|line| read(line.as_bytes())).collect()
+    }
+
+    #[test]
+    fn a_healthy_stream_gives_its_session_and_paired_tool_steps() {
+        let said = said("healthy");
+        assert!(matches!(said[..], [Said::Session { .. }, .., Said::Outcome(Outcome::Finished)]));
+        let steps = said.iter().filter_map(|said| if let Said::Step(step) = said { Some(step) } else { None });
+        let expected = [
+            "I should look at the solution first.",
+            "Looking.",
+            "exec_command: cat solution.py",
+            "x = 1",
+            "apply_patch: /workspace/solution.py",
+            "update /workspace/solution.py",
+            "exec_command: cat solution.py; exit 3",
+            "Exit code 3 x = 2",
+            "That is enough.",
+            "Done.",
+        ];
+        assert_eq!(steps.map(|step| step.action(80)).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn an_error_is_no_step_and_no_success() {
+        for name in ["401", "usage-limit", "unknown-model", "refresh-token-reused"] {
+            assert!(matches!(said(name)[..], [Said::Session { .. }, Said::Outcome(Outcome::Failed(_))]), "{name}");
+        }
+        assert!(matches!(said("sigterm")[..], [Said::Session { .. }, Said::Step(Step::ToolCall { .. })]));
+        assert!(matches!(said("no-code-mode-host")[1], Said::NoShell(_)));
+    }
+}

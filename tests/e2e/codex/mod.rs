@@ -1,0 +1,33 @@
+//! The real Codex. Its endings are in `endings::table`.
+
+mod contract;
+mod login;
+mod scripts;
+mod sweep;
+
+use serde_json::{Value, json};
+
+use crate::support::Scene;
+
+/// A response for [`crate::endings::upstream::Upstream`] to send: a shell line to run, or the end.
+fn response(line: Option<&str>) -> Value {
+    let item = match line {
+        Some(line) => {
+            let arguments = json!({"cmd": line, "yield_time_ms": 30_000}).to_string();
+            json!({"type": "function_call", "call_id": "call_1", "name": "exec_command", "arguments": arguments})
+        }
+        None => json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}),
+    };
+    let usage = json!({"input_tokens": 100, "output_tokens": 20, "total_tokens": 120});
+    json!({"status": 200, "events": [
+        {"type": "response.created", "response": {"id": "resp_1"}},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": "resp_1", "usage": usage}},
+    ]})
+}
+
+/// Each step as its turn and its kind.
+fn steps(scene: &Scene) -> Vec<String> {
+    let shown = |event: Value| format!("{} {}", event["turn"], event["step"]["kind"].as_str().unwrap());
+    scene.events("step").into_iter().map(shown).collect()
+}
