@@ -52,7 +52,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
 /// A name that is safe as one part of a path, and in a shell.
 pub fn file_name(name: &str) -> String {
     let safe = |character: char| if character.is_alphanumeric() || "-_.".contains(character) { character } else { '_' };
-    let name: String = name.chars().map(safe).take(60).collect();
+    // One spelling, however the file that holds the name was saved.
+    let name: String = unicode_normalization::UnicodeNormalization::nfc(name).map(safe).take(60).collect();
     if name.is_empty() || name.starts_with(['.', '-']) { format!("_{name}") } else { name }
 }
 
@@ -99,6 +100,11 @@ mod tests {
     fn terminal_escapes_become_text() {
         assert_eq!(printable("a\x1b[2J\r\u{202e}\n"), "a\\u{1b}[2J\\r\\u{202e}\n");
         assert_eq!(one_line(" a\n\n b\x07 c", 4), "a b\\u{7}…");
+    }
+
+    #[test]
+    fn a_file_name_has_one_spelling() {
+        assert_eq!(file_name("gro\u{308}b/er"), "gr\u{f6}b_er");
     }
 
     #[test]

@@ -27,7 +27,9 @@ impl SweepFile {
         let reader = Reader::open(path)?;
         let mut keys: Keys = reader.document.parse()?;
         let [tasks, agents, repeats] = OWN_KEYS.map(|key| keys.remove(key));
-        let repeats = repeats.map_or(Some(1), |repeats| repeats.as_u64()).filter(|n| (1..=MAX_REPEATS).contains(n));
+        let repeats = repeats
+            .map_or(Some(1), |repeats| repeats.as_u64().or_else(|| repeats.as_str()?.parse().ok()))
+            .filter(|n| (1..=MAX_REPEATS).contains(n));
         let repeats = repeats.ok_or_else(|| reader.fault("repeats", format!("this must be 1 to {MAX_REPEATS}")))?;
         // Alone first, so that a wrong one is not taken for an entry's.
         let peers_max_turns = reader.options("", &keys, &OWN_KEYS)?.max_turns;

@@ -44,7 +44,7 @@ fn a_dry_run_lists_the_trials_with_the_agents_taking_turns() {
     scene.write("tasks/README.md", "No task.");
     let agents = json!([{"name": "x", "command": true}, {"name": "../y", "command": "true"}]);
     let tasks = json!({"path": "tasks/*", "exclude": "*_slow"});
-    write_sweep(&scene, json!({"tasks": tasks, "agents": agents, "repeats": 2, "max_turns": 5}));
+    write_sweep(&scene, json!({"tasks": tasks, "agents": agents, "repeats": "2", "max_turns": 5}));
     let plan = sweep(&scene, &["--dry-run"]).exited(0).json();
     let paths: Vec<_> =
         plan["trials"].as_array().unwrap().iter().map(|trial| trial["path"].as_str().unwrap()).collect();
