@@ -1,6 +1,6 @@
 //! Checking values against a JSON Schema. A schema may come from a stranger, so it can refer to no file or URL.
 
-use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
+use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::Value;
 
 use super::text;
@@ -23,6 +23,8 @@ pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
 fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
     let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let index = compiler.add_resource(PLACE, schema.clone()).and_then(|()| compiler.compile(PLACE, &mut schemas));
-    index.map(|index| (schemas, index)).map_err(|error| text::one_line(&format!("{error:#}"), 500))
+    let words = |error: CompileError| text::one_line(&format!("{error:#}"), 500);
+    compiler.add_resource(PLACE, schema.clone()).map_err(words)?;
+    let index = compiler.compile(PLACE, &mut schemas).map_err(words)?;
+    Ok((schemas, index))
 }
