@@ -29,6 +29,7 @@ fn each_response_is_a_turn_and_the_session_file_is_kept() {
     let ended = &scene.events("segment_ended")[0];
     let session = scene.read(&format!("run/{}", ended["session_files"][0].as_str().unwrap()));
     assert!(session.contains("Four."), "{session}");
+    crate::trace::assert_is_atif(&scene);
 }
 
 #[test]
