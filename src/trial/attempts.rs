@@ -38,7 +38,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: Plan, program: Option<&Path>) -> S
     let mut afresh = false;
     loop {
         if let Some(reason) = attempts.spent_budget() {
-            return Ok(reason);
+            return attempts.had_its_chance(reason);
         }
         if attempts.stage.hooks.stop.is_cancelled() {
             return Err(End::interrupted());
@@ -55,7 +55,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: Plan, program: Option<&Path>) -> S
         // A CLI that dies before its first request may be choking on its own session file.
         afresh = matches!(ending, Ending::Crash(_)) && after.requests == before.requests;
         if let Some(reason) = attempts.after(ending).await? {
-            return Ok(reason);
+            return attempts.had_its_chance(reason);
         }
     }
 }
@@ -79,6 +79,15 @@ impl Attempts<'_, '_> {
             self.stage.recorder.flag(Flag::Crashed, last.unwrap_or_default());
         }
         spent.into_iter().find_map(|(is_spent, reason)| is_spent.then_some(reason))
+    }
+
+    /// Responses that broke off are paid for, and can spend the cost budget with no turn to show for it.
+    fn had_its_chance(&self, reason: StopReason) -> Step<StopReason> {
+        if reason == StopReason::CostLimit && self.stage.recorder.state().tally.turns == 0 {
+            let cause = "--max-cost was spent on responses that broke off".into();
+            return fail(Status::ProviderFailed, cause, "start a new run later, or with a higher --max-cost");
+        }
+        Ok(reason)
     }
 
     /// `None` to start another segment.

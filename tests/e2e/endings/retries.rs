@@ -76,3 +76,10 @@ fn a_vendor_that_hangs_spends_none_of_the_agents_time() {
     };
     assert!(lag(&requests[2]) - lag(&requests[1]) > 4.0, "{requests:?}");
 }
+
+#[test]
+fn a_cost_budget_spent_on_cut_streams_alone_is_no_result() {
+    let cut = json!({"text": "Half a", "truncate": true, "usage": {"input_tokens": 1_000_000}});
+    let summary = Scene::new().run_script(json!([cut]), &["--max-cost", "0.5"]).ended("provider_failed", 75);
+    assert_says(&summary["error"], "broke off");
+}
