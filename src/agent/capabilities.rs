@@ -27,6 +27,16 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// Of a CLI that can do all by itself, and whose turns and tokens the gateway counts.
+    pub const BEHIND_GATEWAY: Self = Self {
+        turn_cap: Supplier::Gateway,
+        tools_off: Supplier::Cli,
+        structured_output: Supplier::Cli,
+        usage: Supplier::Gateway,
+        resume: Supplier::Cli,
+        mcp: Supplier::Cli,
+    };
+
     pub fn rows(&self) -> [(&'static str, Supplier); 6] {
         [
             ("turn cap", self.turn_cap),

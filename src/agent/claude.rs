@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said, Supplier};
+use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said};
 use crate::domain::{Error, Result, inside, text};
 use crate::runtime::guest::Program;
 use crate::vendor::Anthropic;
@@ -61,14 +61,7 @@ impl Cli for ClaudeCode {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            turn_cap: Supplier::Gateway,
-            tools_off: Supplier::Cli,
-            structured_output: Supplier::Cli,
-            usage: Supplier::Gateway,
-            resume: Supplier::Cli,
-            mcp: Supplier::Cli,
-        }
+        Capabilities::BEHIND_GATEWAY
     }
 
     fn default_model(&self) -> &'static str {

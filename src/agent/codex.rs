@@ -6,7 +6,7 @@ mod stream;
 use secrecy::ExposeSecret;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said, Supplier};
+use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said};
 use crate::domain::{Error, Result, inside, text};
 use crate::runtime::guest::Program;
 use crate::vendor::OpenAi;
@@ -78,14 +78,7 @@ impl Cli for Codex {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            turn_cap: Supplier::Gateway,
-            tools_off: Supplier::Cli,
-            structured_output: Supplier::Cli,
-            usage: Supplier::Gateway,
-            resume: Supplier::Cli,
-            mcp: Supplier::Cli,
-        }
+        Capabilities::BEHIND_GATEWAY
     }
 
     fn default_model(&self) -> &'static str {

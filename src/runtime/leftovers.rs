@@ -150,7 +150,7 @@ fn is_abandoned(owner: &str, created: i64, is_running: bool) -> bool {
     }
 }
 
-fn age(created: i64) -> Duration {
+pub(super) fn age(created: i64) -> Duration {
     Duration::from_secs(jiff::Timestamp::now().as_second().saturating_sub(created).try_into().unwrap_or(0))
 }
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use bollard::models::{Volume, VolumeCreateRequest};
 use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
-use jiff::Timestamp;
 
 use super::Engine;
 use super::engine::status_of;
+use super::leftovers::age;
 use crate::domain::{Error, Result};
 
 /// Holds the name of the filled volume, on it and on its mark.
@@ -59,7 +59,7 @@ impl Engine {
             OwnVolume {
                 name: volume.name.clone(),
                 size: mark.and_then(|mark| mark.labels.get(BYTES_LABEL)?.parse().ok()).unwrap_or(0),
-                age: Duration::from_secs(Timestamp::now().as_second().saturating_sub(created).try_into().unwrap_or(0)),
+                age: age(created),
             }
         });
         Ok(own.collect())

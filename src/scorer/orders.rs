@@ -37,19 +37,27 @@ fn surroundings(task: &Task, version: &Version, data: Data, places: &Places) -> 
 
 /// A shell line in place of the scorer of the seed.
 pub fn shell_orders(task: &Task, line: &str, places: &Places) -> Vec<u8> {
-    let seed = task.solution.seed.clone().unwrap_or_else(|| Version::of_folder(Vec::new()));
-    let (mut out, mut program) = surroundings(task, &seed, Data::All, places);
-    program.set("SOLUTION", solution_path(task, places));
-    Program { argv: ["sh", "-c", line].map(Into::into).into(), ..program }.encode(&mut out, 0);
-    out
+    let argv = ["sh", "-c", line].map(Into::into).into();
+    in_scorers_place(task, argv, task.solution.seed.as_ref(), Data::All, 0, places)
 }
 
 /// One of the task's tools in place of the scorer.
 pub fn tool(task: &Task, argv: Vec<String>, solution: Option<&Version>, places: &Places) -> Vec<u8> {
+    in_scorers_place(task, argv, solution, Data::Public, 1, places)
+}
+
+fn in_scorers_place(
+    task: &Task,
+    argv: Vec<String>,
+    solution: Option<&Version>,
+    data: Data,
+    channel_fd: u32,
+    places: &Places,
+) -> Vec<u8> {
     let none = Version::of_folder(Vec::new());
-    let (mut out, mut program) = surroundings(task, solution.unwrap_or(&none), Data::Public, places);
+    let (mut out, mut program) = surroundings(task, solution.unwrap_or(&none), data, places);
     program.set("SOLUTION", solution_path(task, places));
-    Program { argv, ..program }.encode(&mut out, 1);
+    Program { argv, ..program }.encode(&mut out, channel_fd);
     out
 }
 

@@ -36,8 +36,6 @@ pub enum Outcome {
     Failed(Status, Error),
 }
 
-const WAIT_FOR_UNKNOWN_RESET: std::time::Duration = std::time::Duration::from_secs(15 * 60);
-
 impl Worker {
     /// Builds the task's images, and scores its seed unless that is on record.
     pub async fn prepare(&self, cell: Cell, has_seed_score: bool) -> Outcome {
@@ -134,5 +132,5 @@ impl Worker {
 
 fn reset(state: &State) -> Option<Timestamp> {
     let fault = state.faults.last()?;
-    fault.retry_at.or_else(|| fault.http_status.and(Timestamp::now().checked_add(WAIT_FOR_UNKNOWN_RESET).ok()))
+    fault.retry_at.or_else(|| fault.http_status.and(Timestamp::now().checked_add(trial::WAIT_FOR_UNKNOWN_RESET).ok()))
 }

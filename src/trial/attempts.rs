@@ -14,7 +14,7 @@ const RESTARTS: u32 = 2;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 /// A passing error that asks for more patience than this is left to `sandbox resume`.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
-const WAIT_FOR_UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
+pub const WAIT_FOR_UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
 /// The longest window is a week.
 const LONGEST_LIMIT_WAIT: Duration = Duration::from_secs(8 * 86_400);
 const MAX_LIMIT_WAITS_IN_A_ROW: u32 = 24;

@@ -7,7 +7,9 @@ use tokio::sync::watch;
 
 use super::conditions::forwarded_value;
 use super::recorder::Recorder;
-use super::{Images, cache, siblings};
+use super::{Hooks, Images, cache, siblings};
+use crate::agent::Cli;
+use crate::agent::fetch::CliSource;
 use crate::domain::{Conditions, EventKind, Flag, Result, Task, inside};
 use crate::gateway::{Proxy, Refusal};
 use crate::image::{host_trust, layer_entries};
@@ -27,6 +29,19 @@ pub struct Bench {
 }
 
 impl Bench {
+    /// Gets the images ready first. Its scorings take turns with those of all who share `hooks`.
+    pub async fn prepare(
+        task: &Task,
+        conditions: &Conditions,
+        cli: Option<(&dyn Cli, &CliSource)>,
+        hooks: &Hooks,
+    ) -> Result<(Images, Self)> {
+        let images = Box::pin(Images::prepare(&hooks.engine, task, conditions, cli, &hooks.progress)).await?;
+        let mut bench = Box::pin(Self::new(&images, task, conditions)).await?;
+        bench.judge.turns = hooks.scorings.clone();
+        Ok((images, bench))
+    }
+
     pub async fn new(images: &Images, task: &Task, conditions: &Conditions) -> Result<Self> {
         Self::using_cache(images, task, conditions, cache::Use::Read).await
     }

@@ -85,11 +85,8 @@ pub(super) fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
 }
 
 pub async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
-    let (cli, conditions) = (plan.model.as_ref().map(|model| (model.cli, &model.source)), &plan.settings.conditions);
-    let images = Images::prepare(&hooks.engine, &plan.task, conditions, cli, &hooks.progress).await?;
-    let mut bench = Bench::new(&images, &plan.task, conditions).await?;
-    bench.judge.turns = hooks.scorings.clone();
-    Ok((images, bench))
+    let cli = plan.model.as_ref().map(|model| (model.cli, &model.source));
+    Bench::prepare(&plan.task, &plan.settings.conditions, cli, hooks).await
 }
 
 /// Lets the agent work, and scores all that it left. An error is how the trial ends, short of completing.

@@ -41,6 +41,7 @@ use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use attempts::WAIT_FOR_UNKNOWN_RESET;
 pub(crate) use bench::Bench;
 pub(crate) use conditions::{Consent, ContainerOptions};
 pub(crate) use fingerprint::fingerprint;

@@ -59,9 +59,7 @@ pub struct Examiner {
 
 impl Examiner {
     pub async fn new(task: &Task, conditions: &Conditions, hooks: &Hooks) -> Result<Self> {
-        let images = Box::pin(Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress)).await?;
-        let mut bench = Box::pin(Bench::new(&images, task, conditions)).await?;
-        bench.judge.turns = hooks.scorings.clone();
+        let (images, bench) = Bench::prepare(task, conditions, None, hooks).await?;
         Ok(Self { bench, pins: images.pins(), seeds: Default::default() })
     }
 

@@ -8,16 +8,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::Scene;
+use crate::support::{Scene, assert_says};
 
 fn sweep(scene: &Scene, agents: Value) -> Command {
     scene.write("sweep.yaml", &json!({"tasks": ["task"], "agents": agents, "repeats": 2}).to_string());
     scene.sandbox(&["sweep", "sweep.yaml", "--out", "out", "--retries", "0"])
-}
-
-#[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
-    for phrase in phrases {
-        assert!(text.contains(phrase), "no `{phrase}` in:\n{text}");
-    }
 }

@@ -14,18 +14,13 @@ mod users;
 
 use serde_json::Value;
 
+use crate::support::assert_says;
+
 /// Asserts that `actual` has each field of `expected`. A field that is missing is not null.
 #[track_caller]
 fn assert_fields(actual: &Value, expected: Value) {
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(actual.get(key), Some(value), "{key} in {actual:#}");
-    }
-}
-
-#[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
-    for phrase in phrases {
-        assert!(text.contains(phrase), "no `{phrase}` in:\n{text}");
     }
 }
 

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Running, Scene, containers_of};
+use crate::support::{Finished, Running, Scene, assert_says, containers_of};
 
 /// Writes `sweep.yaml` with `keys` laid over one task and one agent, which scores 2.
 fn write_sweep(scene: &Scene, keys: Value) {
@@ -36,11 +36,4 @@ fn summary(scene: &Scene, path: &str) -> Value {
 fn count_events(scene: &Scene, path: &str, kind: &str) -> usize {
     let log = std::fs::read_to_string(scene.path(&format!("out/{path}/events.jsonl"))).unwrap_or_default();
     log.matches(&format!(r#""event":"{kind}""#)).count()
-}
-
-#[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
-    for phrase in phrases {
-        assert!(text.contains(phrase), "no `{phrase}` in:\n{text}");
-    }
 }
