@@ -13,7 +13,7 @@ def evaluate(path):
     noise = 0
     if os.environ["SANDBOX_CONFIRMING"] == "1":
         with socket.create_connection(("localhost", PORT)) as test:
-            noise = float(test.recv(64))
+            noise = float(test.makefile().read())
     return {"combined_score": float(open(path).read()) + noise, "valid": noise >= 0}
 "#;
 
