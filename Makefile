@@ -5,10 +5,10 @@ TOOLS := $(VENV)/installed
 REQUIREMENTS := tests/harness/requirements.txt
 DEMO := radar-codes
 # Checked one at a time, because the examples' modules share names.
-PYTHON_SOURCE := images/ tests/parity/compare.py src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
+PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
-.PHONY: bench-leaderboard help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
+.PHONY: bench bench-leaderboard help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -46,6 +46,10 @@ parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks;
 
 sweep-soak: base-image ## Sweep 500 trials at --jobs 32, with two kills on the way
 	SWEEP_TRIALS=500 SWEEP_JOBS=32 cargo test --locked --release --test e2e sweep::kills -- --nocapture
+
+bench: base-image ## Measure us, the peers and Docker's floor; takes ROWS and BENCH_FLAGS, and needs what parity-harbor does
+	cargo build --locked --release
+	$(PYTHON) -B tests/bench/main.py target/release/sandbox --rows "$(ROWS)" --save target/bench.json $(BENCH_FLAGS)
 
 bench-leaderboard: base-image ## Time a leaderboard over 10,000 stored trials
 	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e leaderboard::speed -- --nocapture

@@ -1,0 +1,133 @@
+"""Whole trials, alone and many at once."""
+
+from __future__ import annotations
+
+import json
+import time
+from statistics import median
+from typing import Iterator
+
+import floor
+from engine import Engine
+from findings import Finding, mb, ms
+from process import machine_busy_seconds
+from setting import Setting
+
+ROUNDS = 3
+PAIRS_IN_A_ROUND = 5
+SWEEP_JOBS = 16
+MEMORY_JOBS = 32
+HARBOR_AT_ONCE = 40
+
+
+def trial(setting: Setting) -> Iterator[Finding]:
+    # Neither side pays for a cold page cache.
+    setting.sandbox.trivial_trial()
+    floor.trial(setting.engine, setting.image)
+    ours, floors, harbors, busy, stopping = [], [], [], [], []
+    for _ in range(ROUNDS):
+        for _ in range(PAIRS_IN_A_ROUND):
+            ours.append(setting.sandbox.trivial_trial().seconds)
+            floors.append(floor.trial(setting.engine, setting.image))
+        if setting.harbor:
+            began, busy_before = time.time(), machine_busy_seconds()
+            harbors.append(setting.harbor.sweep(1, 1).seconds)
+            busy.append(machine_busy_seconds() - busy_before)
+            stopping.append(seconds_stopping(setting.engine, began))
+    us, least = median(ours), median(floors)
+    yield Finding(
+        "one whole trial",
+        ms(us),
+        f"floor {ms(least)}",
+        f"{us / least:.2f} x the time",
+        "at most 1 x",
+        us <= least,
+        {"seconds": ours, "floor_seconds": floors},
+    )
+    if not harbors:
+        return
+    them, idle = median(harbors), median(stopping)
+    yield Finding(
+        "one whole trial",
+        ms(us),
+        f"Harbor {them:.1f} s",
+        f"{them / us:.1f} x faster",
+        "at least 15 x",
+        them >= 15 * us,
+        {"seconds": ours, "harbor_seconds": harbors},
+    )
+    yield Finding(
+        "Harbor's idle wait for its container to stop",
+        "",
+        f"{idle:.1f} s; all cores busy for {median(busy):.1f} s",
+        f"{idle / them:.0%} of its time; {(them - idle) / us:.1f} x faster without",
+        "",
+        None,
+        {"harbor_stopping_seconds": stopping, "machine_busy_seconds": busy},
+    )
+
+
+def seconds_stopping(engine: Engine, since: float) -> float:
+    """From the first signal to a container of compose's until its death, by the engine's events."""
+    log = engine.send("GET", f"/events?since={since:.6f}&until={time.time():.6f}")
+    signalled: dict[str, int] = {}
+    nanoseconds = 0
+    for event in map(json.loads, log.splitlines()):
+        name, labels = event["Actor"]["ID"], event["Actor"]["Attributes"] or {}
+        if event["Action"] == "kill" and "com.docker.compose.project" in labels:
+            signalled.setdefault(name, event["timeNano"])
+        elif event["Action"] == "die" and name in signalled:
+            nanoseconds += event["timeNano"] - signalled.pop(name)
+    return nanoseconds / 1e9
+
+
+def sweep(setting: Setting) -> Iterator[Finding]:
+    trials = setting.trials
+    ours = trials / setting.sandbox.trivial_sweep(trials, SWEEP_JOBS).seconds
+    others = [("floor", floor.sweep(setting.engine, setting.image, trials, SWEEP_JOBS), 0.9)]
+    if setting.harbor:
+        others.append(("Harbor", setting.harbor.sweep(trials, SWEEP_JOBS).seconds, 3.5))
+    for name, seconds, target in others:
+        theirs = trials / seconds
+        yield Finding(
+            f"a sweep of {trials} at --jobs {SWEEP_JOBS}",
+            f"{ours:.2f} trials/s",
+            f"{name} {theirs:.2f} trials/s",
+            f"{ours / theirs:.2f} x the rate",
+            f"at least {target} x",
+            ours >= target * theirs,
+            {"trials_a_second": ours, f"{name.lower()}_trials_a_second": theirs},
+        )
+
+
+def crowd(setting: Setting) -> Iterator[Finding]:
+    sandbox, trials = setting.sandbox, setting.trials
+    run, succeeded = sandbox.try_sweep(sandbox.trivial_plan(trials), trials)
+    figures: dict[str, object] = {"failed": trials - succeeded, "seconds": run.seconds}
+    other = ""
+    if setting.harbor:
+        theirs = min(trials, HARBOR_AT_ONCE)
+        figures["harbor_failed"] = lost = theirs - setting.harbor.try_sweep(theirs, theirs)[1]
+        other = f"Harbor: {lost} of {theirs} fail"
+    ours = f"{trials - succeeded} fail"
+    yield Finding(f"{trials} trials at once", ours, other, "", "none", succeeded == trials, figures)
+
+
+def memory(setting: Setting) -> Iterator[Finding]:
+    ours = median(setting.sandbox.trivial_trial().peak_bytes for _ in range(ROUNDS))
+    if harbor := setting.harbor:
+        theirs = harbor.sweep(1, 1).peak_bytes
+        yield Finding(
+            "memory of one trial",
+            mb(ours),
+            f"Harbor {mb(theirs)}",
+            f"{ours / theirs:.2f} x",
+            "at most 0.25 x",
+            ours <= 0.25 * theirs,
+            {"bytes": ours, "harbor_bytes": theirs},
+        )
+    else:
+        yield Finding("memory of one trial", mb(ours), "", "", "", None, {"bytes": ours})
+    peak = setting.sandbox.trivial_sweep(setting.trials, MEMORY_JOBS).peak_bytes
+    work = f"memory of a sweep of {setting.trials} at --jobs {MEMORY_JOBS}"
+    yield Finding(work, mb(peak), "", "", "under 100 MB", peak < 100e6, {"bytes": peak})
