@@ -1,8 +1,14 @@
 """Scores one solution: a JSON request on stdin, a JSON report on descriptor 3."""
 
 if __name__ == "__main__":
+    import sys
+
     from sandbox_harness.scoring import main
 
+    if sys.argv[1:]:
+        from sandbox_harness.ahead import prepare
+
+        prepare(sys.argv[1])
     main()
 elif __name__ == "__mp_main__":
     # multiprocessing's "spawn" runs this file again in each of the evaluator's workers.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{RwLock, Semaphore};
 
 use super::scoring::{self, Data, Scoring, Trouble};
+use super::standby::Standby;
 use super::{Limits, Outlet, Site, timed};
 use crate::domain::{Error, Result, Shape, Task, Version, text};
 use crate::runtime::quiet::Busy;
@@ -26,6 +27,7 @@ pub struct Judge {
     pub awake: Arc<RwLock<()>>,
     /// It holds the machine-wide lock itself.
     pub has_machine: bool,
+    pub standby: Arc<Standby>,
 }
 
 /// Where a scoring is tried first.
@@ -91,17 +93,17 @@ impl Judge {
         }
     }
 
-    async fn in_turn(&self, container: &Container, version: &Version, data: Data) -> Scoring {
-        let _turn = futures::future::OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
-        let _held = loop {
+    /// Held by whatever loads the machine on a scoring's behalf.
+    pub(super) async fn turn(&self) -> impl Sized {
+        let turn = futures::future::OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
+        loop {
             // Neither is kept while waiting, or a container could not be paused.
             match (self.awake.read().await, Busy::now()) {
-                (awake, busy) if busy.is_some() || self.has_machine => break (awake, busy),
+                (awake, busy) if busy.is_some() || self.has_machine => return (turn, awake, busy),
                 held => drop(held),
             }
             Busy::when_allowed().await;
-        };
-        scoring::score(container, &self.task, version, data).await
+        }
     }
 
     fn reference(&self) -> Version {
@@ -112,7 +114,11 @@ impl Judge {
     }
 
     async fn beside_agent(&self, container: &Container, version: &Version) -> Result<Scoring> {
-        let scoring = self.in_turn(container, version, Data::Public).await;
+        let scoring = {
+            let _turn = self.turn().await;
+            let mut standby = self.standby.0.lock().await;
+            scoring::score(container, &self.task, version, Data::Public, standby.take()).await
+        };
         match scoring.trouble {
             Some(Trouble::Spoilt(why)) => {
                 Ok(Scoring { repeated: Some(why), ..self.alone(version, Data::Public).await? })
@@ -126,7 +132,10 @@ impl Judge {
         let mut repeated = None;
         for _ in 0..FRESH_TRIES {
             let container = self.start(Site { image: None, data, mounts: Vec::new(), gateway: None }).await?;
-            let mut scoring = self.in_turn(&container, version, data).await;
+            let mut scoring = {
+                let _turn = self.turn().await;
+                scoring::score(&container, &self.task, version, data, None).await
+            };
             let is_lost = scoring.trouble.is_some() && container.is_lost().await;
             let is_taken = is_lost && !container.ended_for_memory().await;
             container.remove().await;

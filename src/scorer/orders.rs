@@ -18,13 +18,25 @@ pub fn is_sealed(task: &Task) -> bool {
     matches!(task.scorer.program, ScorerProgram::Python { .. }) && !task.scorer.shared
 }
 
-/// The files that a scorer finds, and its program but for the arguments.
-fn surroundings(task: &Task, version: &Version, data: Data, places: &Places) -> (Vec<u8>, Program) {
-    let mut out = Vec::with_capacity(version.size() as usize + 4096);
+/// When a scoring's processes are started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Now,
+    /// Before there is a solution. The harness then imports libraries, and says when it waits.
+    Ahead,
+}
+
+/// The candidate's uid reads this copy, and cannot change it.
+fn encode_solution(out: &mut Vec<u8>, task: &Task, version: &Version, places: &Places) {
+    out.reserve(version.size() as usize + 4096);
+    wire::encode(out, Kind::Folder, 0o755, solution_folder(places).as_bytes());
+    encode_version(out, &solution_path(task, places), &task.solution.shape, version);
+}
+
+/// The folders that a scorer finds, and its program but for the arguments.
+fn surroundings(task: &Task, data: Data, places: &Places) -> (Vec<u8>, Program) {
+    let mut out = Vec::new();
     let mut program = begin(&mut out, task, "scorer", inside::SCORER_SCRATCH, places);
-    // The candidate's uid reads this copy, and cannot change it.
-    wire::encode(&mut out, Kind::Folder, 0o755, solution_folder(places).as_bytes());
-    encode_version(&mut out, &solution_path(task, places), &task.solution.shape, version);
     program.env.extend(task.environment.scorer_env.clone());
     // Many evaluators ignore the variable.
     if let Some(cache) = task.environment.scorer_env.get("XDG_CACHE_HOME") {
@@ -55,29 +67,39 @@ fn in_scorers_place(
     places: &Places,
 ) -> Vec<u8> {
     let none = Version::of_folder(Vec::new());
-    let (mut out, mut program) = surroundings(task, solution.unwrap_or(&none), data, places);
+    let (mut out, mut program) = surroundings(task, data, places);
+    encode_solution(&mut out, task, solution.unwrap_or(&none), places);
     program.set("SOLUTION", solution_path(task, places));
     Program { argv, ..program }.encode(&mut out, channel_fd);
     out
 }
 
-pub fn scorer(task: &Task, version: &Version, data: Data, places: &Places) -> Vec<u8> {
-    let (mut out, mut program) = surroundings(task, version, data, places);
-    let verdict_fd;
-    (program.argv, verdict_fd) = match &task.scorer.program {
-        ScorerProgram::Python { .. } => (harness("main.py", places), 3),
-        ScorerProgram::Command { argv } => (argv.iter().cloned().chain([solution_path(task, places)]).collect(), 1),
-        // Its tests are run by the trial, never under the supervisor.
-        ScorerProgram::Harbor(_) => (Vec::new(), 1),
+/// What the scorer's supervisor is told first. Only the harness can be started with no solution.
+pub fn scorer(task: &Task, data: Data, start: Start, places: &Places) -> Vec<u8> {
+    let ScorerProgram::Python { .. } = task.scorer.program else { return Vec::new() };
+    let (mut out, program) = surroundings(task, data, places);
+    Program { argv: harness("main.py", task, start, false, places), ..program }.encode(&mut out, 3);
+    out
+}
+
+/// The rest of what it is told, before the request.
+pub fn solution(task: &Task, version: &Version, data: Data, places: &Places) -> Vec<u8> {
+    let ScorerProgram::Command { argv } = &task.scorer.program else {
+        let mut out = Vec::new();
+        encode_solution(&mut out, task, version, places);
+        return out;
     };
-    program.encode(&mut out, verdict_fd);
+    let (mut out, program) = surroundings(task, data, places);
+    encode_solution(&mut out, task, version, places);
+    Program { argv: argv.iter().cloned().chain([solution_path(task, places)]).collect(), ..program }
+        .encode(&mut out, 1);
     out
 }
 
 pub fn scorer_request(task: &Task, places: &Places) -> String {
     let ScorerProgram::Python { file, cascade } = &task.scorer.program else { return String::new() };
     let request = json!({
-        "evaluator": format!("{}/{file}", places.of(inside::EVAL)),
+        "evaluator": evaluator_path(file, places),
         "solution": solution_path(task, places),
         "metric": task.scorer.metric,
         "cascade": cascade,
@@ -88,10 +110,12 @@ pub fn scorer_request(task: &Task, places: &Places) -> String {
     format!("{request}\n")
 }
 
-pub fn candidate(task: &Task, places: &Places) -> Vec<u8> {
+pub fn candidate(task: &Task, start: Start, places: &Places) -> Vec<u8> {
     let mut out = Vec::new();
     let program = begin(&mut out, task, "candidate", inside::CANDIDATE_SCRATCH, places);
-    Program { argv: harness("candidate.py", places), ..program }.encode(&mut out, 3);
+    // The seal loads numpy for the solution anyway. More would hide a timed import, or a folder's module of that name.
+    let only_numpy = task.scorer.timed || !matches!(task.solution.shape, Shape::File { .. });
+    Program { argv: harness("candidate.py", task, start, only_numpy, places), ..program }.encode(&mut out, 3);
     out
 }
 
@@ -117,8 +141,17 @@ fn begin(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str, places: &Pla
     program
 }
 
-fn harness(script: &str, places: &Places) -> Vec<String> {
-    vec!["python3".into(), format!("{}/{script}", places.of(inside::HARNESS))]
+fn harness(script: &str, task: &Task, start: Start, only_numpy: bool, places: &Places) -> Vec<String> {
+    let mut argv = vec!["python3".into(), format!("{}/{script}", places.of(inside::HARNESS))];
+    if let (Start::Ahead, ScorerProgram::Python { file, .. }) = (start, &task.scorer.program) {
+        let evaluator = evaluator_path(file, places);
+        argv.push(json!({"evaluator": evaluator, "shunned": SHUNNED, "only_numpy": only_numpy}).to_string());
+    }
+    argv
+}
+
+fn evaluator_path(file: &str, places: &Places) -> String {
+    format!("{}/{file}", places.of(inside::EVAL))
 }
 
 fn socket() -> String {

@@ -1,12 +1,11 @@
 //! One scoring in a given container.
 
-use std::time::Duration;
-
 use nix::errno::Errno;
 
-use super::supervised::{Ending, Run, Supervised};
-use super::{hidden, orders, report};
-use crate::domain::{Isolation, ScorerProgram, Task, Timings, Verdict, Version, inside, text, units};
+use super::sides::Sides;
+use super::supervised::{Ending, Run};
+use super::{hidden, report};
+use crate::domain::{Isolation, ScorerProgram, Task, Timings, Verdict, Version, text, units};
 use crate::runtime::Container;
 
 /// Which of a task's files a scoring sees.
@@ -49,10 +48,17 @@ pub enum Trouble {
     Spoilt(String),
 }
 
-pub(super) async fn score(container: &Container, task: &Task, version: &Version, data: Data) -> Scoring {
-    let run = match orders::is_sealed(task) {
-        true => run_sealed(container, task, version, data).await,
-        false => run_alone(container, task, version, data).await,
+/// `waiting` are processes that were started ahead in this container.
+pub(super) async fn score(
+    container: &Container,
+    task: &Task,
+    version: &Version,
+    data: Data,
+    waiting: Option<Sides>,
+) -> Scoring {
+    let run = match Sides::ready(container, task, data, waiting).await {
+        Ok(sides) => sides.run(container, task, version, data).await,
+        Err(run) => *run,
     };
     let (mut verdict, trouble) = conclude(task, &run);
     verdict.feedback = hidden::without_source(task, &verdict.feedback);
@@ -65,77 +71,6 @@ pub(super) async fn score(container: &Container, task: &Task, version: &Version,
         log.extend(&run.channel);
     }
     Scoring { verdict, log, repeated: None, timings: None, trouble, started: run.started }
-}
-
-async fn start_scorer<'a>(
-    container: &'a Container,
-    task: &Task,
-    version: &Version,
-    data: Data,
-) -> Result<Supervised<'a>, String> {
-    Supervised::start(
-        container,
-        inside::SCORER_UID,
-        inside::SCORER_SCRATCH,
-        &orders::scorer(task, version, data, &container.places()),
-    )
-    .await
-}
-
-async fn run_alone(container: &Container, task: &Task, version: &Version, data: Data) -> Run {
-    match start_scorer(container, task, version, data).await {
-        Ok(mut scorer) => {
-            scorer.tell(&orders::scorer_request(task, &container.places())).await;
-            scorer.until_end(task.scorer.timeout).await;
-            scorer.finish().await
-        }
-        Err(why) => Run::lost(why),
-    }
-}
-
-/// Starts both sides at once. The evaluator gets its request only when the solution's side is listening.
-async fn run_sealed(container: &Container, task: &Task, version: &Version, data: Data) -> Run {
-    let start_candidate = async {
-        let orders = orders::candidate(task, &container.places());
-        let mut side = Supervised::start(container, inside::CANDIDATE_UID, inside::CANDIDATE_SCRATCH, &orders).await?;
-        side.tell(&orders::candidate_request()).await;
-        let is_ready = side.until_ready().await;
-        Ok::<_, String>((side, is_ready))
-    };
-    let (mut scorer, mut candidate) = match tokio::join!(start_scorer(container, task, version, data), start_candidate)
-    {
-        (Ok(scorer), Ok((candidate, true))) => (scorer, candidate),
-        (Ok(scorer), Ok((candidate, false))) => return unready(tokio::join!(scorer.finish(), candidate.finish()).1),
-        (Ok(side), Err(why)) | (Err(why), Ok((side, _))) => {
-            side.finish().await;
-            return Run::lost(why);
-        }
-        (Err(why), Err(_)) => return Run::lost(why),
-    };
-    scorer.tell(&orders::scorer_request(task, &container.places())).await;
-    // From here on the solution can end its own side, so only the evaluator says what that means.
-    let gather_log = async {
-        candidate.until_end(Duration::MAX).await;
-        std::future::pending().await
-    };
-    tokio::select! {
-        () = scorer.until_end(task.scorer.timeout) => {}
-        () = gather_log => {}
-    }
-    let (mut run, candidate) = tokio::join!(scorer.finish(), candidate.finish());
-    run.log.extend(candidate.log);
-    run
-}
-
-/// No code of the solution's has run, so this is the machine's trouble or the scorer's.
-fn unready(candidate: Run) -> Run {
-    let why = "The process for the solution did not start".to_owned();
-    let ending = match candidate.ending {
-        Ending::Exited { .. } if candidate.shortage.is_none() => Ending::Unstarted { errno: 0, why },
-        ending @ (Ending::Unstarted { .. } | Ending::Lost(_)) => ending,
-        _ => Ending::Lost(why.to_lowercase()),
-    };
-    Run { ending, started: false, ..candidate }
 }
 
 fn conclude(task: &Task, run: &Run) -> (Verdict, Option<Trouble>) {

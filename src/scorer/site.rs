@@ -13,7 +13,7 @@ const MEMORY_LEFT_TO_HOST: f64 = 0.2;
 /// The limits that the engine will enforce.
 #[derive(Debug, Clone, Default)]
 pub struct Limits {
-    memory: Option<u64>,
+    pub(super) memory: Option<u64>,
     cpus: Option<f64>,
     /// Those that it will not, by name.
     pub ignored: Vec<&'static str>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use nix::sys::signal::Signal;
 
 use crate::domain::text;
@@ -57,8 +58,7 @@ pub struct Run {
 }
 
 /// A supervisor that has been given its orders.
-pub struct Supervised<'a> {
-    container: &'a Container,
+pub struct Supervised {
     user: User,
     input: ExecInput,
     output: ExecOutput,
@@ -67,15 +67,21 @@ pub struct Supervised<'a> {
     ending: Option<Ending>,
 }
 
-impl<'a> Supervised<'a> {
+impl Supervised {
     /// `orders` are the frames that describe the files and start the program.
-    pub async fn start(container: &'a Container, uid: u32, scratch: &str, orders: &[u8]) -> Result<Self, String> {
+    pub async fn start(container: &Container, uid: u32, scratch: &str, orders: &[u8]) -> Result<Self, String> {
         let user = User::of(uid);
         let exec = container.exec(user, &["supervise", &container.places().of(scratch)]).await;
-        let (mut input, output) = exec.map_err(|error| error.cause().to_owned())?;
-        let is_late = tokio::time::timeout(START_LIMIT, input.send(orders)).await.is_err();
-        let ending = is_late.then(|| Ending::Lost("the scorer was not started in time".into()));
-        Ok(Self { container, user, input, output, gathered: Gathered::default(), ending })
+        let (input, output) = exec.map_err(|error| error.cause().to_owned())?;
+        let mut supervised = Self { user, input, output, gathered: Gathered::default(), ending: None };
+        supervised.order(orders).await;
+        Ok(supervised)
+    }
+
+    pub async fn order(&mut self, orders: &[u8]) {
+        if tokio::time::timeout(START_LIMIT, self.input.send(orders)).await.is_err() {
+            self.ending = Some(Ending::Lost("the scorer was not started in time".into()));
+        }
     }
 
     /// Gives the program its whole input.
@@ -93,6 +99,16 @@ impl<'a> Supervised<'a> {
         self.ending.is_none()
     }
 
+    /// Forgets that word. The time until it still counts, so that a program started ahead gets no more than another.
+    pub fn rest(&mut self) {
+        (self.gathered.opening, self.gathered.channel) = Default::default();
+    }
+
+    /// Whether it has not ended, by what has arrived.
+    pub fn is_alive(&mut self) -> bool {
+        self.until_end(Duration::MAX).now_or_never().is_none()
+    }
+
     /// May be cancelled.
     pub async fn until_end(&mut self, limit: Duration) {
         if self.ending.is_none() {
@@ -101,7 +117,7 @@ impl<'a> Supervised<'a> {
     }
 
     /// Ends the program if it still runs, and leaves no process of its uid.
-    pub async fn finish(mut self) -> Run {
+    pub async fn finish(mut self, container: &Container) -> Run {
         if matches!(self.ending, None | Some(Ending::TimedOut | Ending::Lost(_))) {
             let seconds = self.gathered.ran;
             self.input.close().await;
@@ -109,7 +125,7 @@ impl<'a> Supervised<'a> {
             let last = tokio::time::timeout(CLEAN_UP_LIMIT, rest).await;
             // The supervisor reports an exit only after it has killed and reaped everything.
             if !matches!(last, Ok(Some(Ending::Exited { .. } | Ending::Killed { .. }))) {
-                self.container.kill_all(self.user).await;
+                container.kill_all(self.user).await;
             }
             self.gathered.ran = seconds;
         }

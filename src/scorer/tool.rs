@@ -19,11 +19,14 @@ impl Judge {
     ) -> Result<String, String> {
         // Whatever runs as the scorer first ends all else of that uid.
         let _no_scoring = self.awake.write().await;
+        if let Some(waiting) = self.standby.0.lock().await.take() {
+            waiting.finish(container).await;
+        }
         let orders = orders::tool(&self.task, argv, solution, &container.places());
         let mut tool = Supervised::start(container, inside::SCORER_UID, inside::SCORER_SCRATCH, &orders).await?;
         tool.tell(input).await;
         tool.until_end(limit).await;
-        let run = tool.finish().await;
+        let run = tool.finish(container).await;
         let printed = String::from_utf8_lossy(&run.channel);
         let why = match run.ending {
             Ending::Exited { code: 0 } => return Ok(printed.into_owned()),

@@ -89,6 +89,7 @@ impl Bench {
             turns: None,
             awake: Arc::default(),
             has_machine: false,
+            standby: Arc::default(),
             outlet: Outlet {
                 bridge: egress.open,
                 ports: proxy.ports(),

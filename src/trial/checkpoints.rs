@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
@@ -19,6 +20,9 @@ const MAX_REQUESTS_WAITING: usize = 64;
 const MAX_POLLED_CHECKPOINT: u32 = 10_000;
 const MAX_RECORDED_REJECTIONS: u32 = 200;
 
+/// Lets a verdict reach the agent first, and an agent that has its last one end.
+const PAUSE_BEFORE_STANDBY: Duration = Duration::from_millis(40);
+
 type Reply = oneshot::Sender<Result<Verdict, String>>;
 
 pub struct Checkpoints {
@@ -29,6 +33,9 @@ pub struct Checkpoints {
     polled: VecDeque<u32>,
     askers: Vec<(u32, Reply)>,
     running: Option<(u32, AbortOnDropHandle<Result<Scoring>>)>,
+    /// Starts the processes of the next scoring. Each scoring uses them up.
+    standby: Option<AbortOnDropHandle<()>>,
+    is_standby_due: bool,
     last_rejection: Option<String>,
     rejections: u32,
 }
@@ -37,8 +44,19 @@ impl Checkpoints {
     pub fn new(judge: Judge, recorder: &Recorder) -> Self {
         let stored = recorder.state().checkpoints.iter();
         let numbers = stored.map(|(number, checkpoint)| (checkpoint.sha256.clone(), *number)).collect();
-        let (wanted, polled, askers) = Default::default();
-        Self { judge, numbers, wanted, polled, askers, running: None, last_rejection: None, rejections: 0 }
+        let (wanted, polled, askers, running, standby, last_rejection) = Default::default();
+        Self {
+            judge,
+            numbers,
+            wanted,
+            polled,
+            askers,
+            running,
+            standby,
+            is_standby_due: true,
+            last_rejection,
+            rejections: 0,
+        }
     }
 
     /// Queues what an earlier runner, or a failed write, left unscored.
@@ -160,8 +178,24 @@ impl Checkpoints {
             let scoring = judge.score(container.as_deref(), &version).await?;
             if number == 0 { Judge::vouch_for_seed(scoring) } else { Ok(scoring) }
         });
-        self.running = Some((number, AbortOnDropHandle::new(scoring)));
+        (self.running, self.is_standby_due) = (Some((number, AbortOnDropHandle::new(scoring))), true);
         Ok(())
+    }
+
+    /// For while the agent may yet write another version.
+    pub fn expect_more(&mut self, container: &Arc<Container>) {
+        if !self.is_idle() || !std::mem::take(&mut self.is_standby_due) {
+            return;
+        }
+        let (judge, container, earlier) = (self.judge.clone(), container.clone(), self.standby.take());
+        self.standby = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            // Cut short, it would leave processes that nobody ends.
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+                tokio::time::sleep(PAUSE_BEFORE_STANDBY).await;
+            }
+            judge.stand_by(&container).await;
+        })));
     }
 
     /// Never completes while no scoring runs. Pass what it gives to [`Checkpoints::record`].

@@ -177,6 +177,9 @@ impl<'a> Stage<'a> {
     async fn happening(&mut self) -> Result<News> {
         let container = self.container.clone().filter(|_| self.disk_watch.is_some());
         self.checkpoints.advance(self.recorder, self.container.as_ref())?;
+        if let Some(container) = container.as_ref().filter(|_| self.watcher.is_some()) {
+            self.checkpoints.expect_more(container);
+        }
         tokio::select! {
             biased;
             () = self.hooks.stop.cancelled(), if !self.knows_of_stop => {

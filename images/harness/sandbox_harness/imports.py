@@ -7,6 +7,7 @@ import sys
 
 PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
 HARNESS_DIR = os.path.dirname(PACKAGE_DIR)
+STAND_INS = os.path.join(PACKAGE_DIR, "stand-ins")
 
 _INTERPRETER_PATH = [
     entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(HARNESS_DIR)
@@ -32,13 +33,17 @@ def is_standard(file: str) -> bool:
     return file.startswith(("<frozen ", _LIBRARY_DIR + os.sep)) and "-packages/" not in file
 
 
+def interpreter_path(shunned: list[str]) -> list[str]:
+    """Python's own search path, without the harness and the agent's folders."""
+    return [p for p in _INTERPRETER_PATH if not any(is_within(p, agents) for agents in shunned)]
+
+
 def enter_task(folder: str, shunned: list[str]) -> None:
     """Puts the task's folder first on the path, and takes the harness and the agent's off it."""
-    for agents in shunned:
-        _INTERPRETER_PATH[:] = [path for path in _INTERPRETER_PATH if not is_within(path, agents)]
+    _INTERPRETER_PATH[:] = interpreter_path(shunned)
     # The stand-ins are files, so that spawned workers find them, and last, so that real
     # packages of those names win.
-    sys.path[:] = [folder, *_INTERPRETER_PATH, os.path.join(PACKAGE_DIR, "stand-ins")]
+    sys.path[:] = [folder, *_INTERPRETER_PATH, STAND_INS]
     sys.dont_write_bytecode = True
     forget_harness()
 

@@ -10,6 +10,7 @@ mod local;
 mod output;
 mod records;
 mod scoring;
+mod standby;
 mod users;
 
 use serde_json::Value;
