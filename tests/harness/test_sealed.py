@@ -41,6 +41,7 @@ def test_data_comes_back_as_it_went(harness):
             [(n,) for n in range(99)], [[]] * 99, collections.Counter("aab"), bytearray(2),
             fractions.Fraction(1, 3), decimal.Decimal("1.10"), collections.deque([1], 2),
             collections.namedtuple("Point", "x y")(1, 2), np.float32(1), np.True_, np.array(2),
+            [1j] * 99, [np.int32(1)] * 99, np.array(0.5), np.ones(2, ">f8"), [0.5] * 98 + [1],
             [np.float64(1)] * 99, np.ones((0, 3)), np.arange(10**5)[::2], np.eye(3, order="F"),
             np.array(["a", "bc"]), np.array([{}, 1]), np.zeros(2, [("a", "i4"), ("b", "f8", 2)]),
         ]:

@@ -30,7 +30,7 @@ _HARMLESS_STARTERS = ("ctypes", "multiprocessing", "platform", "uuid")
 _UNSEALED_POOL = "joblib.externals.loky.backend.popen_loky_posix"
 _DATA_MODULES = ("collections", "datetime", "decimal", "fractions", "_sandbox_sealed")
 _DATA_NAMES = {
-    "builtins": {"bytearray", "complex", "frozenset", "range", "set", "slice"},
+    "builtins": {"bytearray", "complex", "float", "frozenset", "int", "range", "set", "slice"},
     "_codecs": {"encode"},
     "numpy": {"_frombuffer", "_reconstruct", "dtype", "matrix", "ndarray", "scalar"},
 }

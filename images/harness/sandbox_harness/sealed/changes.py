@@ -18,34 +18,72 @@ if TYPE_CHECKING:
 
 
 class Snapshot:
-    """The arguments' nodes as they arrived. Lists can be very many, so they are taken together."""
+    """The arguments' nodes as they arrived.
 
-    def __init__(self, nodes: list[Any]) -> None:
-        self.count = len(nodes)
-        self._nodes = list(nodes)
-        self._lists = [node for node in nodes if type(node) is list]
-        self._lengths = list(map(len, self._lists))
-        self._cells = list(chain.from_iterable(self._lists))
-        self._others = [
-            (n, _contents(node)) for n, node in enumerate(nodes) if type(node) is not list
-        ]
+    A call's time includes this, so it keeps what the decoder has made anyway, and copies little.
+    """
+
+    def __init__(self, buffers: list[bytearray], originals: list[memoryview]) -> None:
+        self._originals = dict(zip(map(id, buffers), originals))
+        # The first one's number, the lists, their lengths, and all their cells.
+        self._rows: list[tuple[int, list[Any], list[int], list[Any]]] = []
+        self._arrays: list[tuple[int, bytearray, memoryview]] = []
+        self._others: list[tuple[int, Any, Any]] = []
+
+    def add(self, number: int, node: Any) -> None:
+        self._others.append((number, node, _contents(node)))
+
+    def add_list(self, number: int, node: list[Any], items: list[Any]) -> None:
+        self._others.append((number, node, items))
+
+    def add_rows(self, first: int, rows: list[Any], lengths: list[int], cells: list[Any]) -> None:
+        self._rows.append((first, rows.copy(), lengths, cells))
+
+    def add_array(self, number: int, node: Any, buffer: bytearray) -> None:
+        """`buffer` is the array's own memory."""
+        original = self._originals.get(id(buffer))
+        if original is None:
+            self.add(number, node)
+        else:
+            self._arrays.append((number, buffer, original))
 
     def write_changes(self, encoder: Encoder) -> list[Any]:
-        changed = [n for n, old in self._others if _differs(old, _contents(self._nodes[n]))]
-        changed += self._changed_lists()
-        return [[number, _write(self._nodes[number], encoder)] for number in changed]
+        changed = [n for n, node, old in self._others if _differs(old, _contents(node))]
+        changed += [number for number, buffer, old in self._arrays if buffer != old]
+        for rows in self._rows:
+            changed += _changed_rows(*rows)
+        return [[number, _write(encoder.nodes[number], encoder)] for number in changed]
 
-    def _changed_lists(self) -> list[int]:
-        same_lengths = self._lengths == list(map(len, self._lists))
-        if same_lengths and all(map(is_, self._cells, chain.from_iterable(self._lists))):
-            return []
-        numbers = (number for number, node in enumerate(self._nodes) if type(node) is list)
-        changed, start = [], 0
-        for number, length in zip(numbers, self._lengths):
-            if _differs(self._cells[start : start + length], self._nodes[number]):
-                changed.append(number)
-            start += length
-        return changed
+
+def write_differences(twins: list[Any], nodes: list[Any], encoder: Encoder) -> list[Any]:
+    """`twins` are fresh copies of `nodes` as they arrived."""
+    numbers = {id(node): number for side in (twins, nodes) for number, node in enumerate(side)}
+
+    def is_same(old: Any, new: Any) -> bool:
+        if id(old) in numbers or type(old) is not type(new):
+            return numbers.get(id(old), -1) == numbers.get(id(new))
+        if type(old) is tuple:
+            return len(old) == len(new) and all(map(is_same, old, new))
+        # Unlike `==`, this tells 0.0 from -0.0, and finds a NaN unchanged.
+        return old.hex() == new.hex() if isinstance(old, float) else bool(old == new)
+
+    changed = []
+    for number, (twin, node) in enumerate(zip(twins, nodes)):
+        old, new = _contents(twin), _contents(node)
+        if not (is_same(tuple(old), tuple(new)) if type(old) is list else old == new):
+            changed.append([number, _write(node, encoder)])
+    return changed
+
+
+def _changed_rows(first: int, rows: list[Any], lengths: list[int], cells: list[Any]) -> list[int]:
+    if lengths == list(map(len, rows)) and all(map(is_, cells, chain.from_iterable(rows))):
+        return []
+    changed, start = [], 0
+    for number, (row, length) in enumerate(zip(rows, lengths), first):
+        if _differs(cells[start : start + length], row):
+            changed.append(number)
+        start += length
+    return changed
 
 
 def apply(changes: list[Any], decoder: Decoder) -> None:

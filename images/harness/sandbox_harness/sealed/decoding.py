@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from .changes import Snapshot
+
 _SCALARS = frozenset({type(None), bool, int, float, str})
 _MAPS: dict[str, Callable[[], Any]] = {"dict": dict, "ordered": OrderedDict, "counter": Counter}
 for _kind in (int, float, list, set, dict):
@@ -31,6 +33,8 @@ class Decoder:
         # Each is given out once, so no two values share memory.
         self.next_buffer = iter(buffers).__next__
         self._other = other
+        # Set by a callee, which has to tell what it has changed.
+        self.snapshot: Snapshot | None = None
 
     def value(self, tree: Any) -> Any:
         if type(tree) in _SCALARS:
@@ -43,7 +47,11 @@ class Decoder:
         if tag == "each":
             return list(map(self.value, tree[1]))
         if tag == "numbers" and tree[1] in ("d", "q"):
-            return list(memoryview(self.next_buffer()).cast(tree[1]).tolist())
+            numbers: list[Any] = memoryview(self.next_buffer()).cast(tree[1]).tolist()
+            return numbers
+        if tag == "complexes":
+            parts = memoryview(self.next_buffer()).cast("d").tolist()
+            return list(map(complex, parts[::2], parts[1::2]))
         if tag == "scalars" and set(map(type, tree[1])) <= _SCALARS:
             return list(tree[1])
         if tag == "numpy":
@@ -67,7 +75,12 @@ class Decoder:
 
     def node(self, value: Any) -> Any:
         self.nodes.append(value)
-        return value
+        return self._complete(len(self.nodes) - 1)
+
+    def _complete(self, number: int) -> Any:
+        if self.snapshot is not None:
+            self.snapshot.add(number, self.nodes[number])
+        return self.nodes[number]
 
     def _rows(self, are_lists: bool, lengths: Any, cells: Any) -> list[Any]:
         sizes = self.items(lengths)
@@ -79,18 +92,29 @@ class Decoder:
             return list(map(tuple(self.items(cells)).__getitem__, spans))
         # Numbered before their cells, which may refer to them.
         rows: list[Any] = [[] for _ in sizes]
+        first = len(self.nodes)
         self.nodes.extend(rows)
-        deque(map(list.extend, rows, map(self.items(cells).__getitem__, spans)), 0)
+        flat = self.items(cells)
+        deque(map(list.extend, rows, map(flat.__getitem__, spans)), 0)
+        if self.snapshot is not None:
+            self.snapshot.add_rows(first, rows, sizes, flat)
         return rows
 
     def _filled(self, empty: Any, fill: Callable[[Any], object], items: Any) -> Any:
+        number = len(self.nodes)
         self.nodes.append(empty)
         fill(self.items(items))
-        return empty
+        return self._complete(number)
 
-    def read_list(self, items: Any) -> Any:
-        empty: list[Any] = []
-        return self._filled(empty, empty.extend, items)
+    def read_list(self, tree: Any) -> Any:
+        result: list[Any] = []
+        number = len(self.nodes)
+        self.nodes.append(result)
+        items = self.items(tree)
+        result += items
+        if self.snapshot is not None:
+            self.snapshot.add_list(number, result, items)
+        return result
 
     def read_set(self, items: Any) -> Any:
         empty: set[Any] = set()
@@ -101,15 +125,22 @@ class Decoder:
         return self._filled(empty, empty.extend, items)
 
     def read_dict(self, form: str, keys: Any, values: Any) -> Any:
-        mapping = self.node(_MAPS[form]())
+        mapping, number = _MAPS[form](), len(self.nodes)
+        self.nodes.append(mapping)
         mapping.update(dict(zip(self.items(keys), self.items(values))))
-        return mapping
+        return self._complete(number)
 
     def read_array(self, tree: Any) -> Any:
         number = len(self.nodes)
         self.nodes.append(None)
-        self.nodes[number] = self.array(tree)
-        return self.nodes[number]
+        # An array of truth values is a copy of its buffer.
+        if self.snapshot is None or tree[0] != "raw" or tree[1] == "|b1":
+            self.nodes[number] = self.array(tree)
+            return self._complete(number)
+        buffer = self.next_buffer()
+        result = self.nodes[number] = arrays.from_raw(tree[1], tree[2], tree[3], buffer)
+        self.snapshot.add_array(number, result, buffer)
+        return result
 
     def read_member(self, module: str, name: str, member: str, stand_in: Any) -> Any:
         """This side's own member, if it has loaded that enum."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import struct
 import sys
 from array import array
 from collections import Counter, OrderedDict, defaultdict, deque
 from enum import Enum
-from itertools import chain
+from functools import reduce
+from operator import countOf, iadd
 
 from . import arrays, errors
 
@@ -47,11 +49,25 @@ class Encoder:
         number = self._numbers.get(id(value))
         if number is not None:
             return ["node", number]
+        if kind is dict:
+            self.add_node(value)
+            return ["dict", "dict", self.items(list(value)), self.items(list(value.values()))]
+        if kind is list:
+            self.add_node(value)
+            return ["list", self.items(value)]
+        if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+            self.add_node(value)
+            dtype = value.dtype
+            # The usual result, in the fewest steps: a call's time includes them.
+            if dtype.char == "d" and dtype.isnative and value.flags.c_contiguous and value.size:
+                self.buffers.append(value.data.cast("B"))
+                return ["array", ["raw", "d", value.shape, "C"]]
+            return ["array", self.array(value)]
         if issubclass(kind, Enum):
             return self._member(value)
         if issubclass(kind, list):
             self.add_node(value)
-            return ["list", self.items(value if kind is list else list.copy(value))]
+            return ["list", self.items(list.copy(value))]
         if issubclass(kind, dict):
             return self._mapping(value)
         return self._numeric(value, kind) or self._rare(value, kind) or self._other(value, self)
@@ -59,7 +75,9 @@ class Encoder:
     def items(self, items: Any) -> list[Any]:
         """A list or tuple's items. Runs of numbers, and rows of them, take no step for each."""
         if len(items) >= _BULK:
-            kinds = set(map(type, items))
+            first = type(items[0])
+            is_run = type(items[-1]) is first and countOf(map(type, items), first) == len(items)
+            kinds = {first} if is_run else set(map(type, items))
             if kinds <= _SCALARS and int not in kinds and kinds != {float}:
                 return ["scalars", items]
             bulk = self._run(items, kinds.pop()) if len(kinds) == 1 else None
@@ -90,13 +108,19 @@ class Encoder:
         if kind is float or kind is int:
             code = "d" if kind is float else "q"
             try:
-                return self.buffered(memoryview(array(code, items)).cast("B"), "numbers", code)
-            except OverflowError:
+                return self.buffered(
+                    struct.Struct(f"{len(items)}{code}").pack(*items), "numbers", code
+                )
+            except struct.error:
                 return None
         if kind is list or kind is tuple:
             return self._rows(items, kind)
         numpy = sys.modules.get("numpy")
-        if numpy and kind.__module__ == "numpy" and issubclass(kind, numpy.inexact):
+        if numpy and kind is complex:
+            return self.buffered(numpy.array(items, complex).tobytes(), "complexes")
+        is_numpys = numpy and kind.__module__ == "numpy" and issubclass(kind, numpy.number)
+        # Each time span has a unit of its own.
+        if numpy and is_numpys and kind is not numpy.timedelta64:
             return ["numpy", self.array(numpy.array(items, kind))]
         return None
 
@@ -109,7 +133,7 @@ class Encoder:
             self._numbers.update(numbers)
             self.nodes.extend(rows)
         lengths = self.items(list(map(len, rows)))
-        return ["rows", kind is list, lengths, self.items(list(chain.from_iterable(rows)))]
+        return ["rows", kind is list, lengths, self.items(reduce(iadd, rows, []))]
 
     def _mapping(self, value: Any) -> list[Any]:
         self.add_node(value)

@@ -34,6 +34,7 @@ class Seal:
         for loader in (SourceFileLoader, SourcelessFileLoader):
             self._cover_loader(loader)
         self._cover_runpy()
+        self._session.ledger.install()
 
         def find(number: int, name: str, file: str) -> ModuleType:
             if number in self._modules:

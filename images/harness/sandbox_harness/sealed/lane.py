@@ -1,4 +1,8 @@
-"""Messages on a socket: a JSON tree, then the raw buffers that it uses."""
+"""Messages on a socket: a JSON tree, then the raw buffers that it uses.
+
+The buffers of a call and of its result go through shared memory if they fit. The receiver copies
+them out before it looks at them, so the sender cannot change what has been received.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,9 @@ import io
 import json
 import struct
 
+from .cores import Seat
+from .sockets import SHARED_BYTES, accept_memory, offer_memory
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -14,27 +21,53 @@ if TYPE_CHECKING:
 MAX_TREE_BYTES = 64 << 20
 MAX_BUFFER_BYTES = 1 << 30
 MAX_BUFFERS = 1 << 20
-# On a worker's control socket. The first two come with a descriptor.
-NEW_LANE, FORK, INTERRUPT = b"L", b"F", b"I"
 
-_HEADER = struct.Struct("=QQ")
+# The tree's length, the number of buffers, and where they are.
+_HEADER = struct.Struct("=QII")
+_ON_SOCKET, _SHARED, _PARCEL = range(3)
+_PLACE = struct.Struct("=I")
+_CORE = struct.Struct("=i")
 _BATCH_BYTES = 1 << 16
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_from_json = json.JSONDecoder().decode
+# `JSONEncoder` would make this anew for each message.
+_to_json = vars(json.encoder)["c_make_encoder"](
+    None,
+    json.JSONEncoder().default,
+    json.encoder.encode_basestring_ascii,
+    None,
+    ":",
+    ",",
+    False,
+    False,
+    True,
+)
+_from_json = json.JSONDecoder().raw_decode
 
 
 class TooLargeError(ValueError):
     """Raised before any byte is sent, or any room is made."""
 
+    def __str__(self) -> str:
+        return (
+            f"a solution may hand over at most {MAX_BUFFER_BYTES >> 20} MiB in {MAX_BUFFERS} "
+            f"arrays, and {MAX_TREE_BYTES >> 20} MiB of other values, at a time"
+        )
+
 
 class Lane:
     """Carries the calls of one thread of the evaluator, and the callbacks within them."""
 
-    def __init__(self, socket: _socket.socket) -> None:
+    def __init__(self, socket: _socket.socket, *, is_solution: bool) -> None:
+        self._socket = socket
         socket.setblocking(True)
         socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 4 << 20)
-        self._socket = socket
+        memory = accept_memory(socket) if is_solution else offer_memory(socket)
+        calls, results = memory[:SHARED_BYTES], memory[SHARED_BYTES:]
+        self._outgoing, self._incoming = (results, calls) if is_solution else (calls, results)
         self._reader = io.BufferedReader(io.FileIO(socket.fileno(), closefd=False), _BATCH_BYTES)
+        self.seat = Seat()
+        self.is_in_call = False
+        # The last message's buffers as they lie in the shared memory, if they came that way.
+        self.originals: list[memoryview] = []
 
     def send(self, parts: list[Any]) -> None:
         batch = bytearray()
@@ -48,14 +81,72 @@ class Lane:
         if batch:
             self._socket.sendall(batch, _socket.MSG_NOSIGNAL)
 
-    def receive(self, *, bounded: bool) -> tuple[Any, list[bytearray]]:
-        length, count = _HEADER.unpack(self._read(_HEADER.size))
-        if bounded:
-            _check(length, count, 0)
+    def share(self, parts: list[Any]) -> None:
+        """Like `send`, for a call or its result: it overwrites the buffers of the one before."""
+        head, *buffers = parts
+        if sum(map(len, buffers)) > len(self._outgoing):
+            self.send(parts)
+            return
+        start = 0
+        for buffer in buffers:
+            end = start + len(buffer)
+            self._outgoing[start:end] = buffer
+            start = end
+        _PLACE.pack_into(head, _HEADER.size - _PLACE.size, _SHARED)
+        self._socket.sendall(head, _socket.MSG_NOSIGNAL)
+
+    def has_room(self, size: int) -> bool:
+        return size <= len(self._outgoing)
+
+    def send_parcel(self, pickle: bytes) -> None:
+        self._outgoing[: len(pickle)] = pickle
+        self._socket.sendall(_HEADER.pack(len(pickle), 0, _PARCEL), _socket.MSG_NOSIGNAL)
+
+    def await_parcel(self) -> memoryview | None:
+        """None if the next message is for `receive`."""
+        header = self._reader.peek(_HEADER.size)
+        if len(header) < _HEADER.size:
+            return None
+        length, _, place = _HEADER.unpack_from(header)
+        if place != _PARCEL:
+            return None
+        self._reader.read(_HEADER.size)
+        return self._incoming[:length]
+
+    def receive(self, *, bounded: bool) -> tuple[bytes, list[bytearray]]:
+        """The tree is still text, for `parse`."""
+        header = self._reader.read(_HEADER.size)
+        if len(header) < _HEADER.size:
+            raise EOFError
+        length, count, place = _HEADER.unpack(header)
+        if place > _SHARED:
+            raise ValueError("not a message")
+        if bounded and (length > MAX_TREE_BYTES or count > MAX_BUFFERS):
+            raise TooLargeError
         sizes = struct.unpack(f"={count}Q", self._read(8 * count)) if count else ()
-        if bounded:
-            _check(length, count, sum(sizes))
-        return _from_json(self._read(length).decode()), [self._read(size) for size in sizes]
+        if bounded and sum(sizes) > MAX_BUFFER_BYTES:
+            raise TooLargeError
+        text = self._reader.read(length)
+        if len(text) < length:
+            raise EOFError
+        self.originals = []
+        if place == _ON_SOCKET:
+            return text, list(map(self._read, sizes))
+        start = 0
+        for size in sizes:
+            self.originals.append(self._incoming[start : start + size])
+            start += size
+        if start > len(self._incoming):
+            raise ValueError("more than the shared memory holds")
+        return text, list(map(bytearray, self.originals))
+
+    def acknowledge(self, core: int) -> None:
+        """Says that the result has been taken, and on which core the next call is likely."""
+        self._socket.sendall(_CORE.pack(core), _socket.MSG_NOSIGNAL)
+
+    def await_acknowledgement(self) -> int:
+        core: int = _CORE.unpack(self._read(_CORE.size))[0]
+        return core
 
     def close(self) -> None:
         self._socket.close()
@@ -72,38 +163,19 @@ class Lane:
 
 def pack(tree: object, buffers: list[Any], *, bounded: bool) -> list[Any]:
     """The parts of a message. Each buffer is a flat run of bytes."""
-    text, sizes = _to_json(tree).encode(), list(map(len, buffers))
-    if bounded:
-        _check(len(text), len(sizes), sum(sizes))
-    return [struct.pack(f"={2 + len(sizes)}Q", len(text), len(sizes), *sizes), text, *buffers]
+    text, sizes = "".join(_to_json(tree, 0)).encode(), list(map(len, buffers))
+    length, count = len(text), len(sizes)
+    if bounded and (
+        length > MAX_TREE_BYTES or count > MAX_BUFFERS or sum(sizes) > MAX_BUFFER_BYTES
+    ):
+        raise TooLargeError
+    head = bytearray(struct.pack(f"=QII{count}Q", length, count, _ON_SOCKET, *sizes))
+    head += text
+    return [head, *buffers]
 
 
-def _check(length: int, count: int, total: int) -> None:
-    if length > MAX_TREE_BYTES or count > MAX_BUFFERS or total > MAX_BUFFER_BYTES:
-        raise TooLargeError(
-            f"a solution may hand over at most {MAX_BUFFER_BYTES >> 20} MiB in {MAX_BUFFERS} "
-            f"arrays, and {MAX_TREE_BYTES >> 20} MiB of other values, at a time"
-        )
-
-
-def offer(control: _socket.socket, order: bytes) -> _socket.socket:
-    """Sends an order with one end of a new socket, and returns the other."""
-    ours, theirs = _socket.socketpair()
-    try:
-        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", theirs.fileno()))
-        control.sendmsg([order], [rights], _socket.MSG_NOSIGNAL)
-    finally:
-        theirs.close()
-    ours.setblocking(True)
-    return ours
-
-
-def take_order(control: _socket.socket) -> tuple[bytes, _socket.socket | None]:
-    """The order is empty once the evaluator's process has gone."""
-    order, rights, _, _ = control.recvmsg(1, _socket.CMSG_SPACE(4), _socket.MSG_CMSG_CLOEXEC)
-    return order, _socket.socket(fileno=struct.unpack("i", rights[0][2])[0]) if rights else None
-
-
-def peer_uid(socket: _socket.socket) -> int:
-    credentials = socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    return int(struct.unpack("iII", credentials)[1])
+def parse(text: bytes) -> Any:
+    tree, _ = _from_json(text.decode())
+    if type(tree) is not list or len(tree) != 4:
+        raise ValueError("not a message")
+    return tree

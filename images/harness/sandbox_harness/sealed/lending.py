@@ -13,6 +13,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from ..imports import is_library
 from . import arrays, seeds
+from .clocks import Clock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def _is_copied(value: Any) -> bool:
         return value.__self__ is None or isinstance(value.__self__, ModuleType)
     if callable(value):
         # A partial, a bound method or a wrapper would take the evaluator's state along.
-        return type(value).__name__ in ("ufunc", "_ArrayFunctionDispatcher")
+        return type(value).__name__ in ("ufunc", "_ArrayFunctionDispatcher") or type(value) is Clock
     return _from_library(type(value)) and not isinstance(value, Enum) and not _is_iterator(value)
 
 

@@ -6,18 +6,34 @@ from ..plain import text
 from . import changes, errors
 from .decoding import Decoder
 from .encoding import Encoder
-from .lane import Lane, TooLargeError, pack
+from .lane import Lane, TooLargeError, pack, parse
 from .seeds import GlobalSeeds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .clocks import Stopwatch
+    from .parcels import Parcel
+
 _PLAIN = (type(None), bool, int, float, str, bytes)
+FAULTS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    StopIteration,
+)
 
 
 class Party:
-    """Sends `["ask", action, arguments, seeds]`, and gets `[outcome, value, changes, seeds]`."""
+    """Sends `["ask", action, arguments, seeds]`, and gets `[outcome, value, changes, seeds]`.
+
+    The evaluator's outermost calls say "call" for "ask". Their result comes ahead of the reply, as
+    `["result", value, None, None]`, so that it is fixed before the bookkeeping starts.
+    """
 
     # Whether what this side sends is held to the limits; what the other sends is then not.
     is_solution: bool
@@ -50,65 +66,98 @@ class Party:
         request = pack(tree, encoder.buffers, bounded=self.is_solution)
         try:
             self._send(lane, request)
-            tree, buffers = self.receive(lane)
-            while tree[0] == "ask":
-                self.answer(lane, tree, buffers)
-                tree, buffers = self.receive(lane)
+            tree, buffers = self._next_reply(lane)
         except BaseException:
             self.abandon(lane)
             raise
-        value, error = self._read_reply(tree, Decoder(self.read_other, encoder.nodes, buffers))
+        return self._conclude(action, tree, Decoder(self.read_other, encoder.nodes, buffers))
+
+    def receive(
+        self, lane: Lane, stopwatch: Stopwatch | None = None
+    ) -> tuple[Any, list[bytearray]]:
+        try:
+            text, buffers = lane.receive(bounded=not self.is_solution)
+            if stopwatch is not None:
+                stopwatch.received()
+            return parse(text), buffers
+        except (EOFError, ConnectionError):
+            raise errors.SealError("the solution's process ended without an answer") from None
+        except (ValueError, RecursionError) as error:
+            raise malformed(error) from None
+
+    def answer(self, lane: Lane, request: Any, buffers: list[bytearray]) -> None:
+        lane.seat.leave()
+        reply, core = self._work(lane, request, buffers)
+        buffers.clear()
+        self._close_call(lane, reply, core)
+
+    def after_work(self) -> None:
+        """What can wait until the result has left."""
+
+    def _work(self, lane: Lane, request: Any, buffers: list[bytearray]) -> tuple[list[Any], int]:
+        kind, action, items, seeds = request
+        is_call = kind == "call" and self.is_solution
+        decoder = Decoder(self.read_other, [], buffers)
+        decoder.snapshot = snapshot = changes.Snapshot(buffers, lane.originals if is_call else [])
+        value: object
+        try:
+            arguments = tuple(decoder.items(items))
+            if seeds:
+                self.seeds.adopt(decoder.value(seeds))
+            outcome, value = "returned", self.perform(action, arguments)
+        except BaseException as error:
+            outcome, value = "raised", self._describe(error)
+            if not self.is_solution and _is_for_evaluator(error):
+                raise
+        return self._reply(lane if is_call else None, outcome, value, decoder.nodes, snapshot)
+
+    def _reply(
+        self,
+        ahead: Lane | None,
+        outcome: str,
+        value: object,
+        nodes: list[Any],
+        before: changes.Snapshot | Parcel,
+    ) -> tuple[list[Any], int]:
+        """The reply, and the core to wait on. A result is first sent on the lane `ahead`."""
+        encoder, core = Encoder(self.write_other, nodes.copy()), -1
+        try:
+            tree = encoder.value(value)
+            if ahead is not None and outcome == "returned":
+                ahead.share(pack(["result", tree, None, None], encoder.buffers, bounded=True))
+                core, tree, encoder.buffers = ahead.await_acknowledgement(), None, []
+            tree = [outcome, tree, before.write_changes(encoder), self._seeds(encoder)]
+            reply = pack(tree, encoder.buffers, bounded=self.is_solution)
+        except Exception as error:
+            encoder = Encoder(self.write_other, [])
+            tree = ["raised", encoder.value(self._describe(error)), [], self._seeds(encoder)]
+            reply = pack(tree, encoder.buffers, bounded=self.is_solution)
+        self.after_work()
+        return reply, core
+
+    def _close_call(self, lane: Lane, reply: list[Any], core: int) -> None:
+        """Comes after the call's values are freed, or the next call would wait for that."""
+        if core >= 0:
+            lane.seat.take(core)
+        self._send(lane, reply)
+
+    def _next_reply(
+        self, lane: Lane, stopwatch: Stopwatch | None = None
+    ) -> tuple[Any, list[bytearray]]:
+        tree, buffers = self.receive(lane, stopwatch)
+        while tree[0] == "ask":
+            self.answer(lane, tree, buffers)
+            tree, buffers = self.receive(lane, stopwatch)
+        return tree, buffers
+
+    def _conclude(self, action: str, tree: Any, decoder: Decoder) -> Any:
+        value, error = self._read_reply(tree, decoder)
         if error is None:
             return value
         if isinstance(error, StopIteration) and action != "next" and not self.is_solution:
             # It would end the evaluator's own `map` early, as if every case had passed.
             raise RuntimeError("the solution raised StopIteration") from error.__cause__
         raise error
-
-    def receive(self, lane: Lane) -> tuple[Any, list[bytearray]]:
-        try:
-            tree, buffers = lane.receive(bounded=not self.is_solution)
-        except (EOFError, ConnectionError):
-            raise errors.SealError("the solution's process ended without an answer") from None
-        except (ValueError, RecursionError) as error:
-            raise _malformed(error) from None
-        if type(tree) is not list or len(tree) != 4:
-            raise _malformed(ValueError("not a message"))
-        return tree, buffers
-
-    def answer(self, lane: Lane, request: Any, buffers: list[bytearray]) -> None:
-        _, action, items, seeds = request
-        decoder = Decoder(self.read_other, [], buffers)
-        snapshot = changes.Snapshot([])
-        value: object
-        try:
-            arguments = tuple(decoder.items(items))
-            snapshot = changes.Snapshot(decoder.nodes)
-            self.seeds.adopt(decoder.value(seeds) or {})
-            outcome, value = "returned", self.perform(action, arguments)
-        except BaseException as error:
-            outcome, value = "raised", self._describe(error)
-            if not self.is_solution and _is_for_evaluator(error):
-                raise
-        try:
-            reply = self._reply(outcome, value, decoder.nodes, snapshot)
-        except Exception as error:
-            reply = self._reply(
-                "raised", self._describe(error), decoder.nodes, changes.Snapshot([])
-            )
-        self._send(lane, reply)
-
-    def _reply(
-        self, outcome: str, value: object, nodes: list[Any], snapshot: changes.Snapshot
-    ) -> list[Any]:
-        encoder = Encoder(self.write_other, nodes[: snapshot.count])
-        tree = [
-            outcome,
-            encoder.value(value),
-            snapshot.write_changes(encoder),
-            self._seeds(encoder),
-        ]
-        return pack(tree, encoder.buffers, bounded=self.is_solution)
 
     def _read_reply(self, tree: Any, decoder: Decoder) -> tuple[Any, BaseException | None]:
         outcome, value, changed, seeds = tree
@@ -120,10 +169,8 @@ class Party:
                 return value, None
             names, arguments, message, missing, traceback = value
             error = errors.rebuild(names, tuple(arguments), text(message, errors.MAX_TEXT), missing)
-        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as fault:
-            raise _malformed(fault) from None
-        except (RecursionError, StopIteration) as fault:
-            raise _malformed(fault) from None
+        except FAULTS as fault:
+            raise malformed(fault) from None
         if traceback:
             error.__cause__ = errors.SolutionTraceback("\n" + text(traceback, errors.MAX_TEXT))
         return None, error
@@ -154,7 +201,7 @@ def _is_for_evaluator(error: BaseException) -> bool:
     return not isinstance(error, Exception) or "Timeout" in type(error).__name__
 
 
-def _malformed(error: BaseException) -> errors.SealError:
+def malformed(error: BaseException) -> errors.SealError:
     if isinstance(error, TooLargeError):
         return errors.SealError(str(error))
     return errors.SealError(f"the solution's process sent a bad message: {text(error, 200)}")

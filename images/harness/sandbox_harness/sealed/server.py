@@ -10,7 +10,7 @@ import os
 import sys
 
 from .. import imports, streams
-from . import lane as lanes
+from . import sockets
 from .lane import Lane
 from .worker import Worker
 
@@ -34,7 +34,7 @@ def main() -> None:
     os.close(_READY_DESCRIPTOR)
     while True:
         control = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
-        if lanes.peer_uid(control) == request["scorer_uid"] and _fork():
+        if sockets.peer_uid(control) == request["scorer_uid"] and _fork():
             listener.close()
             _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
             _work(Worker(), control)
@@ -56,9 +56,9 @@ def _work(worker: Worker, control: _socket.socket) -> NoReturn:
         worker.start_process(control)
         control.setblocking(True)
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-        _, first = lanes.take_order(control)
+        _, first = sockets.take_order(control)
         if first is not None:
-            lane = Lane(first)
+            lane = Lane(first, is_solution=True)
             _thread.start_new_thread(_obey, (worker, control, _thread.get_ident()))
             _serve_then_rest(worker, lane)
     except Exception as error:
@@ -83,13 +83,13 @@ def _obey(worker: Worker, control: _socket.socket, main_thread: int) -> None:
     """Ends the worker when the evaluator's process has ended, whatever the solution is doing."""
     try:
         while True:
-            order, socket = lanes.take_order(control)
-            if order == lanes.INTERRUPT:
+            order, socket = sockets.take_order(control)
+            if order == sockets.INTERRUPT:
                 _signal.pthread_kill(main_thread, _signal.SIGINT)
             elif socket is None:
                 return
-            elif order == lanes.NEW_LANE:
-                _thread.start_new_thread(worker.serve, (Lane(socket),))
+            elif order == sockets.NEW_LANE:
+                _thread.start_new_thread(worker.serve, (Lane(socket, is_solution=True),))
             elif _fork():
                 _work(worker, socket)
             else:

@@ -12,19 +12,22 @@ import sys
 from _weakref import ref
 
 from ..plain import text
-from . import lane as lanes
+from . import cores, parcels, sockets
+from .clocks import Ledger
+from .decoding import Decoder
+from .encoding import Encoder
 from .errors import SealError
 from .handles import CallableHandle, Handle, IteratorHandle, Link, is_special, link_of
-from .lane import Lane
+from .lane import MAX_TREE_BYTES, Lane, pack
 from .lending import Loans
-from .party import Party
+from .party import FAULTS, Party, malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-    from .decoding import Decoder
-    from .encoding import Encoder
+    from .clocks import Stopwatch
 
 _HANDLES = {"callable": CallableHandle, "iterator": IteratorHandle}
 _READING = frozenset({"get", "dir", "globals", "signature", "is", "release"})
@@ -37,6 +40,8 @@ class Session(Party):
     def __init__(self, socket_path: str, uid: int) -> None:
         super().__init__()
         self._socket_path, self._uid = socket_path, uid
+        self.ledger = Ledger()
+        self._core = cores.finder()
         self._loans = Loans()
         self._handles: dict[int, ref[Handle]] = {}
         self._released: list[int] = []
@@ -50,14 +55,24 @@ class Session(Party):
         )
 
     def ask(self, action: str, *arguments: object) -> Any:
-        lane = self._lane()
-        if action not in _READING:
-            self._attributes.clear()
-        if len(self._released) >= _RELEASED_TOGETHER:
-            released, self._released = self._released, []
-            gone = [number for number in released if self._live(number) is None]
-            self.exchange(lane, "release", (gone,))
-        return self.exchange(lane, action, arguments)
+        stopwatch = self.ledger.begin()
+        try:
+            lane = self._lane()
+            if action not in _READING:
+                self._attributes.clear()
+            if len(self._released) >= _RELEASED_TOGETHER:
+                released, self._released = self._released, []
+                gone = [number for number in released if self._live(number) is None]
+                self.exchange(lane, "release", (gone,))
+            if action != "call" or lane.is_in_call:
+                return self.exchange(lane, action, arguments)
+            lane.is_in_call = True
+            try:
+                return self._timed_call(lane, arguments, stopwatch)
+            finally:
+                lane.is_in_call = False
+        finally:
+            self.ledger.end(stopwatch, gave_input=action != "get")
 
     def load(self, orders: dict[str, object], environment: dict[str, str]) -> Any:
         if environment:
@@ -75,7 +90,7 @@ class Session(Party):
         finally:
             for stream, words in zip((sys.stdout, sys.stderr), printed):
                 if words and stream is not None:
-                    stream.write(text(words, lanes.MAX_TREE_BYTES))
+                    stream.write(text(words, MAX_TREE_BYTES))
 
     def attribute(self, owner: object, link: Link, name: str) -> object:
         """Read once between two calls, so that a check and a count see the same value."""
@@ -124,7 +139,7 @@ class Session(Party):
         lane.close()
         if self._control is not None and self._thread.is_first:
             try:
-                self._control.send(lanes.INTERRUPT, _socket.MSG_NOSIGNAL)
+                self._control.send(sockets.INTERRUPT, _socket.MSG_NOSIGNAL)
             except OSError:
                 return
 
@@ -141,6 +156,55 @@ class Session(Party):
         self._control = None
         self.seeds.forget()
         self._start_process(inherited=False)
+
+    def _timed_call(self, lane: Lane, arguments: tuple[Any, ...], stopwatch: Stopwatch) -> Any:
+        send, request, nodes = self._prepare_call(lane, arguments)
+        value = fault = None
+        try:
+            core = self._core()
+            lane.seat.take(core)
+            stopwatch.sending()
+            send(request)
+            tree, buffers = self._next_reply(lane, stopwatch)
+            is_ahead = tree[0] == "result"
+            if is_ahead:
+                try:
+                    value = Decoder(self.read_other, nodes, buffers).value(tree[1])
+                except FAULTS as error:
+                    fault = malformed(error)
+                stopwatch.decoded()
+                lane.acknowledge(core)
+                tree, buffers = self.receive(lane)
+        except ConnectionError:
+            self.abandon(lane)
+            raise SealError("the solution's process has ended") from None
+        except BaseException:
+            self.abandon(lane)
+            raise
+        finally:
+            lane.seat.leave()
+        if fault is not None:
+            raise fault
+        late = self._conclude("call", tree, Decoder(self.read_other, nodes, buffers))
+        if not is_ahead:
+            return late
+        if tree[2] == []:
+            stopwatch.unchanged()
+        return value
+
+    def _prepare_call(
+        self, lane: Lane, arguments: tuple[Any, ...]
+    ) -> tuple[Callable[[Any], None], Any, list[Any]]:
+        """How to send it, what to send, and the nodes. The solution can see none of it yet."""
+        encoder = Encoder(self.write_other, [])
+        items, seeds = encoder.items(arguments), self._seeds(encoder)
+        (_, number), positional, keywords = items[1][0], arguments[1], arguments[2]
+        if not seeds and sum(map(len, encoder.buffers)) <= parcels.MAX_BYTES:
+            pickle = parcels.wrap((number, positional, keywords or {}, encoder.nodes))
+            if pickle is not None and lane.has_room(len(pickle)):
+                return lane.send_parcel, pickle, encoder.nodes
+        request = pack(["call", "call", items, seeds], encoder.buffers, bounded=False)
+        return lane.share, request, encoder.nodes
 
     def _live(self, number: int) -> Handle | None:
         known = self._handles.get(number)
@@ -160,7 +224,8 @@ class Session(Party):
         if lane is None:
             try:
                 with self._lock:
-                    lane = self._thread.lane = Lane(lanes.offer(self._worker(), lanes.NEW_LANE))
+                    socket = sockets.offer(self._worker(), sockets.NEW_LANE)
+                    lane = self._thread.lane = Lane(socket, is_solution=False)
                     self._thread.is_first, self._has_lane = not self._has_lane, True
             except (ConnectionError, FileNotFoundError, PermissionError):
                 raise SealError("the solution's process has ended") from None
@@ -171,10 +236,10 @@ class Session(Party):
             control = _socket.socket(_socket.AF_UNIX)
             control.setblocking(True)
             control.connect(self._socket_path)
-            if lanes.peer_uid(control) != self._uid:
+            if sockets.peer_uid(control) != self._uid:
                 raise SealError("another user answers on the solution's socket")
             self._control = control
         elif self._is_inherited:
-            self._control = lanes.offer(self._control, lanes.FORK)
+            self._control = sockets.offer(self._control, sockets.FORK)
         self._is_inherited = False
         return self._control

@@ -13,8 +13,10 @@ from itertools import count
 
 from .. import failure, streams
 from . import arrays, seeds
+from .changes import Snapshot
 from .errors import SealError
 from .lane import Lane
+from .parcels import Parcel
 from .party import Party
 
 TYPE_CHECKING = False
@@ -77,14 +79,31 @@ class Worker(Party):
         self._sockets.add(lane)
         try:
             while True:
-                request, buffers = self.receive(lane)
+                pickle = lane.await_parcel()
+                message = self.receive(lane) if pickle is None else None
                 self._busy.append(lane)
                 try:
-                    self.answer(lane, request, buffers)
+                    if message is not None:
+                        self.answer(lane, *message)
+                    elif pickle is not None:
+                        self._close_call(lane, *self._call_with_parcel(lane, pickle))
                 finally:
                     self._busy.remove(lane)
         except (SealError, OSError, KeyboardInterrupt):
             lane.close()
+
+    def _call_with_parcel(self, lane: Lane, pickle: memoryview) -> tuple[list[Any], int]:
+        lane.seat.leave()
+        before: Parcel | Snapshot | None = None
+        nodes: list[Any] = []
+        try:
+            before = parcel = Parcel(pickle)
+            number, arguments, keywords, nodes = parcel.contents
+            outcome, value = "returned", self._object(number)(*arguments, **keywords)
+        except BaseException as error:
+            outcome, value = "raised", self._describe(error)
+        self._end_if_child()
+        return self._reply(lane, outcome, value, nodes, before or Snapshot([], []))
 
     def call_back(self, action: str, *arguments: object) -> Any:
         if os.getpid() != self._pid:
@@ -104,9 +123,16 @@ class Worker(Party):
         try:
             return self._actions[action](*arguments)
         finally:
+            self._end_if_child()
+
+    def _end_if_child(self) -> None:
+        """A child of the solution's may run on to here; only its parent answers."""
+        if os.getpid() != self._pid:
             streams.flush()
-            if os.getpid() != self._pid:
-                os._exit(0)  # A child of the solution's ran on to here; only its parent answers.
+            os._exit(0)
+
+    def after_work(self) -> None:
+        streams.flush()
 
     def traceback_of(self, error: BaseException) -> str:
         return failure.traceback_of(error) or ""
@@ -126,9 +152,7 @@ class Worker(Party):
     def read_other(self, tree: Any, decoder: Decoder) -> Any:
         tag = tree[0]
         if tag == "handle":
-            if tree[1] not in self._objects:
-                raise RuntimeError("that object was lost when the solution's process ended")
-            return self._objects[tree[1]]
+            return self._object(tree[1])
         if tag == "module":
             return arrays.library(tree[1])
         if tag == "pickle":
@@ -138,6 +162,11 @@ class Worker(Party):
         if number not in self._borrowed:
             self._borrowed[number] = (Callback if is_callable else Borrowed)(self, number, kind)
         return self._borrowed[number]
+
+    def _object(self, number: int) -> Any:
+        if number not in self._objects:
+            raise RuntimeError("that object was lost when the solution's process ended")
+        return self._objects[number]
 
     def _release(self, numbers: list[int]) -> None:
         for number in numbers:
