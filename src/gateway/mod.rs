@@ -4,6 +4,7 @@
 mod bridge;
 mod evaluate;
 mod gate;
+mod intake;
 mod model;
 mod proxy;
 mod reply;
@@ -26,6 +27,7 @@ pub(crate) use proxy::{Proxy, Refusal};
 pub(crate) use upstream::{Upstream, check_upstream};
 
 use self::gate::Gate;
+use self::intake::Intake;
 use self::reply::Reply;
 use crate::domain::workflow::ToolSpec;
 use crate::domain::{Fault, Response, Shape, text, wire};
@@ -68,6 +70,7 @@ struct Shared {
     /// Present while a segment runs.
     gate: Mutex<Option<Arc<Gate>>>,
     refusals: Mutex<u32>,
+    intake: Intake,
     /// One solution in memory at a time.
     upload_turn: Arc<Semaphore>,
     bridge: Option<bridge::Server>,
@@ -85,6 +88,7 @@ impl Gateway {
             reports,
             gate: Mutex::default(),
             refusals: Mutex::default(),
+            intake: Intake::new(),
             upload_turn,
             bridge,
         };
@@ -137,7 +141,7 @@ impl Gateway {
         } else if let Some(bridge) = self.0.bridge.as_ref().filter(|_| request.uri().path() == BRIDGE_PATH) {
             Ok(bridge.serve(request).await)
         } else if let Some(gate) = gate.filter(|_| is_post) {
-            model::serve(gate, request).await
+            model::serve(gate, &self.0.intake, request).await
         } else {
             Err("it is no model call of this trial".into())
         };

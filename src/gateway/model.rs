@@ -3,31 +3,32 @@
 use std::io;
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, Request, StatusCode};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 
 use super::Report;
 use super::gate::{Gate, Ticket};
+use super::intake::Intake;
 use super::reply::{self, Chunks, Reply};
 use super::upstream::{Answer, ModelRequest};
 use crate::domain::{Fault, FaultKind, Response, text, units};
 use crate::vendor::{Call, Meter, Quota, RequestFacts};
 
-/// More than the vendors take.
-const MAX_REQUEST_BYTES: usize = 48 << 20;
 /// Parsing more than this would delay the other connections.
 const MAX_INLINE_BYTES: usize = 128 << 10;
 const MAX_ERROR_BYTES: usize = 256 << 10;
+const STOPPED: &str = "the trial has stopped";
 
 /// An error is the reason for refusing the request.
-pub(super) async fn serve(gate: Arc<Gate>, request: Request<Incoming>) -> Result<Reply, String> {
-    let request = vet(&gate, request).await?;
+pub(super) async fn serve(gate: Arc<Gate>, intake: &Intake, request: Request<Incoming>) -> Result<Reply, String> {
+    let Some(request) = gate.dismissed.run_until_cancelled(vet(&gate, intake, request)).await.transpose()? else {
+        return Ok(own_error(&gate, STOPPED));
+    };
     if request.call == Call::CountTokens && gate.is_open() {
         return Ok(match send(&gate, request, 0).await {
             Ok(answer) => reply::streamed(answer.status, answer.headers, answer.body),
@@ -36,8 +37,9 @@ pub(super) async fn serve(gate: Arc<Gate>, request: Request<Incoming>) -> Result
     }
     check_model(&gate, &request.facts);
     let Some(ticket) = gate.enter() else {
+        drop(request);
         gate.dismissed.cancelled().await;
-        return Ok(own_error(&gate, "the trial has stopped"));
+        return Ok(own_error(&gate, STOPPED));
     };
     let facts = request.facts.clone();
     Ok(match send(&gate, request, ticket.number).await {
@@ -53,12 +55,12 @@ pub(super) async fn serve(gate: Arc<Gate>, request: Request<Incoming>) -> Result
     })
 }
 
-async fn vet(gate: &Gate, request: Request<Incoming>) -> Result<ModelRequest, String> {
+async fn vet(gate: &Gate, intake: &Intake, request: Request<Incoming>) -> Result<ModelRequest, String> {
     let (head, body) = request.into_parts();
     let protocol = gate.pass.protocol;
     let call = protocol.call(head.uri.path()).ok_or("it is no model call")?;
     check_credentials(&head.headers, gate.pass.token.expose_secret())?;
-    let body = gather(body).await?;
+    let body = intake.read(body).await?;
     let facts = if body.len() <= MAX_INLINE_BYTES {
         protocol.inspect(&body)?
     } else {
@@ -78,17 +80,6 @@ fn check_credentials(headers: &HeaderMap, token: &str) -> Result<(), &'static st
         [only] if Sha256::digest(only) == expected => Ok(()),
         _ => Err("it does not carry this trial's token"),
     }
-}
-
-async fn gather(mut body: Incoming) -> Result<Bytes, String> {
-    let mut bytes = BytesMut::with_capacity((body.size_hint().lower() as usize).min(MAX_REQUEST_BYTES));
-    while let Some(frame) = body.frame().await {
-        bytes.extend_from_slice(&frame.map_err(|_| "it was cut short")?.into_data().unwrap_or_default());
-        if bytes.len() > MAX_REQUEST_BYTES {
-            return Err(format!("it is larger than {}", units::show_size(MAX_REQUEST_BYTES as u64)));
-        }
-    }
-    Ok(bytes.freeze())
 }
 
 /// A CLI may swap a retired name for another model without a word.
@@ -113,7 +104,7 @@ async fn patiently<T>(gate: &Gate, work: impl Future<Output = T>) -> io::Result<
     let patience = gate.pass.patience;
     let done = gate.dismissed.run_until_cancelled(tokio::time::timeout(patience, work)).await;
     gate.touch();
-    done.ok_or_else(|| io::Error::other("the trial has stopped"))?
+    done.ok_or_else(|| io::Error::other(STOPPED))?
         .map_err(|_| io::Error::other(format!("it was silent for {}", units::show_duration(patience))))
 }
 
