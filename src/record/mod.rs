@@ -31,4 +31,4 @@ pub(crate) use progress::{SweepProgress, TrialProgress, attend};
 pub(crate) use solutions::Solutions;
 pub(crate) use state::State;
 pub use summary::Summary;
-pub(crate) use untrusted::{MAX_DEPTH, Stamp, measure, read_version, stamp};
+pub(crate) use untrusted::{MAX_DEPTH, Stamp, measure, read_version, stamp, visit_folders};

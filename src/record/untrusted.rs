@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
@@ -113,6 +114,25 @@ pub fn stamp(folder: &Path, name: &str) -> Stamp {
         _ => {}
     }
     hasher.finish()
+}
+
+/// Lends a descriptor of each folder of a folder solution, up to `most` of them.
+pub fn visit_folders(folder: &Path, name: &str, most: usize, mut visit: impl FnMut(BorrowedFd)) {
+    let Ok(solution) = open(folder).and_then(|folder| folder.open_dir_nofollow(name)) else { return };
+    visit(solution.as_fd());
+    let (mut folders, mut entries) = (1, 0);
+    let _ = walk(&solution, &mut |found| {
+        entries += 1;
+        if folders >= most || entries > Version::MAX_FILES {
+            return Next::Stop;
+        }
+        if !is_part(found) || !found.metadata.is_dir() {
+            return Next::Pass;
+        }
+        folders += 1;
+        found.parent.open_dir_nofollow(found.name).iter().for_each(|inner| visit(inner.as_fd()));
+        Next::Enter
+    });
 }
 
 pub(super) fn is_part(found: &Found) -> bool {

@@ -1,18 +1,26 @@
 //! Says when the solution is worth reading. Polling decides; file events only make it prompt.
 
+use std::collections::HashSet;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::record::{Stamp, stamp};
+use crate::domain::wire::NOT_SOLUTION;
+use crate::record::{Stamp, stamp, visit_folders};
 
 const POLL: Duration = Duration::from_millis(250);
+/// Stamping a folder costs as much as it has files, so one whose events we get is polled less.
+const FOLDER_POLL: Duration = Duration::from_secs(1);
+/// Changes to a folder's files that are this close together are one version.
+const SETTLE: Duration = Duration::from_millis(60);
+/// A user has only so many watches. Further folders are left to polling.
+const MAX_WATCHED_FOLDERS: usize = 64;
 /// Bounds the work that a flood of file events can cause.
 const LEAST_GAP: Duration = Duration::from_millis(10);
 /// A solution that is rewritten without pause is read this often, once a burst is spent.
@@ -27,7 +35,7 @@ pub struct Watcher {
 impl Watcher {
     pub fn start(workspace: PathBuf, name: String) -> Self {
         let (sender, changes) = mpsc::channel(1);
-        let (events, seen) = (FileEvents::of(&workspace), stamp(&workspace, &name));
+        let (events, seen) = (FileEvents::of(&workspace, &name), stamp(&workspace, &name));
         Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(watch(workspace, name, events, seen, sender))) }
     }
 
@@ -41,31 +49,57 @@ impl Watcher {
 async fn watch(
     workspace: PathBuf,
     name: String,
-    events: Option<FileEvents>,
+    mut events: Option<FileEvents>,
     mut seen: Stamp,
     changes: mpsc::Sender<()>,
 ) {
     let (mut told, mut paid_until) = (seen, Instant::now());
     loop {
-        let closed = async {
-            match &events {
-                Some(events) => events.written(&name).await,
-                None => std::future::pending().await,
+        let heard = match &events {
+            Some(events) => {
+                let poll = if events.folders.is_empty() || seen != told { POLL } else { FOLDER_POLL };
+                tokio::time::timeout(poll, events.next(&name)).await.ok()
+            }
+            None => {
+                sleep(POLL).await;
+                None
             }
         };
-        let was_closed = tokio::time::timeout(POLL, closed).await.is_ok();
+        if heard == Some(Change::Part) {
+            seen = stamp(&workspace, &name);
+            sleep(SETTLE).await;
+        }
+        if heard.is_some() || seen != told {
+            events.iter_mut().for_each(|events| events.watch_folders(&workspace, &name));
+        }
         let before = std::mem::replace(&mut seen, stamp(&workspace, &name));
-        // What changed since the last poll, and has not been closed, may be half written.
-        if was_closed || (seen != told && seen == before) {
+        // What changed since the last look, and has not been closed, may be half written.
+        let is_ready = heard == Some(Change::Whole) || (seen != told && seen == before);
+        if is_ready {
             told = seen;
             let _ = changes.try_send(());
+        }
+        if is_ready || (heard.is_some() && seen != told) {
             paid_until = paid_until.max(Instant::now()) + STEADY_GAP;
             sleep(paid_until.duration_since(Instant::now() + STEADY_GAP * BURST).max(LEAST_GAP)).await;
         }
     }
 }
 
-struct FileEvents(AsyncFd<Queue>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    /// More may follow.
+    Part,
+    /// The solution was closed, or moved into place.
+    Whole,
+}
+
+struct FileEvents {
+    queue: AsyncFd<Queue>,
+    workspace: WatchDescriptor,
+    /// Those of a folder solution.
+    folders: HashSet<WatchDescriptor>,
+}
 
 struct Queue(Inotify);
 
@@ -75,26 +109,86 @@ impl AsRawFd for Queue {
     }
 }
 
+const SAVED: AddWatchFlags = AddWatchFlags::IN_CLOSE_WRITE.union(AddWatchFlags::IN_MOVED_TO);
+const REMOVED: AddWatchFlags = AddWatchFlags::IN_DELETE.union(AddWatchFlags::IN_MOVED_FROM);
+
 impl FileEvents {
     /// `None` where the kernel has no watch to spare.
-    fn of(folder: &std::path::Path) -> Option<Self> {
+    fn of(folder: &Path, name: &str) -> Option<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
-        inotify.add_watch(folder, AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVED_TO).ok()?;
+        let workspace = inotify.add_watch(folder, SAVED | AddWatchFlags::IN_CREATE).ok()?;
         // SAFETY: `Queue` owns its one descriptor, and closes it only when dropped.
-        unsafe { AsyncFd::register(Queue(inotify)) }.ok().map(Self)
+        let queue = unsafe { AsyncFd::register(Queue(inotify)) }.ok()?;
+        let mut events = Self { queue, workspace, folders: HashSet::new() };
+        events.watch_folders(folder, name);
+        Some(events)
     }
 
-    async fn written(&self, name: &str) {
-        while let Ok(mut ready) = self.0.readable().await {
-            let events = std::iter::from_fn(|| self.0.get_ref().0.read_events().ok()).take(256).flatten();
-            let (all, ours) = events
-                .fold((0, false), |(all, ours), event| (all + 1, ours || event.name.is_some_and(|file| file == name)));
-            match (all, ours) {
-                (0, _) => ready.clear_ready(),
-                (_, true) => return,
-                _ => sleep(LEAST_GAP).await,
+    fn watch_folders(&mut self, workspace: &Path, name: &str) {
+        let (inotify, mut folders) = (&self.queue.get_ref().0, HashSet::new());
+        visit_folders(workspace, name, MAX_WATCHED_FOLDERS, |folder| {
+            // By its descriptor, since the agent could put a link on its path.
+            let path = format!("/proc/self/fd/{}", folder.as_raw_fd());
+            folders.extend(inotify.add_watch(&*path, SAVED | REMOVED | AddWatchFlags::IN_CREATE));
+        });
+        for gone in self.folders.difference(&folders) {
+            let _ = inotify.rm_watch(*gone);
+        }
+        self.folders = folders;
+    }
+
+    async fn next(&self, name: &str) -> Change {
+        while let Ok(mut ready) = self.queue.readable().await {
+            let events = std::iter::from_fn(|| self.queue.get_ref().0.read_events().ok()).take(256).flatten();
+            match events.map(|event| self.meaning(&event, name)).max() {
+                None => ready.clear_ready(),
+                Some(Some(change)) => return change,
+                Some(None) => sleep(LEAST_GAP).await,
             }
         }
         std::future::pending().await
+    }
+
+    fn meaning(&self, event: &InotifyEvent, name: &str) -> Option<Change> {
+        let file = event.name.as_ref()?;
+        // A new file is still to be written, but a new folder needs a watch.
+        if !event.mask.intersects(SAVED | REMOVED | AddWatchFlags::IN_ISDIR) {
+            None
+        } else if event.wd == self.workspace {
+            (file == name).then(|| if event.mask.intersects(SAVED) { Change::Whole } else { Change::Part })
+        } else {
+            (!NOT_SOLUTION.iter().any(|other| file == other)).then_some(Change::Part)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_folders_of_a_solution_are_watched_but_not_where_a_link_leads() {
+        let workspace = tempfile::tempdir().unwrap();
+        let at = |path: &str| workspace.path().join(path);
+        for folder in ["solution/deep", "solution/__pycache__", "elsewhere"] {
+            fs::create_dir_all(at(folder)).unwrap();
+        }
+        std::os::unix::fs::symlink(at("elsewhere"), at("solution/link")).unwrap();
+        let mut events = FileEvents::of(workspace.path(), "solution").unwrap();
+        assert_eq!(events.folders.len(), 2);
+
+        fs::write(at("solution/deep/a"), "1").unwrap();
+        let heard = tokio::time::timeout(Duration::from_secs(10), events.next("solution")).await;
+        assert!(heard == Ok(Change::Part));
+
+        fs::rename(at("solution/deep"), at("moved")).unwrap();
+        events.watch_folders(workspace.path(), "solution");
+        assert_eq!(events.folders.len(), 1);
+        events.next("solution").await;
+        fs::write(at("moved/a"), "2").unwrap();
+        let queued = events.queue.get_ref().0.read_events().unwrap_or_default();
+        assert!(queued.iter().all(|event| events.meaning(event, "solution").is_none()));
     }
 }

@@ -38,6 +38,17 @@ def native_task(folder: Path, environment: dict[str, str]) -> Path:
     return write(folder, files)
 
 
+def folder_task(folder: Path, image: str) -> Path:
+    """The same, with the function in a folder solution."""
+    task = json.loads((native_task(folder, {"image": image}) / "task.yaml").read_text())
+    files = {
+        "task.yaml": json.dumps({**task, "solution": "seed"}),
+        "seed/deep/answer.py": SEED,
+        "evaluator.py": EVALUATOR.replace('"solution", path', '"answer", f"{path}/deep/answer.py"'),
+    }
+    return write(folder, files)
+
+
 def harbor_task(folder: Path, image: str) -> Path:
     score = "import evaluator; print(evaluator.evaluate('/srv/solution.py')['combined_score'])"
     test = f'cd /tests && python3 -c "{score}" >/logs/verifier/reward.txt'

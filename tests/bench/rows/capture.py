@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 from datetime import datetime, timezone
+from pathlib import Path
 from statistics import median
 from typing import Iterator
 
+import workload
 from findings import BenchError, Finding, ms, percentile
 from ours import python_command
 from setting import Setting
 
-VERSIONS = 40
+VERSIONS = 30
 # No multiple of a poll's period, and within the limit on captures.
 SECONDS_APART = 0.31
 
 
 def capture(setting: Setting) -> Iterator[Finding]:
-    command = python_command("save.py", VERSIONS, SECONDS_APART)
-    trial = setting.sandbox.run(setting.sandbox.task, "--command", command)
-    captured_at = {event["sha256"]: epoch(event["time"]) for event in trial.events("captured")}
-    begun_at = trial.result()
-    if lost := begun_at.keys() - captured_at.keys():
-        raise BenchError(f"{len(lost)} of {VERSIONS} versions were never captured")
-    delays = [captured_at[version] - begun for version, begun in begun_at.items()]
+    yield measure(setting, "a solution", setting.sandbox.task, "solution.py")
+    task = workload.folder_task(setting.scratch / "folder", setting.image)
+    yield measure(setting, "a file of a folder solution", task, "solution/deep/answer.py")
+
+
+def measure(setting: Setting, what: str, task: Path, file: str) -> Finding:
+    command = python_command("save.py", file, VERSIONS, SECONDS_APART)
+    trial = setting.sandbox.run(task, "--command", command)
+    _seed, *captures = trial.events("captured")
+    if len(captures) != VERSIONS:
+        raise BenchError(f"{VERSIONS} versions of {what} gave {len(captures)} checkpoints")
+    delays = [epoch(event["time"]) - begun for event, begun in zip(captures, trial.result())]
     p95 = percentile(delays, 0.95)
     ours = f"p95 {ms(p95)} (median {ms(median(delays))})"
-    work, target = "a solution written, to captured", "p95 under 100 ms"
-    yield Finding(work, ours, "", "", target, p95 < 0.1, {"seconds": delays})
+    work, target = f"{what} written, to captured", "p95 under 100 ms"
+    return Finding(work, ours, "", "", target, p95 < 0.1, {"seconds": delays})
 
 
 def epoch(text: str) -> float:

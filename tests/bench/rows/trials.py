@@ -59,7 +59,7 @@ def trial(setting: Setting) -> Iterator[Finding]:
     yield Finding(
         "Harbor's idle wait for its container to stop",
         "",
-        f"{idle:.1f} s; all cores busy for {median(busy):.1f} s",
+        f"{idle:.1f} s; {median(busy):.1f} s of processor time in all",
         f"{idle / them:.0%} of its time; {(them - idle) / us:.1f} x faster without",
         "",
         None,
