@@ -14,12 +14,18 @@ use crate::{census, peer};
 
 /// Bounds the host's memory. Connections past it are closed at once.
 const MAX_CONNECTIONS_PER_UID: usize = 64;
+/// A connection that has sent this much with no answer is an upload.
+const UPLOAD_BYTES: usize = 1 << 20;
+/// All that an upload may have in flight, since every other request queues behind that in the one stream.
+const UPLOAD_WINDOW: usize = 32 << 10;
 
 struct Connection {
     socket: TcpStream,
     uid: u32,
     /// The bytes that the host will still take.
     credit: usize,
+    /// The bytes sent since the host last sent any.
+    unanswered: usize,
     /// From the host, not yet taken by the socket.
     pending: Vec<u8>,
     client_finished: bool,
@@ -76,8 +82,8 @@ impl Relay {
         }
         self.last_id = self.last_id.wrapping_add(1);
         let credit = wire::WINDOW as usize;
-        let connection =
-            Connection { socket, uid, credit, pending: Vec::new(), client_finished: false, host_finished: false };
+        let (unanswered, pending, client_finished, host_finished) = Default::default();
+        let connection = Connection { socket, uid, credit, unanswered, pending, client_finished, host_finished };
         self.connections.insert(self.last_id, connection);
         self.host.send(Kind::Open, self.last_id, &wire::pack(&[listener.local_addr()?.port().into(), uid]))
     }
@@ -92,7 +98,10 @@ impl Relay {
         }
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
         match frame.kind {
-            Kind::Data => connection.pending.extend(frame.payload),
+            Kind::Data => {
+                connection.pending.extend(frame.payload);
+                connection.unanswered = 0;
+            }
             Kind::Credit => connection.credit += frame.numbers::<1>()[0] as usize,
             Kind::Finish => connection.host_finished = true,
             _ => {}
@@ -124,8 +133,13 @@ impl Relay {
 }
 
 impl Connection {
+    fn room(&self) -> usize {
+        let withheld = if self.unanswered > UPLOAD_BYTES { wire::WINDOW as usize - UPLOAD_WINDOW } else { 0 };
+        self.credit.saturating_sub(withheld)
+    }
+
     fn may_read(&self) -> bool {
-        !self.client_finished && self.credit > 0
+        !self.client_finished && self.room() > 0
     }
 
     fn watch(&self) -> Watch {
@@ -148,9 +162,10 @@ impl Connection {
         if !self.may_read() {
             return Ok(None);
         }
-        let room = self.credit.min(buffer.len());
+        let room = self.room().min(buffer.len());
         let read = unless_blocked(self.socket.read(&mut buffer[..room]))?;
         self.credit -= read.unwrap_or(0);
+        self.unanswered += read.unwrap_or(0);
         self.client_finished = read == Some(0);
         Ok(read)
     }
