@@ -5,6 +5,7 @@ mod census;
 mod evaluate;
 mod family;
 mod frames;
+mod furnish;
 mod janitor;
 mod keep;
 mod launch;
@@ -52,7 +53,7 @@ fn run(words: &[&str]) -> io::Result<ExitCode> {
         ["supervise", scratch] => supervise::run(Path::new(scratch))?,
         ["signal", signal] => census::signal_own_uid(number(signal)?),
         ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),
-        ["probe", "--optional", program, arguments @ ..] => drop(probe::run(program, arguments)),
+        ["furnish", parcel, harness, uid, old @ ..] => furnish::run(Path::new(parcel), harness, number(uid)?, old)?,
         ["probe", program, arguments @ ..] => return Ok(probe::run(program, arguments)),
         ["packages"] => packages::run()?,
         ["exists", path] => Path::new(path).metadata().map(|_| ())?,

@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 
 pub use self::distribution::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
 use self::download::{Download, Tools};
+pub use self::local::remembered;
 use self::store::Slot;
 use crate::domain::text::one_line;
 use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result};
-use crate::runtime::cache_dir;
+use crate::runtime::{cache_dir, usage};
 
 /// Which copy of a CLI to use.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,7 +52,9 @@ pub async fn obtain(distribution: &Distribution, source: &CliSource, progress: &
             return blocking(move || local::describe(&distribution, &path, cache_dir().ok().as_deref())).await;
         }
     };
-    fetch_once(&cache_dir()?, &Tools::of_user(), distribution, version, progress).await
+    let cache = cache_dir()?;
+    usage::hold(&Slot::new(&cache, distribution, version, Arch::of_host()?).home.to_string_lossy()).await;
+    fetch_once(&cache, &Tools::of_user(), distribution, version, progress).await
 }
 
 /// The pinned version's program, if it has been fetched.

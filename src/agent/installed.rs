@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::fetch::CliSource;
+use super::fetch::{CliSource, remembered};
 use crate::domain::{CliFiles, Context, Error, Result};
+use crate::runtime::cache_dir;
 
 const MAX_ENTRIES: usize = 20_000;
 
@@ -58,18 +59,17 @@ impl Installation {
             let others = files_below(launcher.parent().unwrap_or(&launcher))?;
             files.extend(others.into_iter().filter(|(name, _)| name != self.launcher));
         }
-        let mut hasher = Sha256::new();
-        for (name, path) in &files {
-            let digest = digest_of(path).or_usage(|| format!("cannot read {}", path.display()))?;
-            hasher.update(format!("{digest} {name}\0"));
-        }
-        Ok(CliFiles {
-            files,
-            version: None,
-            sha256: hex::encode(hasher.finalize()),
-            needs_bash: true,
-            is_scripts: true,
-        })
+        let hash = || {
+            let mut hasher = Sha256::new();
+            for (name, path) in &files {
+                let digest = digest_of(path).map_err(|error| io::Error::other(format!("{name}: {error}")))?;
+                hasher.update(format!("{digest} {name}\0"));
+            }
+            Ok(hex::encode(hasher.finalize()))
+        };
+        let sha256 = remembered(&files, cache_dir().ok().as_deref(), hash)
+            .or_usage(|| format!("cannot read the files of {}", launcher.display()))?;
+        Ok(CliFiles { files, version: None, sha256, needs_bash: true, is_scripts: true })
     }
 }
 

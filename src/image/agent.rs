@@ -53,7 +53,8 @@ pub async fn agent_image(
             None => engine.tag_image(&scoring_image.id, &tag).await,
         }
     };
-    Ok((builder::once(engine, &tag, progress, check).await?, mount))
+    let id = builder::once(engine, &tag, progress, check).await?.id;
+    Ok((Image { name: tag, id }, mount))
 }
 
 fn cannot_run(program: &str, complaint: &str) -> Error {

@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::Image;
 use super::recipe::Recipe;
 use crate::domain::{Context, Error, Progress, ProgressSink, Result};
 use crate::runtime::archive::{self, Entry};
 use crate::runtime::leftovers::{self, BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
-use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir};
+use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir, usage};
 
 const DOCKERFILE: &str = ".sandbox.Dockerfile";
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
 /// The image `name`, pulled if the engine lacks it.
 pub(super) async fn present(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+    // It may be one of ours, given to --image.
+    if name.starts_with("sandbox-") {
+        usage::hold(name).await;
+    }
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
@@ -39,18 +42,20 @@ pub(super) async fn once(
     tag: &str,
     progress: &ProgressSink,
     make: impl Future<Output = Result<()>>,
-) -> Result<Image> {
-    let find = async || Ok(engine.inspect_image(tag).await?.map(|image| Image { name: tag.into(), id: image.id }));
-    if let Some(image) = find().await? {
+) -> Result<ImageFacts> {
+    usage::hold(tag).await;
+    if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
     }
     let _turn = take_turn(tag, progress).await?;
-    if let Some(image) = find().await? {
+    if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
     }
+    // How a container is set up depends on them.
+    engine.facts().await?;
     make.await?;
-    let made: Result<Option<Image>> = find().await;
-    made?.ok_or_else(|| Error::environment(format!("the engine ended the build of {tag} without making the image")))
+    let made = engine.inspect_image(tag).await?;
+    made.ok_or_else(|| Error::environment(format!("the engine ended the build of {tag} without making the image")))
 }
 
 /// Like [`once`], for a volume. `fill` gives the bytes that it put there.
@@ -60,9 +65,11 @@ pub(super) async fn volume_once(
     progress: &ProgressSink,
     fill: impl Future<Output = Result<u64>>,
 ) -> Result<()> {
+    usage::hold(name).await;
     if engine.has_filled_volume(name).await? {
         return Ok(());
     }
+    engine.facts().await?;
     let _turn = take_turn(name, progress).await?;
     if engine.has_filled_volume(name).await? { Ok(()) } else { engine.fill_volume(name, fill).await }
 }
@@ -97,9 +104,13 @@ pub(super) async fn build(
 
 pub(super) fn failed(what: &str, failure: &BuildFailure) -> Error {
     let tail: String = failure.tail.iter().map(|line| format!("\n  | {line}")).collect();
-    let error = Error::environment(format!("cannot build {what}: {}{tail}", failure.reason));
+    cannot_build(what, &format!("{}{tail}", failure.reason))
+}
+
+pub(super) fn cannot_build(what: &str, why: &str) -> Error {
+    let error = Error::environment(format!("cannot build {what}: {why}"));
     if error.cause().to_lowercase().contains("no space left on device") {
-        return error.with_mend("free some of the engine's disk; `sandbox clean` removes our leftovers");
+        return error.with_mend("free some of the engine's disk; `sandbox clean` shows what we hold");
     }
     error
 }
@@ -121,7 +132,7 @@ impl Drop for Stage<'_> {
 }
 
 /// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
-pub(super) async fn take_turn(name: &str, progress: &ProgressSink) -> Result<File> {
+async fn take_turn(name: &str, progress: &ProgressSink) -> Result<File> {
     let folder = cache_dir()?.join("image-locks");
     let path = folder.join(hex::encode(&Sha256::digest(name)[..16]));
     let cannot_lock = || format!("cannot lock {}", path.display());

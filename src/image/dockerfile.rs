@@ -22,6 +22,8 @@ pub(super) struct Dockerfile {
     /// Files that stand for copied here-documents.
     pub documents: Vec<Entry>,
     pub reads_context: bool,
+    /// Whether any step runs a program, which might use the network.
+    pub runs: bool,
     pub needs_buildkit: bool,
     /// The first line that would write a proxy variable into the image or its history.
     pub stores_proxy_at: Option<usize>,
@@ -159,6 +161,7 @@ impl Dockerfile {
                 _ => false,
             };
         self.reads_context |= has_flag(&|flag| flag.starts_with("--mount") && !flag.contains("type=cache"));
+        self.runs |= matches!(keyword.as_str(), "RUN" | "ONBUILD");
         let lower = arguments.to_lowercase();
         let names_proxy = PROXY_VARIABLES.iter().any(|name| *name != "no_proxy" && lower.contains(name));
         if names_proxy && (keyword == "ARG" || (keyword != "RUN" && lower.contains('$'))) {

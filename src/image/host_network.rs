@@ -34,11 +34,15 @@ pub(super) fn proxies() -> HashMap<String, String> {
     spellings.filter_map(|(name, other)| read(&name).or_else(|| read(&other)).map(|value| (name, value))).collect()
 }
 
-/// The steps that make a stage trust the host's CA bundle, if a variable names one. They set no lasting variable.
+/// The steps that make a stage trust the host's CA bundle, if a variable names one, and that set
+/// `others`, each `NAME=value`. No variable outlasts the build.
 ///
 /// The bundle comes from a tiny image of its own, so that a task's `COPY .` does not pick it up.
-pub(super) async fn trust_steps(engine: &Engine, progress: &ProgressSink) -> Result<Vec<String>> {
-    let Some(bundle) = host_bundle()? else { return Ok(Vec::new()) };
+pub(super) async fn trust_steps(engine: &Engine, others: &[&str], progress: &ProgressSink) -> Result<Vec<String>> {
+    let others: String = others.iter().flat_map(|variable| [" ", variable]).collect();
+    let Some(bundle) = host_bundle()? else {
+        return Ok(Vec::from_iter((!others.is_empty()).then(|| format!("ARG{others}"))));
+    };
     let apt_settings = format!("Acquire::https::CaInfo \"{TRUST_DIR}/bundle.pem\";\n");
     let tag = recipe::tag("trust", [&bundle, &apt_settings]);
     let recipe = Recipe {
@@ -55,7 +59,7 @@ pub(super) async fn trust_steps(engine: &Engine, progress: &ProgressSink) -> Res
     let variables = BUNDLE_VARIABLES.map(|name| format!("{name}={TRUST_DIR}/bundle.pem")).join(" ");
     Ok(vec![
         format!("COPY --from={tag} /trust {TRUST_DIR}"),
-        format!("ARG {variables} APT_CONFIG={TRUST_DIR}/apt.conf"),
+        format!("ARG {variables} APT_CONFIG={TRUST_DIR}/apt.conf{others}"),
     ])
 }
 

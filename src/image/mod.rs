@@ -6,7 +6,6 @@ mod dockerfile;
 mod dockerignore;
 mod heredoc;
 mod host_network;
-mod packages;
 mod probe;
 mod recipe;
 mod scoring;
@@ -14,7 +13,6 @@ mod task;
 
 pub(crate) use agent::agent_image;
 pub(crate) use host_network::host_trust;
-pub(crate) use packages::packages_sha256;
 pub(crate) use scoring::{layer_entries, scoring_image, usable_base};
 pub(crate) use task::{task_image, verifier_image};
 

@@ -16,6 +16,7 @@ pub(super) async fn complaint(
     mounts: Vec<Mount>,
     command: &[&str],
 ) -> Result<Option<String>> {
+    engine.facts().await?;
     let container = Container::start(engine, ContainerSpec { mounts, ..ContainerSpec::of(&image.id) }).await?;
     let tried = tokio::time::timeout(TIME_LIMIT, run(&container, command)).await;
     container.remove().await;

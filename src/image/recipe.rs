@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use sha2::{Digest, Sha256};
 
-use crate::domain::inside::GUEST;
 use crate::runtime::archive::Entry;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
 use crate::runtime::owner_id;
@@ -46,11 +45,6 @@ pub(super) fn digest(inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Stri
 /// A `RUN` step that no shell sees.
 pub(super) fn run<'a>(argv: impl IntoIterator<Item = &'a str>) -> String {
     format!("RUN {}", serde_json::Value::from_iter(argv))
-}
-
-/// A step that fails, and says why, unless `command` succeeds.
-pub(super) fn probe(command: &[&str]) -> String {
-    run([GUEST, "probe"].into_iter().chain(command.iter().copied()))
 }
 
 #[cfg(test)]

@@ -1,7 +1,10 @@
 //! The scoring image: the task's image with the guest, the harness, and our folders.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::LazyLock;
+
+use sha2::{Digest, Sha256};
 
 use super::builder::{self, Stage};
 use super::recipe::{self, Recipe};
@@ -10,80 +13,117 @@ use crate::domain::inside::MANAGED_SETTINGS;
 use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, inside};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
-use crate::runtime::{Engine, ImageFacts};
+use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
+use crate::runtime::{Amendment, Engine, ImageFacts, User};
 
 static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.rs"));
+const BYTECODE_SCRIPT: &str = include_str!("../../images/bytecode.py");
 
-/// A copy of the guest that clears the way for the layer, and then removes itself.
-const CLEANER: &str = "/.sandbox-guest";
 /// Nothing of the task's image may stay in these.
 const TRUSTED: [&str; 3] = [inside::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
 const MOUNT_POINTS: [&str; 2] = [inside::WORKSPACE, inside::AGENT_HOME];
+/// `true` if the scorer's uid could run Python when the image was made.
+const PYTHON_LABEL: &str = "sandbox.python";
+const PACKAGES_LABEL: &str = "sandbox.packages";
 
 /// Its user is the guest's; it has no entry point or health check.
-pub async fn scoring_image(engine: &Engine, task: &Task, task_image: &Image, progress: &ProgressSink) -> Result<Image> {
+///
+/// With it comes a hash of its packages' versions: two builds of one recipe have different ids, and may or may not
+/// differ in what they installed.
+pub async fn scoring_image(
+    engine: &Engine,
+    task: &Task,
+    task_image: &Image,
+    progress: &ProgressSink,
+) -> Result<(Image, String)> {
     static OWN_INPUTS: LazyLock<String> = LazyLock::new(|| {
         let layer = layer_entries();
         let layout = layer.iter().map(|entry| format!("{} {} {}", entry.name, entry.mode, entry.owner));
-        let text = layout.chain(steps(&ImageFacts::default())).collect::<Vec<_>>().join("\n");
-        recipe::digest([text.as_bytes(), GUEST].into_iter().chain(HARNESS.iter().map(|(_, bytes)| *bytes)))
+        let text = layout.chain(command("", &ImageFacts::default())).collect::<Vec<_>>().join("\n");
+        let harness = HARNESS.iter().map(|(_, bytes)| *bytes);
+        recipe::digest([text.as_bytes(), GUEST, BYTECODE_SCRIPT.as_bytes()].into_iter().chain(harness))
     });
     let tag = recipe::tag("scoring", [&task_image.id, &*OWN_INPUTS]);
-    let image = builder::once(engine, &tag, progress, build(engine, &tag, task_image, progress));
-    if !matches!(task.scorer.program, ScorerProgram::Python { .. }) {
-        return image.await;
+    let mut facts = builder::once(engine, &tag, progress, Box::pin(build(engine, &tag, task_image, progress))).await?;
+    let image = Image { name: tag, id: facts.id };
+    if matches!(task.scorer.program, ScorerProgram::Python { .. })
+        && facts.labels.get(PYTHON_LABEL).is_none_or(|works| works != "true")
+        && let Some(why) = probe::complaint(engine, &image, Vec::new(), &["python3", "-c", ""]).await?
+    {
+        let cause = format!("the scorer is Python, but python3 does not run in {}: {why}", task_image.name);
+        return Err(Error::environment(cause).with_mend(
+            "use an image whose python3 is on PATH and open to every user, or add python3 to `environment.apt`",
+        ));
     }
-    // A second tag remembers that Python works, so that scorers of both kinds share the image.
-    let checked_tag = format!("{tag}-python");
-    let check = async {
-        let image = image.await?;
-        if let Some(why) = probe::complaint(engine, &image, Vec::new(), &["python3", "-c", ""]).await? {
-            let cause = format!("the scorer is Python, but python3 does not run in {}: {why}", task_image.name);
-            return Err(Error::environment(cause).with_mend(
-                "use an image whose python3 is on PATH and open to every user, or add python3 to `environment.apt`",
-            ));
-        }
-        engine.tag_image(&image.id, &checked_tag).await
-    };
-    let id = builder::once(engine, &checked_tag, progress, check).await?.id;
-    Ok(Image { name: tag, id })
+    let packages = facts.labels.remove(PACKAGES_LABEL).ok_or_else(|| {
+        Error::environment(format!("the image {} lacks our labels", image.name)).with_mend("remove it, and try again")
+    })?;
+    Ok((image, packages))
 }
 
 async fn build(engine: &Engine, tag: &str, task_image: &Image, progress: &ProgressSink) -> Result<()> {
     let base = usable_base(engine, task_image).await?;
     let _stage = Stage::begin(progress, "Building the scoring image");
-    // `ADD` of an archive keeps its owners, which `COPY` would not.
-    let mut layer = Vec::new();
-    archive::write(&layer_entries(), &mut layer).or_environment(|| "cannot pack the scoring harness")?;
-    let context = vec![
-        Entry::new("guest", 0o711, Content::Bytes(GUEST.into())),
-        Entry::new("layer.tar", 0o644, Content::Bytes(layer.into())),
-    ];
-    let recipe = Recipe { context, ..Recipe::layer(tag, &task_image.id, &steps(&base)) };
-    let built = builder::build(engine, tag, recipe, progress).await;
-    built.map_err(|failure| builder::failed(&format!("the scoring image on {}", task_image.name), &failure))
+    let what = format!("the scoring image on {}", task_image.name);
+    let base = with_volumes_prepared(engine, base, &what, progress).await?;
+    // A name that the image cannot have put anything under.
+    let parcel = format!(".sandbox-{}", hex::encode(rand::random::<[u8; 8]>()));
+    let packed = |entry: Entry| Entry { name: format!("{parcel}/root/{}", entry.name), ..entry };
+    let script = Entry::text(&format!("{parcel}/bytecode.py"), BYTECODE_SCRIPT);
+    let (own_tag, parent) = (tag.to_owned(), base.id.clone());
+    let labels = move |printed: &[u8]| {
+        let printed = String::from_utf8_lossy(printed);
+        let (has_python, packages) = printed.split_once('\n').unwrap_or_default();
+        let labels = [
+            (IMAGE_LABEL, own_tag.clone()),
+            (PARENT_LABEL, parent.clone()),
+            (BUILDER_LABEL, String::new()),
+            (PYTHON_LABEL, (has_python == "true").to_string()),
+            (PACKAGES_LABEL, hex::encode(Sha256::digest(packages))),
+        ];
+        HashMap::from(labels.map(|(key, value)| (key.to_owned(), value)))
+    };
+    let amendment = Amendment {
+        files: archive::with_folders(layer_entries().into_iter().map(packed).chain([script]).collect()),
+        command: command(&parcel, &base),
+        base,
+        tag: tag.into(),
+        user: User::of(inside::GUEST_UID),
+        labels: Box::new(labels),
+    };
+    engine.amend_image(amendment).await.map_err(|error| builder::cannot_build(&what, error.cause()))
 }
 
-fn steps(base: &ImageFacts) -> Vec<String> {
-    // A step can cost a second, so only what the image sets is reset.
-    let resets = [
-        (!base.user.is_empty(), "USER 0:0"),
-        (!base.working_dir.is_empty(), "WORKDIR /"),
-        (base.has_entry_point, "ENTRYPOINT []"),
-        (base.has_health_check, "HEALTHCHECK NONE"),
-    ];
-    // A volume is mounted during the step, and so cannot be removed.
+fn command(parcel: &str, base: &ImageFacts) -> Vec<String> {
+    let (guest, parcel) = (format!("/{parcel}/root{}", inside::GUEST), format!("/{parcel}"));
+    // A volume is mounted meanwhile, and so cannot be removed.
     let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
-    let own = [
-        format!("COPY guest {CLEANER}"),
-        recipe::run(
-            [CLEANER, "remove", CLEANER].into_iter().chain(TRUSTED).chain(MANAGED_SETTINGS).chain(mount_points),
-        ),
-        "ADD layer.tar /".into(),
-        recipe::probe(&["--optional", "python3", "-I", "-m", "compileall", "-q", inside::HARNESS]),
-        format!("USER {0}:{0}", inside::GUEST_UID),
-    ];
-    resets.into_iter().filter(|(is_set, _)| *is_set).map(|(_, step)| step.to_owned()).chain(own).collect()
+    let cleared = TRUSTED.into_iter().chain(MANAGED_SETTINGS).chain(mount_points).map(str::to_owned);
+    let start = [guest, "furnish".into(), parcel, inside::HARNESS.into(), inside::SCORER_UID.to_string()];
+    start.into_iter().chain(cleared).collect()
+}
+
+/// What a container does within a volume is not saved, so our folders there take a build step of their own.
+async fn with_volumes_prepared(
+    engine: &Engine,
+    base: ImageFacts,
+    what: &str,
+    progress: &ProgressSink,
+) -> Result<ImageFacts> {
+    let mut folders = layer_entries();
+    folders.retain(|entry| base.volumes.iter().any(|volume| overlap(volume, &format!("/{}", entry.name))));
+    if folders.is_empty() {
+        return Ok(base);
+    }
+    // `ADD` of an archive keeps its owners and modes.
+    let mut archive = Vec::new();
+    archive::write(&folders, &mut archive).or_environment(|| "cannot pack our folders")?;
+    let tag = recipe::tag("folders", [base.id.as_bytes(), &archive]);
+    let context = vec![Entry::new("folders.tar", 0o644, Content::Bytes(archive.into()))];
+    let recipe = Recipe { context, ..Recipe::layer(&tag, &base.id, &["ADD folders.tar /".into()]) };
+    let make =
+        async { builder::build(engine, &tag, recipe, progress).await.map_err(|why| builder::failed(what, &why)) };
+    builder::once(engine, &tag, progress, make).await
 }
 
 /// The folders above ours become root's too: whoever could write there could swap ours for another.

@@ -14,6 +14,9 @@ use crate::runtime::{BuildFailure, Engine};
 /// With the options that keep apt's indexes from swelling the image.
 const APT_GET: &str = "apt-get -o Acquire::GzipIndexes=true -o Acquire::Languages=none -o Dir::Cache::pkgcache= \
                        -o Dir::Cache::srcpkgcache=";
+/// Variables, because an older pip refuses the flags.
+const INSTALL_VARIABLES: [&str; 3] =
+    ["DEBIAN_FRONTEND=noninteractive", "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_ROOT_USER_ACTION=ignore"];
 
 /// Pulls and builds whatever the engine lacks.
 pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, progress: &ProgressSink) -> Result<Image> {
@@ -110,7 +113,8 @@ async fn from_dockerfile(
             ))
             .with_mend("remove the line; RUN steps get the proxy variables without it"));
         }
-        let text = dockerfile.render(&host_network::trust_steps(engine, progress).await?);
+        let trust = if dockerfile.runs { host_network::trust_steps(engine, &[], progress).await? } else { Vec::new() };
+        let text = dockerfile.render(&trust);
         let buildkit = dockerfile.needs_buildkit;
         let recipe = Recipe { dockerfile: text, context: entries, parent, network: Some(proxies), buildkit };
         let _stage = Stage::begin(progress, "Building the task image");
@@ -119,7 +123,8 @@ async fn from_dockerfile(
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| failed(&path.display().to_string(), &failure, mend))
     };
-    builder::once(engine, &tag, progress, make).await
+    let id = builder::once(engine, &tag, progress, make).await?.id;
+    Ok(Image { name: tag, id })
 }
 
 /// `<Dockerfile>.dockerignore` beats the context's `.dockerignore`. A link is neither.
@@ -169,7 +174,7 @@ async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progr
     let tag = recipe::tag("task", installs.iter().chain([&base.id]));
     let make = async {
         let user = scoring::usable_base(engine, &base).await?.user;
-        let mut steps = host_network::trust_steps(engine, progress).await?;
+        let mut steps = host_network::trust_steps(engine, &INSTALL_VARIABLES, progress).await?;
         steps.extend((!user.is_empty()).then(|| "USER 0:0".into()));
         steps.extend(installs.iter().cloned());
         steps.extend((!user.is_empty()).then(|| format!("USER {user:?}")));
@@ -180,26 +185,17 @@ async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progr
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| failed(&format!("the task's packages on {}", base.name), &failure, mend))
     };
-    builder::once(engine, &tag, progress, make).await
+    let id = builder::once(engine, &tag, progress, make).await?.id;
+    Ok(Image { name: tag, id })
 }
 
 fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
-    // After `--`, no name can pass for an option.
-    let install = |command: &str, names: &[String]| {
-        recipe::run(command.split(' ').chain(["--"]).chain(names.iter().map(String::as_str)))
-    };
-    let mut steps = Vec::new();
-    if !apt.is_empty() {
-        steps.push("ARG DEBIAN_FRONTEND=noninteractive".into());
-        steps.push(recipe::run(format!("{APT_GET} update").split(' ')));
-        steps.push(install(&format!("{APT_GET} install --yes --no-install-recommends"), apt));
-    }
-    if !pip.is_empty() {
-        // Variables, because an older pip refuses the flags.
-        steps.push("ARG PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore".into());
-        steps.push(install("python3 -m pip install --no-cache-dir --disable-pip-version-check", pip));
-    }
-    steps
+    // After `--`, no name can pass for an option; and the shell gets them as arguments, which it does not read.
+    let apt_line = format!(r#"{APT_GET} update && {APT_GET} install --yes --no-install-recommends -- "$@""#);
+    let pip_command = "python3 -m pip install --no-cache-dir --disable-pip-version-check --";
+    let installs = [(vec!["/bin/sh", "-c", &apt_line, "sh"], apt), (pip_command.split(' ').collect(), pip)];
+    let wanted = installs.into_iter().filter(|(_, names)| !names.is_empty());
+    wanted.map(|(command, names)| recipe::run(command.into_iter().chain(names.iter().map(String::as_str)))).collect()
 }
 
 fn failed(what: &str, failure: &BuildFailure, usual_mend: &str) -> Error {
@@ -238,7 +234,8 @@ mod tests {
 
     #[test]
     fn package_names_reach_no_shell_and_are_no_options() {
-        let steps = install_steps(&[], &["numpy>=2; x".into(), "--user".into()]);
+        let steps = install_steps(&["a; b".into()], &["numpy>=2; x".into(), "--user".into()]);
+        assert!(steps[0].ends_with(r#" -- \"$@\"","sh","a; b"]"#));
         assert!(steps[1].starts_with(r#"RUN ["python3","#) && steps[1].ends_with(r#""--","numpy>=2; x","--user"]"#));
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod archive;
 mod cache;
+mod commit;
 mod contained;
 mod container;
 mod copy;
@@ -18,9 +19,11 @@ mod local;
 mod owner;
 pub(crate) mod quiet;
 mod registry;
+pub(crate) mod usage;
 mod volumes;
 
 pub(crate) use cache::cache_dir;
+pub(crate) use commit::Amendment;
 pub(crate) use container::{Container, ContainerSpec, Mount, MountSource};
 pub(crate) use engine::{Engine, EngineFacts};
 pub(crate) use exec::{Chunk, ExecInput, ExecOutput, TerminalSize, User};

@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 /// A folder, which every user can lock and none can swap for a FIFO that blocks.
-fn open(name: &str) -> io::Result<File> {
+pub(super) fn open(name: &str) -> io::Result<File> {
     let path =
         std::env::var_os("SANDBOX_LOCK_DIR").map_or("/tmp".into(), PathBuf::from).join(format!("sandbox-{name}.lock"));
     let open = || File::options().read(true).custom_flags((OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW).bits()).open(&path);

@@ -3,7 +3,7 @@
 use super::{Bench, Hooks, Images};
 use crate::domain::{Conditions, Error, Progress, Result, Task, inside};
 use crate::runtime::archive::{Content, Entry};
-use crate::runtime::{Engine, Mount, MountSource, cache_dir};
+use crate::runtime::{Engine, Mount, MountSource, cache_dir, usage::hold};
 use crate::scorer::Judge;
 
 const OFFLINE_SWITCHES: [&str; 3] = ["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE"];
@@ -21,10 +21,14 @@ fn volume(name: &str) -> String {
 /// Gives the scorer its cache, if its task has one.
 pub(super) async fn attach(judge: &mut Judge, task: &mut Task, usage: Use) -> Result<()> {
     let Some(name) = &task.environment.cache else { return Ok(()) };
+    if judge.engine.is_some() {
+        hold(&volume(name)).await;
+    }
     let variables = &mut task.environment.scorer_env;
     let place = match &judge.engine {
         None => {
             let folder = cache_dir()?.join("local-tasks").join(name);
+            hold(&folder.to_string_lossy()).await;
             let _ = std::fs::create_dir_all(&folder);
             folder.to_string_lossy().into_owned()
         }
@@ -54,6 +58,7 @@ pub(super) async fn attach(judge: &mut Judge, task: &mut Task, usage: Use) -> Re
 /// Whether a run of `task` would find the cache that it needs.
 pub async fn is_ready(engine: &Engine, task: &Task) -> Result<bool> {
     let Some(name) = &task.environment.cache else { return Ok(true) };
+    hold(&volume(name)).await;
     engine.has_filled_volume(&volume(name)).await
 }
 

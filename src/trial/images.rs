@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::sync::LazyLock;
 
 use tokio::sync::OnceCell;
 
@@ -9,7 +10,7 @@ use crate::agent::Cli;
 use crate::agent::fetch::CliSource;
 use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task, TaskFile};
 use crate::image::{self, Image};
-use crate::runtime::{Engine, Mount, cache_dir};
+use crate::runtime::{Engine, Mount, cache_dir, usage};
 use crate::task::downloads;
 
 pub struct Images {
@@ -45,7 +46,9 @@ impl Images {
     ) -> Result<Self> {
         let mut downloaded = Vec::new();
         for download in &task.downloads {
-            downloaded.extend(Box::pin(downloads::fetch(download, &cache_dir()?, progress)).await?);
+            let cache = cache_dir()?;
+            usage::hold(&downloads::place(download, &cache).to_string_lossy()).await;
+            downloaded.extend(Box::pin(downloads::fetch(download, &cache, progress)).await?);
         }
         let vendor_hosts = cli.and_then(|(cli, _)| cli.route().direct()).map_or(&[][..], |direct| direct.hosts);
         if conditions.local {
@@ -55,30 +58,10 @@ impl Images {
         if task.environment.docker_access {
             super::siblings::socket(engine).await?;
         }
-        // Boxed, because each caller's future holds a copy of these, and a debug build then overflows a 2 MiB stack.
-        let task_image = Box::pin(image::task_image(engine, task, &conditions.images, progress));
-        let (task_image, _) = tokio::try_join!(task_image, engine.facts())?;
-        let scoring = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
-        let verifier = Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?;
-        let packages_sha256 = Box::pin(image::packages_sha256(engine, &scoring, progress)).await?;
-        let mut built = Built {
-            engine: engine.clone(),
-            task: task_image,
-            verifier,
-            agent: scoring.clone(),
-            scoring,
-            cli_mount: None,
-            packages_sha256,
-        };
-        let cli = obtain(cli, progress).await?;
-        if let Some(files) = &cli {
-            let (agent, mount) = Box::pin(image::agent_image(engine, &built.scoring, files, progress)).await?;
-            (built.agent, built.cli_mount) = (agent, Some(mount));
-        }
-        if task.harbor().is_some() {
-            // Our layer clears /workspace and /eval, so there it serves only to try the CLI.
-            built.agent = built.task.clone();
-        }
+        // Boxed, because each caller's future holds a copy of it, and a debug build then overflows a 2 MiB stack.
+        let built = Box::pin(Built::prepare(engine, task, conditions, cli, progress));
+        // The engine takes longer to describe itself than to find every image.
+        let (_, (built, cli)) = tokio::try_join!(engine.facts(), built)?;
         Ok(Self { built: Some(built), cli, vendor_hosts, downloaded })
     }
 
@@ -92,10 +75,39 @@ impl Images {
             agent_version: self.cli.as_ref().and_then(|cli| cli.version.clone()),
             agent_sha256: self.cli.as_ref().map(|cli| cli.sha256.clone()),
             packages_sha256: built.map(|built| built.packages_sha256.clone()),
-            cpu_model: cpu_model(),
+            cpu_model: CPU_MODEL.clone(),
         }
     }
 }
+
+impl Built {
+    async fn prepare(
+        engine: &Engine,
+        task: &Task,
+        conditions: &Conditions,
+        cli: Option<(&dyn Cli, &CliSource)>,
+        progress: &ProgressSink,
+    ) -> Result<(Self, Option<CliFiles>)> {
+        let task_image = Box::pin(image::task_image(engine, task, &conditions.images, progress)).await?;
+        let (scoring, packages_sha256) = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
+        let verifier = Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?;
+        let (mut agent, mut cli_mount, cli) = (scoring.clone(), None, obtain(cli, progress).await?);
+        if let Some(files) = &cli {
+            let (checked, mount) = Box::pin(image::agent_image(engine, &scoring, files, progress)).await?;
+            (agent, cli_mount) = (checked, Some(mount));
+        }
+        if task.harbor().is_some() {
+            // Our layer clears /workspace and /eval, so there it serves only to try the CLI.
+            agent = task_image.clone();
+        }
+        Ok((
+            Self { engine: engine.clone(), task: task_image, verifier, scoring, agent, cli_mount, packages_sha256 },
+            cli,
+        ))
+    }
+}
+
+static CPU_MODEL: LazyLock<Option<String>> = LazyLock::new(cpu_model);
 
 /// ARM's kernels give a part number in place of a name.
 fn cpu_model() -> Option<String> {

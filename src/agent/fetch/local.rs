@@ -55,22 +55,33 @@ pub fn check_elf(path: &Path, arch: Arch) -> Result<(), String> {
 pub fn describe(distribution: &Distribution, program: &Path, cache: Option<&Path>) -> Result<CliFiles> {
     let files = find(distribution, program, Arch::of_host()?)?;
     let real = files.first().map_or(program, |(_, path)| path);
-    let sha256 = remembered_sha256(real, cache).or_usage(|| format!("--agent-path: cannot read {}", real.display()))?;
+    let hash = || copy_hashing(File::open(real)?, io::sink());
+    let sha256 =
+        remembered(&files, cache, hash).or_usage(|| format!("--agent-path: cannot read {}", real.display()))?;
     Ok(CliFiles { files, version: None, sha256, needs_bash: distribution.needs_bash, is_scripts: false })
 }
 
-fn remembered_sha256(path: &Path, cache: Option<&Path>) -> io::Result<String> {
-    let file = File::open(path)?;
+/// What `hash` gives, which is only called if one of the `files` has changed since `cache` last saw them.
+pub fn remembered(
+    files: &[(String, PathBuf)],
+    cache: Option<&Path>,
+    hash: impl FnOnce() -> io::Result<String>,
+) -> io::Result<String> {
     // Taken before hashing, so that a change made meanwhile is noticed next time.
-    let stat = file.metadata()?;
-    let times = [stat.mtime(), stat.mtime_nsec(), stat.ctime(), stat.ctime_nsec()];
-    let stamp = format!("{} {} {times:?} ", stat.ino(), stat.len());
+    let mut stamp = Sha256::new();
+    for (name, path) in files {
+        let stat = path.metadata()?;
+        let times = [stat.mtime(), stat.mtime_nsec(), stat.ctime(), stat.ctime_nsec()];
+        stamp.update(format!("{name}\0{} {} {times:?}", stat.ino(), stat.len()));
+    }
+    let stamp = hex::encode(stamp.finalize());
+    let path = files.first().map_or(Path::new(""), |(_, path)| path);
     let note = cache.map(|cache| cache.join("hashes").join(hex::encode(Sha256::digest(path.as_os_str().as_bytes()))));
     let noted = note.as_ref().and_then(|note| fs::read_to_string(note).ok()).unwrap_or_default();
     if let Some(sha256) = noted.strip_prefix(&stamp).filter(|sha256| sha256.len() == 64) {
         return Ok(sha256.to_owned());
     }
-    let sha256 = copy_hashing(file, io::sink())?;
+    let sha256 = hash()?;
     if let Some(note) = note {
         // A cache that cannot be written only costs time.
         _ = replace(&note, &format!("{stamp}{sha256}"));

@@ -26,7 +26,7 @@ struct Receipt {
 #[derive(Clone)]
 pub struct Slot {
     /// Holds the lock, the scratch folders and `files`.
-    home: PathBuf,
+    pub home: PathBuf,
     distribution: Distribution,
     version: String,
     arch: Arch,

@@ -1,8 +1,9 @@
 //! Fetching a task's downloads into the cache, where each is named by its hash.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
@@ -17,11 +18,32 @@ use crate::task::hash;
 const MOST_REDIRECTS: usize = 10;
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
-/// The files that `download` adds to its task.
+/// Where `download` is kept. The names of all else that belongs to it begin with this one and a dot.
+pub fn place(download: &Download, cache: &Path) -> PathBuf {
+    cache.join("downloads").join(&download.sha256)
+}
+
+/// The files that `download` adds to its task. A process hashes them once; each upload checks them again.
 pub async fn fetch(download: &Download, cache: &Path, progress: &ProgressSink) -> Result<Vec<TaskFile>> {
-    let folder = cache.join("downloads");
+    static KNOWN: Mutex<BTreeMap<(PathBuf, String, bool), Vec<TaskFile>>> = Mutex::new(BTreeMap::new());
+    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (place(download, cache), download.name.clone(), download.unpack);
+    let files = known().get(&key).cloned();
+    if let Some(files) = files.filter(|files| files.iter().all(|file| file.host_path.is_file())) {
+        return Ok(files);
+    }
+    let files = find_or_store(download, cache, progress).await?;
+    // A copy in the task's folder is the user's to change.
+    if download.copy.is_none() {
+        known().insert(key, files.clone());
+    }
+    Ok(files)
+}
+
+async fn find_or_store(download: &Download, cache: &Path, progress: &ProgressSink) -> Result<Vec<TaskFile>> {
+    let cached = place(download, cache);
+    let folder = cached.parent().unwrap_or(cache).to_owned();
     std::fs::create_dir_all(&folder).or_environment(|| format!("cannot make {}", folder.display()))?;
-    let cached = folder.join(&download.sha256);
     let (places, sha256) = ([download.copy.clone(), Some(cached.clone())], download.sha256.clone());
     let is_sound = move |path: &PathBuf| hash::of_file(path).is_ok_and(|found| found == sha256);
     let path = match blocking(move || Ok(places.into_iter().flatten().find(is_sound))).await? {
@@ -60,7 +82,8 @@ async fn store(download: &Download, folder: &Path, cached: &Path) -> Result<()> 
     };
     let request = client(url).map_err(cannot_fetch)?.get(url).send().await;
     let mut response = request.and_then(reqwest::Response::error_for_status).map_err(cannot_fetch)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder).or_environment(cannot_write)?;
+    let mut file =
+        tempfile::NamedTempFile::with_prefix_in(format!("{sha256}."), folder).or_environment(cannot_write)?;
     let (limit, mut size) = (download.size.unwrap_or(MAX_BYTES), 0);
     while let Some(chunk) = response.chunk().await.map_err(cannot_fetch)? {
         size += chunk.len() as u64;

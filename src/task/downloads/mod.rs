@@ -8,7 +8,7 @@ use std::path::Path;
 use reqwest::Url;
 use serde::Deserialize;
 
-pub use self::fetch::fetch;
+pub use self::fetch::{fetch, place};
 use super::folder::{Folder, MAX_BYTES, name_of};
 use crate::domain::units::show_size;
 use crate::domain::{Context, Download, Error, Result};

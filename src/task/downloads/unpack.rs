@@ -12,7 +12,10 @@ use crate::task::folder::{MAX_BYTES, MAX_ENTRIES, name_of};
 /// Unpacks a zip, tar or tar.gz file as `folder`, unless that exists. Gives its canonical path.
 pub fn once(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
     if !folder.exists() {
-        let scratch = tempfile::tempdir_in(folder.parent().unwrap_or(folder))?;
+        let scratch = tempfile::TempDir::with_prefix_in(
+            folder.file_name().unwrap_or_default(),
+            folder.parent().unwrap_or(folder),
+        )?;
         let mut target = Target { root: scratch.path(), entries: 0, bytes: 0 };
         let (mut file, mut start) = (BufReader::new(File::open(archive)?), [0; 4]);
         file.read_exact(&mut start)?;

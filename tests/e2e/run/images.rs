@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use serde_json::json;
 
 use super::{assert_fields, assert_says};
-use crate::support::{BASE_IMAGE, Scene, done};
+use crate::support::{BASE_IMAGE, Scene, docker, done};
 
 fn with_dockerfile(text: &str) -> Scene {
     let scene = Scene::new();
@@ -81,4 +81,28 @@ fn a_pull_uses_the_stored_login_and_its_refusal_names_the_image() {
     scene.write("home/.docker/config.json", &json!({"auths": {address: {"auth": login}}}).to_string());
     assert_says(&scene.call(&["score", "task", "--image", &image]).exited(3).stderr, &[&image]);
     assert!(lines.try_iter().any(|line| line == format!("Authorization: Basic {login}")));
+}
+
+#[test]
+fn our_layer_replaces_what_the_image_has_in_its_place_and_adds_bytecode() {
+    let scene = with_dockerfile(&format!(
+        "FROM {BASE_IMAGE}\n\
+         RUN mkdir -pm 777 /opt/sandbox/harness /etc/codex /opt/library && chmod 777 /opt && chown 7 /home && chmod 700 /tmp \
+          && touch /opt/sandbox/harness/stale /opt/library/extra.py && echo '(' > /opt/library/broken.py \
+          && ln -s /opt/library /eval && rm -r /usr/lib/python3*/wsgiref/__pycache__\n\
+         ENV PYTHONPATH=/opt/library\nVOLUME /tmp\nUSER 7\n"
+    ));
+    let line = "{ stat -c '%n %u %a' /opt /opt/sandbox/guest /home /tmp /eval /var/lib/sandbox/scorer; \
+        ls -d /.sandbox* /etc/codex /opt/sandbox/harness/stale; \
+        ls /opt/library/__pycache__/* /usr/lib/python3*/wsgiref/__pycache__/util.* \
+           /opt/sandbox/harness/sandbox_harness/__pycache__/scoring.* | wc -l; } > got";
+    let summary = scene.run_command(line, &[]).completed("finished");
+    let expected = "/opt 0 755\n/opt/sandbox/guest 0 711\n/home 0 755\n/tmp 0 1777\n/eval 0 755\n\
+                    /var/lib/sandbox/scorer 60001 711\n3\n";
+    assert_eq!(scene.read("run/workspace/got"), expected);
+    let inspected = docker(&["image", "inspect", summary["agent_image_id"].as_str().unwrap()]);
+    let config = &serde_json::from_str::<serde_json::Value>(&inspected).unwrap()[0]["Config"];
+    assert_fields(config, json!({"User": "60000:60000", "Cmd": ["bash"], "Volumes": {"/tmp": {}}}));
+    assert_says(&config["Env"].to_string(), &["PYTHONPATH=/opt/library"]);
+    assert!(config["Entrypoint"].as_array().is_none_or(Vec::is_empty), "{config}");
 }
