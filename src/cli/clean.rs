@@ -1,76 +1,128 @@
 //! `sandbox clean`.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::terminal::{Terminal, plain};
-use crate::domain::{Result, units};
+use crate::domain::Result;
+use crate::domain::units::{parse_duration, parse_size, show_duration, show_size};
+use crate::runtime::holdings::{self, Holding, Kind};
 use crate::runtime::{Engine, leftovers};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also remove the images and the copies of CLIs that sandbox made, unless a container uses them
+    /// Free the images that sandbox built, and the engine's copies of CLIs
     #[arg(long)]
     images: bool,
+    /// Free the downloads, and the tasks' caches, which only `sandbox build` fills again
+    #[arg(long)]
+    caches: bool,
+    /// Free only what no run has used for this long, such as 30d; of both kinds, unless one is named
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    older_than: Option<Duration>,
+    /// Free the least recently used until the rest fits, such as 20g; of both kinds, unless one is named
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
+}
+
+impl Arguments {
+    fn has_limit(&self) -> bool {
+        self.older_than.is_some() || self.max_size.is_some()
+    }
+
+    fn covers(&self, kind: Kind) -> bool {
+        let is_named = if matches!(kind, Kind::Image | Kind::CliVolume) { self.images } else { self.caches };
+        is_named || (self.has_limit() && !self.images && !self.caches)
+    }
+
+    /// `total` is the bytes that are left of the kinds covered.
+    fn frees(&self, holding: &Holding, total: u64) -> bool {
+        let is_old = self.older_than.is_some_and(|limit| idle_time(holding) > limit);
+        let is_due = !self.has_limit() || is_old || self.max_size.is_some_and(|limit| total > limit);
+        is_due && self.covers(holding.kind) && !holding.in_use
+    }
 }
 
 #[derive(Default, Serialize)]
 struct Cleaned {
     dry_run: bool,
     containers: Vec<String>,
-    images: Vec<String>,
-    volumes: Vec<String>,
+    freed: Vec<Holding>,
     freed_bytes: u64,
-    kept_images: usize,
+    kept: Vec<Holding>,
     kept_bytes: u64,
 }
 
 pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     let engine = Engine::connect().await?;
     let mut cleaned = Cleaned { dry_run: arguments.dry_run, ..Cleaned::default() };
-    let mut lines = Vec::new();
-    let line = |name: &str, age| format!("  {} ({} old)", plain(name), units::show_duration(age));
-    for orphan in leftovers::orphans(&engine).await? {
+    let orphans = leftovers::orphans(&engine).await?;
+    for orphan in &orphans {
         if !arguments.dry_run {
-            leftovers::remove_orphan(&engine, &orphan).await?;
+            leftovers::remove_orphan(&engine, orphan).await?;
         }
-        lines.push(line(&orphan.name, orphan.age));
-        cleaned.containers.push(orphan.name);
+        cleaned.containers.push(orphan.name.clone());
     }
-    for image in leftovers::own_images(&engine).await? {
-        let is_due = arguments.images && !image.in_use;
-        if is_due && (arguments.dry_run || leftovers::remove_own_image(&engine, &image).await?) {
-            cleaned.freed_bytes += image.size;
-            lines.push(line(&image.name, image.age));
-            cleaned.images.push(image.name);
+    let held = holdings::survey(&engine, &orphans).await?;
+    let mut total = held.iter().filter(|holding| arguments.covers(holding.kind)).map(|holding| holding.bytes).sum();
+    for mut holding in held {
+        let is_due = arguments.frees(&holding, total);
+        if is_due && (arguments.dry_run || holdings::free(&engine, &holding).await?) {
+            total -= holding.bytes;
+            cleaned.freed_bytes += holding.bytes;
+            cleaned.freed.push(holding);
         } else {
-            (cleaned.kept_images, cleaned.kept_bytes) = (cleaned.kept_images + 1, cleaned.kept_bytes + image.size);
+            holding.in_use |= is_due;
+            cleaned.kept_bytes += holding.bytes;
+            cleaned.kept.push(holding);
         }
     }
-    for volume in if arguments.images { engine.own_volumes().await? } else { Vec::new() } {
-        if arguments.dry_run || engine.remove_volume(&volume.name).await? {
-            cleaned.freed_bytes += volume.size;
-            lines.push(line(&volume.name, volume.age));
-            cleaned.volumes.push(volume.name);
-        }
+    if let Some(limit) = arguments.max_size.filter(|limit| total > *limit) {
+        terminal.note(format!("{} is in use, which is more than {}.", show_size(total), show_size(limit)));
     }
-    terminal.result(&cleaned, || words(lines, &cleaned, arguments.images));
+    terminal.result(&cleaned, || words(&cleaned, arguments));
     Ok(0)
 }
 
-fn words(mut lines: Vec<String>, cleaned: &Cleaned, was_asked_for_images: bool) -> String {
-    let verb = if cleaned.dry_run { "Would remove" } else { "Removed" };
-    let (containers, images, freed) =
-        (cleaned.containers.len(), cleaned.images.len(), units::show_size(cleaned.freed_bytes));
-    lines.push(format!(
-        "{verb} {containers} container(s), {images} image(s) and {} volume(s), {freed}.",
-        cleaned.volumes.len()
-    ));
-    if cleaned.kept_images > 0 {
-        let why = if was_asked_for_images { "they are in use" } else { "--images removes them" };
-        lines.push(format!("Kept {} image(s), {}; {why}.", cleaned.kept_images, units::show_size(cleaned.kept_bytes)));
+fn idle_time(holding: &Holding) -> Duration {
+    Timestamp::now().duration_since(holding.last_used).try_into().unwrap_or_default()
+}
+
+fn words(cleaned: &Cleaned, arguments: &Arguments) -> String {
+    let [removed, freed] = if cleaned.dry_run { ["Would remove", "Would free"] } else { ["Removed", "Freed"] };
+    let mut lines = vec![format!("{removed} {} container(s) whose runner has died.", cleaned.containers.len())];
+    lines.extend(cleaned.containers.iter().map(|name| format!("  {}", plain(name))));
+    let mut list = |verb: &str, bytes, holdings: &[Holding]| {
+        lines.push(format!("{verb} {}{}", show_size(bytes), if holdings.is_empty() { '.' } else { ':' }));
+        lines.extend(holdings.iter().map(row));
+    };
+    let was_asked_to_free = arguments.images || arguments.caches || arguments.has_limit();
+    if was_asked_to_free {
+        list(freed, cleaned.freed_bytes, &cleaned.freed);
+    }
+    list("Keeping", cleaned.kept_bytes, &cleaned.kept);
+    if !was_asked_to_free && !cleaned.kept.is_empty() {
+        lines.push("--images, --caches, --older-than and --max-size free them.".into());
     }
     lines.join("\n")
+}
+
+fn row(holding: &Holding) -> String {
+    let kind = match holding.kind {
+        Kind::Image => "image",
+        Kind::CliVolume => "CLI volume",
+        Kind::TaskCache => "task cache",
+        Kind::Download => "download",
+    };
+    let used = match idle_time(holding).as_secs() {
+        _ if holding.in_use => "in use".to_owned(),
+        seconds @ 172_800.. => format!("used {}d ago", seconds / 86_400),
+        seconds => format!("used {} ago", show_duration(Duration::from_secs(seconds))),
+    };
+    format!("  {kind:<10}  {:>10}  {used:<15}  {}", show_size(holding.bytes), plain(&holding.name))
 }

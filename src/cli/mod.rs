@@ -70,7 +70,7 @@ enum Command {
     Report(report::Arguments),
     /// Say what is missing on this machine, and how to mend it
     Doctor,
-    /// Remove what sandbox left behind, and nothing else
+    /// Show what sandbox keeps on disk, and free it by age or size
     Clean(clean::Arguments),
 }
 

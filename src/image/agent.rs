@@ -4,6 +4,7 @@ use super::builder::{self, Stage};
 use super::{Image, probe, recipe};
 use crate::domain::{CliFiles, Context, Error, ProgressSink, Result, inside};
 use crate::runtime::archive::{self, Content, Entry};
+use crate::runtime::holdings::CLI_VOLUME_PREFIX;
 use crate::runtime::{Container, ContainerSpec, Engine, Mount, MountSource};
 
 /// The scoring image under a tag which says that this CLI works in it, and the mount that holds the CLI.
@@ -26,7 +27,7 @@ pub async fn agent_image(
         entries.push(Entry::new(&format!("{}/{name}", inside::CLI_DIR), mode, content));
     }
     let digest = &recipe::digest(&inputs)[..16];
-    let volume = format!("sandbox-cli-{digest}");
+    let volume = format!("{CLI_VOLUME_PREFIX}{digest}");
     let mount = Mount { source: MountSource::Volume(volume.clone()), target: inside::CLI_DIR.into(), read_only: true };
     let fill = async {
         let _stage = Stage::begin(progress, format!("Copying {program} to the engine"));

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::recipe::Recipe;
 use crate::domain::{Context, Error, Progress, ProgressSink, Result};
 use crate::runtime::archive::{self, Entry};
-use crate::runtime::leftovers::{self, BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
+use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
 use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir, usage};
 
 const DOCKERFILE: &str = ".sandbox.Dockerfile";
@@ -97,7 +97,7 @@ pub(super) async fn build(
     let built = engine.build_image(request, progress).await;
     if built.is_err() {
         // The build's own failure matters more, and `sandbox clean` finds whatever stays.
-        leftovers::discard_unfinished(engine, tag).await.ok();
+        engine.discard_unfinished(tag).await.ok();
     }
     built
 }

@@ -110,8 +110,9 @@ impl Engine {
     async fn ask_facts(&self) -> Result<EngineFacts> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
         let version = &self.known.version;
+        // Podman 4.3 says so only in a field of its own.
         let rootless = info.security_options.iter().flatten().any(|option| option.contains("name=rootless"))
-            || (self.is_podman() && self.podman_says_rootless().await?);
+            || (self.is_podman() && self.get_json("/info", GREETING_LIMIT).await?["Rootless"] == true);
         // Rootless engines on cgroup v1 may claim limits that they have no right to set.
         let has_cgroups = !rootless || info.cgroup_version.is_some_and(|cgroups| cgroups.as_ref() == "2");
         let honours = |claim: Option<bool>| has_cgroups && claim.unwrap_or(false);
@@ -129,19 +130,19 @@ impl Engine {
         })
     }
 
-    /// Podman 4.3 says so only in a field of its own, which bollard drops.
-    async fn podman_says_rootless(&self) -> Result<bool> {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(GREETING_LIMIT);
+    /// For the fields that bollard drops. Null over TLS.
+    pub(super) async fn get_json(&self, path: &str, limit: Duration) -> Result<serde_json::Value> {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(limit);
         let (client, base) = match &self.known.endpoint.transport {
             Transport::Socket(path) => (client.unix_socket(path.as_path()), "http://localhost".to_owned()),
             Transport::Tcp => (client, self.endpoint().replacen("tcp", "http", 1)),
-            // Those versions serve no TLS.
-            Transport::Tls(_) => return Ok(false),
+            Transport::Tls(_) => return Ok(serde_json::Value::Null),
         };
-        let ask = async { client.build()?.get(format!("{base}/info")).send().await?.error_for_status()?.bytes().await };
+        let ask =
+            async { client.build()?.get(format!("{base}{path}")).send().await?.error_for_status()?.bytes().await };
         let info =
             ask.await.or_environment(|| format!("the engine at {} could not describe itself", self.endpoint()))?;
-        Ok(serde_json::from_slice::<serde_json::Value>(&info).is_ok_and(|info| info["Rootless"] == true))
+        Ok(serde_json::from_slice(&info).unwrap_or_default())
     }
 
     pub(super) fn is_podman(&self) -> bool {

@@ -133,9 +133,10 @@ impl Engine {
         self.docker.tag_image(id, Some(options)).await.map_err(|error| self.failed(&format!("tag {name}"), &error))
     }
 
-    /// Never by force. False if something still needs the image.
-    pub async fn remove_image(&self, name: &str) -> Result<bool> {
-        match self.docker.remove_image(name, None::<RemoveImageOptions>, None).await {
+    /// Never by force, and never the image below it. False if something still needs the image.
+    pub(super) async fn remove_image(&self, name: &str) -> Result<bool> {
+        let options = RemoveImageOptions { noprune: true, ..Default::default() };
+        match self.docker.remove_image(name, Some(options), None).await {
             Ok(_) => Ok(true),
             Err(error) => match status_of(&error) {
                 Some(404) => Ok(true),

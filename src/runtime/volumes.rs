@@ -10,7 +10,6 @@ use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 
 use super::Engine;
 use super::engine::status_of;
-use super::leftovers::age;
 use crate::domain::{Error, Result};
 
 /// Holds the name of the filled volume, on it and on its mark.
@@ -18,17 +17,25 @@ const NAME_LABEL: &str = "sandbox.volume";
 /// Equal on a volume and its mark, so that a mark cannot vouch for a later volume of that name.
 const FILLING_LABEL: &str = "sandbox.filling";
 const BYTES_LABEL: &str = "sandbox.bytes";
+const MEASURING_LIMIT: Duration = Duration::from_secs(120);
 
 /// A volume of ours, filled or not.
 #[derive(Debug, Clone)]
 pub struct OwnVolume {
     pub name: String,
     pub size: u64,
-    pub age: Duration,
+    /// Seconds since 1970.
+    pub created: i64,
 }
 
 fn mark_of(name: &str) -> String {
     format!("{name}.filled")
+}
+
+/// API 1.52 moved the list.
+fn size_in(report: &serde_json::Value, name: &str) -> Option<u64> {
+    let volumes = report["Volumes"].as_array().or(report["VolumeUsage"]["Items"].as_array())?;
+    volumes.iter().find(|volume| volume["Name"] == name)?["UsageData"]["Size"].as_u64()
 }
 
 impl Engine {
@@ -53,16 +60,22 @@ impl Engine {
     pub async fn own_volumes(&self) -> Result<Vec<OwnVolume>> {
         let found = self.volumes(NAME_LABEL.to_owned()).await?;
         let filled = found.iter().filter(|volume| volume.labels.get(NAME_LABEL) == Some(&volume.name));
-        let own = filled.map(|volume| {
-            let mark = found.iter().find(|mark| mark.name == mark_of(&volume.name));
-            let created = volume.created_at.map_or(i64::MAX, |time| time.unix_timestamp());
-            OwnVolume {
-                name: volume.name.clone(),
-                size: mark.and_then(|mark| mark.labels.get(BYTES_LABEL)?.parse().ok()).unwrap_or(0),
-                age: age(created),
+        let mut own = Vec::new();
+        let mut measured = None;
+        for Volume { name, created_at, .. } in filled {
+            let mark = found.iter().find(|mark| mark.name == mark_of(name));
+            let mut size = mark.and_then(|mark| mark.labels.get(BYTES_LABEL)?.parse().ok()).unwrap_or(0);
+            // What a scorer filled, only the engine can measure. It walks every volume for that.
+            if size == 0 {
+                if measured.is_none() {
+                    measured = Some(self.get_json("/system/df?type=volume", MEASURING_LIMIT).await.unwrap_or_default());
+                }
+                size = measured.as_ref().and_then(|report| size_in(report, name)).unwrap_or(0);
             }
-        });
-        Ok(own.collect())
+            let created = created_at.map_or(i64::MAX, |time| time.unix_timestamp());
+            own.push(OwnVolume { name: name.clone(), size, created });
+        }
+        Ok(own)
     }
 
     /// False if it was kept because a container uses it.

@@ -34,7 +34,7 @@ fn show_follows_a_trial_and_clean_spares_it() {
 
     // A dry run, because other tests count on their orphans.
     let cleaned = scene.call(&["clean", "--dry-run", "--json"]).exited(0).json();
-    assert_fields(&cleaned, json!({"dry_run": true, "images": []}));
+    assert_fields(&cleaned, json!({"dry_run": true, "freed": []}));
     let container = containers_of(run.pid()).remove(0);
     let name = docker(&["inspect", "--format", "{{.Name}}", &container]);
     assert!(!cleaned["containers"].to_string().contains(name.trim().trim_start_matches('/')), "{cleaned}");

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::endings::upstream::{TOKEN, Upstream};
-use crate::support::{Running, Scene, bash, done};
+use crate::support::{BASE_IMAGE, Running, Scene, bash, done};
 
 /// A shell line that notes in `done` which of `attempts` succeed.
 fn trying(attempts: &[&str]) -> String {
@@ -17,7 +17,18 @@ fn assert_only_last_succeeded(scene: &Scene, attempts: &[&str]) {
 }
 
 #[test]
-fn reads_the_token_from_the_cli() {
+fn reads_the_token_from_the_one_cli_that_two_images_share() {
+    let other = Scene::new();
+    other.write("task/Dockerfile", &format!("FROM {BASE_IMAGE}\nENV OTHER=1\n"));
+    other.task(json!({"environment": {"image": null, "dockerfile": "Dockerfile"}}));
+    let [(image, file), (other_image, other_file)] = [Scene::new(), other].map(|scene| try_for_the_token(&scene));
+    assert_ne!(image, other_image);
+    assert_eq!(file, other_file);
+    assert!(file.ends_with(" 0 711\nro\n"), "{file}");
+}
+
+/// Gives the image's id; and the device, inode, owner and mode of the CLI's file, and how it is mounted.
+fn try_for_the_token(scene: &Scene) -> (String, String) {
     let attempts = [
         "printenv CLAUDE_CODE_OAUTH_TOKEN",
         "cat /proc/$PPID/environ",
@@ -31,12 +42,15 @@ fn reads_the_token_from_the_cli() {
         "mv $cli $cli.old",
         "test -x $cli && test ${cli##*/} = claude",
     ];
-    let line = format!("cli=$(tr '\\0' '\\n' < /proc/$PPID/cmdline | head -1); {}env", trying(&attempts));
-    let (scene, upstream) = (Scene::new(), Upstream::playing(json!([bash(&line), done()])));
-    Running::start(upstream.run(&scene, &[])).finish().completed("finished");
-    assert_only_last_succeeded(&scene, &attempts);
+    let describe =
+        "stat -c '%d %i %u %a' $cli > file; grep \" ${cli%/*} \" /proc/mounts | cut -d' ' -f4 | cut -c-2 >> file";
+    let line = format!("cli=$(tr '\\0' '\\n' < /proc/$PPID/cmdline | head -1); {describe}; {}env", trying(&attempts));
+    let upstream = Upstream::playing(json!([bash(&line), done()]));
+    let summary = Running::start(upstream.run(scene, &[])).finish().completed("finished");
+    assert_only_last_succeeded(scene, &attempts);
     let last = upstream.requests().pop().unwrap();
     assert!(last.mentions("HOME=/home/agent") && !last.mentions(TOKEN));
+    (summary["agent_image_id"].to_string(), scene.read("run/workspace/file"))
 }
 
 #[test]
