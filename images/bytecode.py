@@ -1,4 +1,4 @@
-"""Compiles what this Python can import and has no valid bytecode for, and the folders given.
+"""Compiles what this Python can import and has no valid bytecode for, and the harness.
 
 No user of a trial can write beside the sources, so each scoring would compile them again.
 """
@@ -9,6 +9,7 @@ import compileall
 import contextlib
 import os
 import signal
+import subprocess
 import sys
 from typing import Iterator
 
@@ -36,6 +37,8 @@ def main() -> None:
             os._exit(0)
     for _ in range(workers):
         os.wait()
+    # Without the bundle, a scoring only starts more slowly.
+    subprocess.run([sys.executable, os.path.join(sys.argv[1], "pack.py")], check=False)
 
 
 if __name__ == "__main__":

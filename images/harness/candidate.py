@@ -4,6 +4,9 @@
 if __name__ == "__main__":
     import sys
 
+    from sandbox_harness import bundle
+
+    bundle.use()
     from sandbox_harness.sealed.server import main
 
     if sys.argv[1:]:

@@ -3,6 +3,9 @@
 if __name__ == "__main__":
     import sys
 
+    from sandbox_harness import bundle
+
+    bundle.use()
     from sandbox_harness.scoring import main
 
     if sys.argv[1:]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from . import bundle
+
 PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
 HARNESS_DIR = os.path.dirname(PACKAGE_DIR)
 STAND_INS = os.path.join(PACKAGE_DIR, "stand-ins")
@@ -49,6 +51,7 @@ def enter_task(folder: str, shunned: list[str]) -> None:
 
 
 def forget_harness() -> None:
+    bundle.leave()
     # A task may have a module of this name. Ours are all loaded and refer to each other directly.
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]
