@@ -116,7 +116,7 @@ impl Judge {
     async fn beside_agent(&self, container: &Container, version: &Version) -> Result<Scoring> {
         let scoring = {
             let _turn = self.turn().await;
-            let mut standby = self.standby.0.lock().await;
+            let mut standby = self.standby.sides.lock().await;
             scoring::score(container, &self.task, version, Data::Public, standby.take()).await
         };
         match scoring.trouble {
@@ -131,7 +131,7 @@ impl Judge {
     async fn alone(&self, version: &Version, data: Data) -> Result<Scoring> {
         let mut repeated = None;
         for _ in 0..FRESH_TRIES {
-            let container = self.start(Site { image: None, data, mounts: Vec::new(), gateway: None }).await?;
+            let container = self.fresh_container(data).await?;
             let mut scoring = {
                 let _turn = self.turn().await;
                 scoring::score(&container, &self.task, version, data, None).await

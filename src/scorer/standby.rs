@@ -1,15 +1,22 @@
-//! The processes of the next scoring, started while the agent thinks. Each serves one scoring, and has seen no solution.
+//! What is started ahead: the next scoring's processes, and the confirmation's container. Each serves one scoring, and
+//! has seen no solution.
+
+use tokio::sync::Mutex;
 
 use super::sides::Sides;
-use super::{Data, Judge, orders};
+use super::{Data, Judge, Site, orders};
+use crate::domain::Result;
 use crate::runtime::Container;
 
 /// With less memory than this, what the waiting processes hold would be missed by the agent.
 const LEAST_MEMORY: u64 = 1 << 30;
 
-/// Whoever runs anything under the scorer's uid in the agent's container holds this lock meanwhile.
 #[derive(Default)]
-pub struct Standby(pub(super) tokio::sync::Mutex<Option<Sides>>);
+pub struct Standby {
+    /// Whoever runs anything under the scorer's uid in the agent's container holds this lock meanwhile.
+    pub(super) sides: Mutex<Option<Sides>>,
+    for_confirmation: Mutex<Option<Container>>,
+}
 
 impl Judge {
     /// Completes when the processes wait for a solution. If they cannot be had, the next scoring starts its own.
@@ -18,7 +25,7 @@ impl Judge {
             return;
         }
         let _turn = self.turn().await;
-        let Some(mut standby) = self.standby.0.try_lock().ok().filter(|standby| standby.is_none()) else { return };
+        let Some(mut standby) = self.standby.sides.try_lock().ok().filter(|standby| standby.is_none()) else { return };
         let Ok(mut sides) = Sides::start(container, &self.task, Data::Public, orders::Start::Ahead).await else {
             return;
         };
@@ -26,6 +33,29 @@ impl Judge {
             *standby = Some(sides);
         } else {
             sides.finish(container).await;
+        }
+    }
+
+    /// For once the agent has stopped. Call [`Judge::stand_down`] afterwards.
+    pub async fn expect_confirmation(&self) {
+        // A timing must not be disturbed, and a GPU is still the other container's.
+        if self.engine.is_some() && !self.task.scorer.timed && self.outlet.gpus.is_none() {
+            let container = self.fresh_container(Data::All).await.ok();
+            *self.standby.for_confirmation.lock().await = container;
+        }
+    }
+
+    pub async fn stand_down(&self) {
+        if let Some(unused) = self.standby.for_confirmation.lock().await.take() {
+            unused.remove().await;
+        }
+    }
+
+    pub(super) async fn fresh_container(&self, data: Data) -> Result<Container> {
+        let waiting = self.standby.for_confirmation.lock().await.take_if(|_| data == Data::All);
+        match waiting.filter(|container| !container.has_ended()) {
+            Some(container) => Ok(container),
+            None => self.start(Site { image: None, data, mounts: Vec::new(), gateway: None }).await,
         }
     }
 }

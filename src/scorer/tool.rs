@@ -19,7 +19,7 @@ impl Judge {
     ) -> Result<String, String> {
         // Whatever runs as the scorer first ends all else of that uid.
         let _no_scoring = self.awake.write().await;
-        if let Some(waiting) = self.standby.0.lock().await.take() {
+        if let Some(waiting) = self.standby.sides.lock().await.take() {
             waiting.finish(container).await;
         }
         let orders = orders::tool(&self.task, argv, solution, &container.places());

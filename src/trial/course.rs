@@ -1,5 +1,7 @@
 //! The course of a trial: images, the seed, the agent, the last scores, the confirmation.
 
+use futures::future::OptionFuture;
+
 use super::recorder::Recorder;
 use super::stage::Stage;
 use super::{Bench, Hooks, Images, Plan, attempts, confirm, harbor, local};
@@ -34,7 +36,7 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     bench.record_refusals(recorder);
     // Nothing of the agent's runs in it any more, so the confirmation need not wait for it to go.
     let clear = async {
-        futures::future::OptionFuture::from(container.as_ref().map(|container| container.remove())).await;
+        OptionFuture::from(container.as_ref().map(|container| container.remove())).await;
         mounts.tidy();
     };
     let conclude = async {
@@ -53,6 +55,7 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     } else {
         tokio::join!(clear, conclude).1
     };
+    judge.stand_down().await;
     bench.record_refusals(recorder);
     end
 }
@@ -102,7 +105,11 @@ async fn work(stage: &mut Stage<'_>, plan: Plan, images: &Images) -> Result<(), 
     }
     let scored = match &worked {
         Err(end) if end.status == Status::ScorerFailed => Ok(()),
-        _ => stage.score_rest().await.map_err(|error| End::of(&error)),
+        _ => {
+            let confirms = worked.is_ok() && stage.recorder.state().start.settings.confirm;
+            let ahead = OptionFuture::from(confirms.then(|| stage.bench.judge.expect_confirmation()));
+            tokio::join!(stage.score_rest(), ahead).0.map_err(|error| End::of(&error))
+        }
     };
     worked.and(scored)?;
     if stage.hooks.stop.is_cancelled() { Err(End::interrupted()) } else { Ok(()) }
