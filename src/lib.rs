@@ -18,13 +18,16 @@ mod domain;
 mod gateway;
 mod image;
 mod leaderboard;
+mod optimizer;
 mod record;
 mod report;
+mod review;
 mod runtime;
 mod scorer;
 mod sweep;
 mod task;
 mod trial;
+mod tune;
 mod vendor;
 mod verify;
 

@@ -4,9 +4,10 @@ mod login;
 mod stream;
 
 use secrecy::ExposeSecret;
+use serde_json::{Value, json};
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said};
+use super::{Capabilities, Catalogue, Cli, Home, Launch, Login, Origin, Route, Said};
 use crate::domain::{Error, Result, inside, text};
 use crate::runtime::guest::Program;
 use crate::vendor::OpenAi;
@@ -128,12 +129,17 @@ impl Cli for Codex {
         Some(if has_own_tools { SLOW_COMMANDS } else { NO_PATCHES })
     }
 
+    fn catalogue(&self) -> Option<Catalogue> {
+        Some(Catalogue { arguments: &["debug", "models", "--bundled"], without_tools })
+    }
+
     fn command(&self, launch: &Launch, program: &mut Program) {
         let mut settings = Vec::from(SETTINGS.map(str::to_owned));
         settings.push(provider(launch.places.gateway_port));
         settings.push(format!(r#"shell_environment_policy.exclude=["{TOKEN_VARIABLE}","{ACCOUNT_VARIABLE}"]"#));
         settings.extend(launch.effort.map(|effort| format!(r#"model_reasoning_effort="{effort}""#)));
         settings.extend(launch.bridge_url.map(|url| bridge(url, launch.tool_timeout.as_secs())));
+        settings.extend(launch.catalogue.map(|path| format!(r#"model_catalog_json="{path}""#)));
         let mut disabled = Vec::from(DISABLED);
 
         let binary = format!("{}/codex", launch.places.of(inside::CLI_DIR));
@@ -168,6 +174,19 @@ impl Cli for Codex {
     fn marks_responses(&self) -> bool {
         false
     }
+}
+
+fn without_tools(printed: &[u8]) -> Option<String> {
+    let mut catalogue: Value = serde_json::from_slice(printed).ok()?;
+    for model in catalogue.get_mut("models")?.as_array_mut()? {
+        let none = [
+            ("tool_mode", json!("direct")),
+            ("apply_patch_tool_type", Value::Null),
+            ("experimental_supported_tools", json!([])),
+        ];
+        model.as_object_mut()?.extend(none.map(|(key, value)| (key.to_owned(), value)));
+    }
+    Some(catalogue.to_string())
 }
 
 /// The built-in provider speaks only HTTPS. The trial tries again itself, and the gateway judges the model's silence.

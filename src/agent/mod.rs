@@ -59,6 +59,11 @@ pub trait Cli: Send + Sync {
         None
     }
 
+    /// For a CLI whose last tools only its list of models can take away.
+    fn catalogue(&self) -> Option<Catalogue> {
+        None
+    }
+
     /// Whether [`Cli::read`] gives [`Said::Response`]. If not, the gateway's count divides the steps into turns.
     fn marks_responses(&self) -> bool {
         true
@@ -155,6 +160,14 @@ pub struct Home {
     pub session_format: &'static str,
 }
 
+/// A CLI's list of models.
+pub struct Catalogue {
+    /// They make the CLI print it.
+    pub arguments: &'static [&'static str],
+    /// `None` if it was not understood.
+    pub without_tools: fn(&[u8]) -> Option<String>,
+}
+
 /// One start of a CLI.
 pub struct Launch<'a> {
     pub token: &'a SecretString,
@@ -172,6 +185,8 @@ pub struct Launch<'a> {
     pub bridge_url: Option<&'a str>,
     /// False takes its file and shell tools away.
     pub has_own_tools: bool,
+    /// The path of a [`Catalogue`] to use in place of its own.
+    pub catalogue: Option<&'a str>,
     /// How long one of its commands may run.
     pub tool_timeout: Duration,
 }

@@ -9,6 +9,7 @@ mod leaderboard;
 mod narrative;
 mod report;
 mod resume;
+mod review;
 mod run;
 mod schema;
 mod score;
@@ -17,6 +18,7 @@ mod show;
 mod signals;
 mod sweep;
 mod terminal;
+mod tune;
 mod verify;
 
 use std::process::ExitCode;
@@ -50,6 +52,10 @@ enum Command {
     Sweep(Box<sweep::Arguments>),
     /// Rank stored trials, with intervals
     Leaderboard(leaderboard::Arguments),
+    /// Have a model with no tools say what a trial tried, why it stalled, and whether it gamed the scorer
+    Review(Box<review::Arguments>),
+    /// Improve a skill file on training tasks, keeping only the edits that help on held-out ones
+    Tune(Box<tune::Arguments>),
     /// Score a solution in a fresh container, with no agent and no login
     Score(score::Arguments),
     /// Check records, and score their final solutions again in fresh containers
@@ -64,9 +70,9 @@ enum Command {
     Schema(schema::Arguments),
     /// Build the images of tasks, so that a run needs no download
     Build(build::Arguments),
-    /// Show a trial or a sweep, and follow one that is live
+    /// Show a trial, a sweep or a tuning, and follow one that is live
     Show(show::Arguments),
-    /// Write one self-contained HTML page on a trial or a sweep
+    /// Write one self-contained HTML page on a trial, a sweep or a tuning
     Report(report::Arguments),
     /// Say what is missing on this machine, and how to mend it
     Doctor,
@@ -98,6 +104,8 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Run(arguments) => run::execute(*arguments, terminal, &hooks).await,
         Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
         Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &hooks).await,
+        Command::Review(arguments) => review::execute(*arguments, terminal, &hooks).await,
+        Command::Tune(arguments) => tune::execute(*arguments, terminal, &hooks).await,
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
         Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &hooks)).await,

@@ -57,7 +57,8 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
 pub fn heading(state: &State) -> String {
     let settings = &state.start.settings;
     let model = settings.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
-    let agent = format!("{}{model}, billing: {}", settings.agent, settings.billing());
+    let skill = settings.skill.as_ref().map(|skill| format!(", skill {:.8}", skill.sha256())).unwrap_or_default();
+    let agent = format!("{}{model}{skill}, billing: {}", settings.agent, settings.billing());
     format!("{} {}", styled(BOLD, &state.start.task.name), plain(format!("({agent})")))
 }
 
@@ -105,6 +106,11 @@ pub fn closing(summary: &Summary) -> String {
         ("flags", plain(summary.flags.join(", "))),
         ("run", plain(summary.run_dir.display())),
     ];
+    labelled(&rows)
+}
+
+/// A line for each row that has a value.
+pub fn labelled(rows: &[(&str, String)]) -> String {
     rows.iter()
         .filter(|(_, value)| !value.is_empty())
         .map(|(name, value)| format!("{:<13}{value}\n", format!("{name}:")))

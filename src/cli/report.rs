@@ -1,21 +1,19 @@
 //! `sandbox report`.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::fs;
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::terminal::{Terminal, plain};
 use crate::domain::{Context, Error, Result, units};
-use crate::report;
+use crate::{record, report};
 
 const FILE: &str = "report.html";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run directories, sweeps, or folders of them
+    /// Run directories, sweeps, or folders of them; or one tuning
     #[arg(required = true, value_name = "DIR")]
     dirs: Vec<PathBuf>,
     /// Where to write the page [default: report.html in the first DIR]
@@ -34,20 +32,11 @@ pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
     let page = report::html(&arguments.dirs)?;
     let written = match named {
         Some(pipe) if pipe.exists() && !pipe.is_file() => fs::write(pipe, &page),
-        named => replace(named.as_ref().unwrap_or(&out), &page),
+        named => record::publish(named.as_ref().unwrap_or(&out), &page),
     };
     let written = written.or_usage(|| format!("cannot write {}", out.display()));
     written.map_err(|error| error.with_mend("give another --out"))?;
     let (path, size) = (out.to_string_lossy(), units::show_size(page.len() as u64));
     terminal.result(&json!({"path": path, "bytes": page.len()}), || plain(format!("Wrote {path} ({size}).")));
     Ok(0)
-}
-
-/// Whole or not at all.
-fn replace(out: &Path, page: &str) -> io::Result<()> {
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    draft.write_all(page.as_bytes())?;
-    draft.persist(out).map(drop).map_err(|failure| failure.error)
 }

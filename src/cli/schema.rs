@@ -1,7 +1,7 @@
 //! `sandbox schema`.
 
 use super::terminal::Terminal;
-use crate::{sweep, task};
+use crate::{sweep, task, tune};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,12 +15,15 @@ enum File {
     Task,
     /// sweep.yaml
     Sweep,
+    /// tune.yaml
+    Tune,
 }
 
 pub fn execute(arguments: &Arguments, terminal: &Terminal) -> u8 {
     let schema = match arguments.file {
         File::Task => task::schema(),
         File::Sweep => sweep::schema(task::schema().as_value()).try_into().unwrap_or_default(),
+        File::Tune => tune::schema(task::schema().as_value()).try_into().unwrap_or_default(),
     };
     terminal.result(&schema, || text(&schema));
     0

@@ -4,11 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::narrative;
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use super::{narrative, review, tune};
 use crate::domain::{Result, Status, text, units};
+use crate::record::review::Review;
 use crate::record::sweep::SweepRecord;
-use crate::record::{History, SweepProgress, TrialProgress};
+use crate::record::tuning::Tuning;
+use crate::record::{History, Summary, SweepProgress, TrialProgress};
 
 const STEPS: usize = 10;
 const CHECKPOINTS: usize = 15;
@@ -17,7 +19,7 @@ const SWEEP_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The directory of a trial or a sweep
+    /// The directory of a trial, a sweep or a tuning
     dir: PathBuf,
     /// Follow a live trial or sweep to its end [default: on a terminal, without --json]
     #[arg(long, short, overrides_with = "no_follow")]
@@ -29,9 +31,10 @@ pub struct Arguments {
 
 pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     let follows = arguments.follow || (!arguments.no_follow && !terminal.is_json() && io::stdout().is_terminal());
-    match SweepRecord::read(&arguments.dir)? {
-        Some(_) => show_sweep(&arguments.dir, follows, terminal).await?,
-        None => show_trial(&arguments.dir, follows, terminal).await?,
+    match (SweepRecord::read(&arguments.dir)?, Tuning::read(&arguments.dir)?) {
+        (Some(_), _) => show_sweep(&arguments.dir, follows, terminal).await?,
+        (_, Some(tuning)) => show_tuning(&arguments.dir, tuning, follows, terminal).await?,
+        _ => show_trial(&arguments.dir, follows, terminal).await?,
     }
     Ok(0)
 }
@@ -48,8 +51,39 @@ async fn show_trial(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()
         }
         terminal.result(&history.summary, || narrative::closing(&history.summary));
     } else {
-        terminal.result(&history.summary, || course(&history) + &narrative::closing(&history.summary));
+        // It is only a comment on the trial, which is shown all the same.
+        let review = Review::read(dir).inspect_err(|error| terminal.note(styled(WARN, error))).ok().flatten();
+        let read = review.as_ref().map(|review| review::words(review, review.is_outdated(&history.state)) + "\n");
+        let shown = Reviewed { summary: &history.summary, review: review.as_ref() };
+        terminal
+            .result(&shown, || course(&history) + &read.unwrap_or_default() + &narrative::closing(&history.summary));
     }
+    Ok(())
+}
+
+#[derive(serde::Serialize)]
+struct Reviewed<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    review: Option<&'a Review>,
+}
+
+async fn show_tuning(dir: &Path, mut tuning: Tuning, follows: bool, terminal: &Terminal) -> Result<()> {
+    if follows && tuning.status == Status::Running {
+        terminal.note(styled(DIM, "Following; Ctrl-C leaves the tuning running."));
+    }
+    let mut told = 0;
+    while follows && tuning.status == Status::Running {
+        for round in tuning.rounds.iter().skip(told).take_while(|round| round.outcome.is_some()) {
+            terminal.note(tune::decision(round));
+            told += 1;
+        }
+        tokio::time::sleep(SWEEP_PAUSE).await;
+        let Some(next) = Tuning::read(dir)? else { break };
+        tuning = next;
+    }
+    terminal.result(&tuning, || tune::overview(&tuning, dir));
     Ok(())
 }
 

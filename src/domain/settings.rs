@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::units::seconds;
 use super::workflow::Bridge;
-use super::{Egress, Gpus};
+use super::{Egress, Gpus, Skill};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -38,6 +38,9 @@ pub struct Settings {
     pub confirm: bool,
     #[serde(default)]
     pub bridge: Option<Bridge>,
+    /// Never blank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skill: Option<Skill>,
 }
 
 /// What shapes every container of a trial, and so all that is needed to score as it did.

@@ -48,6 +48,21 @@ impl Step {
         }
     }
 
+    /// All that it holds. A call's texts stand as they are, since code is unreadable as JSON.
+    pub fn words(&self) -> String {
+        let (name, input) = match self {
+            Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => return text.clone(),
+            Self::ToolCall { name, input, .. } => (name, input),
+        };
+        let Some(fields) = input.as_object() else { return format!("{name} {input}") };
+        let field = |(key, value): (&String, &Value)| {
+            format!("\n{key}: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        };
+        let mut fields: Vec<_> = fields.iter().map(field).collect();
+        fields.sort_by_key(String::len);
+        format!("{name}{}", fields.concat())
+    }
+
     /// One line that says what the step does: `Bash: python bench.py`.
     pub fn action(&self, limit: usize) -> String {
         match self {

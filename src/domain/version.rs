@@ -1,5 +1,7 @@
 //! One version of a solution, in memory.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
@@ -37,6 +39,14 @@ impl Version {
 
     pub fn files(&self) -> &[VersionFile] {
         &self.files
+    }
+
+    /// The name of each file that differs, with the file as it was and as it is.
+    pub fn changes_since<'a>(&'a self, old: Option<&'a Self>) -> Vec<(&'a str, [Option<&'a VersionFile>; 2])> {
+        let files = old.into_iter().chain([self]).flat_map(Self::files);
+        let names: BTreeSet<_> = files.map(|file| file.name.as_str()).collect();
+        let pair = |name| [old, Some(self)].map(|version| version?.files.iter().find(|file| file.name == name));
+        names.into_iter().map(|name| (name, pair(name))).filter(|(_, [old, new])| old != new).collect()
     }
 
     pub fn size(&self) -> u64 {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Report, Upstream, locked};
 use crate::domain::{Fault, FaultKind, Response, UsagePolicy};
-use crate::vendor::{Protocol, Quota};
+use crate::vendor::{Protocol, Quota, RequestFacts};
 
 /// What one segment's CLI may do.
 pub struct Pass {
@@ -29,6 +29,15 @@ pub struct Pass {
     pub policy: UsagePolicy,
     /// The longest that the model may be silent within a request.
     pub patience: Duration,
+    /// If not, a request that offers one is refused.
+    pub allows_tools: bool,
+}
+
+impl Pass {
+    /// False for the small requests that an agent's CLI makes on the side.
+    pub(super) fn is_conversation(&self, request: &RequestFacts) -> bool {
+        request.has_tools || !self.allows_tools
+    }
 }
 
 /// Why no more requests pass.
@@ -111,6 +120,7 @@ impl Gate {
         };
         if turns >= self.pass.max_turns {
             self.close(Closure::TurnsSpent);
+            usage_limit(quota, self.pass.policy).into_iter().for_each(|limit| self.report(Report::PlanSpent(limit)));
         } else if self.pass.cost_left.is_some_and(|left| cost >= left - 1e-12) {
             self.close(Closure::CostSpent);
         } else if let Some(limit) = usage_limit(quota, self.pass.policy) {

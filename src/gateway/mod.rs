@@ -23,6 +23,7 @@ use tokio::sync::{Semaphore, mpsc};
 pub(crate) use bridge::{PATH as BRIDGE_PATH, ToolCall};
 pub(crate) use evaluate::Evaluation;
 pub(crate) use gate::{Closure, Pass};
+pub(crate) use model::OFFERS_TOOLS;
 pub(crate) use proxy::{Proxy, Refusal};
 pub(crate) use upstream::{Upstream, check_upstream};
 
@@ -44,6 +45,8 @@ pub enum Report {
     Fault(Fault),
     /// A response was paid for on top of the plan.
     Overage,
+    /// The last response that the turns allow has also spent the plan, as far as the user allows.
+    PlanSpent(Fault),
     /// The CLI asked, on the side, for this model in place of the trial's.
     OtherModel(String),
     /// The CLI wants a response that it may not have. Its request waits unanswered, so that its conversation stays
@@ -163,4 +166,46 @@ impl Gateway {
 /// Nothing here can be left half changed by a panic.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::domain::UsagePolicy;
+    use crate::vendor::Anthropic;
+
+    async fn first_report_without_tools(tools: &str) -> Report {
+        let (gateway, mut reports) = Gateway::new(1, Shape::Folder, &[]);
+        gateway.admit(Pass {
+            token: "made-up".into(),
+            protocol: &Anthropic,
+            upstream: Upstream::Script(serde_json::from_str(r#"{"steps": [{"text": "Done."}]}"#).unwrap()),
+            model: "m".into(),
+            requests_sent: 0,
+            turns_taken: 0,
+            max_turns: 1,
+            cost_left: None,
+            policy: UsagePolicy { wait: false, allow_overage: false, max_usage: None },
+            patience: Duration::from_secs(600),
+            allows_tools: false,
+        });
+        let (mut client, stream) = tokio::io::duplex(1 << 16);
+        gateway.sink()(Connection { uid: 1, port: 0, stream });
+        let body = format!(r#"{{"model": "m", "tools": {tools}}}"#);
+        let head = "POST /v1/messages HTTP/1.1\r\nauthorization: Bearer made-up\r\nconnection: close";
+        client.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await.unwrap();
+        client.read_to_end(&mut Vec::new()).await.unwrap();
+        reports.try_recv().unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_model_that_may_have_no_tools_is_never_offered_one() {
+        assert!(matches!(first_report_without_tools("[]").await, Report::Request));
+        let report = first_report_without_tools(r#"[{"name": "Bash"}]"#).await;
+        assert!(matches!(report, Report::Refused { reason, .. } if reason == OFFERS_TOOLS));
+    }
 }

@@ -22,6 +22,7 @@ use crate::vendor::{Call, Meter, Quota, RequestFacts};
 /// Parsing more than this would delay the other connections.
 const MAX_INLINE_BYTES: usize = 128 << 10;
 const MAX_ERROR_BYTES: usize = 256 << 10;
+pub const OFFERS_TOOLS: &str = "it offers a tool to a model that may have none";
 const STOPPED: &str = "the trial has stopped";
 
 /// An error is the reason for refusing the request.
@@ -67,6 +68,9 @@ async fn vet(gate: &Gate, intake: &Intake, request: Request<Incoming>) -> Result
         let body = body.clone();
         tokio::task::spawn_blocking(move || protocol.inspect(&body)).await.map_err(|error| error.to_string())??
     };
+    if facts.has_tools && !gate.pass.allows_tools {
+        return Err(OFFERS_TOOLS.into());
+    }
     Ok(ModelRequest { head, body, call, facts })
 }
 
@@ -88,7 +92,7 @@ fn check_model(gate: &Gate, facts: &RequestFacts) {
         return;
     }
     let other = text::one_line(&facts.model, 100);
-    if facts.has_tools && !gate.has_worked() {
+    if gate.pass.is_conversation(facts) && !gate.has_worked() {
         gate.fail(Fault::new(FaultKind::Model, format!("the CLI would use {other} in place of {}", gate.pass.model)));
     } else {
         gate.report(Report::OtherModel(other));
@@ -183,7 +187,7 @@ impl Exchange {
                 fault =
                     Some(Fault::new(FaultKind::Model, format!("{model} answered in place of {}", self.facts.model)));
             }
-            let is_turn = reading.complete && fault.is_none() && self.facts.has_tools;
+            let is_turn = reading.complete && fault.is_none() && self.gate.pass.is_conversation(&self.facts);
             self.gate.count(Response { model, usage: reading.usage, cost_usd: reading.cost_usd, is_turn }, &self.quota);
         }
         fault.into_iter().for_each(|fault| self.gate.fail(fault));

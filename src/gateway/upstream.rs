@@ -110,7 +110,7 @@ async fn play(script: &Script, protocol: &dyn Protocol, request: &ModelRequest, 
         let estimate = format!("{{\"input_tokens\": {}}}", request.body.len() / 4);
         return answer(StatusCode::OK, "application/json", HeaderMap::new(), estimate.into());
     }
-    let step = script.step(number);
+    let step = script.step(number, &request.body);
     if let Some(delay) = step.delay() {
         tokio::time::sleep(delay).await;
     }

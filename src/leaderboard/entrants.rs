@@ -11,19 +11,25 @@ use crate::record::Summary;
 pub fn name(summary: &Summary) -> String {
     match (&summary.entrant, &summary.command) {
         (Some(name), _) => name.clone(),
-        (None, Some(line)) => format!("command: {line}"),
+        (None, Some(line)) => format!("command: {line}{}", skill(summary)),
         (None, None) => words(summary, summary.model.as_ref()),
     }
 }
 
 fn words(summary: &Summary, model: Option<&String>) -> String {
     let words = [Some(&summary.agent), summary.command.as_ref(), model, summary.effort.as_ref()];
-    words.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" ")
+    words.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" ") + &skill(summary)
+}
+
+fn skill(summary: &Summary) -> String {
+    let short = |hash: &String| format!(" skill {}", hash.chars().take(8).collect::<String>());
+    summary.skill_sha256.as_ref().map(short).unwrap_or_default()
 }
 
 /// A trial in which no model answered belongs with those in which one did.
 fn is_same_agent(a: &Summary, b: &Summary) -> bool {
     (&a.agent, &a.command, &a.effort, a.billing) == (&b.agent, &b.command, &b.effort, b.billing)
+        && a.skill_sha256 == b.skill_sha256
         && a.served_model.as_ref().zip(b.served_model.as_ref()).is_none_or(|(a, b)| a == b)
 }
 

@@ -1,7 +1,7 @@
 //! `agent.log`: what the agent's program printed, over all segments.
 
 use std::fs::{File, OpenOptions};
-use std::io::Write;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::files::write_failed;
@@ -9,6 +9,15 @@ use super::name;
 use crate::domain::{Result, units};
 
 const MAX_BYTES: u64 = 256 << 20;
+
+/// The last `most` bytes, with a mark if more came before.
+pub fn end_of_output(dir: &Path, most: u64) -> Option<String> {
+    let (mut file, mut bytes) = (File::open(dir.join(name::AGENT_LOG)).ok()?, Vec::new());
+    let cut = file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(most))).ok()?;
+    file.take(most).read_to_end(&mut bytes).ok()?;
+    let mark = if cut > 0 { format!("[… {cut} bytes cut …]") } else { String::new() };
+    Some(mark + &String::from_utf8_lossy(&bytes))
+}
 
 pub struct AgentLog {
     path: PathBuf,

@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use nix::sys::statvfs::{Statvfs, statvfs};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::domain::{Error, Result};
+use super::read_version;
+use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shape};
 
 const BYTES_FOR_AN_INODE: u64 = 32 << 10;
 
@@ -45,6 +48,42 @@ pub fn replace_json(path: &Path, value: &impl Serialize) -> Result<()> {
         serde_json::to_writer_pretty(&mut *file, value)?;
         file.write_all(b"\n")
     })
+}
+
+/// Like [`replace`], in a folder that we do not hold, and in which any name may be a stranger's link.
+pub fn publish(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+pub fn publish_text(path: &Path, text: &str) -> Result<()> {
+    publish(path, text).map_err(|error| write_failed(path, &error))
+}
+
+pub fn publish_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(value).or_environment(|| format!("cannot encode {}", path.display()))?;
+    publish_text(path, &(text + "\n"))
+}
+
+/// A regular file of bounded size, if there is one. The error says why it cannot be read.
+pub fn read_plain(dir: &Path, name: &str) -> Result<Option<bytes::Bytes>> {
+    let file = read_version(dir, name, &Shape::File { suffix: String::new() });
+    let file = file.or_usage(|| format!("in {}", dir.display()))?;
+    Ok(file.and_then(|file| Some(file.files().first()?.bytes.clone())))
+}
+
+/// A record that may be a stranger's, or a later release's.
+pub fn read_record<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option<T>> {
+    let Some(bytes) = read_plain(dir, name)? else { return Ok(None) };
+    let cannot = || format!("cannot read {}", dir.join(name).display());
+    let value: serde_json::Value = serde_json::from_slice(&bytes).or_usage(cannot)?;
+    if let Some(format) = value["format_version"].as_u64().filter(|format| *format > FORMAT_VERSION.into()) {
+        return Err(Error::usage(format!("{}: it has format {format}", cannot())).with_mend("use a later sandbox"));
+    }
+    serde_json::from_value(value).or_usage(cannot)
 }
 
 pub fn write_failed(path: &Path, error: &io::Error) -> Error {

@@ -12,11 +12,14 @@ use crate::domain::{Event, EventKind, Result, Step, Version};
 pub struct Moment {
     pub seconds: f64,
     pub tokens: u64,
+    pub steps: usize,
 }
 
 pub struct History {
     pub state: State,
     pub summary: Summary,
+    /// The first prompt.
+    pub brief: Option<String>,
     pub captures: BTreeMap<u32, Moment>,
     /// The latest, each with its turn.
     pub steps: VecDeque<(u32, Step)>,
@@ -31,7 +34,7 @@ impl History {
         let mut events = Events::open(dir)?;
         let state = events.start()?;
         let (summary, captures, steps) = (Summary::of(dir, &state), BTreeMap::new(), VecDeque::new());
-        let mut history = Self { state, summary, captures, steps, earlier_steps: 0, events, kept_steps };
+        let mut history = Self { state, summary, brief: None, captures, steps, earlier_steps: 0, events, kept_steps };
         history.take_events(dir, is_held, |_, _| ())?;
         Ok(history)
     }
@@ -49,6 +52,7 @@ impl History {
             match event.kind {
                 EventKind::Captured { checkpoint, .. } => drop(self.captures.insert(checkpoint, self.now())),
                 EventKind::Step { turn, step } => self.steps.push_back((turn, step)),
+                EventKind::SegmentStarted { prompt, .. } => drop(self.brief.get_or_insert(prompt)),
                 _ => {}
             }
             if self.steps.len() > self.kept_steps {
@@ -63,7 +67,23 @@ impl History {
 
     pub fn now(&self) -> Moment {
         let usage = self.state.tally.usage;
-        Moment { seconds: self.state.agent_seconds, tokens: usage.prompt_tokens().saturating_add(usage.output_tokens) }
+        let tokens = usage.prompt_tokens().saturating_add(usage.output_tokens);
+        Moment { seconds: self.state.agent_seconds, tokens, steps: self.earlier_steps + self.steps.len() }
+    }
+
+    /// Each with its line in `trace_steps.txt`, and its turn.
+    pub fn numbered_steps(&self) -> impl Iterator<Item = (usize, u32, &Step)> {
+        (self.earlier_steps + 1..).zip(&self.steps).map(|(number, (turn, step))| (number, *turn, step))
+    }
+
+    /// In order: the seed, the best, the final one, and as many of the latest as make `most`.
+    pub fn chief_checkpoints(&self, most: usize) -> Vec<u32> {
+        let mut chief: Vec<u32> = self.state.checkpoints.keys().copied().collect();
+        let is_key = |number| number == 0 || [self.state.best, self.summary.final_checkpoint].contains(&Some(number));
+        chief.sort_by_key(|number| (!is_key(*number), std::cmp::Reverse(*number)));
+        chief.truncate(most.max(3));
+        chief.sort_unstable();
+        chief
     }
 
     /// Each valid version that beat all before it, with its score.

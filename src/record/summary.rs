@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::domain::{Billing, FORMAT_VERSION, Isolation, Status, StopReason, Usage};
+use crate::domain::{Billing, FORMAT_VERSION, Isolation, Skill, Status, StopReason, Usage};
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,8 @@ pub struct Summary {
     pub served_model: Option<String>,
     /// The effort that was asked for.
     pub effort: Option<String>,
+    /// The hash of the advice in its brief.
+    pub(crate) skill_sha256: Option<String>,
     /// Who paid.
     pub billing: Billing,
     /// Where the login came from.
@@ -182,6 +184,7 @@ impl Summary {
             model: settings.model.clone(),
             served_model: tally.served_model.clone(),
             effort: settings.effort.clone(),
+            skill_sha256: settings.skill.as_ref().map(Skill::sha256),
             billing: settings.billing(),
             auth_source: start.auth_source.clone(),
             task_image: pins.and_then(|pins| pins.task_image.clone()),

@@ -1,6 +1,5 @@
 //! What changed between two versions of a solution.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use maud::{Markup, html};
@@ -33,12 +32,7 @@ impl Diff {
     /// Keeps about `room` bytes of it.
     pub fn between(old: Option<&Version>, new: &Version, room: usize) -> Self {
         let mut diff = Self { room, ..Self::default() };
-        let files = old.into_iter().chain([new]).flat_map(Version::files);
-        for name in files.map(|file| file.name.as_str()).collect::<BTreeSet<_>>() {
-            let [old, new] = [old, Some(new)].map(|version| version?.files().iter().find(|file| file.name == name));
-            if old == new {
-                continue;
-            }
+        for (name, [old, new]) in new.changes_since(old) {
             if !name.is_empty() {
                 let how = match (old, new) {
                     (None, _) => " (new)",

@@ -6,8 +6,10 @@ mod grid;
 mod page;
 mod plot;
 mod ranking;
+mod review;
 mod trial;
 mod trials;
+mod tuning;
 mod words;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ use maud::html;
 use self::curves::Curve;
 use crate::domain::{Billing, Result};
 use crate::leaderboard::{self, Board};
+use crate::record::tuning::Tuning;
 use crate::record::{self, History};
 
 /// For the checkpoints, and again for the steps, of a trial that has the page to itself.
@@ -25,6 +28,11 @@ const MAX_STEPS: usize = 2000;
 
 /// The page for the runs and sweeps in `dirs`.
 pub fn html(dirs: &[PathBuf]) -> Result<String> {
+    if let [dir] = dirs
+        && let Some(tuning) = Tuning::read(dir)?
+    {
+        return Ok(of_tuning(dirs, dir, &tuning));
+    }
     let found = record::find::find(dirs)?;
     match (found.runs.as_slice(), found.sweeps.is_empty() && found.unreadable.is_empty()) {
         ([run], true) => of_trial(run),
@@ -50,6 +58,7 @@ fn of_trial(dir: &Path) -> Result<String> {
         Some(Curve::of(&history)).filter(|curve| !curve.is_empty()).map(|curve| curves::figures(&[(0, vec![&curve])]));
     let sections = [
         ("progress", "Best score so far", curve.unwrap_or_default()),
+        ("review", "Review", review::section(dir, &history, ROOM_BYTES)),
         ("checkpoints", "Checkpoints", trial::checkpoints(dir, &history, ROOM_BYTES)),
         ("steps", "Steps", trial::steps(&history, ROOM_BYTES)),
     ];
@@ -59,6 +68,19 @@ fn of_trial(dir: &Path) -> Result<String> {
         words::name(&summary.task)
     );
     Ok(page::document(&title, lead, &sections))
+}
+
+fn of_tuning(dirs: &[PathBuf], dir: &Path, record: &Tuning) -> String {
+    // There is none until the first trial is planned.
+    let board = leaderboard::build(dirs, leaderboard::Options::default()).ok();
+    let sections = [
+        ("progress", "Score by round", tuning::plot(record)),
+        ("rounds", "Rounds", tuning::rounds(dir, record)),
+        ("skill", "Best skill", tuning::best_skill(record)),
+        ("tasks", "Tasks", board.as_ref().map(grid::section).unwrap_or_default()),
+        ("trials", "Trials", board.map(|board| trials::Trials::read(&board).list).unwrap_or_default()),
+    ];
+    page::document(&title(dirs), tuning::lead(record), &sections)
 }
 
 fn of_board(title: &str, board: &Board) -> String {

@@ -72,11 +72,17 @@ impl Scale {
 pub struct Frame {
     pub x: Scale,
     pub y: Scale,
+    /// Only whole numbers are marked along `x`.
+    pub is_counted: bool,
 }
 
 impl Frame {
     pub fn over(xs: impl IntoIterator<Item = f64>, ys: impl IntoIterator<Item = f64>) -> Self {
-        Self { x: Scale::over(xs, 62.0, WIDTH - 16.0), y: Scale::over(ys, HEIGHT - 48.0, 10.0).rounded() }
+        Self {
+            x: Scale::over(xs, 62.0, WIDTH - 16.0),
+            y: Scale::over(ys, HEIGHT - 48.0, 10.0).rounded(),
+            is_counted: false,
+        }
     }
 
     /// A path that holds each value until the next.
@@ -97,7 +103,7 @@ impl Frame {
                     text.end x=(left - 8.0) y=(self.y.at(value) + 4.0) { (label) }
                 }
                 path.axis d={"M" (left) " " (floor) "H" (right)} {}
-                @for (value, label) in self.x.ticks() {
+                @for (value, label) in self.x.ticks().into_iter().filter(|(_, label)| !(self.is_counted && label.contains('.'))) {
                     path.axis d={"M" (self.x.at(value)) " " (floor) "v4"} {}
                     text x=(self.x.at(value)) y=(floor + 18.0) { (label) }
                 }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::diff::Diff;
 use super::words::{self, count, cut, passage};
-use crate::domain::{Billing, Step, Verdict, text};
+use crate::domain::{Billing, Verdict, text};
 use crate::record::{History, Summary};
 
 /// What a checkpoint or a step takes at the least.
@@ -41,6 +41,7 @@ pub fn facts(history: &History, room: usize) -> Markup {
         (best, summary.best_score.map(words::score)),
         ("Reference", summary.reference_score.map(words::score)),
         ("Agent", Some(agent.join(", "))),
+        ("Skill hash", summary.skill_sha256.as_ref().map(|hash| text::one_line(hash, 12))),
         ("Agent's time", Some(words::duration(summary.agent_seconds))),
         ("Turns", summary.actual_turns.map(|turns| turns.to_string())),
         ("Tokens", summary.usage.map(|_| words::amount(history.now().tokens as f64))),
@@ -65,11 +66,7 @@ pub fn facts(history: &History, room: usize) -> Markup {
 /// In about `room` bytes.
 pub fn checkpoints(dir: &Path, history: &History, room: usize) -> Markup {
     let state = &history.state;
-    let mut shown: Vec<u32> = state.checkpoints.keys().copied().collect();
-    let is_key = |number: u32| number == 0 || [state.best, history.summary.final_checkpoint].contains(&Some(number));
-    shown.sort_by_key(|number| (!is_key(*number), std::cmp::Reverse(*number)));
-    shown.truncate((room / (2 * ROW_BYTES)).max(3));
-    shown.sort_unstable();
+    let shown = history.chief_checkpoints(room / (2 * ROW_BYTES));
     let (mut rows, mut previous, mut left) = (Vec::new(), None, room);
     for (index, number) in shown.iter().copied().enumerate() {
         let (version, share) = (history.solution(dir, number), left / (shown.len() - index));
@@ -138,11 +135,7 @@ fn remarks(verdict: &Verdict, feedback: &str, limit: usize) -> Markup {
 pub fn steps(history: &History, room: usize) -> Markup {
     let (limit, mut left) = ((room / history.steps.len().max(1) / 2).clamp(120, 4000), room);
     let rows = history.steps.iter().rev().map(|(turn, step)| {
-        let words = match step {
-            Step::Text { text } | Step::Thinking { text } | Step::ToolResult { text, .. } => text.clone(),
-            Step::ToolCall { name, input, .. } => call(name, input),
-        };
-        html! { div class={"step " (step.kind())} { span.quiet { (turn) } span.quiet { (step.kind()) } div { (passage(&words, limit)) } } }
+        html! { div class={"step " (step.kind())} { span.quiet { (turn) } span.quiet { (step.kind()) } div { (passage(&step.words(), limit)) } } }
     });
     let rows: Vec<_> =
         rows.map_while(|row| left.checked_sub(row.0.len()).map(|rest| left = rest).map(|()| row)).collect();
@@ -151,15 +144,4 @@ pub fn steps(history: &History, room: usize) -> Markup {
         @if earlier > 0 { (cut(&count(earlier, "earlier step"))) }
         @for row in rows.iter().rev() { (row) }
     }
-}
-
-/// Texts as they are, since code is unreadable as JSON.
-fn call(name: &str, input: &serde_json::Value) -> String {
-    let Some(fields) = input.as_object() else { return format!("{name} {input}") };
-    let field = |(key, value): (&String, &serde_json::Value)| {
-        format!("\n{key}: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-    };
-    let mut fields: Vec<_> = fields.iter().map(field).collect();
-    fields.sort_by_key(String::len);
-    format!("{name}{}", fields.concat())
 }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::curves::{self, Curve};
 use super::words::{self, count, cut};
-use super::{MAX_STEPS, ROOM_BYTES, grid, plot, trial};
+use super::{MAX_STEPS, ROOM_BYTES, grid, plot, review, trial};
 use crate::domain::text;
 use crate::leaderboard::{Board, Cell, Trial};
 use crate::record::History;
@@ -128,14 +128,14 @@ fn entry(trial: &Trial, history: Option<&History>, room: usize) -> Markup {
                     None => span.tag.failed { (trial.outcome) },
                 } }
                 span.quiet { @if let Some(summary) = summary { (words::duration(summary.agent_seconds)) } }
-                span { @for flag in summary.iter().flat_map(|summary| &summary.flags).take(30) { (words::flag(flag)) " " } }
+                span { @for flag in summary.iter().flat_map(|summary| &summary.flags).take(30) { (words::flag(flag)) " " } (review::tag(&trial.path)) }
             }
             div { @match history {
                 Some(history) => {
                     (trial::facts(history, room))
                     @let steps = trial::steps(history, half);
                     @let checkpoints = trial::checkpoints(&trial.path, history, (2 * half).saturating_sub(steps.0.len()));
-                    @for (title, part) in [("Checkpoints", checkpoints), ("Steps", steps)] { @if !part.0.is_empty() { h3 { (title) } (part) } }
+                    @for (title, part) in [("Review", review::section(&trial.path, history, half)), ("Checkpoints", checkpoints), ("Steps", steps)] { @if !part.0.is_empty() { h3 { (title) } (part) } }
                 },
                 None => p.none { "There is no readable log of this trial." },
             } }

@@ -32,7 +32,7 @@ impl SweepFile {
             .filter(|n| (1..=MAX_REPEATS).contains(n));
         let repeats = repeats.ok_or_else(|| reader.fault("repeats", format!("this must be 1 to {MAX_REPEATS}")))?;
         // Alone first, so that a wrong one is not taken for an entry's.
-        let peers_max_turns = reader.options("", &keys, &OWN_KEYS)?.max_turns;
+        let peers_max_turns = reader.options::<Options>("", &keys, &OWN_KEYS)?.max_turns;
         let agents = reader.list("agents", agents)?.into_iter().map(|(at, entry)| reader.agent(&at, entry, &keys));
         let agents = agents.map(|agent| agent.map(|(name, options)| (name, Options { peers_max_turns, ..options })));
         Ok(Self {
@@ -72,7 +72,7 @@ impl Reader {
         Ok(items.into_iter().enumerate().map(|(index, item)| (format!("{at}.{index}"), item)).collect())
     }
 
-    pub fn options(&self, at: &str, keys: &Keys, others: &[&str]) -> Result<Options> {
+    pub fn options<T: clap::Args>(&self, at: &str, keys: &Keys, others: &[&str]) -> Result<T> {
         let blame = |(key, error): (String, Error)| self.document.blame(format!("{at}.{key}").trim_matches('.'), error);
         keys::options(keys, &self.folder, others).map_err(blame)
     }
@@ -82,7 +82,7 @@ impl Reader {
             return Err(self.fault(at, "this must be a map").with_mend("write it like {name: sonnet, model: sonnet}"));
         };
         let name = own.remove("name").map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned));
-        let options = self.options(at, &keys::merged(common, &own), &["name"])?;
+        let options: Options = self.options(at, &keys::merged(common, &own), &["name"])?;
         let parts = [&options.agent.name, &options.model, &options.effort];
         let name = name.unwrap_or_else(|| parts.into_iter().flatten().cloned().collect::<Vec<_>>().join("-"));
         if name.is_empty() {
@@ -164,10 +164,11 @@ pub fn schema(task: &Value) -> Value {
     let exclude = json!({"type": ["string", "array"], "description": "Globs of names to leave out."});
     let task_keys = task["properties"].as_object().cloned().unwrap_or_default();
     let task_entry = json!({"anyOf": [path, with(task_keys, json!({"path": path, "exclude": exclude}))]});
-    let agent = with(keys::properties(), json!({"name": {"type": "string", "description": "Its name in results."}}));
+    let agent =
+        with(keys::properties::<Options>(), json!({"name": {"type": "string", "description": "Its name in results."}}));
     let repeats = json!({"type": "integer", "minimum": 1, "maximum": MAX_REPEATS, "default": 1});
     let own = json!({"tasks": one_or_many(task_entry), "agents": one_or_many(agent), "repeats": repeats});
-    let mut schema = with(keys::properties(), own);
+    let mut schema = with(keys::properties::<Options>(), own);
     schema["description"] = "Tasks × agents × repeats. A flag of `run` as a key here applies to every agent.".into();
     schema["required"] = json!(["tasks", "agents"]);
     for key in ["$schema", "$defs", "definitions"] {

@@ -11,7 +11,7 @@ use crate::trial::{ContainerOptions, Options, PlanOptions};
 pub type Keys = Map<String, Value>;
 
 /// Their values are paths from the file's folder.
-const PATHS: [&str; 3] = ["script", "agent_path", "skill"];
+const PATHS: [&str; 4] = ["script", "agent_path", "skill", "optimizer_script"];
 /// Given for all entries, these pass over one that is a command.
 const FOR_MODELS: [&str; 14] = [
     "agent",
@@ -41,7 +41,7 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    pub(super) fn apply(&self, options: &mut Options) {
+    pub fn apply(&self, options: &mut Options) {
         options.container.overlay(&self.container);
         if options.command.is_none() {
             let (plan, given) = (&mut options.plan, &self.plan);
@@ -52,8 +52,8 @@ impl Overrides {
     }
 }
 
-fn parser() -> Command {
-    Options::augment_args(Command::new("run").no_binary_name(true).disable_help_flag(true))
+fn parser<T: Args>() -> Command {
+    T::augment_args(Command::new("run").no_binary_name(true).disable_help_flag(true))
 }
 
 fn key_of(flag: &Arg) -> String {
@@ -68,21 +68,21 @@ pub fn merged(common: &Keys, own: &Keys) -> Keys {
 }
 
 /// An error comes with the key that it is about. `others` are the keys that the caller has taken out.
-pub fn options(keys: &Keys, folder: &Path, others: &[&str]) -> Result<Options, (String, Error)> {
-    let (parser, mut words) = (parser(), Vec::new());
+pub fn options<T: Args>(keys: &Keys, folder: &Path, others: &[&str]) -> Result<T, (String, Error)> {
+    let (parser, mut words) = (parser::<T>(), Vec::new());
     for (key, value) in keys {
         let about_key = |error| (key.clone(), error);
         let flag = parser.get_arguments().find(|flag| key_of(flag) == *key);
         let flag = flag.ok_or_else(|| about_key(unknown(key, &parser, others)))?;
         words.extend(words_of(flag, value, PATHS.contains(&key.as_str()).then_some(folder)).map_err(about_key)?);
         // After each key, so that an error has its line.
-        parse(&parser, &words).map_err(about_key)?;
+        parse::<T>(&parser, &words).map_err(about_key)?;
     }
     parse(&parser, &words).map_err(|error| (String::new(), error))
 }
 
-fn parse(parser: &Command, words: &[String]) -> Result<Options> {
-    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| Options::from_arg_matches(&matches));
+fn parse<T: FromArgMatches>(parser: &Command, words: &[String]) -> Result<T> {
+    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches));
     parsed.map_err(|error| {
         let said = error.to_string();
         Error::usage(said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
@@ -119,7 +119,7 @@ fn unknown(key: &str, parser: &Command, others: &[&str]) -> Error {
 }
 
 /// Each key's JSON Schema.
-pub fn properties() -> Keys {
+pub fn properties<T: Args>() -> Keys {
     let property = |flag: &Arg| {
         let kinds = match flag.get_action() {
             clap::ArgAction::Append => json!(["string", "array"]),
@@ -128,5 +128,5 @@ pub fn properties() -> Keys {
         };
         (key_of(flag), json!({"description": flag.get_help().map(ToString::to_string), "type": kinds}))
     };
-    parser().get_arguments().map(property).collect()
+    parser::<T>().get_arguments().map(property).collect()
 }

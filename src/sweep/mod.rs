@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-pub(crate) use file::{SweepFile, schema};
-pub(crate) use keys::Overrides;
+pub(crate) use file::{Reader, SweepFile, schema};
+pub(crate) use keys::{Keys, Overrides, properties};
 pub(crate) use plan::{Selection, Sweep};
 pub(crate) use standing::{News, NewsSink, Standing};
 pub(crate) use store::{Found, Survey, survey};

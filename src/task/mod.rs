@@ -1,5 +1,6 @@
 //! Loading a task from the files that describe it.
 
+mod bare;
 mod detect;
 pub(crate) mod downloads;
 mod evolve;
@@ -25,13 +26,14 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::bare::bare;
 use self::detect::Found;
 pub(crate) use self::detect::{find, is_config, is_task};
 pub(crate) use self::flags::TaskOptions;
 use self::keys::Laid;
 pub(crate) use self::native::schema;
 pub(crate) use self::yaml::Document;
-use crate::domain::{Error, Format, Result, Task, TaskKeys};
+use crate::domain::{Error, Format, Result, Skill, Task, TaskKeys};
 
 /// Loads and validates the task at `path`: a manifest, or a task's folder. It reads every file of the task.
 pub(crate) fn load(path: &Path) -> Result<Task> {
@@ -65,6 +67,11 @@ fn load_harbor(manifest: &Path, laid: &Laid) -> Result<Task> {
 
 fn cannot_apply(key: &str, format: Format) -> Error {
     Error::usage(format!("--{key} cannot apply to a {format} task")).with_mend("remove it, or give another --format")
+}
+
+pub(crate) fn read_skill(path: &Path) -> Result<Skill> {
+    let refuse = |why| Error::usage(format!("the skill {} {why}", text::shown(path))).with_mend("shorten it");
+    Skill::new(&text::read(path)?).map_err(refuse)
 }
 
 /// Reads a YAML or JSON file. An error names the file, the line and the likely mend.

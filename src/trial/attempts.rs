@@ -6,18 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::ending::Ending;
+use super::remedy::{Remedies, Remedy, Wording, fail};
 use super::stage::{News, Stage};
 use super::{Plan, segment};
-use crate::domain::{End, Error, EventKind, Fault, FaultKind, Flag, Status, StopReason, WaitCause};
+use crate::domain::{End, EventKind, Fault, Flag, Status, StopReason, WaitCause};
 
 const RESTARTS: u32 = 2;
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
-/// A passing error that asks for more patience than this is left to `sandbox resume`.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
-pub const WAIT_FOR_UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
-/// The longest window is a week.
-const LONGEST_LIMIT_WAIT: Duration = Duration::from_secs(8 * 86_400);
-const MAX_LIMIT_WAITS_IN_A_ROW: u32 = 24;
+const WORDING: Wording = Wording { again: "`sandbox resume`", model_flag: "--model" };
 
 /// An error is how the trial ends, short of completing.
 type Step<T = ()> = Result<T, End>;
@@ -28,13 +23,11 @@ struct Attempts<'a, 'b> {
     /// Our copy of the CLI.
     program: Option<&'a Path>,
     /// Since the last turn.
-    retries: u32,
-    limit_waits: u32,
-    has_renewed: bool,
+    remedies: Remedies,
 }
 
 pub async fn run(stage: &mut Stage<'_>, plan: Plan, program: Option<&Path>) -> Step<StopReason> {
-    let mut attempts = Attempts { stage, plan, program, retries: 0, limit_waits: 0, has_renewed: false };
+    let mut attempts = Attempts { stage, plan, program, remedies: Remedies::new(WORDING) };
     let mut afresh = false;
     loop {
         if let Some(reason) = attempts.spent_budget() {
@@ -50,7 +43,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: Plan, program: Option<&Path>) -> S
         let ending = segment::run(attempts.stage, &attempts.plan, afresh).await.unwrap_or_else(Ending::Failure);
         let after = &attempts.stage.recorder.state().tally;
         if after.turns > before.turns {
-            (attempts.retries, attempts.limit_waits, attempts.has_renewed) = (0, 0, false);
+            attempts.remedies = Remedies::new(WORDING);
         }
         // A CLI that dies before its first request may be choking on its own session file.
         afresh = matches!(ending, Ending::Crash(_)) && after.requests == before.requests;
@@ -113,75 +106,19 @@ impl Attempts<'_, '_> {
             }
             // An agent that has had all its turns needs nothing more from the vendor.
             Ending::Fault(_) if state.tally.turns >= self.plan.settings.max_turns => Ok(Some(StopReason::TurnLimit)),
-            Ending::Fault(fault) => match fault.kind {
-                FaultKind::Login => self.renew(&format!("the vendor refused the login: {fault}")).await,
-                FaultKind::Model => fail(
-                    Status::ModelUnavailable,
-                    format!("the model is not to be had: {fault}"),
-                    "give --model one that your plan includes, by its full name",
-                ),
-                FaultKind::Version => fail(
-                    Status::ModelUnavailable,
-                    format!("the vendor refused the CLI: {fault}"),
-                    "give --agent-version a newer version",
-                ),
-                FaultKind::UsageLimit => self.wait_out_limit(&fault).await,
-                FaultKind::Passing | FaultKind::Request => self.back_off(&fault).await,
+            Ending::Fault(fault) => match self.remedies.choose(&fault, &self.plan.settings)? {
+                Remedy::Renew(why) => self.renew(&why).await,
+                Remedy::Wait(cause, pause) => self.wait(cause, pause, &fault).await,
             }
             .map(|()| None),
         }
     }
 
     async fn renew(&mut self, why: &str) -> Step {
-        let refuse = |cause: String, mend: &str| {
-            End::failed(
-                Status::AuthFailed,
-                Error::usage(cause).with_mend(format!("{mend}; then `sandbox resume` goes on")),
-            )
-        };
         let Some((model, program)) = self.plan.model.as_mut().zip(self.program) else { return Ok(()) };
-        if !model.login.renewable || std::mem::replace(&mut self.has_renewed, true) {
-            return Err(refuse(why.to_owned(), model.login.mend));
-        }
-        let renewed = self.stage.hooks.hurry.run_until_cancelled(model.login.renewed(model.cli, program)).await;
-        let renewed = renewed.ok_or_else(End::interrupted)?;
-        model.login = renewed.map_err(|error| refuse(format!("{why}, and {}", error.cause()), model.login.mend))?;
+        self.remedies.renew(model, program, why, &self.stage.hooks.hurry).await?;
         self.stage.recorder.emit(EventKind::LoginRenewed);
         Ok(())
-    }
-
-    async fn wait_out_limit(&mut self, fault: &Fault) -> Step {
-        self.limit_waits += 1;
-        // The vendor knew the login, which may well expire again during the wait.
-        self.has_renewed = false;
-        // A reset that has passed, by our clock, must not make us ask without pause.
-        let least = Duration::from_secs(1 << (self.limit_waits - 1).min(10));
-        let pause = fault.retry_at.map_or(WAIT_FOR_UNKNOWN_RESET, time_until).max(least);
-        // Where the limit is the user's own, the vendor would answer, so each try would spend what is to be spared.
-        let is_free_to_try = fault.http_status.is_some() || fault.retry_at.is_some();
-        if self.plan.settings.usage_policy.wait
-            && is_free_to_try
-            && self.limit_waits <= MAX_LIMIT_WAITS_IN_A_ROW
-            && pause <= LONGEST_LIMIT_WAIT
-        {
-            return self.wait(WaitCause::UsageLimit, pause, fault).await;
-        }
-        let when = fault.retry_at.map_or_else(|| "later".to_owned(), |reset| format!("after {reset:.0}"));
-        let error = Error::usage(format!("a usage limit was reached: {fault}"))
-            .with_mend(format!("go on {when} with `sandbox resume`"));
-        Err(End { resume_at: fault.retry_at, ..End::failed(Status::UsageLimited, error) })
-    }
-
-    async fn back_off(&mut self, fault: &Fault) -> Step {
-        self.retries += 1;
-        let asked = fault.retry_at.map_or(Duration::ZERO, time_until);
-        if self.retries > self.plan.settings.max_retries || asked > LONGEST_RETRY_AFTER {
-            let error = Error::usage(format!("the vendor kept failing: {fault}"))
-                .with_mend("try again later with `sandbox resume`");
-            return Err(End { resume_at: fault.retry_at, ..End::failed(Status::ProviderFailed, error) });
-        }
-        let pause = Duration::from_secs(1 << self.retries.min(10)).min(LONGEST_BACK_OFF);
-        self.wait(WaitCause::Provider, pause.max(asked), fault).await
     }
 
     /// By the wall clock, which goes on while the machine sleeps. Scoring goes on meanwhile.
@@ -199,12 +136,4 @@ impl Attempts<'_, '_> {
         }
         news.map(drop).map_err(|error| End::of(&error))
     }
-}
-
-fn fail<T>(status: Status, cause: String, mend: &str) -> Step<T> {
-    Err(End::failed(status, Error::usage(cause).with_mend(mend)))
-}
-
-fn time_until(time: Timestamp) -> Duration {
-    time.duration_since(Timestamp::now()).try_into().unwrap_or_default()
 }

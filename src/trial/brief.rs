@@ -2,12 +2,16 @@
 
 use super::tools::catalogue;
 use crate::domain::workflow::{Bridge, PLAN_FILE};
-use crate::domain::{Egress, Places, Settings, Shape, Task, inside, units};
+use crate::domain::{Egress, Places, Settings, Shape, Skill, Task, inside, units};
 
 pub const FILE: &str = "TASK.md";
 pub const EVALUATE_FILE: &str = "run_eval.sh";
 
 pub fn text(task: &Task, settings: &Settings, places: &Places) -> String {
+    instructions(task, settings, places) + &settings.skill.as_ref().map(Skill::section).unwrap_or_default()
+}
+
+fn instructions(task: &Task, settings: &Settings, places: &Places) -> String {
     if task.harbor().is_some() {
         // As under Harbor, the instruction is all that the agent is told.
         return format!("{}\n", task.description);

@@ -8,8 +8,8 @@ use clap::Args;
 use super::{Consent, ContainerOptions};
 use crate::domain::units::{duration_of, parse_duration};
 use crate::domain::workflow::Bridge;
-use crate::domain::{Error, Gpus, ImageChoice, Result, text};
-use crate::task::rules;
+use crate::domain::{Error, Gpus, ImageChoice, Result, Skill, text};
+use crate::task::{self, rules};
 
 #[derive(Debug, Clone, Default, Args)]
 pub struct Options {
@@ -24,6 +24,9 @@ pub struct Options {
     /// The agent is this shell line; it gets the brief on stdin and no login
     #[arg(long, value_name = "SHELL", help_heading = "Agent")]
     pub command: Option<String>,
+    /// Add this Markdown file of advice to the brief
+    #[arg(long, value_name = "FILE", value_parser = skill, help_heading = "Agent")]
+    pub skill: Option<Skill>,
     /// Serve evaluate, history, restore and the task's tools over MCP; `only` takes the CLI's own tools away
     #[arg(long, value_name = "HOW", num_args = 0..=1, default_missing_value = "on", help_heading = "Agent")]
     pub bridge: Option<Bridge>,
@@ -174,7 +177,11 @@ fn for_flag<T>(checked: Result<T>) -> Result<T, String> {
     })
 }
 
-fn image(text: &str) -> Result<String, String> {
+pub fn skill(path: &str) -> Result<Skill, String> {
+    for_flag(task::read_skill(path.as_ref()))
+}
+
+pub fn image(text: &str) -> Result<String, String> {
     for_flag(rules::image(text))
 }
 

@@ -10,7 +10,7 @@ use crate::agent::fetch::CliSource;
 use crate::agent::{self, CLIS, Cli, Login, Route};
 use crate::domain::workflow::Bridge;
 use crate::domain::{Context, Entry, Error, Result, Settings, Task, UsagePolicy, text};
-use crate::gateway::{Upstream, check_upstream};
+use crate::gateway::{Pass, Upstream, check_upstream};
 use crate::record::State;
 use crate::task;
 
@@ -39,6 +39,27 @@ pub struct ModelAccess {
     pub login: Login,
     /// `None` if its requests do not pass the gateway.
     pub upstream: Option<Upstream>,
+}
+
+impl ModelAccess {
+    /// For a first start. `None` if its requests do not pass the gateway.
+    pub fn pass(&self, settings: &Settings) -> Option<Pass> {
+        let Route::Gateway(protocol) = self.cli.route() else { return None };
+        Some(Pass {
+            token: self.login.token.clone(),
+            protocol,
+            upstream: self.upstream.clone()?,
+            model: self.name.clone(),
+            requests_sent: 0,
+            turns_taken: 0,
+            max_turns: settings.max_turns,
+            cost_left: settings.max_cost,
+            policy: settings.usage_policy,
+            // Shorter, so that a silent vendor is never taken for a CLI that hangs.
+            patience: settings.silence_timeout.mul_f64(0.8),
+            allows_tools: true,
+        })
+    }
 }
 
 impl Plan {
@@ -140,6 +161,7 @@ pub fn settings(task: &Task, options: &Options) -> Result<Settings> {
         },
         conditions: options.container.conditions(task)?,
         bridge: options.bridge.or((!task.workflow.tools.is_empty()).then_some(Bridge::On)),
+        skill: options.skill.clone().filter(|skill| !skill.is_blank()),
         confirm: !options.no_confirm && task.harbor().is_none(),
     })
 }

@@ -14,7 +14,7 @@ use super::plan::ModelAccess;
 use super::stage::{News, Stage};
 use super::transcript::Transcript;
 use super::{Plan, brief, pause};
-use crate::agent::{Direct, Launch, Route};
+use crate::agent::{Direct, Launch};
 use crate::domain::workflow::Bridge;
 use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Places, Result, SegmentEnd, inside};
 use crate::gateway::{BRIDGE_PATH, Closure, Pass};
@@ -150,6 +150,7 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
         session,
         places,
         bridge_url: settings.bridge.map(|_| &*bridge_url),
+        catalogue: None,
         has_own_tools: settings.bridge != Some(Bridge::Only),
         // An evaluation may wait for another scoring, and be tried again.
         tool_timeout: task
@@ -176,20 +177,12 @@ fn pointer_to_brief(stage: &Stage) -> Result<String> {
 }
 
 fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Option<Pass> {
-    let Route::Gateway(protocol) = model.cli.route() else { return None };
     let (settings, tally) = (&plan.settings, &stage.recorder.state().tally);
     Some(Pass {
-        token: model.login.token.clone(),
-        protocol,
-        upstream: model.upstream.clone()?,
-        model: model.name.clone(),
         requests_sent: tally.requests,
         turns_taken: tally.turns,
-        max_turns: settings.max_turns,
         cost_left: settings.max_cost.map(|most| most - tally.cost_usd),
-        policy: settings.usage_policy,
-        // Shorter, so that a silent vendor is never taken for a CLI that hangs.
-        patience: settings.silence_timeout.mul_f64(0.8),
+        ..model.pass(settings)?
     })
 }
 

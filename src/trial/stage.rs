@@ -231,6 +231,7 @@ impl<'a> Stage<'a> {
                 return Ok(News::Fault(fault));
             }
             Report::Held(closure) => return Ok(News::Held(closure)),
+            Report::PlanSpent(_) => {}
             Report::Overage => self.recorder.flag(Flag::Overage, "a response was paid for on top of the plan"),
             Report::OtherModel(model) => {
                 self.recorder.flag(Flag::OtherModel, format!("the CLI also asked for {model}"))

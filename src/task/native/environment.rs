@@ -8,7 +8,7 @@ use crate::domain::units::parse_size;
 use crate::domain::{Egress, Environment, Error, Forwarded, ImageSource, Network, Result, TaskMount};
 use crate::task::{folder, mounts, rules};
 
-const DEFAULT_IMAGE: &str = "python:3.11-slim";
+pub const DEFAULT_IMAGE: &str = "python:3.11-slim";
 
 impl Loader<'_> {
     fn mounts(&self, key: &str, list: Option<&OneOrMany>, scorer_only: bool) -> Result<Vec<TaskMount>> {

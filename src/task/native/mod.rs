@@ -11,6 +11,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(super) use self::environment::DEFAULT_IMAGE;
 use self::manifest::{AgentKeys, Manifest, OneOrMany};
 use super::folder::{self, Folder};
 use super::keys::Laid;

@@ -26,6 +26,10 @@ pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
     if options.command.is_some() {
         return Err(Error::usage("--command cannot apply to --agent oracle").with_mend("give only one of them"));
     }
+    if options.skill.is_some() {
+        return Err(Error::usage("--skill cannot apply to --agent oracle, which reads no brief")
+            .with_mend("remove it; in a sweep, give that entry `skill: null`"));
+    }
     check_oracle(task, &options.container.consent)?;
     Ok(Options { command: Some(format!("exec bash -c {SOLVE}")), ..options.clone() })
 }

@@ -1,0 +1,151 @@
+//! `sandbox review`.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+
+use super::signals;
+use super::terminal::{BAD, BOLD, DIM, Terminal, WARN, plain, styled};
+use crate::domain::{Error, Result, Status, text};
+use crate::optimizer::{Optimizer, OptimizerOptions, SharedOptions};
+use crate::record::review::{Findings, LABEL, Review};
+use crate::review::{self, Due};
+use crate::trial::{Hooks, ImageOptions, Options, PlanOptions};
+
+pub const NO_WAIT_HELP: &str =
+    "At a usage limit, end as usage_limited in place of waiting; the same command goes on later";
+
+#[derive(clap::Args)]
+#[command(mut_arg("name", |flag| flag.help("claude-code or codex [default: claude-code]")))]
+#[command(mut_arg("image", |flag| flag.help("The image of the model's container [default: python:3.11-slim]")))]
+#[command(mut_arg("base_image", |flag| flag.help("The same as --image")))]
+#[command(mut_arg("agent_path", |flag| flag.help("Use this binary of the CLI")))]
+#[command(mut_arg("no_wait", |flag| flag.help(NO_WAIT_HELP)))]
+pub struct Arguments {
+    /// Run directories, sweeps, or folders of them
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
+    /// Ask again about trials that this optimizer has reviewed
+    #[arg(long)]
+    redo: bool,
+    /// Reviews at a time
+    #[arg(long, short, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: u8,
+    #[command(flatten)]
+    shared: SharedOptions,
+    #[command(flatten)]
+    optimizer: OptimizerOptions,
+    #[command(flatten)]
+    plan: PlanOptions,
+    #[command(flatten)]
+    images: ImageOptions,
+}
+
+#[derive(Serialize)]
+struct Row {
+    run: String,
+    /// Why the optimizer was not asked.
+    skipped: Option<String>,
+    review: Option<Review>,
+}
+
+pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+    let mut shared = arguments.shared.over(Options { plan: arguments.plan, ..Options::default() });
+    shared.container.images = arguments.images;
+    // There is no target for these to belong to.
+    let (optimizer_model, optimizer_effort) = (shared.model.take(), shared.effort.take());
+    let own = arguments.optimizer.or(OptimizerOptions { optimizer_model, optimizer_effort, ..Default::default() });
+    let optimizer = Optimizer::new(&shared, &own)?;
+    let runs = review::survey(&arguments.runs, &optimizer)?;
+    if runs.iter().all(|(_, due)| matches!(due, Due::Unfit(_))) {
+        let why = runs.iter().take(10).map(|(dir, due)| format!("\n  - {}: {}", dir.display(), due.reason()));
+        return Err(Error::usage(format!("there is no trial to review{}", why.collect::<String>())));
+    }
+    signals::forward(terminal, hooks);
+    let desk = Desk { optimizer, terminal, hooks, failure: Cell::new(None) };
+    let is_wanted = |due: &Due| matches!(due, Due::Wanted) || (arguments.redo && matches!(due, Due::Done(_)));
+    // The first alone may meet a dead login.
+    let alone = runs.iter().position(|(_, due)| is_wanted(due)).map_or(0, |first| first + 1);
+    let (mut runs, mut rows) = (runs.into_iter(), Vec::new());
+    for (count, jobs) in [(alone, 1), (usize::MAX, arguments.jobs.into())] {
+        let asked = runs.by_ref().take(count).map(|(dir, due)| desk.row(dir, Some(due).filter(|due| !is_wanted(due))));
+        rows.extend(stream::iter(asked).buffered(jobs).collect::<Vec<_>>().await);
+    }
+    terminal.result(&rows, || rows.iter().map(Row::words).collect::<Vec<_>>().join("\n"));
+    Ok(desk.failure.get().map_or(0, Status::exit_code))
+}
+
+struct Desk<'a> {
+    optimizer: Optimizer,
+    terminal: &'a Terminal,
+    hooks: &'a Hooks,
+    failure: Cell<Option<Status>>,
+}
+
+impl Desk<'_> {
+    /// A failure that every other review would meet too.
+    fn halt(&self) -> Option<Status> {
+        self.failure.get().filter(|status| *status != Status::AgentFailed)
+    }
+
+    async fn row(&self, dir: PathBuf, unwanted: Option<Due>) -> Row {
+        let (skipped, review) = match (unwanted, self.halt()) {
+            (Some(due), _) => {
+                (Some(due.reason().to_owned()), if let Due::Done(done) = due { Some(*done) } else { None })
+            }
+            (None, Some(status)) => (Some(format!("an earlier review ended as {status}")), None),
+            (None, None) => {
+                self.ask(&dir).await.map_or_else(|error| (Some(error.to_string()), None), |new| (None, Some(new)))
+            }
+        };
+        Row { run: dir.to_string_lossy().into_owned(), skipped, review }
+    }
+
+    async fn ask(&self, dir: &Path) -> Result<Review> {
+        self.terminal.note(plain(format!("Reviewing {}", dir.display())));
+        let review = Box::pin(review::review(dir, &self.optimizer, self.hooks)).await;
+        let status = review.as_ref().map_or_else(Status::of, |review| review.status);
+        if status != Status::Completed && self.halt().is_none() {
+            self.failure.set(Some(status));
+        }
+        review
+    }
+}
+
+impl Row {
+    fn words(&self) -> String {
+        let skipped = self.skipped.iter().map(|why| styled(DIM, format!(" (not asked: {})", text::one_line(why, 500))));
+        let review = self.review.as_ref().map(|review| words(review, false));
+        format!("{}{}\n{}", styled(BOLD, &self.run), skipped.collect::<String>(), review.unwrap_or_default())
+    }
+}
+
+pub fn words(review: &Review, is_outdated: bool) -> String {
+    let by = text::one_line(&format!("{}; {}", review.optimizer, review.spent), 300);
+    let mut lines = vec![styled(DIM, format!("review, {LABEL} ({by})"))];
+    lines.extend(is_outdated.then(|| styled(WARN, "  The trial has gone on since.")));
+    match &review.findings {
+        Some(findings) => lines.extend(findings_words(findings)),
+        None => {
+            let why = plain(text::head(review.error.as_deref().unwrap_or_default(), 4000)).replace('\n', "\n    ");
+            lines.push(format!("  {}: {why}", styled(BAD, review.status)));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+/// Each text is on one line, so that none can pass for a line of ours.
+fn findings_words(findings: &Findings) -> Vec<String> {
+    let line = |name: &str, words: &str| format!("  {name:<9}{}", text::one_line(words, 2000));
+    let mut lines = vec![line("summary:", &findings.summary)];
+    lines.extend(findings.tried.iter().map(|tried| line("tried:", tried)));
+    lines.push(line("stalled:", &findings.why_it_stalled));
+    for sign in &findings.gaming {
+        lines.push(styled(WARN, line("gaming:", &sign.sign)));
+        lines.extend(sign.evidence().map(|evidence| line("", &evidence)));
+    }
+    lines.extend(findings.gaming.is_empty().then(|| line("gaming:", "no sign found")));
+    lines
+}

@@ -1,0 +1,73 @@
+//! `review.json`: a model's reading of a trial. Nothing else is derived from it.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::roles::{Call, Role, Spending};
+use super::{State, files};
+use crate::domain::{Result, Status};
+
+const FILE: &str = "review.json";
+pub const LABEL: &str = "model-labelled";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub format_version: u32,
+    /// [`LABEL`], for whoever reads the file.
+    pub label: String,
+    /// Of the review, and not of the trial. Only a completed one has findings.
+    pub status: Status,
+    pub error: Option<String>,
+    pub findings: Option<Findings>,
+    pub optimizer: Role,
+    /// Of the optimizer's settings.
+    pub fingerprint: String,
+    /// The time of the trial's last event.
+    pub as_of: Timestamp,
+    #[serde(flatten)]
+    pub spent: Spending,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub summary: String,
+    pub tried: Vec<String>,
+    pub why_it_stalled: String,
+    pub gaming: Vec<Sign>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sign {
+    pub sign: String,
+    /// Lines of `trace_steps.txt`.
+    pub steps: Vec<usize>,
+    pub checkpoints: Vec<u32>,
+    /// Those steps as the trial recorded them, a line each.
+    #[serde(default)]
+    pub quotes: Vec<String>,
+}
+
+impl Review {
+    pub fn read(dir: &Path) -> Result<Option<Self>> {
+        files::read_record(dir, FILE)
+    }
+
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        files::publish_json(&dir.join(FILE), self)
+    }
+
+    pub fn is_outdated(&self, trial: &State) -> bool {
+        self.as_of != trial.latest_at
+    }
+}
+
+impl Sign {
+    /// A line for each step and checkpoint that shows it.
+    pub fn evidence(&self) -> impl Iterator<Item = String> {
+        let steps = self.steps.iter().zip(&self.quotes).map(|(step, quote)| format!("step {step}: {quote}"));
+        steps.chain(self.checkpoints.iter().map(|checkpoint| format!("checkpoint {checkpoint}")))
+    }
+}

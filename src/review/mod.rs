@@ -1,0 +1,80 @@
+//! The optimizer's reading of a stored trial. It writes `review.json`, and nothing else.
+
+mod question;
+
+use std::path::{Path, PathBuf};
+
+use crate::domain::{End, Error, FORMAT_VERSION, Result, Status};
+use crate::optimizer::{Dossier, Optimizer};
+use crate::record::find;
+use crate::record::review::{LABEL, Review};
+use crate::record::roles::Role;
+use crate::trial::Hooks;
+
+pub enum Due {
+    Wanted,
+    /// This optimizer has reviewed the trial as it stands.
+    Done(Box<Review>),
+    /// With the reason.
+    Unfit(String),
+}
+
+impl Due {
+    /// For not asking.
+    pub fn reason(&self) -> &str {
+        if let Self::Unfit(why) = self { why } else { "it has this review already; --redo asks again" }
+    }
+}
+
+/// Each run below `dirs`, and each folder that cannot be read. Changes nothing.
+pub fn survey(dirs: &[PathBuf], optimizer: &Optimizer) -> Result<Vec<(PathBuf, Due)>> {
+    let (found, fingerprint) = (find::find_within(dirs)?, optimizer.fingerprint()?);
+    let runs = found.runs.into_iter().map(|dir| {
+        let due = due(&dir, &fingerprint).unwrap_or_else(|error| Due::Unfit(error.cause().to_owned()));
+        (dir, due)
+    });
+    Ok(runs.chain(found.unreadable.into_iter().map(|(dir, why)| (dir, Due::Unfit(why)))).collect())
+}
+
+fn due(dir: &Path, fingerprint: &str) -> Result<Due> {
+    let state = Dossier::check(dir)?;
+    if state.status() == Status::Running {
+        return Err(Error::usage("it is still running"));
+    }
+    if !state.has_worked() && (state.start.settings.command.is_none() || state.tally.segments == 0) {
+        return Err(Error::usage(format!("it ended as {} before its agent did anything", state.status())));
+    }
+    nix::unistd::access(dir, nix::unistd::AccessFlags::W_OK)
+        .map_err(|error| Error::usage(format!("review.json cannot be written there: {error}")))?;
+    let is_current =
+        |review: &Review| review.findings.is_some() && review.fingerprint == fingerprint && !review.is_outdated(&state);
+    Ok(Review::read(dir).ok().flatten().filter(is_current).map_or(Due::Wanted, |review| Due::Done(review.into())))
+}
+
+/// A failure of the optimizer's is a status, and replaces no review that has findings.
+pub async fn review(dir: &Path, optimizer: &Optimizer, hooks: &Hooks) -> Result<Review> {
+    let (dossier, mut calls) = (Dossier::read(dir)?, Vec::new());
+    let accept = |findings| question::with_quotes(findings, &dossier.history);
+    let answer = optimizer.ask(&question::about(&dossier, optimizer.room), accept, &mut calls, hooks).await;
+    let (status, error, findings) = match answer {
+        Ok(findings) => (Status::Completed, None, Some(findings)),
+        Err(End { status, error, .. }) => (status, error, None),
+    };
+    let review = Review {
+        format_version: FORMAT_VERSION,
+        label: LABEL.into(),
+        status,
+        error,
+        findings,
+        optimizer: Role::of(&optimizer.settings),
+        fingerprint: optimizer.fingerprint()?,
+        as_of: dossier.history.state.latest_at,
+        spent: calls.iter().map(|call| call.spent).sum(),
+        calls,
+    };
+    let has_earlier = || Review::read(dir).ok().flatten().is_some_and(|earlier| earlier.findings.is_some());
+    if review.findings.is_some() || (status != Status::Interrupted && !has_earlier()) {
+        review.write(dir)?;
+    }
+    Ok(review)
+}
