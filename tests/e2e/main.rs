@@ -11,6 +11,7 @@ mod formats;
 mod gallery;
 mod harbor;
 mod leaderboard;
+mod optimizer;
 mod report;
 mod run;
 mod support;

@@ -1,7 +1,7 @@
 //! The real Codex. Its endings are in `endings::table`.
 
 mod contract;
-mod login;
+pub mod login;
 mod scripts;
 mod sweep;
 
@@ -16,8 +16,16 @@ fn response(line: Option<&str>) -> Value {
             let arguments = json!({"cmd": line, "yield_time_ms": 30_000}).to_string();
             json!({"type": "function_call", "call_id": "call_1", "name": "exec_command", "arguments": arguments})
         }
-        None => json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}),
+        None => return says("Done."),
     };
+    streamed(item)
+}
+
+pub fn says(text: &str) -> Value {
+    streamed(json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}))
+}
+
+fn streamed(item: Value) -> Value {
     let usage = json!({"input_tokens": 100, "output_tokens": 20, "total_tokens": 120});
     json!({"status": 200, "events": [
         {"type": "response.created", "response": {"id": "resp_1"}},

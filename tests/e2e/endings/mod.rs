@@ -18,7 +18,7 @@ pub fn write(score: u32) -> Value {
     bash(&format!("echo {score} > solution.txt"))
 }
 
-fn error(status: u16, message: &str) -> Value {
+pub fn error(status: u16, message: &str) -> Value {
     json!({"status": status, "body": {"type": "error", "error": {"type": "api_error", "message": message}}})
 }
 

@@ -1,6 +1,6 @@
 //! `sandbox report` and `sandbox show`.
 
-mod browser;
+pub mod browser;
 mod page;
 mod show;
 
