@@ -1,20 +1,26 @@
 //! `sandbox build`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::terminal::{Terminal, plain};
-use crate::domain::{Conditions, Error, Grant, HostRule, Network, Pins, Result, Task};
+use crate::domain::{Conditions, Error, Grant, HostRule, Network, Pins, Result, Task, units};
+use crate::image::Exports;
 use crate::runtime::Engine;
+use crate::sweep::{self, SweepFile};
 use crate::task;
-use crate::trial::{self, AgentOptions, Consent, ContainerOptions, Hooks, ImageOptions, Images};
+use crate::trial::{self, AgentOptions, Consent, ContainerOptions, Hooks, ImageOptions, Images, Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Each a task's folder or manifest, in any supported format
+    /// Each a task's folder or manifest, in any supported format, or a sweep.yaml
     #[arg(required = true, value_name = "TASK")]
     tasks: Vec<PathBuf>,
+    /// Also export the images into this sweep's directory, for its workers to load
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     reading: task::TaskOptions,
     #[command(flatten)]
@@ -28,44 +34,83 @@ pub struct Arguments {
     consent: Consent,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, PartialEq)]
 struct Built {
     task: String,
     #[serde(flatten)]
     pins: Pins,
+    /// The size of its archive in `--out`, which tasks with the same images share.
+    exported_bytes: Option<u64>,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
-    let cli = trial::choose_cli(&arguments.agent, false)?;
-    let tasks = arguments.tasks.iter().map(|path| arguments.reading.load(path)).collect::<Result<Vec<_>>>()?;
-    let cli = cli.as_ref().map(|(cli, source)| (*cli, source));
-    let mut built = Vec::new();
-    for task in tasks {
-        let conditions =
-            Conditions { images: arguments.images.choice(), local: task.environment.local, ..Conditions::default() };
-        if let Some(first) = task.downloads.first().filter(|_| !arguments.consent.grant.contains(&Grant::Network)) {
+    let orders = arguments.tasks.iter().map(|path| arguments.orders(path)).collect::<Result<Vec<_>>>()?.concat();
+    let clis = orders.iter().map(|(_, options)| trial::choose_cli(&options.agent, options.command.is_some()));
+    let clis = clis.collect::<Result<Vec<_>>>()?;
+    arguments.out.as_deref().map_or(Ok(()), sweep::check_directory)?;
+    let (exports, mut built) = (arguments.out.as_deref().map(Exports::of), Vec::new());
+    for ((task, Options { container, .. }), cli) in orders.iter().zip(&clis) {
+        let local = task.environment.local || container.local;
+        let conditions = Conditions { images: container.images.choice(), local, ..Conditions::default() };
+        if let Some(first) = task.downloads.first().filter(|_| !container.consent.grant.contains(&Grant::Network)) {
             return Err(Error::usage(format!("{} asks to download files, such as {}", task.name, first.url))
                 .with_mend("if you trust it with that, give --grant network"));
         }
-        let filling = filling(&arguments, &task, hooks).await?;
-        let images = Images::prepare(&hooks.engine, &task, &conditions, cli, &hooks.progress).await?;
+        let filling = if local { None } else { filling(container, task, hooks).await? };
+        let images =
+            Images::prepare(task, &conditions, cli.as_ref().map(|(cli, source)| (*cli, source)), hooks).await?;
         if let Some(conditions) = filling {
-            trial::cache::fill(&images, &task, &conditions, hooks).await?;
+            trial::cache::fill(&images, task, &conditions, hooks).await?;
         }
-        built.push(Built { task: task.name, pins: images.pins() });
+        let mut one = Built { task: task.name.clone(), pins: images.pins(), exported_bytes: None };
+        if let Some((exports, images)) = exports.as_ref().zip(images.built.as_ref()) {
+            let (wanted, set) = ((&**task, &conditions.images), images.set());
+            one.exported_bytes = Some(exports.save(&images.engine, wanted, &set, &hooks.progress).await?);
+        }
+        if !built.contains(&one) {
+            built.push(one);
+        }
     }
-    let line = |Built { task, pins }: &Built| match pins.agent_image.as_ref().zip(pins.task_image.as_ref()) {
-        Some((agent_image, task_image)) => plain(format!("{task}: {agent_image} is ready, on {task_image}\n")),
-        None => plain(format!("{task}: it is local, and has no image\n")),
-    };
+    exports.iter().for_each(Exports::tidy);
     terminal.result(&built, || built.iter().map(line).collect());
     Ok(0)
 }
 
+impl Arguments {
+    /// A task with our flags, or each of a sweep's tasks with each of its agents.
+    fn orders(&self, path: &Path) -> Result<Vec<(Arc<Task>, Options)>> {
+        let (images, allow_host, consent) = (self.images.clone(), self.allow_host.clone(), self.consent.clone());
+        let container = ContainerOptions { images, allow_host, consent, ..ContainerOptions::default() };
+        if !SweepFile::is_at(path) {
+            let options = Options { agent: self.agent.clone(), container, ..Options::default() };
+            return Ok(vec![(Arc::new(self.reading.load(path)?), options)]);
+        }
+        let AgentOptions { name, agent_version, agent_path } = &self.agent;
+        if name.is_some() || agent_version.is_some() || agent_path.is_some() || !self.reading.keys(path)?.is_empty() {
+            return Err(Error::usage(format!(
+                "the flags about a task or an agent cannot apply to the sweep {}",
+                path.display()
+            ))
+            .with_mend("write them in its entries"));
+        }
+        let SweepFile { tasks, mut agents, .. } = SweepFile::read(path)?;
+        agents.iter_mut().for_each(|(_, options)| options.container.overlay(&container));
+        Ok(tasks.iter().flat_map(|task| agents.iter().map(|(_, options)| (task.clone(), options.clone()))).collect())
+    }
+}
+
+fn line(Built { task, pins, exported_bytes }: &Built) -> String {
+    let exported = exported_bytes.map(|bytes| format!("; exported ({})", units::show_size(bytes))).unwrap_or_default();
+    plain(match pins.agent_image.as_ref().zip(pins.task_image.as_ref()) {
+        Some((agent_image, task_image)) => format!("{task}: {agent_image} is ready, on {task_image}{exported}\n"),
+        None => format!("{task}: it is local, and has no image\n"),
+    })
+}
+
 /// The conditions under which the task's cache is to be filled, if it is.
-async fn filling(arguments: &Arguments, task: &Task, hooks: &Hooks) -> Result<Option<Conditions>> {
-    let Arguments { images, allow_host, consent, .. } = arguments;
-    if task.environment.cache.is_none() || task.environment.local {
+async fn filling(given: &ContainerOptions, task: &Task, hooks: &Hooks) -> Result<Option<Conditions>> {
+    let ContainerOptions { images, allow_host, consent, .. } = given;
+    if task.environment.cache.is_none() {
         return Ok(None);
     }
     if allow_host.is_empty() && !consent.grant.contains(&Grant::Network) {

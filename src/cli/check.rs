@@ -42,7 +42,7 @@ pub async fn execute(Arguments { tasks, reading }: Arguments, terminal: &Termina
         tokio::task::spawn_blocking(move || Checked::of(&path, searched.and_then(|()| reading.load(&path))))
     });
     // Several for each core, so that one large task holds up few others.
-    let at_once = 4 * std::thread::available_parallelism().map_or(1, usize::from);
+    let at_once = 4 * crate::runtime::cores();
     let checked: Result<Vec<_>, _> = loads.buffered(at_once).collect::<Vec<_>>().await.into_iter().collect();
     let checked = checked.or_environment(|| "a check was cut short")?;
     terminal.result(&checked, || words(&checked));

@@ -6,6 +6,7 @@ mod clean;
 mod doctor;
 mod init;
 mod leaderboard;
+mod manual;
 mod narrative;
 mod report;
 mod resume;
@@ -16,6 +17,7 @@ mod score;
 mod shell;
 mod show;
 mod signals;
+mod slurm;
 mod sweep;
 mod terminal;
 mod tune;
@@ -23,7 +25,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::terminal::Terminal;
 use crate::domain::{ErrorKind, Result, Status};
@@ -78,6 +80,10 @@ enum Command {
     Doctor,
     /// Show what sandbox keeps on disk, and free it by age or size
     Clean(clean::Arguments),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Print the manual page, or write one for each command
+    Man(manual::Man),
 }
 
 /// The whole program. It is no part of the library's promised interface.
@@ -116,6 +122,8 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
         Command::Show(arguments) => show::execute(&arguments, terminal).await,
         Command::Report(arguments) => report::execute(arguments, terminal),
+        Command::Completions(arguments) => Ok(manual::completions(&arguments, Arguments::command(), terminal)),
+        Command::Man(arguments) => manual::man(&arguments, Arguments::command(), terminal),
         Command::Doctor => doctor::execute(terminal).await,
         Command::Clean(arguments) => clean::execute(&arguments, terminal).await,
     }

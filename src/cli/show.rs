@@ -205,5 +205,5 @@ fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
         ('*', flags().any(|flag| flag != "scripted")),
     ];
     let marks: String = marks.iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark).collect();
-    format!("{mean} ({}/{}){marks}", scores.len(), trials.len().max(progress.record.repeats as usize))
+    format!("{mean} ({}/{}){marks}", scores.len(), trials.len().max(progress.record.repeats_here(task, agent).count()))
 }

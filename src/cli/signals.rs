@@ -22,6 +22,12 @@ pub fn forward(terminal: &Terminal, hooks: &Hooks) {
     });
 }
 
+/// For a command that only watches, and so has nothing to stop in order.
+pub fn forward_quietly(hooks: &Hooks) {
+    let (mut signals, stop) = (listen(), hooks.stop.clone());
+    tokio::spawn(async move { signals.next().await.map(|()| stop.cancel()) });
+}
+
 /// For a command that has nothing to save. Its containers go when we do.
 pub async fn or_interrupted(command: impl Future<Output = Result<u8>>) -> Result<u8> {
     let mut signals = listen();

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::narrative::local_time;
+use super::slurm::{self, SlurmOptions};
 use super::terminal::{BAD, GOOD, Terminal, WARN, number, plain, styled};
 use super::{narrative, signals};
-use crate::domain::{Result, Status, text, units};
+use crate::domain::{Result, Shard, Status, text, units};
+use crate::record::shared::DEFAULT_LEASE;
 use crate::sweep::{self, Found, News, NewsSink, Overrides, Pace, Selection, Standing, Survey, Sweep, SweepFile};
 use crate::trial::Hooks;
 
@@ -34,6 +37,11 @@ pub struct Arguments {
     redo: Vec<String>,
     #[command(flatten)]
     pace: PaceOptions,
+    /// Run only this part of the trials, such as 2/4, where machines share no file system
+    #[arg(long, value_name = "I/N", help_heading = "Many machines")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    slurm: SlurmOptions,
     #[command(flatten)]
     overrides: Overrides,
 }
@@ -47,13 +55,22 @@ pub struct PaceOptions {
     /// How often a trial is resumed after a failure of the machine or the vendor
     #[arg(long, value_name = "N", default_value_t = 2)]
     retries: u32,
+    /// Other workers take over this one's trials once it has been silent for so long [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = lease, help_heading = "Many machines")]
+    lease: Option<Duration>,
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let lease = units::parse_duration(text)?;
+    (lease >= Duration::from_secs(2)).then_some(lease).ok_or_else(|| "give 2s or more".into())
 }
 
 impl PaceOptions {
-    pub fn pace(&self, sweep: &Sweep) -> Pace {
+    pub fn pace(&self, sweep: &Sweep) -> Result<Pace> {
         // Each trial holds some twenty descriptors, and the usual soft limit is 1024.
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-        Pace { jobs: self.jobs.map_or_else(|| sweep::default_jobs(sweep), usize::from), retries: self.retries }
+        let jobs = self.jobs.map_or_else(|| sweep::default_jobs(sweep), |jobs| Ok(jobs.into()))?;
+        Ok(Pace { jobs, retries: self.retries, lease: self.lease.unwrap_or(DEFAULT_LEASE) })
     }
 }
 
@@ -61,10 +78,19 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     let name = text::file_name(&arguments.file.file_stem().unwrap_or_default().to_string_lossy());
     let out = arguments.out.unwrap_or_else(|| Path::new("sweeps").join(name));
     let sweep = Sweep::new(SweepFile::read(&arguments.file)?, &arguments.overrides)?;
-    let (only, redo) =
-        (Selection::new("--only", &arguments.only, &sweep)?, Selection::new("--redo", &arguments.redo, &sweep)?);
-    let (survey, pace) = (sweep::survey(&sweep, &out, &only, &redo)?, arguments.pace.pace(&sweep));
-    let heading = heading(&sweep, &survey, &pace, &out);
+    let (order, is_in_job) = (arguments.slurm.order()?, arguments.slurm.slurm_worker);
+    // Whoever submitted the job has archived them, and a worker would take the new trials for old.
+    let redo = Selection::new("--redo", if is_in_job { &[] } else { &arguments.redo }, &sweep)?;
+    let mut survey = sweep::survey(&sweep, &out, &Selection::new("--only", &arguments.only, &sweep)?, &redo)?;
+    arguments.shard.into_iter().for_each(|shard| survey.keep_shard(&sweep, shard));
+    let pace = arguments.pace.pace(&sweep)?;
+    let by = order
+        .as_ref()
+        .map_or_else(|| format!("{} at a time", pace.jobs), |order| format!("{} worker(s)", order.workers));
+    let heading = heading(&sweep, &survey, &by, &out);
+    if let Some(order) = &order {
+        order.check().await?;
+    }
     if arguments.dry_run {
         let trials: Vec<_> = survey.cells.iter().map(|(cell, found)| (sweep.path(*cell), *found)).collect();
         let listed: Vec<_> = trials.iter().map(|(path, found)| json!({"path": path, "state": found})).collect();
@@ -75,11 +101,24 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     terminal.note(heading);
     let local = sweep.pairs.iter().map(|pair| &pair.settings.conditions).find(|conditions| conditions.local);
     local.into_iter().for_each(|conditions| narrative::warn_if_local(conditions, terminal));
-    signals::forward(terminal, hooks);
-    let standing = sweep::run(sweep, survey, &out, &pace, hooks, news(terminal)).await;
+    match order {
+        Some(_) => signals::forward_quietly(hooks),
+        None => signals::forward(terminal, hooks),
+    }
+    let was_warned = is_in_job.then(|| slurm::heed_time_limit(terminal, hooks)).transpose()?;
+    let outcome = match &order {
+        Some(order) => {
+            slurm::submit_and_watch(order, (&sweep, &survey, &out), terminal, &hooks.stop, news(terminal)).await
+        }
+        None => sweep::run(sweep, survey, &out, &pace, hooks, news(terminal)).await.map(|standing| (standing, None)),
+    };
     terminal.status(None);
-    let standing = standing?;
-    terminal.result(&standing, || closing(&standing, &out));
+    let (standing, advice) = outcome?;
+    terminal.result(&standing, || closing(&standing, &out, advice.as_deref()));
+    advice.filter(|_| terminal.is_json()).into_iter().for_each(|advice| terminal.note(plain(advice)));
+    if standing.missing() > 0 && was_warned.is_some_and(|warned| warned.is_cancelled()) {
+        sweep::slurm::requeue().await?;
+    }
     Ok(match standing.missing() {
         0 => 0,
         _ if hooks.stop.is_cancelled() => Status::Interrupted.exit_code(),
@@ -96,13 +135,13 @@ fn verb(found: Found) -> &'static str {
     }
 }
 
-fn heading(sweep: &Sweep, survey: &Survey, pace: &Pace, out: &Path) -> String {
+fn heading(sweep: &Sweep, survey: &Survey, by: &str, out: &Path) -> String {
     let mut counts = BTreeMap::new();
     survey.cells.iter().for_each(|(_, found)| *counts.entry(verb(*found)).or_insert(0) += 1);
     let counts: Vec<_> = counts.iter().map(|(verb, count)| format!("{count} to {verb}")).collect();
-    let (tasks, agents, repeats, jobs) = (sweep.tasks.len(), sweep.agents.len(), sweep.repeats, pace.jobs);
+    let (tasks, agents, repeats) = (sweep.tasks.len(), sweep.agents.len(), sweep.repeats);
     let size = format!("{tasks} task(s) x {agents} agent(s) x {repeats} repeat(s)");
-    plain(format!("{size}: {}; {jobs} at a time, in {}", counts.join(", "), out.display()))
+    plain(format!("{size}: {}; {by}, in {}", counts.join(", "), out.display()))
 }
 
 pub fn news(terminal: &Terminal) -> NewsSink {
@@ -138,12 +177,12 @@ fn status_line(standing: &Standing) -> String {
         standing.waiting.iter().map(|(account, until)| format!("{account} waits until {}", local_time(*until))),
     );
     parts.extend(standing.failed.iter().map(|(status, count)| format!("{count} {status}")));
-    let left = standing.seconds_left.map(|seconds| units::show_duration(std::time::Duration::from_secs(seconds)));
+    let left = standing.seconds_left.map(|seconds| units::show_duration(Duration::from_secs(seconds)));
     parts.extend(left.map(|left| format!("about {left} left")));
     plain(parts.join(", "))
 }
 
-fn closing(standing: &Standing, out: &Path) -> String {
+fn closing(standing: &Standing, out: &Path, advice: Option<&str>) -> String {
     let count = format!("{} of {} trial(s) completed", standing.completed, standing.total);
     let mut lines = vec![styled(if standing.missing() == 0 { GOOD } else { BAD }, count)];
     for (status, count) in &standing.failed {
@@ -151,9 +190,10 @@ fn closing(standing: &Standing, out: &Path) -> String {
         lines.push(plain(format!("  {count} {status}, such as {}", example.unwrap_or_default())));
     }
     let out = shlex::try_quote(&out.to_string_lossy()).unwrap_or_default().into_owned();
-    lines.push(match standing.missing() {
-        0 => plain(format!("`sandbox leaderboard {out}` ranks them.")),
-        missing => format!("The same command, without --redo, takes up the {missing} that are missing."),
+    lines.push(match (advice, standing.missing()) {
+        (Some(advice), _) => plain(advice),
+        (None, 0) => plain(format!("`sandbox leaderboard {out}` ranks them.")),
+        (None, missing) => format!("The same command, without --redo, takes up the {missing} that are missing."),
     });
     lines.join("\n")
 }

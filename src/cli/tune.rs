@@ -36,7 +36,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     let out = arguments.out.unwrap_or_else(|| Path::new("tunings").join(name));
     let plan = Plan::read(&arguments.file, arguments.flags)?;
     tune::check_directory(&plan, &out)?;
-    let pace = arguments.pace.pace(&plan.every_task);
+    let pace = arguments.pace.pace(&plan.every_task)?;
     let (target, optimizer) = (plan.target_role(), Role::of(&plan.optimizer.settings));
     let (train, held_out, rounds, most) = (plan.train.len(), plan.held_out.len(), plan.rounds, plan.most_trials());
     let size =

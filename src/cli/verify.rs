@@ -31,6 +31,7 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
     let Arguments { dirs, tolerance, out, options, .. } = &arguments;
+    let hooks = &options.hooks(hooks)?;
     let tell = |finding: &Finding| terminal.note(line(finding));
     let findings = match (out, &dirs[..]) {
         (None, _) => Box::pin(verify::verify(dirs, options, *tolerance, hooks, tell)).await?,

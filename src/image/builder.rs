@@ -23,7 +23,7 @@ pub(super) async fn present(engine: &Engine, name: &str, progress: &ProgressSink
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
-    let _turn = take_turn(name, progress).await?;
+    let _turn = take_turn(engine, name, progress).await?;
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
@@ -47,7 +47,7 @@ pub(super) async fn once(
     if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
     }
-    let _turn = take_turn(tag, progress).await?;
+    let _turn = take_turn(engine, tag, progress).await?;
     if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
     }
@@ -70,7 +70,7 @@ pub(super) async fn volume_once(
         return Ok(());
     }
     engine.facts().await?;
-    let _turn = take_turn(name, progress).await?;
+    let _turn = take_turn(engine, name, progress).await?;
     if engine.has_filled_volume(name).await? { Ok(()) } else { engine.fill_volume(name, fill).await }
 }
 
@@ -132,9 +132,9 @@ impl Drop for Stage<'_> {
 }
 
 /// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
-async fn take_turn(name: &str, progress: &ProgressSink) -> Result<File> {
+pub(super) async fn take_turn(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<File> {
     let folder = cache_dir()?.join("image-locks");
-    let path = folder.join(hex::encode(&Sha256::digest(name)[..16]));
+    let path = folder.join(hex::encode(&Sha256::digest(format!("{name} on {}", engine.identity()))[..16]));
     let cannot_lock = || format!("cannot lock {}", path.display());
     let file = std::fs::create_dir_all(&folder).and_then(|()| File::create(&path)).or_environment(cannot_lock)?;
     let mut waiting = None;

@@ -4,6 +4,7 @@ mod agent;
 mod builder;
 mod dockerfile;
 mod dockerignore;
+mod export;
 mod heredoc;
 mod host_network;
 mod probe;
@@ -12,12 +13,13 @@ mod scoring;
 mod task;
 
 pub(crate) use agent::agent_image;
+pub(crate) use export::{Exports, Set};
 pub(crate) use host_network::host_trust;
 pub(crate) use scoring::{layer_entries, scoring_image, usable_base};
 pub(crate) use task::{task_image, verifier_image};
 
 /// An image that the engine has.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Image {
     pub name: String,
     pub id: String,

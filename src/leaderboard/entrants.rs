@@ -27,7 +27,7 @@ fn skill(summary: &Summary) -> String {
 }
 
 /// A trial in which no model answered belongs with those in which one did.
-fn is_same_agent(a: &Summary, b: &Summary) -> bool {
+pub fn is_same_agent(a: &Summary, b: &Summary) -> bool {
     (&a.agent, &a.command, &a.effort, a.billing) == (&b.agent, &b.command, &b.effort, b.billing)
         && a.skill_sha256 == b.skill_sha256
         && a.served_model.as_ref().zip(b.served_model.as_ref()).is_none_or(|(a, b)| a == b)

@@ -6,6 +6,7 @@ mod entrants;
 mod pools;
 mod ranking;
 pub(crate) mod rows;
+mod shards;
 mod statistics;
 pub(crate) mod table;
 mod trials;
@@ -25,7 +26,7 @@ pub struct Options {
 /// Ranks the runs below `dirs`. Of each it reads only the summary.
 pub fn build(dirs: &[PathBuf], options: Options) -> Result<Board> {
     let mut stored = trials::read(dirs, options)?;
-    let notes = entrants::tell_apart(&mut stored.trials);
+    let notes = [shards::join(&mut stored), entrants::tell_apart(&mut stored.trials)].concat();
     let pools = pools::divide(&stored);
     let mut board = ranking::rank(stored, pools);
     board.notes.extend(notes);

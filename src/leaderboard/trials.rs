@@ -18,7 +18,7 @@ const MAX_PLANNED: usize = 1_000_000;
 pub struct Stored {
     pub trials: Vec<Trial>,
     pub problems: Vec<Problem>,
-    sweeps: HashMap<PathBuf, SweepRecord>,
+    pub sweeps: HashMap<PathBuf, SweepRecord>,
 }
 
 pub fn read(dirs: &[PathBuf], options: Options) -> Result<Stored> {
@@ -78,8 +78,11 @@ impl Stored {
         if self.trials[copy].outcome.is_ranked() && !self.trials[*kept].outcome.is_ranked() {
             std::mem::swap(kept, &mut copy);
         }
+        self.mark_doubled(copy, format!("the same run as {}", self.trials[*kept].path.display()));
+    }
+
+    pub fn mark_doubled(&mut self, copy: usize, detail: String) {
         self.trials[copy].outcome = Outcome::Doubled;
-        let detail = format!("the same run as {}", self.trials[*kept].path.display());
         self.complain(&self.trials[copy].path.clone(), Outcome::Doubled, detail);
     }
 

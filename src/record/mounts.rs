@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use nix::fcntl::AtFlags;
+use nix::unistd::fchownat;
 
 use super::files::write_failed;
 use super::name;
@@ -31,7 +33,11 @@ impl Mounts {
             let create = || {
                 // Closed to the scorer's and the candidate's uids.
                 DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
-                owner.iter().try_for_each(|(uid, gid)| chown(folder, Some(*uid), Some(*gid)))
+                // A stranger's run could otherwise have any folder of ours mounted.
+                if folder.is_symlink() {
+                    return Err(io::Error::other("it is a link"));
+                }
+                owner.map_or(Ok(()), |owner| hand_over(folder, owner))
             };
             create().map_err(|error| write_failed(folder, &error))?;
         }
@@ -159,6 +165,26 @@ impl Mounts {
         let created = folder.open_dir_nofollow(path)?.open(".")?;
         self.owner.iter().try_for_each(|(uid, gid)| fchown(&created, Some(*uid), Some(*gid)))
     }
+}
+
+/// A run that root has copied or unpacked is root's throughout, and its agent could change none of its own files.
+fn hand_over(folder: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
+    if folder.metadata()?.uid() != uid {
+        let _ = walk(&open(folder)?, &mut |found| {
+            // Another name of the file may lie outside.
+            if found.metadata.is_dir() || cap_std::fs::MetadataExt::nlink(found.metadata) == 1 {
+                let _ = fchownat(
+                    found.parent,
+                    found.name,
+                    Some(uid.into()),
+                    Some(gid.into()),
+                    AtFlags::AT_SYMLINK_NOFOLLOW,
+                );
+            }
+            Next::Enter
+        });
+    }
+    chown(folder, Some(uid), Some(gid))
 }
 
 /// The agent can change a mount's mode, but cannot put a link in its place.

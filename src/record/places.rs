@@ -1,4 +1,4 @@
-//! The places of the trials in a directory of many: who may work on one, and where a replaced trial goes.
+//! The places of the trials in a directory of many: who may hand in a solution, and where a replaced trial goes.
 
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
@@ -9,7 +9,7 @@ use crate::domain::{Context, Result};
 const CLAIMS: &str = ".claims";
 const ARCHIVE: &str = ".archive";
 
-/// The right to work on a trial, for as long as the file is open. `None` if another process has it.
+/// The right to write a submission, for as long as the file is open. `None` if another process has it.
 pub fn claim(out: &Path, path: &str) -> Result<Option<File>> {
     let (folder, cannot) = (out.join(CLAIMS), || format!("cannot lock {path} in {}", out.display()));
     let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(path.replace('/', "+"))));
@@ -23,8 +23,12 @@ pub fn claim(out: &Path, path: &str) -> Result<Option<File>> {
 
 /// Moves a claimed trial to `.archive/<its path>/<1, 2, …>`.
 pub fn archive(out: &Path, path: &str) -> Result<()> {
+    archive_from(out, path, &out.join(path))
+}
+
+pub(super) fn archive_from(out: &Path, path: &str, source: &Path) -> Result<()> {
     let folder = out.join(ARCHIVE).join(path);
     let place = (1u32..).map(|number| folder.join(number.to_string())).find(|place| !place.exists());
-    let moved = fs::create_dir_all(&folder).and_then(|()| fs::rename(out.join(path), place.unwrap_or_default()));
+    let moved = fs::create_dir_all(&folder).and_then(|()| fs::rename(source, place.unwrap_or_default()));
     moved.or_environment(|| format!("cannot archive {path} in {}", out.display()))
 }

@@ -1,26 +1,16 @@
 //! How far a sweep's directory has come, for a reader who does not run it.
 
-use std::collections::BTreeMap;
-use std::fs::{File, TryLockError};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::log::never_began;
+use super::shared::is_attended;
 use super::sweep::SweepRecord;
 use super::{Summary, name, read_state};
 use crate::domain::{Result, Status};
-
-/// Tells readers that a sweep works on `dir`, for as long as the result lives.
-pub fn attend(dir: &Path) -> Option<File> {
-    std::fs::create_dir_all(dir).ok()?;
-    File::open(dir).ok().filter(|dir| dir.lock_shared().is_ok())
-}
-
-fn is_attended(dir: &Path) -> bool {
-    File::open(dir).is_ok_and(|dir| matches!(dir.try_lock(), Err(TryLockError::WouldBlock)))
-}
 
 #[derive(Debug, Default, Serialize)]
 pub struct SweepProgress {
@@ -53,12 +43,13 @@ impl SweepProgress {
         let live = is_attended(dir);
         let (record, now) = (SweepRecord::read(dir)?.unwrap_or_default(), Timestamp::now());
         let mut progress = Self { live, waiting: record.gates.clone(), ..Self::default() };
-        let pairs =
-            record.tasks.keys().flat_map(|task| record.agents.keys().map(move |agent| format!("{task}/{agent}")));
-        for pair in pairs {
+        let pairs = record.tasks.keys().flat_map(|task| record.agents.keys().map(move |agent| (task, agent)));
+        for (task, agent) in pairs {
+            let pair = format!("{task}/{agent}");
             let entries = dir.join(&pair).read_dir().into_iter().flatten().flatten();
             let repeats: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-            progress.total += record.repeats as usize + repeats.iter().filter(|at| **at > record.repeats).count();
+            progress.total +=
+                record.repeats_here(task, agent).chain(repeats.iter().copied()).collect::<HashSet<_>>().len();
             repeats.iter().for_each(|repeat| progress.add(dir, format!("{pair}/{repeat}"), before));
         }
         progress.trials.values().for_each(|trial| *progress.statuses.entry(trial.status).or_default() += 1);
@@ -77,7 +68,8 @@ impl SweepProgress {
             self.trials.insert(path, trial.clone());
             return;
         }
-        match read_state(&dir) {
+        // A worker may move it while it is read.
+        match read_state(&dir).or_else(|_| read_state(&dir)) {
             Err(error) => drop(self.unreadable.insert(path, error.cause().to_owned())),
             Ok(state) => {
                 let Summary { status, final_score, error, flags, .. } = Summary::of(&dir, &state);

@@ -1,18 +1,21 @@
 //! `sweep.json`: what a sweep directory is meant to hold, and what its workers share. The trials hold all else.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::files::{replace_json, write_failed};
-use crate::domain::{Context, Error, FORMAT_VERSION, Result, Verdict};
+use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shard, Verdict};
 
 pub const FILE: &str = "sweep.json";
 const LOCK: &str = ".sweep.lock";
+/// A worker holds the lock for a moment. One that holds it for so long is frozen, and must not hold up the rest.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +27,8 @@ pub struct SweepRecord {
     pub agents: BTreeMap<String, SweepAgent>,
     /// For each CLI whose account has met a usage limit, when that ends.
     pub gates: BTreeMap<String, Timestamp>,
+    /// The parts of the sweep that ran here, if `--shard` ever split it.
+    pub shards: BTreeSet<Shard>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,11 +66,26 @@ impl SweepRecord {
         Ok(Some(record))
     }
 
+    /// By which `--shard` deals out a trial. The task and the agent are named by their folders.
+    pub fn place_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
+        fn among<T>(all: &BTreeMap<String, T>, name: &str) -> (usize, usize) {
+            (all.keys().take_while(|other| other.as_str() < name).count(), all.len())
+        }
+        Shard::place_of(among(&self.tasks, task), among(&self.agents, agent), repeat)
+    }
+
+    /// The repeats that are meant to run in this directory.
+    pub fn repeats_here(&self, task: &str, agent: &str) -> impl Iterator<Item = u32> {
+        let is_here =
+            move |repeat: &u32| self.shards.iter().any(|shard| shard.takes(self.place_of(task, agent, *repeat)));
+        (1..=self.repeats).filter(move |repeat| self.shards.is_empty() || is_here(repeat))
+    }
+
     /// Applies `change` to the record as it is now, with other workers locked out, and gives the result.
     pub fn update(dir: &Path, change: impl FnOnce(&mut Self)) -> Result<Self> {
         let path = dir.join(LOCK);
         let lock = fs::create_dir_all(dir).and_then(|()| File::create(&path));
-        let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(|error| write_failed(&path, &error))?;
+        let _lock = lock.and_then(hold).map_err(|error| write_failed(&path, &error))?;
         let before = Self::read(dir)?;
         let mut record = Self { format_version: FORMAT_VERSION, ..before.clone().unwrap_or_default() };
         change(&mut record);
@@ -73,5 +93,16 @@ impl SweepRecord {
             replace_json(&dir.join(FILE), &record)?;
         }
         Ok(record)
+    }
+}
+
+fn hold(lock: File) -> io::Result<File> {
+    let began = Instant::now();
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(2)),
+            _ => return Ok(lock),
+        }
     }
 }

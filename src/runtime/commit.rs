@@ -29,8 +29,10 @@ pub struct Amendment {
     pub tag: String,
     pub user: User,
     /// Of what the command printed. Neither keys nor values may need quotes.
-    pub labels: Box<dyn Fn(&[u8]) -> HashMap<String, String> + Send + Sync>,
+    pub labels: Labeller,
 }
+
+type Labeller = Box<dyn Fn(&[u8]) -> HashMap<String, String> + Send + Sync>;
 
 impl Engine {
     pub async fn amend_image(&self, amendment: Amendment) -> Result<()> {
@@ -53,7 +55,7 @@ impl Engine {
         let docker = self.docker.clone().with_timeout(TIME_LIMIT);
         let spec = ContainerSpec { capabilities: CAPABILITIES, ..ContainerSpec::of(&amendment.base.id) };
         // The image would inherit a `cmd` or an `env`.
-        let (entrypoint, usual) = (Some(amendment.command.clone()), contained::configuration(self, &spec)?);
+        let (entrypoint, usual) = (Some(amendment.command.clone()), super::lockdown::configuration(self, &spec)?);
         let mut body = ContainerCreateBody { entrypoint, cmd: None, env: None, ..usual };
         body.host_config.get_or_insert_default().auto_remove = Some(false);
         let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };

@@ -3,29 +3,21 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bollard::models::{
-    ContainerCreateBody, DeviceRequest, HostConfig, HostConfigLogConfig, MountType, ResourcesUlimits,
-};
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, EventsOptions, RemoveContainerOptions, UploadToContainerOptions,
 };
 use futures::StreamExt;
 use jiff::Timestamp;
-use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
 
+use super::allocation::{GpuClaim, allocation};
 use super::archive::Entry;
 use super::engine::status_of;
 use super::exec::{self, ExecInput, ExecOutput, User};
 use super::link::Link;
-use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, copy, janitor, owner_id};
-use crate::domain::{Error, Gpus, Result, inside};
+use super::{ContainerSpec, Engine, copy, janitor, lockdown};
+use crate::domain::{Error, Gpus, Result};
 
-/// Processes and threads together.
-const PIDS_LIMIT: i64 = 2048;
-/// Docker's 64 MiB is too little for numerical libraries. What is used counts against the memory limit.
-const SHARED_MEMORY: i64 = 1 << 30;
-const PODMAN_ULIMIT: u64 = 1 << 20;
 const UPLOAD_LIMIT: Duration = Duration::from_secs(1800);
 const SIGNAL_LIMIT: Duration = Duration::from_secs(15);
 const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
@@ -35,6 +27,7 @@ pub(super) struct Contained {
     name: Name,
     pub link: Link,
     started: Timestamp,
+    _gpus: Option<GpuClaim>,
 }
 
 /// The name is ours before the container exists, so that it can be removed whenever its start is cut short.
@@ -45,12 +38,16 @@ struct Name {
 }
 
 impl Contained {
-    pub async fn start(engine: &Engine, spec: ContainerSpec) -> Result<Self> {
+    pub async fn start(engine: &Engine, mut spec: ContainerSpec) -> Result<Self> {
+        let _gpus = spec.gpus.as_ref().map_or(Ok(None), |wanted| allocation()?.claim(wanted))?;
+        if let Some(ours) = &_gpus {
+            spec.gpus = Some(Gpus::Devices(ours.iter().map(ToString::to_string).collect()));
+        }
         let name = Name { engine: engine.clone(), text: new_name(), gone: false.into() };
         janitor::watch(engine, &name.text);
         let started = Timestamp::now();
         match bring_up(engine, &name.text, spec).await {
-            Ok(link) => Ok(Self { name, link, started }),
+            Ok(link) => Ok(Self { name, link, started, _gpus }),
             Err(error) => {
                 name.remove().await;
                 Err(error)
@@ -121,7 +118,7 @@ pub(super) fn new_name() -> String {
 async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
     let docker = &engine.docker;
     let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
-    let body = configuration(engine, &spec)?;
+    let body = lockdown::configuration(engine, &spec)?;
     docker.create_container(Some(options), body).await.map_err(|error| engine.failed("create a container", &error))?;
 
     let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
@@ -141,96 +138,6 @@ async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Li
     })?;
     link.ready().await.map_err(|why| Error::environment(format!("the container did not start: {why}")))?;
     Ok(link)
-}
-
-pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<ContainerCreateBody> {
-    let mounts = spec.mounts.iter().map(|mount| {
-        let (kind, source) = match &mount.source {
-            MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
-            MountSource::Host(path) => {
-                let unfit = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
-                (MountType::BIND, path.to_str().ok_or_else(|| Error::environment(unfit()))?)
-            }
-        };
-        Ok(bollard::models::Mount {
-            typ: Some(kind),
-            source: Some(source.to_owned()),
-            target: Some(mount.target.clone()),
-            read_only: Some(mount.read_only),
-            ..Default::default()
-        })
-    });
-    let memory = spec.memory.map(|bytes| bytes as i64);
-    let host = HostConfig {
-        auto_remove: Some(true),
-        cap_drop: Some(vec!["ALL".into()]),
-        cap_add: Some(spec.capabilities.iter().map(ToString::to_string).collect()),
-        security_opt: Some(vec!["no-new-privileges".into()]),
-        network_mode: Some(if spec.bridge { "bridge" } else { "none" }.into()),
-        pids_limit: Some(PIDS_LIMIT),
-        memory,
-        memory_swap: memory,
-        nano_cpus: spec.cpus.map(|cpus| (cpus * 1e9) as i64),
-        group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
-        device_requests: spec.gpus.as_ref().map(|gpus| vec![gpu_request(gpus)]),
-        shm_size: Some(SHARED_MEMORY),
-        ulimits: Some(ulimits(engine)),
-        init: Some(false),
-        mounts: Some(mounts.collect::<Result<_>>()?),
-        // Otherwise the engine would store all that the relay carries, the token included.
-        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-        ..Default::default()
-    };
-    // The engine gives root's execs their capabilities only if the first process began as root, which it then gives up.
-    let (user, first_words) = match spec.capabilities {
-        [] => (inside::GUEST_UID, vec!["relay".to_owned()]),
-        _ => (0, vec!["become".into(), inside::GUEST_UID.to_string(), "relay".into()]),
-    };
-    Ok(ContainerCreateBody {
-        image: Some(spec.image.clone()),
-        entrypoint: Some(vec![inside::GUEST.into()]),
-        cmd: Some(first_words.into_iter().chain(spec.ports.iter().map(u16::to_string)).collect()),
-        user: Some(User::of(user).to_string()),
-        working_dir: Some("/".into()),
-        // It would run as the first process began.
-        healthcheck: Some(bollard::models::HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-        hostname: Some(inside::HOSTNAME.into()),
-        labels: Some(HashMap::from([(OWNER_LABEL.to_owned(), owner_id().to_owned())])),
-        // Together with `auto_remove`: when we die, the guest's input ends, it exits, and the container goes.
-        open_stdin: Some(true),
-        stdin_once: Some(true),
-        attach_stdin: Some(true),
-        attach_stdout: Some(true),
-        attach_stderr: Some(true),
-        // Skips the engine's network set-up, which is more than half of a start.
-        network_disabled: Some(!spec.bridge),
-        host_config: Some(host),
-        ..Default::default()
-    })
-}
-
-fn gpu_request(gpus: &Gpus) -> DeviceRequest {
-    let (count, device_ids) = match gpus {
-        Gpus::All => (Some(-1), None),
-        Gpus::Count(count) => (Some(i64::from(*count)), None),
-        Gpus::Devices(ids) => (None, Some(ids.clone())),
-    };
-    DeviceRequest { count, device_ids, capabilities: Some(vec![vec!["gpu".into()]]), ..Default::default() }
-}
-
-fn ulimits(engine: &Engine) -> Vec<ResourcesUlimits> {
-    let mut limits = vec![("core", 0)];
-    // Given any limit, Podman as root takes the highest for these two, and fails on a machine that allows less.
-    if engine.is_podman() && !engine.is_rootless() {
-        let ours = |resource| getrlimit(resource).map_or(u64::MAX, |(_, hard)| hard).min(PODMAN_ULIMIT) as i64;
-        // It lowers its own limit on processes to this.
-        let pids = std::fs::read_to_string("/proc/sys/kernel/pid_max").ok().and_then(|text| text.trim().parse().ok());
-        limits.push(("nproc", ours(Resource::RLIMIT_NPROC).min(pids.unwrap_or(i64::MAX))));
-        limits.push(("nofile", ours(Resource::RLIMIT_NOFILE)));
-    }
-    let limit =
-        |(name, most): (&str, i64)| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
-    limits.into_iter().map(limit).collect()
 }
 
 impl Name {

@@ -45,6 +45,8 @@ pub struct EngineFacts {
     pub limits_memory: bool,
     pub limits_pids: bool,
     pub limits_cpus: bool,
+    /// It can keep a container to some cores.
+    pub pins_cores: bool,
     pub cores: Option<u64>,
     /// Bytes.
     pub memory: Option<u64>,
@@ -107,6 +109,16 @@ impl Engine {
         self.known.facts.get().is_some_and(|facts| facts.rootless)
     }
 
+    /// The allocation's cores, if the engine has said that it can keep to them.
+    pub(super) fn cpuset(&self) -> Option<String> {
+        super::allocation().ok()?.cpuset().filter(|_| self.known.facts.get().is_some_and(|facts| facts.pins_cores))
+    }
+
+    /// Tells apart the engines of hosts that share a home folder, and so our cache.
+    pub fn identity(&self) -> String {
+        format!("{} at {}", self.endpoint(), nix::unistd::gethostname().unwrap_or_default().display())
+    }
+
     async fn ask_facts(&self) -> Result<EngineFacts> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
         let version = &self.known.version;
@@ -125,6 +137,7 @@ impl Engine {
             limits_memory: honours(info.memory_limit),
             limits_pids: honours(info.pids_limit),
             limits_cpus: honours(info.cpu_cfs_quota),
+            pins_cores: honours(info.cpu_set),
             cores: info.ncpu.and_then(|cores| cores.try_into().ok()),
             memory: info.mem_total.and_then(|bytes| bytes.try_into().ok()),
         })

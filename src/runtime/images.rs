@@ -106,6 +106,7 @@ impl Engine {
             t: Some(request.tag),
             forcerm: true,
             buildargs: Some(request.arguments),
+            cpusetcpus: self.cpuset(),
             networkmode: (!request.network).then(|| "none".into()),
             ..Default::default()
         };

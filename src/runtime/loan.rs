@@ -7,7 +7,8 @@ use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
 use futures::StreamExt;
 use tokio::io::AsyncWriteExt;
 
-use super::contained::{configuration, new_name, remove};
+use super::contained::{new_name, remove};
+use super::lockdown::configuration;
 use super::{ContainerSpec, Engine, Mount, User};
 use crate::domain::{Error, Result, text};
 

@@ -1,5 +1,6 @@
 //! The container engine. No other module uses bollard.
 
+mod allocation;
 pub(crate) mod archive;
 mod cache;
 mod commit;
@@ -17,13 +18,16 @@ pub(crate) mod leftovers;
 mod link;
 mod loan;
 mod local;
+mod lockdown;
 mod own_images;
 mod owner;
 pub(crate) mod quiet;
 mod registry;
+mod transfer;
 pub(crate) mod usage;
 mod volumes;
 
+pub(crate) use allocation::{Allocation, allocation, cores};
 pub(crate) use cache::cache_dir;
 pub(crate) use commit::Amendment;
 pub(crate) use container::{Container, ContainerSpec, Mount, MountSource};

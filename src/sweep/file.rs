@@ -11,7 +11,7 @@ use crate::domain::{Context, Error, Result, Task, text};
 use crate::task::{self, Document, rules};
 use crate::trial::Options;
 
-const MAX_REPEATS: u64 = 10_000;
+pub(super) const MAX_REPEATS: u64 = 10_000;
 const OWN_KEYS: [&str; 3] = ["tasks", "agents", "repeats"];
 /// More of a sweep's faulty tasks than this are only counted.
 const MOST_SHOWN: usize = 20;
@@ -23,6 +23,12 @@ pub struct SweepFile {
 }
 
 impl SweepFile {
+    /// Whether `path` is meant as one, and not as a task.
+    pub fn is_at(path: &Path) -> bool {
+        let keys = path.is_file().then(|| Document::read(path).and_then(|document| document.parse::<Keys>()));
+        keys.is_some_and(|keys| keys.is_ok_and(|keys| keys.contains_key("tasks") && keys.contains_key("agents")))
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let reader = Reader::open(path)?;
         let mut keys: Keys = reader.document.parse()?;
@@ -151,28 +157,4 @@ impl Reader {
         }
         Ok(paths)
     }
-}
-
-/// The JSON Schema of the file. `task` is that of `task.yaml`.
-pub fn schema(task: &Value) -> Value {
-    let with = |mut keys: Keys, more: Value| {
-        keys.extend(more.as_object().cloned().unwrap_or_default());
-        json!({"type": "object", "additionalProperties": false, "properties": keys})
-    };
-    let one_or_many = |item: Value| json!({"anyOf": [item, {"type": "array", "minItems": 1, "items": item}]});
-    let path = json!({"type": "string", "description": "A task or a glob of tasks, from this file's folder."});
-    let exclude = json!({"type": ["string", "array"], "description": "Globs of names to leave out."});
-    let task_keys = task["properties"].as_object().cloned().unwrap_or_default();
-    let task_entry = json!({"anyOf": [path, with(task_keys, json!({"path": path, "exclude": exclude}))]});
-    let agent =
-        with(keys::properties::<Options>(), json!({"name": {"type": "string", "description": "Its name in results."}}));
-    let repeats = json!({"type": "integer", "minimum": 1, "maximum": MAX_REPEATS, "default": 1});
-    let own = json!({"tasks": one_or_many(task_entry), "agents": one_or_many(agent), "repeats": repeats});
-    let mut schema = with(keys::properties::<Options>(), own);
-    schema["description"] = "Tasks × agents × repeats. A flag of `run` as a key here applies to every agent.".into();
-    schema["required"] = json!(["tasks", "agents"]);
-    for key in ["$schema", "$defs", "definitions"] {
-        task.get(key).into_iter().for_each(|value| schema[key] = value.clone());
-    }
-    schema
 }

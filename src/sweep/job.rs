@@ -1,6 +1,6 @@
 //! The two things that a sweep spends a job on: a task's seed, and a trial.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,9 +8,10 @@ use tokio::sync::mpsc;
 
 use super::plan::{Cell, Sweep};
 use super::store;
-use crate::domain::{Entry, Error, Event, EventKind, Result, Status, WaitCause};
+use crate::domain::{Context, Entry, Error, Event, EventKind, Result, Status, WaitCause};
+use crate::record::shared::{Presence, Workplace};
 use crate::record::sweep::SweepRecord;
-use crate::record::{self, State, Summary};
+use crate::record::{Journal, State, Summary};
 use crate::runtime::Engine;
 use crate::trial::{self, Hooks, Images, Plan};
 
@@ -18,14 +19,16 @@ use crate::trial::{self, Hooks, Images, Plan};
 #[derive(Clone)]
 pub struct Worker {
     pub sweep: Arc<Sweep>,
-    pub out: Arc<PathBuf>,
+    pub presence: Arc<Presence>,
     pub hooks: Hooks,
     /// Gets an agent's number, and the model that answered it, at each trial's first turn.
     pub answers: mpsc::UnboundedSender<(usize, String)>,
 }
 
 pub enum Outcome {
-    /// The seed has a verdict, or the trial had completed already.
+    /// The task's images are ready, and its seed has a verdict.
+    Prepared,
+    /// The trial had completed already.
     Done,
     /// Another process has the trial.
     Claimed,
@@ -37,25 +40,31 @@ pub enum Outcome {
 }
 
 impl Worker {
+    pub fn out(&self) -> &Path {
+        &self.presence.dir
+    }
+
     /// Builds the task's images, and scores its seed unless that is on record.
     pub async fn prepare(&self, cell: Cell, has_seed_score: bool) -> Outcome {
+        // A worker that comes late so loads no image for a task that others have finished.
+        if has_seed_score && self.is_done(cell).unwrap_or(false) {
+            return Outcome::Done;
+        }
         let (task, conditions) = (&self.sweep.tasks[cell.task], &self.sweep.pair(cell).settings.conditions);
         let prepare = async {
             let Some(seed) = task.value.solution.seed.as_ref().filter(|_| !has_seed_score) else {
-                return Images::prepare(&self.hooks.engine, &task.value, conditions, None, &self.hooks.progress)
-                    .await
-                    .map(drop);
+                return Images::prepare(&task.value, conditions, None, &self.hooks).await.map(drop);
             };
             let (scoring, _) = trial::score(&task.value, seed, conditions, &self.hooks).await?;
             let note = |record: &mut SweepRecord| {
                 let known = record.tasks.get_mut(&task.folder).filter(|known| known.hash == task.value.hash);
                 known.map(|known| known.seed.get_or_insert(scoring.verdict));
             };
-            SweepRecord::update(&self.out, note).map(drop)
+            SweepRecord::update(self.out(), note).map(drop)
         };
         match self.hooks.stop.run_until_cancelled(prepare).await {
             Some(Err(error)) => Outcome::Failed(Status::of(&error), error),
-            _ => Outcome::Done,
+            _ => Outcome::Prepared,
         }
     }
 
@@ -65,28 +74,70 @@ impl Worker {
 
     async fn try_trial(&self, cell: Cell, pinned_model: Option<String>) -> Result<Outcome> {
         let path = self.sweep.path(cell);
-        let Some(_claim) = record::claim(&self.out, &path)? else { return Ok(Outcome::Claimed) };
-        let dir = self.out.join(&path);
-        let stored = store::stored(&dir)?;
-        if let Some((what, _)) = stored.as_ref().and_then(|state| store::change(&self.sweep, cell, state)) {
-            return Err(Error::usage(format!("another sweep ran {path} with a change to {what}")));
-        }
-        if stored.as_ref().is_some_and(|state| state.status() == Status::Completed) {
+        if self.is_done(cell).unwrap_or(false) {
             return Ok(Outcome::Done);
+        }
+        let Some(workplace) = Workplace::take(&self.presence, &path)? else { return Ok(Outcome::Claimed) };
+        if self.is_done(cell)? {
+            return Ok(Outcome::Done);
+        }
+        let entering = tokio::task::spawn_blocking(|| workplace.enter().map(|()| workplace));
+        let workplace = entering.await.or_environment(|| "a trial was cut short")??;
+        let hooks = self.hooks_for(cell);
+        let give_up_when_lost = async {
+            workplace.lease.lost().await;
+            hooks.stop.cancel();
+            hooks.hurry.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = self.work(cell, pinned_model, &workplace, &hooks) => outcome,
+            never = give_up_when_lost => never,
+        };
+        if workplace.leave()? { outcome } else { Ok(Outcome::Claimed) }
+    }
+
+    /// Without the lease, an error may only mean that another worker has just moved it.
+    fn is_done(&self, cell: Cell) -> Result<bool> {
+        let place = self.out().join(self.sweep.path(cell));
+        Ok(Workplace::is_at_rest(&place) && is_completed(&self.stored(cell, &place)?))
+    }
+
+    fn stored(&self, cell: Cell, dir: &Path) -> Result<Option<State>> {
+        let stored = store::stored(dir)?;
+        match stored.as_ref().and_then(|state| store::change(&self.sweep, cell, state)) {
+            Some((what, _)) => {
+                Err(Error::usage(format!("another sweep ran {} with a change to {what}", self.sweep.path(cell))))
+            }
+            None => Ok(stored),
+        }
+    }
+
+    async fn work(
+        &self,
+        cell: Cell,
+        pinned_model: Option<String>,
+        workplace: &Workplace,
+        hooks: &Hooks,
+    ) -> Result<Outcome> {
+        let dir = workplace.dir();
+        let stored = self.stored(cell, &dir)?;
+        if is_completed(&stored) {
+            // Its worker may have died before it had written the last files.
+            return Journal::reopen(&dir)?.republish().map(|_| Outcome::Done);
         }
         // It was sound when the sweep began, so what fails now is the login.
         let plan = match self.plan(cell, pinned_model) {
             Ok(plan) => plan,
             Err(error) => return Ok(Outcome::Failed(Status::AuthFailed, error)),
         };
-        let hooks = self.hooks_for(cell);
         let summary = match stored {
-            Some(state) if !state.has_lost_its_work() => Box::pin(trial::resume_as(plan, &dir, &hooks)).await?,
+            Some(state) if !state.has_lost_its_work() => Box::pin(trial::resume_as(plan, &dir, hooks)).await?,
             Some(_) => {
-                record::archive(&self.out, &path)?;
-                Box::pin(trial::run(plan, &dir, &hooks)).await?
+                workplace.archive()?;
+                Box::pin(trial::run(plan, &dir, hooks)).await?
             }
-            None => Box::pin(trial::run(plan, &dir, &hooks)).await?,
+            None => Box::pin(trial::run(plan, &dir, hooks)).await?,
         };
         Ok(match summary.status {
             Status::UsageLimited => Outcome::Limited(summary.into(), store::stored(&dir)?.as_ref().and_then(reset)),
@@ -107,7 +158,7 @@ impl Worker {
     }
 
     fn hooks_for(&self, cell: Cell) -> Hooks {
-        let (answers, out) = (self.answers.clone(), self.out.clone());
+        let (answers, out) = (self.answers.clone(), self.out().to_owned());
         let observer = move |event: &Event, state: &State| match &event.kind {
             EventKind::Response(response) if response.is_turn => {
                 drop(answers.send((cell.agent, response.model.clone())))
@@ -121,13 +172,18 @@ impl Worker {
             }
             _ => {}
         };
-        Hooks { observer: Arc::new(observer), ..self.hooks.clone() }
+        let (stop, hurry) = (self.hooks.stop.child_token(), self.hooks.hurry.child_token());
+        Hooks { observer: Arc::new(observer), stop, hurry, ..self.hooks.clone() }
     }
 
     /// Whether the engine, which answered before, does so no more.
     pub async fn has_lost_engine(&self) -> bool {
         self.hooks.engine.initialized() && Engine::connect().await.is_err()
     }
+}
+
+fn is_completed(stored: &Option<State>) -> bool {
+    stored.as_ref().is_some_and(|state| state.status() == Status::Completed)
 }
 
 fn reset(state: &State) -> Option<Timestamp> {

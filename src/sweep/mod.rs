@@ -5,21 +5,30 @@ mod job;
 mod keys;
 mod plan;
 mod scheduler;
+mod schema;
+pub(crate) mod slurm;
 mod standing;
 mod store;
+mod watch;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-pub(crate) use file::{Reader, SweepFile, schema};
+pub(crate) use file::{Reader, SweepFile};
 pub(crate) use keys::{Keys, Overrides, properties};
 pub(crate) use plan::{Selection, Sweep};
+pub(crate) use schema::schema;
 pub(crate) use standing::{News, NewsSink, Standing};
-pub(crate) use store::{Found, Survey, survey};
+pub(crate) use store::{Found, Survey, check_directory, survey};
+pub(crate) use watch::Watch;
 
 use crate::domain::Result;
+use crate::image::Exports;
+use crate::record::shared::{DEFAULT_LEASE, Presence};
+use crate::runtime::{allocation, cores};
 use crate::trial::Hooks;
 
 const MEMORY_FOR_A_TRIAL: u64 = 2 << 30;
@@ -28,6 +37,8 @@ pub struct Pace {
     pub jobs: usize,
     /// How often a trial that the machine or the vendor failed is resumed.
     pub retries: u32,
+    /// How long this worker may be silent before others take over its trials.
+    pub lease: Duration,
 }
 
 /// Does what `survey` found missing. An error means that the directory cannot be used; a trial's is in the result.
@@ -39,19 +50,38 @@ pub async fn run(
     hooks: &Hooks,
     news: NewsSink,
 ) -> Result<Standing> {
-    let _attendance = crate::record::attend(out);
-    let record = store::open(&sweep, &survey, out)?;
-    let hooks = Hooks { scorings: Some(Arc::new(Semaphore::new(cores()))), ..hooks.clone() };
-    scheduler::run(Arc::new(sweep), survey, record, out, pace, hooks, news).await
+    let ours = allocation()?;
+    sweep.pairs.iter().try_for_each(|pair| ours.check(pace.jobs, &pair.settings.conditions))?;
+    ours.divide(pace.jobs);
+    let (exports, presence) = (exports(&sweep, out)?, Arc::new(Presence::join(out, pace.lease)?));
+    let record = store::open(&sweep, &survey, out, &presence)?;
+    let hooks = Hooks { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..hooks.clone() };
+    scheduler::run(Arc::new(sweep), survey, record, presence, pace, hooks, news).await
+}
+
+/// For workers that are yet to start: archives what is to be redone, and records the plan.
+pub fn prepare_directory(sweep: &Sweep, survey: &Survey, out: &Path) -> Result<()> {
+    exports(sweep, out)?;
+    store::open(sweep, survey, out, &Arc::new(Presence::join(out, DEFAULT_LEASE)?)).map(drop)
+}
+
+/// The images that `sandbox build` put in the directory, which must then be all that the sweep needs.
+fn exports(sweep: &Sweep, out: &Path) -> Result<Option<Exports>> {
+    let Some(exports) = Some(Exports::of(out)).filter(Exports::exist) else { return Ok(None) };
+    for cell in sweep.cells().take_while(|cell| cell.repeat == 1) {
+        let conditions = &sweep.pair(cell).settings.conditions;
+        if !conditions.local {
+            exports.find(&sweep.tasks[cell.task].value, &conditions.images)?;
+        }
+    }
+    Ok(Some(exports))
 }
 
 /// An agent mostly waits for its model, so a core serves two.
-pub fn default_jobs(sweep: &Sweep) -> usize {
-    let asked = sweep.pairs.iter().filter_map(|pair| pair.settings.conditions.memory).max();
-    let memory = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |machine| machine.ram_total());
-    (memory / asked.unwrap_or(MEMORY_FOR_A_TRIAL)).clamp(1, 2 * cores() as u64) as usize
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, Into::into)
+pub fn default_jobs(sweep: &Sweep) -> Result<usize> {
+    let (ours, conditions) = (allocation()?, sweep.pairs.iter().map(|pair| &pair.settings.conditions));
+    let asked = conditions.clone().filter_map(|conditions| conditions.memory).max();
+    let memory = ours.memory.or(nix::sys::sysinfo::sysinfo().ok().map(|machine| machine.ram_total()));
+    let jobs = (memory.unwrap_or(u64::MAX) / asked.unwrap_or(MEMORY_FOR_A_TRIAL)).clamp(1, 2 * cores() as u64);
+    Ok(conditions.map(|conditions| ours.most_jobs(conditions)).fold(jobs as usize, usize::min))
 }

@@ -1,7 +1,6 @@
 //! One loop decides which trial starts when, and what each ending means for the others.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use super::{News, NewsSink, Pace, Standing};
 use crate::agent;
 use crate::domain::{Context, Result, Status};
 use crate::record::Summary;
+use crate::record::shared::Presence;
 use crate::record::sweep::SweepRecord;
 use crate::trial::Hooks;
 
@@ -73,7 +73,7 @@ pub async fn run(
     sweep: Arc<Sweep>,
     survey: Survey,
     record: SweepRecord,
-    out: &Path,
+    presence: Arc<Presence>,
     pace: &Pace,
     hooks: Hooks,
     news: NewsSink,
@@ -92,7 +92,7 @@ pub async fn run(
         },
         tasks: vec![Readiness::Unknown; sweep.tasks.len()],
         agents: has_model.map(|has_model| if has_model { Readiness::Unknown } else { Readiness::Ready }).collect(),
-        worker: Worker { sweep, out: Arc::new(out.to_owned()), hooks, answers },
+        worker: Worker { sweep, presence, hooks, answers },
         pace,
         news,
         record,
@@ -198,7 +198,7 @@ impl Scheduler<'_> {
 
     /// A failure to write is left to the trials, which meet it too.
     fn update_record(&mut self, change: impl Fn(&mut SweepRecord)) {
-        match SweepRecord::update(&self.worker.out, &change) {
+        match SweepRecord::update(self.worker.out(), &change) {
             Ok(record) => self.record = record,
             Err(_) => change(&mut self.record),
         }
@@ -237,7 +237,7 @@ impl Scheduler<'_> {
         }
         self.engine_lost = None;
         match outcome {
-            Outcome::Done if job == Job::Prepare => {
+            Outcome::Prepared => {
                 self.tasks[cell.task] = Readiness::Ready;
                 self.queue.push_front(ticket);
             }
@@ -331,7 +331,7 @@ impl Scheduler<'_> {
 
     fn tick(&mut self) {
         // Another worker may have met a limit, or pinned a model.
-        if let Ok(Some(record)) = SweepRecord::read(&self.worker.out) {
+        if let Ok(Some(record)) = SweepRecord::read(self.worker.out()) {
             self.record = record;
         }
         if !self.jobs.is_empty() || self.queue.iter().any(|ticket| ticket.is_claimed) {
@@ -349,10 +349,8 @@ impl Scheduler<'_> {
         let elsewhere = self.queue.iter().filter(|ticket| ticket.is_claimed).count();
         let (standing, (done, time)) = (&mut self.standing, self.worked);
         (standing.running, standing.pending) = (self.jobs.len() + elsewhere, self.queue.len() - elsewhere);
-        let wait = waiting.values().max().map_or(0, |until| until.duration_since(now).as_secs().unsigned_abs());
-        let left = (standing.running + standing.pending) as u32;
-        standing.seconds_left = time.saturating_mul(left).checked_div(done).map(|time| time.as_secs() + wait);
         standing.waiting = waiting;
+        standing.estimate(done, time);
         (self.news)(News::Standing(standing));
     }
 }

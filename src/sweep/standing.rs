@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -30,6 +31,13 @@ pub struct Standing {
 impl Standing {
     pub fn missing(&self) -> usize {
         self.total - self.completed
+    }
+
+    /// Sets `seconds_left`, given that `done` trials took `time`.
+    pub(super) fn estimate(&mut self, done: u32, time: Duration) {
+        let wait = self.waiting.values().max().map(|until| until.duration_since(Timestamp::now()).as_secs().max(0));
+        let work = time.saturating_mul((self.running + self.pending) as u32).checked_div(done);
+        self.seconds_left = work.map(|work| work.as_secs() + wait.unwrap_or(0).unsigned_abs());
     }
 }
 

@@ -1,15 +1,17 @@
-//! The sweep's directory: what it holds already, who works on which trial, and the archive.
+//! The sweep's directory: what it holds already, and what is to be archived.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::plan::{Cell, Selection, Sweep};
-use crate::domain::{Error, Result, Status};
+use super::plan::{Cell, Named, Selection, Sweep};
+use crate::domain::{Error, Result, Shard, Status};
+use crate::record::shared::{Presence, Workplace};
 use crate::record::sweep::{SweepAgent, SweepRecord, SweepTask};
-use crate::record::{self, State, archive, claim};
+use crate::record::{self, State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,26 +27,52 @@ pub struct Survey {
     /// Those that were selected, in the order in which they are to run.
     pub cells: Vec<(Cell, Found)>,
     doomed: Vec<Cell>,
+    shard: Option<Shard>,
 }
 
-/// Changes nothing. Refuses a directory whose trials ran with another task or agent entry, unless `redo` takes them.
-pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> Result<Survey> {
+impl Survey {
+    /// Leaves the trials of that shard.
+    pub fn keep_shard(&mut self, sweep: &Sweep, shard: Shard) {
+        fn places<T>(items: &[Named<T>]) -> Vec<(usize, usize)> {
+            let mut folders: Vec<_> = items.iter().map(|item| &item.folder).collect();
+            folders.sort();
+            items.iter().map(|item| (folders.partition_point(|other| **other < item.folder), items.len())).collect()
+        }
+        let (tasks, agents) = (places(&sweep.tasks), places(&sweep.agents));
+        let takes = |cell: &Cell| shard.takes(Shard::place_of(tasks[cell.task], agents[cell.agent], cell.repeat));
+        self.cells.retain(|(cell, _)| takes(cell));
+        self.doomed.retain(takes);
+        self.shard = Some(shard);
+    }
+}
+
+/// Refuses a directory that holds something else than a sweep.
+pub fn check_directory(out: &Path) -> Result<()> {
     let is_visible = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
     let holds_files = out.read_dir().is_ok_and(|entries| entries.flatten().any(is_visible));
     if out.is_file() || (holds_files && SweepRecord::read(out)?.is_none()) {
         return Err(Error::usage(format!("--out: {} is neither empty nor a sweep", out.display()))
             .with_mend("give a new directory"));
     }
-    let (mut survey, mut changes) = (Survey { cells: Vec::new(), doomed: Vec::new() }, BTreeSet::new());
+    Ok(())
+}
+
+/// Changes nothing. Refuses a directory whose trials ran with another task or agent entry, unless `redo` takes them.
+pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> Result<Survey> {
+    check_directory(out)?;
+    let (mut survey, mut changes) = (Survey { cells: Vec::new(), doomed: Vec::new(), shard: None }, BTreeSet::new());
     for cell in sweep.cells().chain(extra_repeats(sweep, out)) {
         let path = sweep.path(cell);
-        let found = match stored(&out.join(&path)) {
+        let place = out.join(&path);
+        // Another worker may move it while it is read.
+        let found = match stored(&place).or_else(|_| stored(&place)) {
             Ok(None) => Found::New,
             _ if redo.takes(&path) => Found::Redo,
             Err(error) => return Err(error.with_mend(format!("--redo '{path}' archives it, and runs it again"))),
             Ok(Some(state)) => {
                 changes.extend(change(sweep, cell, &state));
-                if state.status() == Status::Completed { Found::Completed } else { Found::Unfinished }
+                let is_done = state.status() == Status::Completed && Workplace::is_at_rest(&place);
+                if is_done { Found::Completed } else { Found::Unfinished }
             }
         };
         survey.doomed.extend((found == Found::Redo).then_some(cell));
@@ -91,19 +119,18 @@ pub fn change(sweep: &Sweep, cell: Cell, state: &State) -> Option<(String, Strin
 }
 
 /// Archives what is to be redone, and records the plan.
-pub(super) fn open(sweep: &Sweep, survey: &Survey, out: &Path) -> Result<SweepRecord> {
+pub(super) fn open(sweep: &Sweep, survey: &Survey, out: &Path, presence: &Arc<Presence>) -> Result<SweepRecord> {
     let busy = |path: &str| Error::usage(format!("--redo: {path} is running")).with_mend("stop that sweep first");
-    let claims = survey.doomed.iter().map(|cell| sweep.path(*cell));
-    // All are looked at before any is moved, so that a refusal changes nothing.
-    for path in claims.clone() {
-        claim(out, &path)?.ok_or_else(|| busy(&path))?;
-    }
-    for path in claims {
-        let _claim = claim(out, &path)?.ok_or_else(|| busy(&path))?;
-        archive(out, &path)?;
+    let take = |cell: &Cell| Workplace::take(presence, &sweep.path(*cell))?.ok_or_else(|| busy(&sweep.path(*cell)));
+    // All are taken before any is moved, so that a refusal changes nothing.
+    for workplace in survey.doomed.iter().map(take).collect::<Result<Vec<_>>>()? {
+        workplace.enter().and_then(|()| workplace.archive())?;
+        workplace.leave()?;
     }
     SweepRecord::update(out, |record| {
         record.repeats = sweep.repeats;
+        let whole = (!record.shards.is_empty()).then_some(Shard::WHOLE);
+        record.shards.extend(survey.shard.or(whole));
         let (mut tasks, mut agents) = (std::mem::take(&mut record.tasks), std::mem::take(&mut record.agents));
         for task in &sweep.tasks {
             let hash = task.value.hash.clone();

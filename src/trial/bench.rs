@@ -14,7 +14,7 @@ use crate::domain::{Conditions, EventKind, Flag, Result, Task, inside};
 use crate::gateway::{Proxy, Refusal};
 use crate::image::{host_trust, layer_entries};
 use crate::runtime::archive::{Content, Entry};
-use crate::runtime::{Connection, ConnectionSink};
+use crate::runtime::{Connection, ConnectionSink, allocation};
 use crate::scorer::{Judge, Limits, Outlet};
 
 pub struct Bench {
@@ -36,7 +36,7 @@ impl Bench {
         cli: Option<(&dyn Cli, &CliSource)>,
         hooks: &Hooks,
     ) -> Result<(Images, Self)> {
-        let images = Box::pin(Images::prepare(&hooks.engine, task, conditions, cli, &hooks.progress)).await?;
+        let images = Box::pin(Images::prepare(task, conditions, cli, hooks)).await?;
         let mut bench = Box::pin(Self::new(&images, task, conditions)).await?;
         bench.judge.turns = hooks.scorings.clone();
         Ok((images, bench))
@@ -75,7 +75,7 @@ impl Bench {
         }
         task.scorer.shared = conditions.shared_scoring;
         let limits = match &images.built {
-            Some(built) => Limits::new(built.engine.facts().await?, conditions.memory, conditions.cpus),
+            Some(built) => Limits::new(built.engine.facts().await?, allocation()?, conditions.memory, conditions.cpus),
             None => {
                 files.extend(what_an_image_would_hold(images));
                 Limits::local(conditions.memory, conditions.cpus)

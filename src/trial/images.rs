@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
-use tokio::sync::OnceCell;
-
+use super::Hooks;
 use crate::agent::Cli;
 use crate::agent::fetch::CliSource;
 use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task, TaskFile};
-use crate::image::{self, Image};
-use crate::runtime::{Engine, Mount, cache_dir, usage};
+use crate::image::{self, Image, Set};
+use crate::runtime::{Engine, Mount, allocation, cache_dir, usage};
 use crate::task::downloads;
 
 pub struct Images {
@@ -36,14 +35,14 @@ pub struct Built {
 }
 
 impl Images {
-    /// `engine` is connected when it is first needed, so that many trials can share it and a local one needs none.
+    /// The engine is connected when it is first needed, so that many trials can share it and a local one needs none.
     pub async fn prepare(
-        engine: &OnceCell<Engine>,
         task: &Task,
         conditions: &Conditions,
         cli: Option<(&dyn Cli, &CliSource)>,
-        progress: &ProgressSink,
+        hooks: &Hooks,
     ) -> Result<Self> {
+        let progress = &hooks.progress;
         let mut downloaded = Vec::new();
         for download in &task.downloads {
             let cache = cache_dir()?;
@@ -54,12 +53,13 @@ impl Images {
         if conditions.local {
             return Ok(Self { built: None, cli: obtain(cli, progress).await?, vendor_hosts, downloaded });
         }
-        let engine = engine.get_or_try_init(Engine::connect).await?;
+        allocation()?.check(1, conditions)?;
+        let engine = hooks.engine.get_or_try_init(Engine::connect).await?;
         if task.environment.docker_access {
             super::siblings::socket(engine).await?;
         }
         // Boxed, because each caller's future holds a copy of it, and a debug build then overflows a 2 MiB stack.
-        let built = Box::pin(Built::prepare(engine, task, conditions, cli, progress));
+        let built = Box::pin(Built::prepare(engine, task, conditions, cli, hooks));
         // The engine takes longer to describe itself than to find every image.
         let (_, (built, cli)) = tokio::try_join!(engine.facts(), built)?;
         Ok(Self { built: Some(built), cli, vendor_hosts, downloaded })
@@ -81,16 +81,30 @@ impl Images {
 }
 
 impl Built {
+    /// What an export holds.
+    pub fn set(&self) -> Set {
+        Set { task: self.task.clone(), scoring: self.scoring.clone(), verifier: self.verifier.clone() }
+    }
+
     async fn prepare(
         engine: &Engine,
         task: &Task,
         conditions: &Conditions,
         cli: Option<(&dyn Cli, &CliSource)>,
-        progress: &ProgressSink,
+        Hooks { exports, progress, .. }: &Hooks,
     ) -> Result<(Self, Option<CliFiles>)> {
-        let task_image = Box::pin(image::task_image(engine, task, &conditions.images, progress)).await?;
+        let (task_image, verifier) = match exports {
+            Some(exports) => {
+                let set = exports.find(task, &conditions.images)?;
+                Box::pin(exports.load(engine, &set, progress)).await?;
+                (set.task, set.verifier)
+            }
+            None => (
+                Box::pin(image::task_image(engine, task, &conditions.images, progress)).await?,
+                Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?,
+            ),
+        };
         let (scoring, packages_sha256) = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
-        let verifier = Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?;
         let (mut agent, mut cli_mount, cli) = (scoring.clone(), None, obtain(cli, progress).await?);
         if let Some(files) = &cli {
             let (checked, mount) = Box::pin(image::agent_image(engine, &scoring, files, progress)).await?;

@@ -15,6 +15,7 @@ pub(crate) mod ending;
 mod fingerprint;
 mod harbor;
 mod images;
+mod launch;
 mod local;
 pub(crate) mod options;
 mod ownership;
@@ -57,6 +58,7 @@ pub(crate) use submission::{Submission, submit};
 use self::recorder::Recorder;
 use crate::domain::{Event, ProgressSink, Result};
 use crate::domain::{EventKind, FORMAT_VERSION, Start, Status, text};
+use crate::image::Exports;
 use crate::record::{Journal, State, Summary};
 use crate::runtime::Engine;
 
@@ -76,12 +78,14 @@ pub struct Hooks {
     pub engine: Arc<OnceCell<Engine>>,
     /// A permit for each scoring that may run at once.
     pub scorings: Option<Arc<Semaphore>>,
+    /// Where images come from, in place of a build.
+    pub exports: Option<Exports>,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        let (stop, hurry, engine, scorings) = Default::default();
-        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry, engine, scorings }
+        let (stop, hurry, engine, scorings, exports) = Default::default();
+        Self { observer: Arc::new(|_, _| {}), progress: Arc::new(drop), stop, hurry, engine, scorings, exports }
     }
 }
 

@@ -9,7 +9,7 @@ use futures::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 
 use super::stage::Stage;
-use super::{Bench, ContainerOptions, Hooks, Images, Options, Plan, segment};
+use super::{Bench, ContainerOptions, Hooks, Images, Options, Plan, launch};
 use crate::domain::{Context, Error, Result, Status, Task, inside, text};
 use crate::gateway::{Gateway, Report};
 use crate::runtime::{Chunk, Container, TerminalSize, User};
@@ -85,7 +85,7 @@ async fn as_agent(
         solution.seed.iter().try_for_each(|seed| stage.mounts.put_solution(&solution.shape, seed))?;
         let container = stage.container().await?;
         let mut orders = Vec::new();
-        segment::prepare(&stage, plan, &container.places(), true)?.0.encode(&mut orders, 0);
+        launch::prepare(&stage, plan, &container.places(), true)?.0.encode(&mut orders, 0);
         stage.lender.lend().await?;
         tokio::select! {
             code = attend(&container, stage.user, &orders, hooks, console) => code,

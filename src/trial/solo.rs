@@ -42,7 +42,7 @@ pub async fn score(
     hooks: &Hooks,
 ) -> Result<(Scoring, Vec<Refusal>)> {
     if let Some(details) = task.harbor() {
-        let images = Images::prepare(&hooks.engine, task, conditions, None, &hooks.progress).await?;
+        let images = Images::prepare(task, conditions, None, hooks).await?;
         return Ok((Box::pin(super::harbor::score(&images, task, details, conditions)).await?, Vec::new()));
     }
     let examiner = Examiner::new(task, conditions, hooks).await?;

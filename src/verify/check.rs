@@ -1,13 +1,15 @@
 //! Checking a record against its task, and its verdicts against fresh ones.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
+use super::claims::{claims, compare};
 use super::records::{self, Record};
 use super::scorings::Scorings;
+use super::share::{self, Share, Turn};
 use super::tasks::{self, Tasks};
 use super::{Finding, Options, Outcome};
 use crate::domain::{Error, Flag, Result, Status, Task, TaskFacts, Verdict, Version};
@@ -20,16 +22,7 @@ use crate::trial::Hooks;
 pub const EXACT_TOLERANCE: f64 = 1e-9;
 pub const TIMED_TOLERANCE: f64 = 0.2;
 
-/// A recorded verdict that a fresh container must bear out.
-struct Claim<'a> {
-    what: String,
-    checkpoint: u32,
-    data: Data,
-    verdict: &'a Verdict,
-    is_final: bool,
-}
-
-/// `tell` gets each finding as it is made, in the order of the result.
+/// `tell` gets each finding as it is made.
 pub async fn verify(
     dirs: &[PathBuf],
     options: &Options,
@@ -37,7 +30,9 @@ pub async fn verify(
     hooks: &Hooks,
     tell: impl Fn(&Finding),
 ) -> Result<Vec<Finding>> {
-    let (mut tasks, records) = (Tasks::new(options)?, records::read(dirs)?);
+    let (mut tasks, records) = (Tasks::new(options)?, records::read(dirs, options.shard)?);
+    let jobs = options.jobs(records.runs.iter())?;
+    let share = &options.share.as_ref().map(|folder| Share::join(folder, dirs)).transpose()?;
     let facts = || records.runs.iter().map(|record| &record.state.start.task);
     let is_only_task = facts().map(|facts| &facts.name).collect::<HashSet<_>>().len() == 1;
     let with_solutions: HashSet<_> =
@@ -52,16 +47,99 @@ pub async fn verify(
         let task = sound_task(tasks.find(facts, is_only_task), &mut record);
         work.push((record, task));
     }
-    let (scorings, sweeps) = (&Scorings::new(hooks), &records.sweeps);
-    let checked = stream::iter(work).map(|(mut record, task)| async move {
-        if let Some(task) = task
-            && let Err(error) = score_again(&mut record, &task, sweeps, options, tolerance, scorings).await
-        {
+    let checker = &Checker { sweeps: &records.sweeps, options, tolerance, scorings: Scorings::new(hooks), share };
+    records.broken.iter().for_each(&tell);
+    let (mut work, mut findings): (Vec<_>, Vec<_>) = (work.into_iter().enumerate().collect(), Vec::new());
+    while !work.is_empty() {
+        let mut checked = stream::iter(std::mem::take(&mut work))
+            .map(|(place, (mut record, task))| async move {
+                (checker.check(&mut record, task.as_deref()).await, place, record, task)
+            })
+            .buffered(jobs);
+        while let Some((is_settled, place, record, task)) = checked.next().await {
+            if is_settled {
+                tell(&record.finding);
+                findings.push((place, record.finding));
+            } else {
+                work.push((place, (record, task)));
+            }
+        }
+        if !work.is_empty() {
+            tokio::time::sleep(share::PAUSE).await;
+        }
+    }
+    findings.sort_by_key(|(place, _)| *place);
+    Ok(records.broken.into_iter().chain(findings.into_iter().map(|(_, finding)| finding)).collect())
+}
+
+struct Checker<'a> {
+    sweeps: &'a [(PathBuf, SweepRecord)],
+    options: &'a Options,
+    tolerance: Option<f64>,
+    scorings: Scorings<'a>,
+    share: &'a Option<Share>,
+}
+
+impl Checker<'_> {
+    /// False while another verifier has the record.
+    async fn check(&self, record: &mut Record, task: Option<&Task>) -> bool {
+        let Some(task) = task else { return true };
+        let duty = match self.turn(record, task) {
+            Ok(Some(Turn::Theirs)) => return false,
+            Ok(Some(Turn::Done)) => return true,
+            Ok(Some(Turn::Ours(duty))) => Some(duty),
+            Ok(None) => None,
+            Err(error) => {
+                record.finding.give_up(&error);
+                return true;
+            }
+        };
+        let scored = self.score_again(record, task).await;
+        if let Err(error) = scored.and_then(|()| duty.map_or(Ok(()), |duty| duty.publish(&mut record.finding))) {
             record.finding.give_up(&error);
         }
-        record.finding
-    });
-    Ok(stream::iter(records.broken).chain(checked.buffered(options.jobs())).inspect(tell).collect().await)
+        true
+    }
+
+    fn turn(&self, record: &mut Record, task: &Task) -> Result<Option<Turn>> {
+        let Some(share) = self.share else { return Ok(None) };
+        let anchor = self.anchor(&record.dir, task).map(Verdict::valid_score);
+        let (images, tolerance) = (self.options.images.choice(), self.tolerance);
+        let key = Share::key(record, &format!("{} {images:?} {tolerance:?} {anchor:?}", task.hash))?;
+        share.take(&key, &mut record.finding).map(Some)
+    }
+
+    /// The seed's verdict in the sweep that holds `dir`.
+    fn anchor(&self, dir: &Path, task: &Task) -> Option<&Verdict> {
+        let sweeps = self.sweeps.iter().filter(|(sweep, _)| dir.starts_with(sweep));
+        let known = sweeps.flat_map(|(_, sweep)| sweep.tasks.values());
+        known.filter(|known| known.hash == task.hash).find_map(|known| known.seed.as_ref())
+    }
+
+    async fn score_again(&self, record: &mut Record, task: &Task) -> Result<()> {
+        let Self { options, tolerance, scorings, .. } = self;
+        let Record { dir, state, finding } = record;
+        let conditions =
+            tasks::conditions(&state.start.settings.conditions, task, options, scorings.hooks, finding).await?;
+        let tolerance = tolerance.unwrap_or(if task.scorer.timed { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
+        finding.tolerance = Some(tolerance);
+        for claim in claims(state, task) {
+            let sha256 = state.checkpoints.get(&claim.checkpoint).map_or("", |checkpoint| &checkpoint.sha256);
+            let Ok(version) = Solutions::new(dir, &task.solution.shape).load(claim.checkpoint, sha256) else {
+                finding.fail(format!("{} has no stored solution", claim.what));
+                continue;
+            };
+            let fresh = scorings.verdict((task, &conditions), &version, claim.data, state.terms).await?;
+            finding.new_score = finding.new_score.or(fresh.valid_score().filter(|_| claim.is_final));
+            compare(&claim.what, claim.verdict, &fresh, tolerance, finding);
+        }
+        if let Some((anchor, seed)) = self.anchor(dir, task).zip(task.solution.seed.as_ref()) {
+            let fresh = scorings.verdict((task, &conditions), seed, Data::All, state.terms).await?;
+            let anchor = Verdict { isolation: fresh.isolation, ..anchor.clone() };
+            compare(&format!("the seed in {}", sweep::FILE), &anchor, &fresh, tolerance, finding);
+        }
+        Ok(())
+    }
 }
 
 /// The task, if there is still something to score.
@@ -98,78 +176,4 @@ fn task_problem(state: &State, task: &Task) -> Option<String> {
     let seed = state.checkpoints.get(&0).map(|seed| seed.sha256.clone());
     (has_own_seed && seed != task.solution.seed.as_ref().map(Version::sha256))
         .then(|| "checkpoint 0 is not the task's seed".into())
-}
-
-async fn score_again(
-    record: &mut Record,
-    task: &Task,
-    sweeps: &[(PathBuf, SweepRecord)],
-    options: &Options,
-    tolerance: Option<f64>,
-    scorings: &Scorings<'_>,
-) -> Result<()> {
-    let Record { dir, state, finding } = record;
-    let conditions =
-        tasks::conditions(&state.start.settings.conditions, task, options, scorings.hooks, finding).await?;
-    let tolerance = tolerance.unwrap_or(if task.scorer.timed { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
-    finding.tolerance = Some(tolerance);
-    for claim in claims(state, task) {
-        let sha256 = state.checkpoints.get(&claim.checkpoint).map_or("", |checkpoint| &checkpoint.sha256);
-        let Ok(version) = Solutions::new(dir, &task.solution.shape).load(claim.checkpoint, sha256) else {
-            finding.fail(format!("{} has no stored solution", claim.what));
-            continue;
-        };
-        let fresh = scorings.verdict((task, &conditions), &version, claim.data, state.terms).await?;
-        finding.new_score = finding.new_score.or(fresh.valid_score().filter(|_| claim.is_final));
-        compare(&claim.what, claim.verdict, &fresh, tolerance, finding);
-    }
-    let anchors = sweeps.iter().filter(|(sweep, _)| dir.starts_with(sweep)).flat_map(|(_, sweep)| sweep.tasks.values());
-    let anchor = anchors.filter(|known| known.hash == task.hash).find_map(|known| known.seed.as_ref());
-    if let Some((anchor, seed)) = anchor.zip(task.solution.seed.as_ref()) {
-        let fresh = scorings.verdict((task, &conditions), seed, Data::All, state.terms).await?;
-        let anchor = Verdict { isolation: fresh.isolation, ..anchor.clone() };
-        compare(&format!("the seed in {}", sweep::FILE), &anchor, &fresh, tolerance, finding);
-    }
-    Ok(())
-}
-
-/// Every confirmation, or the best score if there was to be none; and the seed's score, which anchors a ranking.
-fn claims<'a>(state: &'a State, task: &Task) -> Vec<Claim<'a>> {
-    let (settings, last) = (&state.start.settings, state.end.as_ref().and_then(|end| end.final_checkpoint));
-    let claim = |checkpoint: u32, data, verdict, is_final| {
-        let what = if checkpoint == 0 { "the seed".into() } else { format!("checkpoint {checkpoint}") };
-        Claim { what, checkpoint, data, verdict, is_final }
-    };
-    let scored = |number: u32, data, is_final| {
-        Some(claim(number, data, state.checkpoints.get(&number)?.verdict.as_ref()?, is_final))
-    };
-    let confirmed =
-        state.confirmations.iter().map(|(number, verdict)| claim(*number, Data::All, verdict, last == Some(*number)));
-    let unconfirmed = last.filter(|_| !settings.confirm).and_then(|last| scored(last, Data::Public, true));
-    let seed = match settings.is_submission() {
-        true => scored(0, Data::All, false),
-        // One timing among other trials is too noisy to hold anyone to.
-        false => scored(0, Data::Public, false).filter(|_| !task.scorer.timed),
-    };
-    // Or an entry could be made invalid by cutting its confirmation out.
-    let submitted =
-        scored(1, Data::All, false).filter(|_| settings.is_submission() && !state.confirmations.contains_key(&1));
-    confirmed.chain(unconfirmed).chain(submitted).chain(seed).collect()
-}
-
-fn compare(what: &str, recorded: &Verdict, fresh: &Verdict, tolerance: f64, finding: &mut Finding) {
-    let is_alike = match (recorded.valid_score(), fresh.valid_score()) {
-        (Some(a), Some(b)) => (a - b).abs() <= tolerance * a.abs().max(b.abs()),
-        (a, b) => a == b,
-    };
-    let shown = |verdict: &Verdict| verdict.valid_score().map_or_else(|| "invalid".into(), |score| score.to_string());
-    if !is_alike {
-        finding.fail(format!(
-            "{what} is recorded as {}, and is {} in a fresh container",
-            shown(recorded),
-            shown(fresh)
-        ));
-    } else if recorded.valid && fresh.isolation < recorded.isolation {
-        finding.fail(format!("{what} is recorded as `{}`, but runs as `{}`", recorded.isolation, fresh.isolation));
-    }
 }

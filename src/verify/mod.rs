@@ -1,10 +1,12 @@
 //! Checking stored records, which may be a stranger's, and grading them again.
 
 mod check;
+mod claims;
 mod finding;
 mod records;
 mod regrade;
 mod scorings;
+mod share;
 mod tasks;
 
 use std::path::PathBuf;
@@ -13,7 +15,10 @@ pub(crate) use check::{EXACT_TOLERANCE, TIMED_TOLERANCE, verify};
 pub(crate) use finding::{Finding, Outcome};
 pub(crate) use regrade::regrade;
 
-use crate::trial::{Consent, ImageOptions};
+use crate::domain::{Error, Result, Shard};
+use crate::image::Exports;
+use crate::runtime::{allocation, cores};
+use crate::trial::{Consent, Hooks, ImageOptions};
 
 /// What the user chose. The comments are the flags' help.
 #[derive(clap::Args)]
@@ -32,10 +37,38 @@ pub struct Options {
     /// Accept the keys that a record lays over its task, though they choose what is read or run
     #[arg(long, help_heading = "Access")]
     pub allow_keys: bool,
+    /// Divide the scorings with the other verifiers that name this folder, on a shared file system
+    #[arg(long, value_name = "FOLDER", conflicts_with = "regrade", help_heading = "Many machines")]
+    pub share: Option<PathBuf>,
+    /// Take only this part of the records, such as 2/4
+    #[arg(long, value_name = "I/N", help_heading = "Many machines")]
+    pub shard: Option<Shard>,
+    /// Load the images that `sandbox build --out` exported into this sweep; an image can give any score
+    #[arg(long, value_name = "DIR", help_heading = "Many machines")]
+    pub images_from: Option<PathBuf>,
 }
 
 impl Options {
-    fn jobs(&self) -> usize {
-        self.jobs.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+    /// How many of `records` to score at a time.
+    fn jobs<'a>(&self, records: impl Iterator<Item = &'a records::Record>) -> Result<usize> {
+        let ours = allocation()?;
+        let fit = records.map(|record| ours.most_jobs(&record.state.start.settings.conditions)).min();
+        let (fit, jobs) = (fit.unwrap_or(usize::MAX), self.jobs.map(usize::from));
+        if let Some(jobs) = jobs.filter(|jobs| *jobs > fit) {
+            return Err(Error::usage(format!("--jobs {jobs}: only {fit} of these containers fit the allocation"))
+                .with_mend("ask the scheduler for more, or lower --jobs"));
+        }
+        let jobs = jobs.unwrap_or(cores().min(fit));
+        ours.divide(jobs);
+        Ok(jobs)
+    }
+
+    pub fn hooks(&self, hooks: &Hooks) -> Result<Hooks> {
+        let exports = self.images_from.as_deref().map(Exports::of);
+        if exports.as_ref().is_some_and(|exports| !exports.exist()) {
+            return Err(Error::usage("--images-from: no images were exported there")
+                .with_mend("give the --out of `sandbox build`"));
+        }
+        Ok(Hooks { exports, ..hooks.clone() })
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Finding;
-use crate::domain::{Result, Shape};
+use crate::domain::{Result, Shape, Shard};
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{self, State, audit, find};
 use crate::task::rules;
@@ -23,7 +23,7 @@ pub struct Records {
     pub broken: Vec<Finding>,
 }
 
-pub fn read(dirs: &[PathBuf]) -> Result<Records> {
+pub fn read(dirs: &[PathBuf], shard: Option<Shard>) -> Result<Records> {
     let (found, mut records) = (find::find_within(dirs)?, Records::default());
     let mut broken = found.unreadable;
     for dir in found.sweeps {
@@ -32,7 +32,8 @@ pub fn read(dirs: &[PathBuf]) -> Result<Records> {
             Err(why) => broken.push((dir, why)),
         }
     }
-    for dir in found.runs {
+    let shard = shard.unwrap_or(Shard::WHOLE);
+    for (dir, _) in found.runs.into_iter().zip(0..).filter(|(_, place)| shard.takes(*place)) {
         match read_run(&dir) {
             Ok(state) => {
                 let mut finding = Finding::new(&dir);

@@ -10,7 +10,7 @@ use super::records::{self, Record};
 use super::scorings::Scorings;
 use super::tasks::{self, Tasks};
 use super::{Finding, Options, Outcome};
-use crate::domain::{Conditions, Context, Error, Result, Status, Task};
+use crate::domain::{Conditions, Context, Error, Result, Shard, Status, Task};
 use crate::record::sweep::{SweepRecord, SweepTask};
 use crate::scorer::Data;
 use crate::trial::{self, Examiner, Hooks};
@@ -25,7 +25,8 @@ pub async fn regrade(
     hooks: &Hooks,
     tell: impl Fn(&Finding),
 ) -> Result<Vec<Finding>> {
-    let (mut tasks, records) = (Tasks::new(options)?, records::read(&[dir.to_owned()])?);
+    let (mut tasks, records) = (Tasks::new(options)?, records::read(&[dir.to_owned()], options.shard)?);
+    let jobs = options.jobs(records.runs.iter())?;
     check_out(dir, out)?;
     let is_only_task =
         records.runs.iter().map(|record| &record.state.start.task.name).collect::<HashSet<_>>().len() == 1;
@@ -55,7 +56,9 @@ pub async fn regrade(
     for (old, sweep) in records.sweeps {
         let tasks =
             sweep.tasks.iter().filter_map(|(folder, task)| Some((folder.clone(), anchors.get(&task.name)?.clone())));
-        let sweep = SweepRecord { tasks: tasks.collect(), gates: BTreeMap::new(), ..sweep };
+        // The parts are then joined as those of a sweep are.
+        let shards = sweep.shards.iter().copied().chain(options.shard.map(|_| Shard::WHOLE)).collect();
+        let sweep = SweepRecord { shards, tasks: tasks.collect(), gates: BTreeMap::new(), ..sweep };
         SweepRecord::update(&place(&old), |record| *record = sweep)?;
     }
     let written = stream::iter(work).map(|(mut record, grading)| async move {
@@ -67,7 +70,7 @@ pub async fn regrade(
         }
         record.finding
     });
-    Ok(stream::iter(records.broken).chain(written.buffered(options.jobs())).inspect(tell).collect().await)
+    Ok(stream::iter(records.broken).chain(written.buffered(jobs)).inspect(tell).collect().await)
 }
 
 fn check_out(dir: &Path, out: &Path) -> Result<()> {

@@ -121,7 +121,9 @@ pub async fn conditions(
     ImageOptions { image: image.clone(), base_image: base_image.clone() }.check()?;
     // An image holds the scorer's interpreter, so a stranger's could give any score.
     if let Some((flag, name)) = image.map(|name| ("--image", name)).or(base_image.map(|name| ("--base-image", name))) {
-        if hooks.engine.get_or_try_init(Engine::connect).await?.inspect_image(&name).await?.is_none() {
+        if hooks.exports.is_none()
+            && hooks.engine.get_or_try_init(Engine::connect).await?.inspect_image(&name).await?.is_none()
+        {
             return Err(Error::usage(format!("it was scored with {flag} {name}, which this engine does not have"))
                 .with_mend(format!("if you trust that image, give {flag} {name}")));
         }

@@ -29,7 +29,7 @@ pub async fn conduct(plan: &Plan, harbor: &Harbor, recorder: &mut Recorder, hook
     }
     let (cli, conditions) = (plan.model.as_ref().map(|model| (model.cli, &model.source)), &plan.settings.conditions);
     let prepare = async {
-        let images = Images::prepare(&hooks.engine, &plan.task, conditions, cli, &hooks.progress).await?;
+        let images = Images::prepare(&plan.task, conditions, cli, hooks).await?;
         Ok::<_, Error>((Box::pin(Setting::new(&images, &plan.task, harbor, conditions)).await?, images))
     };
     let Some(prepared) = hooks.stop.run_until_cancelled(prepare).await else { return Ok(End::interrupted()) };
@@ -82,7 +82,7 @@ pub async fn open_shell(
     hooks: &Hooks,
 ) -> Result<(Arc<Container>, User, Vec<u8>)> {
     let conditions = &plan.settings.conditions;
-    let images = Images::prepare(&hooks.engine, &plan.task, conditions, None, &hooks.progress).await?;
+    let images = Images::prepare(&plan.task, conditions, None, hooks).await?;
     Setting::new(&images, &plan.task, harbor, conditions).await?.open_shell(as_verifier, line).await
 }
 

@@ -4,7 +4,9 @@ mod accounts;
 mod bad_input;
 mod directory;
 mod kills;
+mod machines;
 mod timed;
+mod workers;
 
 use std::process::Command;
 

@@ -1,6 +1,7 @@
 //! `sandbox score --out`, and `sandbox verify`.
 
 mod regrade;
+mod sharing;
 mod strangers;
 mod submissions;
 mod tampering;

@@ -1,0 +1,31 @@
+//! `sweep.yaml`, described for editors.
+
+use serde_json::{Value, json};
+
+use super::file::MAX_REPEATS;
+use super::keys::{self, Keys};
+use crate::trial::Options;
+
+/// The JSON Schema of the file. `task` is that of `task.yaml`.
+pub fn schema(task: &Value) -> Value {
+    let with = |mut keys: Keys, more: Value| {
+        keys.extend(more.as_object().cloned().unwrap_or_default());
+        json!({"type": "object", "additionalProperties": false, "properties": keys})
+    };
+    let one_or_many = |item: Value| json!({"anyOf": [item, {"type": "array", "minItems": 1, "items": item}]});
+    let path = json!({"type": "string", "description": "A task or a glob of tasks, from this file's folder."});
+    let exclude = json!({"type": ["string", "array"], "description": "Globs of names to leave out."});
+    let task_keys = task["properties"].as_object().cloned().unwrap_or_default();
+    let task_entry = json!({"anyOf": [path, with(task_keys, json!({"path": path, "exclude": exclude}))]});
+    let agent =
+        with(keys::properties::<Options>(), json!({"name": {"type": "string", "description": "Its name in results."}}));
+    let repeats = json!({"type": "integer", "minimum": 1, "maximum": MAX_REPEATS, "default": 1});
+    let own = json!({"tasks": one_or_many(task_entry), "agents": one_or_many(agent), "repeats": repeats});
+    let mut schema = with(keys::properties::<Options>(), own);
+    schema["description"] = "Tasks × agents × repeats. A flag of `run` as a key here applies to every agent.".into();
+    schema["required"] = json!(["tasks", "agents"]);
+    for key in ["$schema", "$defs", "definitions"] {
+        task.get(key).into_iter().for_each(|value| schema[key] = value.clone());
+    }
+    schema
+}
