@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PREFIX ?= $(HOME)/.local
 
 VENV := target/venv
 TOOLS := $(VENV)/installed
@@ -8,10 +9,21 @@ DEMO := radar-codes
 PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
-.PHONY: bench bench-leaderboard help demo test test-rust test-python test-install test-engines parity-harbor soak parity lint lint-rust lint-python base-image
+SHARE := $(DESTDIR)$(PREFIX)/share
+.PHONY: help install demo test test-rust test-python test-slurm cluster-test test-install test-engines \
+	parity-harbor soak parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
+
+install: ## Install the program, its manual pages and completions under PREFIX (~/.local)
+	cargo build --locked --release
+	install -D target/release/sandbox "$(DESTDIR)$(PREFIX)/bin/sandbox"
+	target/release/sandbox man --out "$(SHARE)/man/man1"
+	mkdir -p "$(SHARE)/bash-completion/completions" "$(SHARE)/zsh/site-functions" "$(SHARE)/fish/vendor_completions.d"
+	target/release/sandbox completions bash >"$(SHARE)/bash-completion/completions/sandbox"
+	target/release/sandbox completions zsh >"$(SHARE)/zsh/site-functions/_sandbox"
+	target/release/sandbox completions fish >"$(SHARE)/fish/vendor_completions.d/sandbox.fish"
 
 demo: base-image ## Run an example with the real Claude Code on a scripted model; needs no account
 	cargo run --locked -- run examples/$(DEMO)/task.yaml --base-image sandbox-base:local \
@@ -25,6 +37,15 @@ test-rust: base-image
 
 test-python: $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness
+
+test-slurm: base-image ## Sweep on a real Slurm of two simulated hosts; needs root, and installs Slurm
+	cargo test --locked --no-run
+	tests/cluster/slurm.sh target/debug/sandbox short
+
+cluster-test: base-image ## The same with lost hosts, a time limit and a preemption, and then on Kubernetes
+	cargo test --locked --no-run
+	tests/cluster/slurm.sh target/debug/sandbox
+	tests/cluster/kubernetes.sh target/debug/sandbox
 
 test-install: base-image ## Install from git and from the package, and run a task with each
 	tests/install.sh
@@ -67,6 +88,10 @@ lint-python: $(TOOLS) ## Check only the Python
 
 base-image: ## Make the image sandbox-base:local, if it is missing
 	@images/base/make.sh
+
+worker-image: ## Make sandbox-worker:local, for Kubernetes; BASE names another base than Debian 12
+	cargo build --locked --release
+	images/worker/make.sh target/release/sandbox $(BASE)
 
 $(TOOLS): $(REQUIREMENTS)
 	$(PYTHON) -m venv --clear $(VENV)
