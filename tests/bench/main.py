@@ -21,7 +21,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "parity"))
 from engine import Engine
 from findings import BenchError, Finding, table
 from ours import Sandbox
-from rows import capture, disk, evaluation, gateway, scale, timed, trials, waiting
+from rows import capture, coordination, disk, evaluation, gateway, inspect_ai, scale, timed, trials, waiting
 from setting import Setting
 
 # Each with the peer that it needs.
@@ -38,6 +38,8 @@ ROWS: dict[str, tuple[Callable[[Setting], Iterator[Finding]], str | None]] = {
     "waiting": (waiting.waiting, None),
     "scale": (scale.scale, None),
     "disk": (disk.disk, None),
+    "coordination": (coordination.coordination, None),
+    "inspect": (inspect_ai.against_inspect, "inspect"),
 }
 
 

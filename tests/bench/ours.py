@@ -9,7 +9,7 @@ import shlex
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 import workload
 from compare import CACHE
@@ -106,12 +106,12 @@ class Sandbox:
             raise BenchError(f"a trial of ours missed the change:\n{trial.run.output}")
         return trial.run
 
-    def try_sweep(self, plan: dict[str, object], jobs: int) -> tuple[Run, int]:
+    def try_sweep(self, plan: dict[str, object], jobs: int, under: Sequence[str] = ()) -> tuple[Run, int]:
         """Also gives how many trials succeeded. None gets a second attempt."""
         path, folder = self.new_path().with_suffix(".yaml"), self.new_path()
         path.write_text(json.dumps(plan))
         flags = ["--out", str(folder), "--jobs", str(jobs), "--retries", "0"]
-        run = measure([self.binary, "sweep", path, *flags], self.environment)
+        run = measure([*under, self.binary, "sweep", path, *flags], self.environment)
         summaries = (json.loads(path.read_text()) for path in folder.glob("*/*/*/run_summary.json"))
         return run, sum(map(has_changed_score, summaries))
 

@@ -1,4 +1,4 @@
-"""Harbor and Galapagos, from the cache that the parity checks use."""
+"""Harbor, Inspect and Galapagos, from the cache that the parity checks use."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from findings import BenchError
 from process import Run, measure, output
 
 HARBOR_VERSION = "0.26.0"
+INSPECT_VERSION = "0.3.298"
 
 
 def install(name: str, least_python: tuple[int, int], *packages: str) -> Path:
@@ -33,29 +34,41 @@ def install(name: str, least_python: tuple[int, int], *packages: str) -> Path:
     return venv / "bin"
 
 
+def with_compose(engine: Engine, scratch: Path, peer: str) -> dict[str, str]:
+    """The environment for a peer that drives Docker's compose plug-in."""
+    environment = {
+        **os.environ,
+        "HOME": str(scratch),
+        "DOCKER_HOST": engine.host,
+        "DOCKER_CONFIG": os.environ.get("DOCKER_CONFIG", str(Path.home() / ".docker")),
+    }
+    if compose := os.environ.get("COMPOSE"):
+        plug_ins = scratch / "docker" / "cli-plugins"
+        plug_ins.mkdir(parents=True)
+        (plug_ins / "docker-compose").symlink_to(Path(compose).resolve())
+        environment["DOCKER_CONFIG"] = str(plug_ins.parent)
+    if measure(["docker", "compose", "version"], environment).exit_code:
+        raise BenchError(f"{peer} needs Docker's compose plug-in; install it, or set COMPOSE")
+    return environment
+
+
+def offline(program: Path) -> list[str]:
+    """Where it can be kept off the network, no look-up of its own can add to its time."""
+    can_isolate = not measure(["unshare", "--net", "true"], os.environ).exit_code
+    return [*(["unshare", "--net"] * can_isolate), str(program)]
+
+
 class Harbor:
     def __init__(self, engine: Engine, image: str, scratch: Path) -> None:
         self.scratch, self.numbers = scratch, itertools.count()
         self.task = workload.harbor_task(scratch / "trivial", image)
         self.environment = {
-            **os.environ,
-            "HOME": str(scratch),
-            "DOCKER_HOST": engine.host,
-            "DOCKER_CONFIG": os.environ.get("DOCKER_CONFIG", str(Path.home() / ".docker")),
+            **with_compose(engine, scratch, "Harbor"),
             "HARBOR_TELEMETRY": "0",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         }
-        if compose := os.environ.get("COMPOSE"):
-            plug_ins = scratch / "docker" / "cli-plugins"
-            plug_ins.mkdir(parents=True)
-            (plug_ins / "docker-compose").symlink_to(Path(compose).resolve())
-            self.environment["DOCKER_CONFIG"] = str(plug_ins.parent)
-        if measure(["docker", "compose", "version"], self.environment).exit_code:
-            raise BenchError("Harbor needs Docker's compose plug-in; install it, or set COMPOSE")
         programs = install(f"harbor-{HARBOR_VERSION}", (3, 12), f"harbor=={HARBOR_VERSION}")
-        # Where it can be kept off the network, no look-up of its own can add to its time.
-        can_isolate = not measure(["unshare", "--net", "true"], self.environment).exit_code
-        self.command = [*(["unshare", "--net"] * can_isolate), str(programs / "harbor"), "run"]
+        self.command = [*offline(programs / "harbor"), "run"]
 
     def try_sweep(self, trials: int, jobs: int) -> tuple[Run, int]:
         """Also gives how many trials succeeded."""
@@ -78,6 +91,20 @@ class Harbor:
 def has_reward(result: dict[str, Any]) -> bool:
     rewards = (result["verifier_result"] or {}).get("rewards")
     return not result["exception_info"] and rewards == {"reward": workload.CHANGED_SCORE}
+
+
+class Inspect:
+    def __init__(self, engine: Engine, image: str, scratch: Path) -> None:
+        self.task = workload.inspect_task(scratch / "trivial", image)
+        self.environment = with_compose(engine, scratch, "Inspect")
+        programs = install(f"inspect-{INSPECT_VERSION}", (3, 10), f"inspect-ai=={INSPECT_VERSION}")
+        self.python = offline(programs / "python")
+
+    def sweep(self, trials: int, jobs: int) -> Run:
+        run = measure([*self.python, self.task, str(trials), str(jobs)], self.environment)
+        if run.output.splitlines()[-1:] != [json.dumps([workload.CHANGED_SCORE * 1.0] * trials)]:
+            raise BenchError(f"not all of Inspect's {trials} trials succeeded:\n{run.output[-2000:]}")
+        return run
 
 
 class Galapagos:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from engine import Engine
 from ours import Sandbox
-from peers import Galapagos, Harbor
+from peers import Galapagos, Harbor, Inspect
 
 
 @dataclass
@@ -28,6 +28,10 @@ class Setting:
         return (
             Harbor(self.engine, self.image, self.scratch / "harbor") if self.with_harbor else None
         )
+
+    @cached_property
+    def inspect(self) -> Inspect:
+        return Inspect(self.engine, self.image, self.scratch / "inspect")
 
     @cached_property
     def galapagos(self) -> Galapagos:

@@ -1,4 +1,4 @@
-"""The trivial task that we, Harbor and the floor all work on."""
+"""The trivial task that we, the peers and the floor all work on."""
 
 from __future__ import annotations
 
@@ -61,3 +61,48 @@ def harbor_task(folder: Path, image: str) -> Path:
     }
     (folder / "environment").mkdir(parents=True)
     return write(folder, files)
+
+
+def inspect_task(folder: Path, image: str) -> Path:
+    """A program that takes the trials and the jobs, and prints the scores. No model is asked."""
+    # The service that Inspect writes by default, but for the image.
+    service = {
+        "image": image,
+        "x-local": True,
+        "command": "tail -f /dev/null",
+        "init": True,
+        "network_mode": "none",
+        "stop_grace_period": "1s",
+        "working_dir": "/srv",
+    }
+    program = f"""\
+import json, os, sys
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import Score, mean, scorer
+from inspect_ai.solver import solver
+from inspect_ai.util import sandbox
+
+@solver
+def change():
+    async def solve(state, generate):
+        await sandbox().exec(["sh", "-c", {CHANGE!r}])
+        return state
+    return solve
+
+@scorer(metrics=[mean()])
+def evaluator():
+    async def score(state, target):
+        code = {EVALUATOR!r} + "print(evaluate('solution.py')['combined_score'])"
+        return Score(value=float((await sandbox().exec(["python3", "-c", code])).stdout))
+    return score
+
+os.chdir(os.path.dirname(__file__))
+trials, jobs = map(int, sys.argv[1:])
+samples = [Sample(input="Return a larger number.") for _ in range(trials)]
+task = Task(samples, solver=change(), scorer=evaluator(), sandbox=("docker", "compose.yaml"))
+[log] = eval(task, model="mockllm/model", max_samples=jobs, max_sandboxes=jobs, display="none")
+print(json.dumps([sample.scores["evaluator"].value for sample in log.samples]))
+"""
+    files = {"compose.yaml": json.dumps({"services": {"default": service}}), "trivial.py": program}
+    return write(folder, files) / "trivial.py"
