@@ -1,0 +1,216 @@
+//! Every command that the README and `docs/` show.
+//!
+//! An `sh` block runs as written. A `console` block needs an account, a cluster or much time, so its lines run up to
+//! that point. A command within a sentence, which may hold placeholders, must name real flags and targets.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use crate::support::{BASE_IMAGE, BINARY, Finished, Running, Scene, fetch_cli, fetch_codex, repository};
+
+/// Programs of others, which `make cluster-test` runs or which need an account.
+const FOREIGN: [&str; 6] = ["claude", "codex", "cursor-agent", "kubectl", "scancel", "export"];
+
+struct Page {
+    name: String,
+    /// Each with its fence's language.
+    blocks: Vec<(String, String)>,
+    prose: String,
+}
+
+/// The README first, since the other pages use what its commands leave.
+fn pages() -> Vec<Page> {
+    let docs = glob::glob(&repository("docs/*.md").to_string_lossy()).unwrap().flatten();
+    let page = |path: std::path::PathBuf| {
+        let text = format!("\n{}", fs::read_to_string(&path).unwrap());
+        let parts: Vec<_> = text.split("\n```").collect();
+        let blocks = parts.iter().skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
+        Page {
+            name: path.file_name().unwrap().to_string_lossy().into_owned(),
+            blocks: blocks.map(|(language, lines)| (language.to_owned(), lines.to_owned())).collect(),
+            prose: parts.iter().step_by(2).copied().collect(),
+        }
+    };
+    [repository("README.md")].into_iter().chain(docs).map(page).collect()
+}
+
+/// A checkout whose binary is built, with the tasks that the pages suppose the reader to have.
+fn checkout() -> Scene {
+    let scene = Scene::new();
+    let mut copy = Command::new("cp");
+    copy.arg("-a").args(["examples", "images", "Makefile"].map(repository)).arg(scene.path(""));
+    assert!(copy.status().unwrap().success());
+    for manifest in glob::glob(&scene.path("examples/**/task.yaml").to_string_lossy()).unwrap().flatten() {
+        let text = fs::read_to_string(&manifest).unwrap();
+        let default = if text.contains("\nenvironment:") { "" } else { "environment: {image: 'python:3.11-slim'}\n" };
+        fs::write(&manifest, (text + default).replace("python:3.11-slim", BASE_IMAGE)).unwrap();
+    }
+    // One task once, to be quick.
+    let sweep = scene.read("examples/sweep.yaml").replace("repeats: 3", "repeats: 1");
+    scene.write("examples/sweep.yaml", &sweep.replace("  - {path: even-points", "  # {path: even-points"));
+    scene.write("bin/cargo", "#!/bin/sh\n[ $1 = build ] || { shift 3; exec sandbox \"$@\"; }\n");
+    fs::create_dir_all(scene.path("target/release")).unwrap();
+    symlink(BINARY, scene.path("target/release/sandbox")).unwrap();
+    // The optimizer's default image may be out of reach, like the examples'.
+    let image = format!("case $1 in review|tune) set -- \"$@\" --optimizer-image {BASE_IMAGE};; esac");
+    scene.write("bin/sandbox", &format!("#!/bin/sh\n{image}\nexec '{BINARY}' \"$@\"\n"));
+
+    let evaluator = "import runpy\ndef evaluate(path):\n    return {'combined_score': runpy.run_path(path)['x']}\n";
+    let manifest = format!(
+        "{{description: x, solution: initial_program.py, scorer: {{python: evaluator.py}}, environment: {{image: '{BASE_IMAGE}'}}}}"
+    );
+    for task in ["galapagos/tasks/circle_packing", "openevolve/examples/circle_packing", "tasks/packing"] {
+        scene.write(&format!("{task}/evaluator.py"), evaluator);
+        scene.write(&format!("{task}/initial_program.py"), "x = 1\n");
+        let is_loose = task.starts_with("openevolve");
+        let (name, text) =
+            if is_loose { ("config_phase_2.yaml", "prompt: {system_message: x}") } else { ("task.yaml", &*manifest) };
+        scene.write(&format!("{task}/{name}"), text);
+    }
+    scene.write("submissions/team/packing.py", "x = 2\n");
+    scene.write("my-task/task.toml", &format!("[environment]\ndocker_image = '{BASE_IMAGE}'\n"));
+    scene.write("my-task/instruction.md", "Do nothing.\n");
+    scene.write("my-task/environment/empty", "");
+    scene.write("my-task/tests/test.sh", "#!/bin/sh\necho 1 > /logs/verifier/reward.txt\n");
+    scene.write("my-task/solution/solve.sh", "true\n");
+    scene
+}
+
+fn shell(scene: &Scene, lines: &str, path: &str) -> Finished {
+    let (usual, mut shell) = (scene.sandbox(&[]), Command::new("/bin/bash"));
+    for (name, value) in usual.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell.args(["-eo", "pipefail", "-c", lines]).current_dir(scene.path("")).env("ENTRANT", "team");
+    shell.env("PATH", format!("{}:{path}", scene.path("bin").display())).env_remove("MAKEFLAGS").env_remove("PREFIX");
+    Running::start(shell).finish()
+}
+
+#[track_caller]
+fn assert_is_target(line: &str) {
+    let words = shlex::split(line).unwrap();
+    let planned = Command::new("make").arg("--dry-run").args(&words[1..]).current_dir(repository("")).output().unwrap();
+    assert!(planned.status.success(), "{line}: {}", String::from_utf8_lossy(&planned.stderr));
+}
+
+#[test]
+fn the_commands_in_blocks_run() {
+    let (scene, mut count) = (checkout(), 0);
+    fetch_cli();
+    fetch_codex();
+    for Page { name, blocks, .. } in pages() {
+        for (_, lines) in blocks.iter().filter(|(language, _)| language == "sh") {
+            let finished = shell(&scene, lines, &std::env::var("PATH").unwrap());
+            assert_eq!(finished.code, Some(0), "{name}:\n{lines}\n{}\n{}", finished.stderr, finished.stdout);
+            count += 1;
+        }
+        for (_, lines) in blocks.iter().filter(|(language, _)| language == "console") {
+            for line in lines.replace("\\\n", " ").lines().map(|line| line.trim_start_matches("$ ")) {
+                match line.split(' ').next().unwrap() {
+                    "make" => assert_is_target(line),
+                    program if FOREIGN.contains(&program) => {}
+                    // With no other program on the path, no real cluster or CLI can be reached.
+                    _ => {
+                        let finished = shell(&scene, &line[line.find("sandbox ").expect(line)..], "/nowhere");
+                        let said = format!("{}{}", finished.stderr, finished.stdout);
+                        let lacks_only =
+                            ["login", "cannot run sbatch", "cursor-agent"].iter().any(|word| said.contains(word));
+                        assert!(
+                            finished.code == Some(0) || (lacks_only && !said.contains("Usage:")),
+                            "{name}: {line}\n{said}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+    assert!(count > 10, "only {count} blocks were found");
+    let installed = ["bin/sandbox", "share/man/man1/sandbox-sweep.1", "share/bash-completion/completions/sandbox"];
+    assert_eq!(installed.map(|name| scene.path("home/.local").join(name).is_file()), [true; 3]);
+    let completions = "source home/.local/share/bash-completion/completions/sandbox; COMP_WORDS=(sandbox sweep --sl); \
+        COMP_CWORD=2; _sandbox sandbox --sl sweep; echo ${COMPREPLY[0]}";
+    assert_eq!(shell(&scene, completions, "").exited(0).stdout, "--slurm\n");
+}
+
+#[test]
+fn the_commands_in_sentences_exist_and_the_links_lead_somewhere() {
+    let scene = Scene::new();
+    let help = |command: &str| scene.call(&[command, "--help"]).exited(0).stdout.clone();
+    for Page { name, prose, blocks } in pages() {
+        let is_command = |line: &str| ["sandbox ", "make "].iter().any(|start| line.trim_start().starts_with(start));
+        let unchecked = blocks.iter().filter(|(language, _)| !["sh", "console"].contains(&language.as_str()));
+        let lines =
+            prose.lines().filter(|line| line.starts_with("    ")).chain(unchecked.flat_map(|(_, lines)| lines.lines()));
+        assert_eq!(
+            lines.filter(|line| is_command(line)).collect::<Vec<_>>(),
+            [""; 0],
+            "{name}: give these an sh fence"
+        );
+
+        for span in prose.split('`').skip(1).step_by(2) {
+            match span.split_whitespace().collect::<Vec<_>>()[..] {
+                ["make", _, ..] => assert_is_target(span),
+                ["sandbox", command, ref rest @ ..] if command != "COMMAND" => {
+                    let (help, flags) = (help(command), rest.iter().map(|word| word.trim_matches(['[', ']', '.'])));
+                    for flag in flags.filter(|word| word.len() > 2 && word.starts_with("--")) {
+                        assert!(
+                            help.split([' ', '\n', '[']).any(|word| word == flag),
+                            "{name}: `{span}` has no {flag}"
+                        );
+                    }
+                }
+                _ => {}
+            }
+        }
+        for link in prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let folder = repository(if name == "README.md" { "" } else { "docs" });
+            let target = folder.join(if file.is_empty() { &name } else { file });
+            let has_heading = || {
+                let slug = |title: &str| title.to_lowercase().replace(['`', ',', '\'', '.', ':'], "").replace(' ', "-");
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines()
+                    .filter(|line| line.starts_with('#'))
+                    .any(|line| slug(line.trim_start_matches(['#', ' '])) == anchor)
+            };
+            assert!(
+                link.starts_with("https:") || (target.exists() && (anchor.is_empty() || has_heading())),
+                "{name}: {link}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_architecture_page_lists_every_module_and_imports_point_down_its_table() {
+    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let rows =
+        page.lines().skip_while(|line| !line.starts_with("| in `src/`")).take_while(|line| line.starts_with('|'));
+    let rows: Vec<_> = rows.skip(2).map(|row| row.split('|').nth(1).unwrap()).collect();
+    let row_of = |module: &str| {
+        let row = rows.iter().position(|row| ["/`", ".rs`"].iter().any(|end| row.contains(&format!("`{module}{end}"))));
+        row.unwrap_or_else(|| panic!("the table lacks {module}"))
+    };
+    let source = repository("src");
+    for file in glob::glob(&source.join("**/*.rs").to_string_lossy()).unwrap().flatten() {
+        let top = file.strip_prefix(&source).unwrap().iter().next().unwrap().to_string_lossy();
+        let module = top.trim_end_matches(".rs");
+        if ["lib", "main"].contains(&module) {
+            continue;
+        }
+        let text = fs::read_to_string(&file).unwrap();
+        let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        for path in code.split("crate::").skip(1) {
+            let names =
+                path.strip_prefix('{').map_or(path.split([':', ';', ' ']).next(), |group| group.split('}').next());
+            for used in names.unwrap().split(',').map(|name| name.trim().split(':').next().unwrap()) {
+                assert!(used == module || row_of(used) > row_of(module), "{} uses {used}", file.display());
+            }
+        }
+        assert!(module == "runtime" || !code.contains("bollard"), "{} uses bollard", file.display());
+    }
+}
