@@ -20,7 +20,9 @@ SECONDS = 600
 
 def sources(root: str) -> Iterator[str]:
     for folder, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if name.isidentifier() and name not in NEVER_IMPORTED]
+        folders[:] = [
+            name for name in folders if name.isidentifier() and name not in NEVER_IMPORTED
+        ]
         yield from (os.path.join(folder, name) for name in files if name.endswith(".py"))
 
 

@@ -21,7 +21,18 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "parity"))
 from engine import Engine
 from findings import BenchError, Finding, table
 from ours import Sandbox
-from rows import capture, coordination, disk, evaluation, gateway, inspect_ai, scale, timed, trials, waiting
+from rows import (
+    capture,
+    coordination,
+    disk,
+    evaluation,
+    gateway,
+    inspect_ai,
+    scale,
+    timed,
+    trials,
+    waiting,
+)
 from setting import Setting
 
 # Each with the peer that it needs.

@@ -106,7 +106,9 @@ class Sandbox:
             raise BenchError(f"a trial of ours missed the change:\n{trial.run.output}")
         return trial.run
 
-    def try_sweep(self, plan: dict[str, object], jobs: int, under: Sequence[str] = ()) -> tuple[Run, int]:
+    def try_sweep(
+        self, plan: dict[str, object], jobs: int, under: Sequence[str] = ()
+    ) -> tuple[Run, int]:
         """Also gives how many trials succeeded. None gets a second attempt."""
         path, folder = self.new_path().with_suffix(".yaml"), self.new_path()
         path.write_text(json.dumps(plan))

@@ -103,7 +103,7 @@ class Inspect:
     def sweep(self, trials: int, jobs: int) -> Run:
         run = measure([*self.python, self.task, str(trials), str(jobs)], self.environment)
         if run.output.splitlines()[-1:] != [json.dumps([workload.CHANGED_SCORE * 1.0] * trials)]:
-            raise BenchError(f"not all of Inspect's {trials} trials succeeded:\n{run.output[-2000:]}")
+            raise BenchError(f"some of Inspect's trials failed:\n{run.output[-2000:]}")
         return run
 
 

@@ -46,9 +46,10 @@ fn checkout() -> Scene {
         let default = if text.contains("\nenvironment:") { "" } else { "environment: {image: 'python:3.11-slim'}\n" };
         fs::write(&manifest, (text + default).replace("python:3.11-slim", BASE_IMAGE)).unwrap();
     }
-    // One task once, to be quick.
+    // One task once, and one round, to be quick.
     let sweep = scene.read("examples/sweep.yaml").replace("repeats: 3", "repeats: 1");
     scene.write("examples/sweep.yaml", &sweep.replace("  - {path: even-points", "  # {path: even-points"));
+    scene.write("examples/tune/tune.yaml", &scene.read("examples/tune/tune.yaml").replace("rounds: 2", "rounds: 1"));
     scene.write("bin/cargo", "#!/bin/sh\n[ $1 = build ] || { shift 3; exec sandbox \"$@\"; }\n");
     fs::create_dir_all(scene.path("target/release")).unwrap();
     symlink(BINARY, scene.path("target/release/sandbox")).unwrap();

@@ -21,7 +21,9 @@ def coordination(setting: Setting) -> Iterator[Finding]:
     if succeeded != TRIALS:
         raise BenchError(f"{succeeded} of {TRIALS} trials succeeded under strace:\n{run.output}")
     lines = [line for log in trace.parent.glob("calls.*") for line in log.read_text().splitlines()]
-    calls = [float(took[1]) for line in lines if LEASE.search(line) and (took := SECONDS.search(line))]
+    calls = [
+        float(took[1]) for line in lines if LEASE.search(line) and (took := SECONDS.search(line))
+    ]
     if not calls:
         raise BenchError("strace saw no call about a lease")
     each, seconds = len(calls) / TRIALS, sum(calls) / TRIALS

@@ -46,6 +46,10 @@ fn memory_that_no_kill_gives_back_is_still_the_agents_doing() {
 #[test]
 fn a_scoring_with_no_pids_left_is_repeated_in_a_fresh_container() {
     let scene = Scene::new();
+    // A scorer that was started ahead needs no further pid, unless its evaluator does.
+    let threads = "import threading, time\n\
+        for _ in range(50): threading.Thread(target=time.sleep, args=[600], daemon=True).start()\n";
+    scene.write("task/evaluator.py", &format!("{threads}{}", scene.read("task/evaluator.py")));
     let line = "exec python3 -c \"
 import os, threading, time
 threading.stack_size(1 << 16)

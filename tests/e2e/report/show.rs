@@ -1,4 +1,3 @@
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 
@@ -68,8 +67,8 @@ fn a_sweep_is_followed_across_the_gaps_between_its_trials() {
     let mut record = scene.json("out/sweep.json");
     record["gates"] = json!({"claude-code": "2999-01-01T00:00:00Z"});
     scene.write("out/sweep.json", &record.to_string());
-    let worker = File::open(scene.path("out")).unwrap();
-    worker.lock_shared().unwrap();
-    assert_says(&follow(&scene, "out", || drop(worker)).0, &["claude-code waits until"]);
+    scene.write("out/.workers/one", r#"{"machine": "another", "lease": 3600}"#);
+    let leave = || std::fs::remove_file(scene.path("out/.workers/one")).unwrap();
+    assert_says(&follow(&scene, "out", leave).0, &["claude-code waits until"]);
     assert_eq!(scene.call(&["show", "out", "--json"]).exited(0).json()["live"], false);
 }
