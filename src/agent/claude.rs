@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said};
+use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said, choice};
 use crate::domain::{Error, Result, inside, text};
 use crate::runtime::guest::Program;
 use crate::vendor::Anthropic;
@@ -70,22 +70,14 @@ impl Cli for ClaudeCode {
 
     fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()> {
         let name = model.strip_suffix("[1m]").unwrap_or(model);
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
-        if !(is_plain && (name.starts_with("claude-") || ALIASES.contains(&name))) {
+        if !(choice::is_plain(name) && (name.starts_with("claude-") || ALIASES.contains(&name))) {
             let example = text::nearest(name, ALIASES).unwrap_or("sonnet");
-            return Err(Error::usage(format!(
-                "--model: `{}` is not a model of Claude Code",
-                text::one_line(model, 80)
-            ))
-            .with_mend(format!("give an alias such as {example}, or a full name such as {}", self.default_model())));
+            return Err(choice::foreign_model("Claude Code", model).with_mend(format!(
+                "give an alias such as {example}, or a full name such as {}",
+                self.default_model()
+            )));
         }
-        match effort {
-            Some(effort) if !EFFORTS.contains(&effort) => {
-                Err(Error::usage(format!("--effort: Claude Code has no effort `{}`", text::one_line(effort, 40)))
-                    .with_mend(format!("give one of {}", EFFORTS.join(", "))))
-            }
-            _ => Ok(()),
-        }
+        choice::check_effort("Claude Code", effort, &EFFORTS)
     }
 
     fn find_login(&self) -> Result<Login> {

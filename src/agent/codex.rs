@@ -7,8 +7,8 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Catalogue, Cli, Home, Launch, Login, Origin, Route, Said};
-use crate::domain::{Error, Result, inside, text};
+use super::{Capabilities, Catalogue, Cli, Home, Launch, Login, Origin, Route, Said, choice};
+use crate::domain::{Result, inside};
 use crate::runtime::guest::Program;
 use crate::vendor::OpenAi;
 
@@ -87,18 +87,11 @@ impl Cli for Codex {
     }
 
     fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()> {
-        let is_plain = model.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
-        if !(is_plain && ["gpt-", "codex-"].iter().any(|start| model.starts_with(start))) {
-            return Err(Error::usage(format!("--model: `{}` is not a model of Codex", text::one_line(model, 80)))
+        if !(choice::is_plain(model) && ["gpt-", "codex-"].iter().any(|start| model.starts_with(start))) {
+            return Err(choice::foreign_model("Codex", model)
                 .with_mend(format!("give a full name such as {}", self.default_model())));
         }
-        match effort {
-            Some(effort) if !EFFORTS.contains(&effort) => {
-                Err(Error::usage(format!("--effort: Codex has no effort `{}`", text::one_line(effort, 40)))
-                    .with_mend(format!("give one of {}", EFFORTS.join(", "))))
-            }
-            _ => Ok(()),
-        }
+        choice::check_effort("Codex", effort, &EFFORTS)
     }
 
     fn find_login(&self) -> Result<Login> {

@@ -8,8 +8,10 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, Said, Supplier};
-use crate::domain::{Error, FaultKind, Result, inside, text};
+use super::{
+    CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, Said, Supplier, choice,
+};
+use crate::domain::{Error, FaultKind, Result, inside};
 use crate::runtime::guest::Program;
 
 const INSTALLATION: Installation =
@@ -72,26 +74,21 @@ impl Cli for Cursor {
 
     fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()> {
         let name = model.strip_prefix(OWN_PREFIX).unwrap_or(model);
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
-        if !(is_plain && name.len() <= 100 && name.starts_with(|first: char| first.is_ascii_alphanumeric())) {
-            return Err(Error::usage(format!("--model: `{}` is not a model of Cursor", text::one_line(model, 80)))
-                .with_mend(format!(
-                    "give a plain name such as {}, and an effort with --effort",
-                    self.default_model()
-                )));
+        if !(choice::is_plain(name)
+            && name.len() <= 100
+            && name.starts_with(|first: char| first.is_ascii_alphanumeric()))
+        {
+            return Err(choice::foreign_model("Cursor", model).with_mend(format!(
+                "give a plain name such as {}, and an effort with --effort",
+                self.default_model()
+            )));
         }
         let mut others = CLIS.into_iter().filter(|cli| cli.name() != self.name() && name == model);
         if let Some(other) = others.find(|cli| cli.check_choice(name, None).is_ok()) {
             return Err(Error::usage(format!("--model: `{name}` is a model of {}", other.name()))
                 .with_mend(format!("if Cursor offers one by that name, write {OWN_PREFIX}{name}")));
         }
-        match effort {
-            Some(effort) if !EFFORTS.contains(&effort) => {
-                Err(Error::usage(format!("--effort: Cursor has no effort `{}`", text::one_line(effort, 40)))
-                    .with_mend(format!("give one of {}", EFFORTS.join(", "))))
-            }
-            _ => Ok(()),
-        }
+        choice::check_effort("Cursor", effort, &EFFORTS)
     }
 
     fn find_login(&self) -> Result<Login> {

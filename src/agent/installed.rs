@@ -1,7 +1,6 @@
 //! A CLI that no registry offers: the user's own install, a folder of files with a launcher script.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::fetch::{CliSource, remembered};
 use crate::domain::{CliFiles, Context, Error, Result};
 use crate::runtime::cache_dir;
+use crate::task;
 
 const MAX_ENTRIES: usize = 20_000;
 
@@ -62,7 +62,7 @@ impl Installation {
         let hash = || {
             let mut hasher = Sha256::new();
             for (name, path) in &files {
-                let digest = digest_of(path).map_err(|error| io::Error::other(format!("{name}: {error}")))?;
+                let digest = task::hash::of_file(path).map_err(|error| io::Error::other(format!("{name}: {error}")))?;
                 hasher.update(format!("{digest} {name}\0"));
             }
             Ok(hex::encode(hasher.finalize()))
@@ -86,13 +86,4 @@ fn files_below(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
         files.extend(path.strip_prefix(folder).ok().and_then(Path::to_str).map(str::to_owned).zip(real));
     }
     Ok(files)
-}
-
-fn digest_of(path: &Path) -> io::Result<String> {
-    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(path)?), Sha256::new());
-    while let length @ 1.. = reader.fill_buf()?.len() {
-        hasher.update(reader.buffer());
-        reader.consume(length);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }

@@ -1,6 +1,7 @@
 //! The agents' CLIs: how each is fetched, logged in, started and understood. One file for each.
 
 mod capabilities;
+mod choice;
 mod claude;
 mod codex;
 mod cursor;

@@ -1,0 +1,18 @@
+//! What every CLI checks of `--model` and `--effort`.
+
+use crate::domain::{Error, Result, text};
+
+pub fn is_plain(model: &str) -> bool {
+    model.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+}
+
+pub fn foreign_model(cli: &str, model: &str) -> Error {
+    Error::usage(format!("--model: `{}` is not a model of {cli}", text::one_line(model, 80)))
+}
+
+pub fn check_effort(cli: &str, effort: Option<&str>, known: &[&str]) -> Result<()> {
+    effort.filter(|effort| !known.contains(effort)).map_or(Ok(()), |effort| {
+        Err(Error::usage(format!("--effort: {cli} has no effort `{}`", text::one_line(effort, 40)))
+            .with_mend(format!("give one of {}", known.join(", "))))
+    })
+}
