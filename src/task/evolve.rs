@@ -70,10 +70,7 @@ enum Route {
 
 pub fn load(root: PathBuf, config_path: Option<&Path>, laid: &Laid) -> Result<Task> {
     let mut folder = Folder::list(&root, &root)?;
-    let in_folder = |error: Error| {
-        let located = Error::usage(format!("{}: {}", text::shown(&root), error.cause()));
-        error.mend().into_iter().fold(located, Error::with_mend)
-    };
+    let in_folder = |error: Error| error.about(text::shown(&root));
     let file_name = config_path.and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
     let config_name = config_name(&folder, laid.pointers.config.as_ref().or(file_name.as_ref())).map_err(in_folder)?;
     let document = match &config_name {

@@ -12,9 +12,9 @@ use super::keys::Laid;
 use super::native::manifest::{CascadeKey, EnvKey, EnvironmentKeys, Manifest, OneOrMany, ScorerKeys};
 use super::native::{self, Draft};
 use super::python::Sources;
+use super::rules;
 use super::stages::{self, Habits};
 use super::yaml::Document;
-use crate::domain::units::parse_duration;
 use crate::domain::{Error, Format, ImageSource, Mean, Network, Result, Task};
 
 const ALIASES: [(&str, &str); 11] = [
@@ -185,7 +185,7 @@ impl Card {
     fn stage_limit(&self) -> Result<String> {
         let estimates = [&self.constraint, &self.metadata].into_iter().flatten();
         let estimate = estimates.filter_map(|notes| notes.est_runtime_s.as_deref()).find(|text| is_wanted(text));
-        Ok((parse_duration(estimate.unwrap_or("60")).map_err(Error::usage)?.as_secs() * 4 + 30).to_string())
+        Ok((rules::duration(estimate.unwrap_or("60"))?.as_secs() * 4 + 30).to_string())
     }
 
     fn environment(&self, evaluation: Evaluation, sources: &Sources, folder: &Folder) -> EnvironmentKeys {

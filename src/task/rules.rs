@@ -1,6 +1,8 @@
 //! What a task's values must satisfy, whatever its format.
 
-use crate::domain::units::{parse_size, show_size};
+use std::time::Duration;
+
+use crate::domain::units::{parse_duration, parse_size, show_size};
 use crate::domain::{Error, Result, is_billing_variable};
 
 /// Docker refuses less.
@@ -75,8 +77,16 @@ pub fn variable(name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
+pub fn duration(text: &str) -> Result<Duration> {
+    parse_duration(text).map_err(Error::usage)
+}
+
+pub fn size(text: &str) -> Result<u64> {
+    parse_size(text).map_err(Error::usage)
+}
+
 pub fn memory(text: &str) -> Result<u64> {
-    let bytes = parse_size(text).map_err(Error::usage)?;
+    let bytes = size(text)?;
     if bytes < LEAST_MEMORY {
         let cause = format!("{} is less than Docker's least, {}", show_size(bytes), show_size(LEAST_MEMORY));
         return Err(Error::usage(cause).with_mend("write it with a unit, like 512m or 4g"));

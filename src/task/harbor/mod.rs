@@ -69,7 +69,7 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
         cache: None,
         local: false,
     };
-    let timeout = optional("verifier.timeout_sec", &manifest.verifier.timeout_sec, values::duration)?;
+    let timeout = optional("verifier.timeout_sec", &manifest.verifier.timeout_sec, rules::duration)?;
     Ok(Task {
         name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
         description: contents::instruction(folder)?,
@@ -88,7 +88,7 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
         },
         environment,
         budgets: TaskBudgets {
-            timeout: optional("agent.timeout_sec", &manifest.agent.timeout_sec, values::duration)?,
+            timeout: optional("agent.timeout_sec", &manifest.agent.timeout_sec, rules::duration)?,
             ..TaskBudgets::default()
         },
         files,

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::manifest::{self, Environment, NetworkMode, Scalar, Words};
 use crate::domain::harbor::{Artifact, Collect};
-use crate::domain::units::{parse_duration, parse_size};
 use crate::domain::{Egress, Error, Forwarded, Result};
 use crate::task::rules;
 
@@ -13,18 +12,11 @@ const COLLECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Puts `place` before the error's cause.
 pub fn at<T>(place: &str, result: Result<T>) -> Result<T> {
-    result.map_err(|error| {
-        let placed = Error::usage(format!("{place}: {}", error.cause()));
-        error.mend().into_iter().fold(placed, Error::with_mend)
-    })
+    result.map_err(|error| error.about(place))
 }
 
 pub fn optional<T>(key: &str, value: &Option<Scalar>, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
     at(key, value.as_ref().map(|value| read(&value.text())).transpose())
-}
-
-pub fn duration(text: &str) -> Result<Duration> {
-    parse_duration(text).map_err(Error::usage)
 }
 
 pub fn unsupported(what: &str) -> Error {
@@ -53,8 +45,7 @@ pub fn memory(table: &str, environment: &Environment) -> Result<Option<u64>> {
 }
 
 pub fn storage(environment: &Environment) -> Result<Option<u64>> {
-    let read = |text: &str| parse_size(text).map_err(Error::usage);
-    size("environment.storage", &environment.storage_mb, &environment.storage, read)
+    size("environment.storage", &environment.storage_mb, &environment.storage, rules::size)
 }
 
 /// From `<key>_mb`, or from the older `<key>` with its unit.
@@ -161,7 +152,7 @@ pub fn collect(written: &manifest::Collect) -> Result<Collect> {
     Ok(Collect {
         command: written.command.clone(),
         user: optional("user", &written.user, rules::label)?,
-        timeout: optional("timeout_sec", &written.timeout_sec, duration)?.unwrap_or(COLLECT_TIMEOUT),
+        timeout: optional("timeout_sec", &written.timeout_sec, rules::duration)?.unwrap_or(COLLECT_TIMEOUT),
     })
 }
 

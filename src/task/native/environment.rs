@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::Loader;
 use super::manifest::{EnvKey, EnvironmentKeys, OneOrMany, ScorerKeys};
-use crate::domain::units::parse_size;
 use crate::domain::{Egress, Environment, Error, Forwarded, ImageSource, Network, Result, TaskMount};
 use crate::task::{folder, mounts, rules};
 
@@ -46,7 +45,7 @@ impl Loader<'_> {
             env,
             memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
             cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,
-            disk: self.optional("environment.disk", keys.disk, |text| parse_size(&text).map_err(Error::usage))?,
+            disk: self.optional("environment.disk", keys.disk.as_deref(), rules::size)?,
             forwarded,
             scorer_env: BTreeMap::new(),
             gpus: self.optional("environment.gpus", keys.gpus, |text| text.parse().map_err(Error::usage))?,

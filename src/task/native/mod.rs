@@ -17,7 +17,6 @@ use super::folder::{self, Folder};
 use super::keys::Laid;
 use super::yaml::Document;
 use super::{hash, mounts, rules, text};
-use crate::domain::units::parse_duration;
 use crate::domain::{Context, Error, Format, Result, Shape, Solution, Task, TaskBudgets, TaskKeys};
 
 const DEFAULT_SUFFIX: &str = ".py";
@@ -192,7 +191,7 @@ impl Loader<'_> {
         Ok(TaskBudgets {
             turns: self.optional("agent.turns", keys.turns, rules::turns)?,
             max_turns: self.optional("agent.max_turns", keys.max_turns, rules::turns)?,
-            timeout: self.optional("agent.timeout", keys.timeout.as_deref(), duration)?,
+            timeout: self.optional("agent.timeout", keys.timeout.as_deref(), rules::duration)?,
             max_evaluations: keys.max_evaluations,
         })
     }
@@ -220,8 +219,4 @@ pub fn brief_about(seed: &str, statement: &str) -> String {
         text if stem.contains('_') && text.contains(&*stem) => format!("{text}\n\nHere, `{stem}` means your solution."),
         text => text.to_owned(),
     }
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    parse_duration(text).map_err(Error::usage)
 }

@@ -62,7 +62,7 @@ impl Loader<'_> {
                 "failure_score" => task.failure_score = keys.failure_score.unwrap_or_default(),
                 "scorer.timeout" => {
                     task.scorer.timeout =
-                        self.at(&key, super::duration(scorer.timeout.as_deref().unwrap_or_default()))?
+                        self.at(&key, rules::duration(scorer.timeout.as_deref().unwrap_or_default()))?
                 }
                 "scorer.metric" => {
                     task.scorer.metric = self.at(&key, rules::label(scorer.metric.as_deref().unwrap_or_default()))?

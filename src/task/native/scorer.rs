@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
-use super::{DEFAULT_TIMEOUT, Loader, check_script, duration};
+use super::{DEFAULT_TIMEOUT, Loader, check_script};
 use crate::domain::{Cascade, Error, IsolationChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount, inside};
 use crate::task::{folder, private, rules};
 
@@ -31,7 +31,9 @@ impl Loader<'_> {
         let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
         Ok(Scorer {
             program,
-            timeout: self.optional("scorer.timeout", keys.timeout.as_deref(), duration)?.unwrap_or(DEFAULT_TIMEOUT),
+            timeout: self
+                .optional("scorer.timeout", keys.timeout.as_deref(), rules::duration)?
+                .unwrap_or(DEFAULT_TIMEOUT),
             metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
             timed: keys.timed.unwrap_or(false),
             shared: keys.isolation == Some(IsolationChoice::Shared),

@@ -9,6 +9,7 @@ use super::manifest::{Manifest, ToolKeys, ToolUser};
 use crate::domain::workflow::{RESERVED_TOOLS, TaskTool, ToolSpec, Workflow};
 use crate::domain::{Error, Result, schema};
 use crate::task::folder::name_of;
+use crate::task::rules;
 
 const MAX_TOOLS: usize = 64;
 /// With the CLIs' prefix, it stays within the vendors' 64.
@@ -55,7 +56,7 @@ impl Loader<'_> {
             }
             _ => {}
         }
-        let timeout = self.optional(&format!("{at}.timeout"), keys.timeout.as_deref(), super::duration)?;
+        let timeout = self.optional(&format!("{at}.timeout"), keys.timeout.as_deref(), rules::duration)?;
         let spec =
             ToolSpec { name: keys.name.clone(), description: keys.description.clone().unwrap_or_default(), schema };
         Ok(TaskTool { spec, argv, as_agent, timeout: timeout.unwrap_or(usual_timeout) })
