@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -72,14 +73,17 @@ pub fn verdict_words(verdict: &Verdict) -> String {
         .map_or_else(|| styled(WARN, format!("invalid: {}", text::one_line(&verdict.feedback, 140))), number)
 }
 
-pub fn closing(summary: &Summary) -> String {
-    let score = |score: Option<f64>| score.map_or_else(|| "none".to_owned(), number);
-    let reason = summary.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let style = match summary.status {
+pub fn status_style(status: Status) -> Style {
+    match status {
         Status::Completed => GOOD,
         Status::Running => BOLD,
         _ => BAD,
-    };
+    }
+}
+
+pub fn closing(summary: &Summary) -> String {
+    let score = |score: Option<f64>| score.map_or_else(|| "none".to_owned(), number);
+    let reason = summary.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let seconds = if summary.wall_seconds < 10.0 {
         (summary.wall_seconds * 10.0).round() / 10.0
     } else {
@@ -97,7 +101,7 @@ pub fn closing(summary: &Summary) -> String {
     // A Harbor task's reward comes from no checkpoint.
     let has_scores = summary.isolation.is_none() || summary.final_checkpoint.is_some();
     let rows = [
-        ("status", styled(style, format!("{}{reason}", summary.status))),
+        ("status", styled(status_style(summary.status), format!("{}{reason}", summary.status))),
         ("error", plain(summary.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
         ("final score", styled(BOLD, score(summary.final_score))),
         ("scores", if has_scores { scores } else { String::new() }),

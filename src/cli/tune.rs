@@ -7,7 +7,7 @@ use serde_json::json;
 use super::narrative::{self, labelled};
 use super::signals;
 use super::sweep::{PaceOptions, news};
-use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use super::terminal::{BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Result, Status, text};
 use crate::record::roles::Role;
 use crate::record::tuning::{BEST_SKILL, Outcome, Player, Round, Tuning};
@@ -90,11 +90,6 @@ pub fn overview(tuning: &Tuning, dir: &Path) -> String {
         let (train, held_out) = (score(round.train_score), score(round.held_out_score));
         lines.push(format!("{:>5} {train:>11} {held_out:>11} {edits:>6}  {}", round.round, standing(round)));
     }
-    let style = match tuning.status {
-        Status::Completed => GOOD,
-        Status::Running => BOLD,
-        _ => BAD,
-    };
     let course = match (tuning.baseline_score, tuning.best_score.zip(tuning.best_round)) {
         (Some(first), Some((best, round @ 1..))) => format!("{} → {}, in round {round}", number(first), number(best)),
         (Some(first), _) if tuning.status == Status::Completed => format!("{}; no edit improved it", number(first)),
@@ -103,7 +98,7 @@ pub fn overview(tuning: &Tuning, dir: &Path) -> String {
     };
     let player = |Player { role, spent }: &Player| text::one_line(&format!("{role}; {spent}"), 300);
     let rows = [
-        ("status", styled(style, tuning.status)),
+        ("status", styled(narrative::status_style(tuning.status), tuning.status)),
         ("error", plain(tuning.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
         ("held-out", styled(BOLD, course)),
         ("best skill", tuning.best_skill.as_ref().map(|_| plain(dir.join(BEST_SKILL).display())).unwrap_or_default()),

@@ -1,4 +1,4 @@
-//! An agent's CLI as it lies on the host, ready to go into an image.
+//! An agent's CLI as it lies on the host, ready to be copied to the engine.
 
 use std::path::PathBuf;
 

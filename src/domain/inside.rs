@@ -15,7 +15,7 @@ pub const EVAL: &str = "/eval";
 pub const GUEST: &str = super::wire::GUEST;
 /// The Python scoring harness: the files of `images/harness`.
 pub const HARNESS: &str = "/opt/sandbox/harness";
-/// The agent's CLI; its files have mode 0711.
+/// The agent's CLI; its files have mode 0711, unless they are scripts.
 pub const CLI_DIR: &str = "/opt/sandbox/cli";
 /// Owned by the scorer's uid, mode 0711, and emptied around each scoring.
 pub const SCORER_SCRATCH: &str = "/var/lib/sandbox/scorer";

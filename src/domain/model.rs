@@ -33,6 +33,10 @@ impl Usage {
     pub(crate) fn prompt_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.cache_creation_input_tokens).saturating_add(self.cache_read_input_tokens)
     }
+
+    pub(crate) fn total_tokens(&self) -> u64 {
+        self.prompt_tokens().saturating_add(self.output_tokens)
+    }
 }
 
 /// One answer of the model, whole or not.

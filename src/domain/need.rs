@@ -25,11 +25,7 @@ impl Need {
     /// Each with its particulars.
     pub fn of(task: &Task) -> BTreeMap<Self, String> {
         let environment = &task.environment;
-        let gpus = environment.gpus.iter().filter_map(|gpus| match gpus {
-            Gpus::All => Some("all".to_owned()),
-            Gpus::Count(count) => (*count > 0).then(|| count.to_string()),
-            Gpus::Devices(ids) => Some(format!("device={}", ids.join(","))),
-        });
+        let gpus = environment.gpus.iter().filter(|gpus| **gpus != Gpus::Count(0)).map(Gpus::to_string);
         let hosts = environment.egress.hosts.iter().map(|host| match host.loopback_port() {
             Some(_) => (Self::Judge, host.to_string()),
             None => (Self::Network, host.to_string()),

@@ -11,7 +11,7 @@ use super::{Egress, Gpus, Skill};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// A CLI's name, or `command`.
+    /// A CLI's name, `command`, `oracle` or `submission`.
     pub agent: String,
     pub command: Option<String>,
     pub model: Option<String>,

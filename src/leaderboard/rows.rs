@@ -116,12 +116,11 @@ fn checkpoints_of(trial: &Trial) -> Result<Vec<Row>> {
         if let EventKind::Captured { checkpoint, origin, .. } = event.kind {
             let (tally, has_model) =
                 (&state.tally, trial.summary.as_ref().is_some_and(|it| it.cli_max_turns.is_some()));
-            let tokens = tally.usage.prompt_tokens().saturating_add(tally.usage.output_tokens);
             let capture = named([
                 ("checkpoint", json!(checkpoint)),
                 ("origin", json!(origin)),
                 ("turns", json!(has_model.then_some(tally.turns))),
-                ("tokens", json!(has_model.then_some(tokens))),
+                ("tokens", json!(has_model.then_some(tally.usage.total_tokens()))),
                 ("agent_seconds", json!(event.agent_seconds)),
                 ("time", json!(event.time)),
             ]);

@@ -144,7 +144,7 @@ pub fn valid_score(summary: &Summary) -> Option<f64> {
 }
 
 pub fn tokens(summary: &Summary) -> Option<u64> {
-    summary.usage.map(|usage| usage.prompt_tokens().saturating_add(usage.output_tokens))
+    summary.usage.map(|usage| usage.total_tokens())
 }
 
 pub fn is_submission(summary: &Summary) -> bool {

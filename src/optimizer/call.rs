@@ -66,7 +66,7 @@ impl Booth {
         let (images, Bench { mut judge, .. }) =
             Bench::prepare(&task, &settings.conditions, Some((model.cli, &model.source)), hooks).await?;
         judge.outlet.files.push(Entry { owner: USER.uid, ..Entry::new(inside::AGENT_HOME, 0o700, Content::Folder) });
-        let program = images.cli.and_then(|cli| cli.files.into_iter().next()).map(|(_, path)| path).unwrap_or_default();
+        let program = images.program().map(PathBuf::from).unwrap_or_default();
         Ok(Self { model, settings, program, judge, cli_mount: images.built.and_then(|built| built.cli_mount) })
     }
 

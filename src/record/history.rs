@@ -66,8 +66,7 @@ impl History {
     }
 
     pub fn now(&self) -> Moment {
-        let usage = self.state.tally.usage;
-        let tokens = usage.prompt_tokens().saturating_add(usage.output_tokens);
+        let tokens = self.state.tally.usage.total_tokens();
         Moment { seconds: self.state.agent_seconds, tokens, steps: self.earlier_steps + self.steps.len() }
     }
 

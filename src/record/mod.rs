@@ -1,4 +1,4 @@
-//! The run directory: its event log, all that is derived from it, and the agent's two mounts.
+//! What is stored: a run's event log, all that is derived from it and its two mounts; and sweeps and tunings.
 
 mod agent_log;
 pub(crate) mod audit;
@@ -15,6 +15,7 @@ pub(crate) mod review;
 pub(crate) mod roles;
 pub(crate) mod shared;
 mod solutions;
+mod space;
 mod state;
 mod summary;
 pub(crate) mod survey;
@@ -25,7 +26,7 @@ pub(crate) mod tuning;
 mod untrusted;
 
 pub(crate) use agent_log::{AgentLog, end_of_output};
-pub(crate) use files::{free_bytes, free_inodes, name, publish};
+pub(crate) use files::{name, publish};
 pub(crate) use history::{History, Moment};
 pub(crate) use journal::Journal;
 pub(crate) use log::{Events, check_unused, is_held, read_state};
@@ -33,6 +34,7 @@ pub(crate) use mounts::Mounts;
 pub(crate) use places::{archive, claim};
 pub(crate) use progress::{SweepProgress, TrialProgress};
 pub(crate) use solutions::Solutions;
+pub(crate) use space::{free_bytes, free_inodes};
 pub(crate) use state::State;
 pub use summary::Summary;
 pub(crate) use untrusted::{MAX_DEPTH, Stamp, measure, read_version, stamp, visit_folders};

@@ -162,7 +162,6 @@ impl State {
         let tally = &mut self.tally;
         match &event.kind {
             EventKind::Started(_) => (self.started_at, self.wall_seconds) = (event.time, 0.0),
-            EventKind::Step { .. } | EventKind::Clock | EventKind::Unknown => {}
             EventKind::Resumed { task_path, settings, auth_source } => {
                 self.start.task.path.clone_from(task_path);
                 self.start.settings.clone_from(settings);
@@ -222,8 +221,6 @@ impl State {
             EventKind::Waited { seconds } => {
                 (self.waited_seconds, self.waiting_until) = (self.waited_seconds + seconds, None)
             }
-            EventKind::Paused | EventKind::Unpaused | EventKind::Timed(_) => {}
-            EventKind::ToolCalled { .. } => {}
             EventKind::Planned { written_at } => self.planned_at = Some(*written_at),
             EventKind::Strayed { flag, path } => self.strays.push((*flag, path.clone())),
             EventKind::LoginRenewed => tally.renewals += 1,
@@ -233,9 +230,16 @@ impl State {
             }
             EventKind::Verified { verdict } => self.verification = Some(verdict.clone()),
             EventKind::Submitted(terms) => self.terms = *terms,
-            EventKind::Regraded { .. } => {}
             EventKind::Flagged { flag, detail } => drop(self.flags.insert(*flag, detail.clone())),
             EventKind::Ended(end) => (self.end, self.waiting_until) = (Some((**end).clone()), None),
+            EventKind::Step { .. }
+            | EventKind::ToolCalled { .. }
+            | EventKind::Paused
+            | EventKind::Unpaused
+            | EventKind::Timed(_)
+            | EventKind::Clock
+            | EventKind::Regraded { .. }
+            | EventKind::Unknown => {}
         }
     }
 

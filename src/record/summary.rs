@@ -60,7 +60,7 @@ pub struct Summary {
     pub entrant: Option<String>,
     /// Its number among that agent's trials of this task, from 1.
     pub repeat: Option<u32>,
-    /// The CLI's name, `command` or `submission`.
+    /// The CLI's name, `command`, `oracle` or `submission`.
     pub agent: String,
     /// The CLI's version.
     pub agent_version: Option<String>,

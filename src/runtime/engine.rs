@@ -33,10 +33,9 @@ struct Known {
 }
 
 /// What the engine says of itself and its machine.
-#[derive(Debug, Clone, serde::Serialize)]
+#[derive(Debug)]
 pub struct EngineFacts {
     pub version: String,
-    pub api_version: String,
     /// As images spell it: `amd64`, `arm64`.
     pub architecture: String,
     pub rootless: bool,
@@ -130,7 +129,6 @@ impl Engine {
         let honours = |claim: Option<bool>| has_cgroups && claim.unwrap_or(false);
         Ok(EngineFacts {
             version: version.version.clone().unwrap_or_default(),
-            api_version: version.api_version.clone().unwrap_or_default(),
             architecture: version.arch.clone().unwrap_or_default(),
             rootless,
             podman: self.is_podman(),

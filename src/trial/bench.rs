@@ -82,28 +82,29 @@ impl Bench {
             }
         };
         let (mounts, groups, gpus) = (Vec::new(), Vec::new(), conditions.gpus.clone());
-        let mut judge = Judge {
+        let sink = by_user(vendor_user.subscribe(), vendor_proxy.sink(), proxy.sink());
+        let mut outlet = Outlet { bridge: egress.open, ports: proxy.ports(), sink, files, mounts, groups, gpus };
+        let engine = images.built.as_ref().map(|built| &built.engine);
+        cache::attach(engine, &mut outlet, &mut task, usage).await?;
+        let _sibling_folder = siblings::attach(engine, &mut outlet, &mut task).await?;
+        let judge = Judge {
             engine: images.built.as_ref().map(|built| (built.engine.clone(), built.scoring.id.clone())),
-            task: Arc::new(task.clone()),
+            task: Arc::new(task),
             limits,
             turns: None,
             awake: Arc::default(),
             has_machine: false,
             standby: Arc::default(),
-            outlet: Outlet {
-                bridge: egress.open,
-                ports: proxy.ports(),
-                sink: by_user(vendor_user.subscribe(), vendor_proxy.sink(), proxy.sink()),
-                files,
-                mounts,
-                groups,
-                gpus,
-            },
+            outlet,
         };
-        cache::attach(&mut judge, &mut task, usage).await?;
-        let _sibling_folder = siblings::attach(&mut judge, &mut task).await?;
-        judge.task = Arc::new(task);
         Ok(Self { judge, proxy, agent_variables, vendor_user, vendor_proxy, _sibling_folder })
+    }
+
+    pub(super) fn flag_ignored_limits(&self, recorder: &mut Recorder) {
+        let ignored = &self.judge.limits.ignored;
+        if !ignored.is_empty() {
+            recorder.flag(Flag::LimitIgnored, format!("nothing here limits {}", ignored.join(" or ")));
+        }
     }
 
     pub(super) fn record_refusals(&self, recorder: &mut Recorder) {

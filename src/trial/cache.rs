@@ -4,7 +4,7 @@ use super::{Bench, Hooks, Images};
 use crate::domain::{Conditions, Error, Progress, Result, Task, inside};
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{Engine, Mount, MountSource, cache_dir, usage::hold};
-use crate::scorer::Judge;
+use crate::scorer::{Judge, Outlet};
 
 const OFFLINE_SWITCHES: [&str; 3] = ["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE"];
 
@@ -19,35 +19,32 @@ fn volume(name: &str) -> String {
 }
 
 /// Gives the scorer its cache, if its task has one.
-pub(super) async fn attach(judge: &mut Judge, task: &mut Task, usage: Use) -> Result<()> {
+pub(super) async fn attach(engine: Option<&Engine>, outlet: &mut Outlet, task: &mut Task, usage: Use) -> Result<()> {
     let Some(name) = &task.environment.cache else { return Ok(()) };
-    if judge.engine.is_some() {
+    if engine.is_some() {
         hold(&volume(name)).await;
     }
     let variables = &mut task.environment.scorer_env;
-    let place = match &judge.engine {
+    let place = match engine {
         None => {
             let folder = cache_dir()?.join("local-tasks").join(name);
             hold(&folder.to_string_lossy()).await;
             let _ = std::fs::create_dir_all(&folder);
             folder.to_string_lossy().into_owned()
         }
-        Some((engine, _)) if usage == Use::Read && !engine.has_filled_volume(&volume(name)).await? => {
+        Some(engine) if usage == Use::Read && !engine.has_filled_volume(&volume(name)).await? => {
             return Err(Error::environment(format!("the cache `{name}`, which {} needs, is empty", task.name))
                 .with_mend(format!("run `sandbox build {} --grant network`", task.source.display())));
         }
         Some(_) => {
             let target = format!("{}/cache", inside::SCORER_MOUNTS);
             if usage == Use::Fill {
-                judge
-                    .outlet
-                    .files
-                    .push(Entry { owner: inside::SCORER_UID, ..Entry::new(&target, 0o755, Content::Folder) });
+                outlet.files.push(Entry { owner: inside::SCORER_UID, ..Entry::new(&target, 0o755, Content::Folder) });
             } else {
                 variables.extend(OFFLINE_SWITCHES.map(|switch| (switch.to_owned(), "1".to_owned())));
             }
             let source = MountSource::Volume(volume(name));
-            judge.outlet.mounts.push(Mount { source, target: target.clone(), read_only: usage == Use::Read });
+            outlet.mounts.push(Mount { source, target: target.clone(), read_only: usage == Use::Read });
             target
         }
     };

@@ -215,9 +215,7 @@ impl Checkpoints {
         recorder.emit(EventKind::Scored { checkpoint, verdict: verdict.clone() });
         // The agent sees no number that is not on the disk.
         recorder.check()?;
-        if verdict.valid && verdict.isolation == Isolation::Shared {
-            recorder.flag(Flag::SharedScoring, format!("checkpoint {checkpoint} ran in the evaluator's process"));
-        }
+        recorder.flag_if_shared(checkpoint, &verdict);
         for (_, reply) in self.askers.extract_if(.., |(asked, _)| *asked == checkpoint) {
             let _ = reply.send(Ok(verdict.clone()));
         }

@@ -1,7 +1,7 @@
 //! The final score: the best checkpoint's, in a container that no agent touched.
 
 use super::recorder::Recorder;
-use crate::domain::{End, EventKind, Flag, Isolation, Result, Status, text};
+use crate::domain::{End, EventKind, Flag, Result, Status, text};
 use crate::scorer::{Judge, Scoring};
 
 /// Smaller differences are rounding.
@@ -75,9 +75,7 @@ async fn confirmed_score(
 pub(super) fn record(recorder: &mut Recorder, checkpoint: u32, is_fallback: bool, scoring: Scoring) -> Result<()> {
     let verdict = scoring.verdict;
     recorder.journal.solutions().store_confirmation(is_fallback, &verdict, &scoring.log)?;
-    if verdict.valid && verdict.isolation == Isolation::Shared {
-        recorder.flag(Flag::SharedScoring, format!("checkpoint {checkpoint} ran in the evaluator's process"));
-    }
+    recorder.flag_if_shared(checkpoint, &verdict);
     if let Some(timings) = scoring.timings {
         if !timings.was_alone {
             recorder.flag(Flag::NotAlone, "another runner on this machine did not make way; is it suspended?");

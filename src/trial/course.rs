@@ -26,9 +26,7 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     if recorder.state().stop_reason.is_none() {
         recorder.emit(EventKind::ImagesReady(Box::new(images.pins())));
     }
-    if !judge.limits.ignored.is_empty() {
-        recorder.flag(Flag::LimitIgnored, format!("nothing here limits {}", judge.limits.ignored.join(" or ")));
-    }
+    bench.flag_ignored_limits(recorder);
 
     let mut stage = Stage::new(recorder, hooks, &bench, &images)?;
     let failure = work(&mut stage, plan, &images).await.err();
@@ -99,8 +97,7 @@ async fn work(stage: &mut Stage<'_>, plan: Plan, images: &Images) -> Result<(), 
         if !stage.open().await.map_err(|error| End::of(&error))? {
             return Err(End::interrupted());
         }
-        let program = images.cli.as_ref().and_then(|cli| cli.files.first()).map(|(_, path)| path.as_path());
-        let stopped = attempts::run(stage, plan, program).await;
+        let stopped = attempts::run(stage, plan, images.program()).await;
         worked = stopped.map(|stop_reason| stage.recorder.emit(EventKind::AgentStopped { stop_reason }));
     }
     let scored = match &worked {

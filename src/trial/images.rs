@@ -1,15 +1,13 @@
 //! Getting a task's images ready.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::sync::LazyLock;
+use std::path::Path;
 
 use super::Hooks;
 use crate::agent::Cli;
 use crate::agent::fetch::CliSource;
 use crate::domain::{CliFiles, Conditions, Pins, ProgressSink, Result, Task, TaskFile};
 use crate::image::{self, Image, Set};
-use crate::runtime::{Engine, Mount, allocation, cache_dir, usage};
+use crate::runtime::{CPU_MODEL, Engine, Mount, allocation, cache_dir, usage};
 use crate::task::downloads;
 
 pub struct Images {
@@ -63,6 +61,11 @@ impl Images {
         // The engine takes longer to describe itself than to find every image.
         let (_, (built, cli)) = tokio::try_join!(engine.facts(), built)?;
         Ok(Self { built: Some(built), cli, vendor_hosts, downloaded })
+    }
+
+    /// Our copy of the CLI's program.
+    pub fn program(&self) -> Option<&Path> {
+        self.cli.as_ref()?.files.first().map(|(_, path)| path.as_path())
     }
 
     pub fn pins(&self) -> Pins {
@@ -119,19 +122,6 @@ impl Built {
             cli,
         ))
     }
-}
-
-static CPU_MODEL: LazyLock<Option<String>> = LazyLock::new(cpu_model);
-
-/// ARM's kernels give a part number in place of a name.
-fn cpu_model() -> Option<String> {
-    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
-    let first_core = lines.take_while(|line| !line.is_empty());
-    let names = first_core.filter_map(|line| {
-        let (key, value) = line.split_once(':')?;
-        ["model name", "cpu", "CPU implementer", "CPU part"].contains(&key.trim()).then(|| value.trim().to_owned())
-    });
-    names.reduce(|all, name| format!("{all} {name}"))
 }
 
 async fn obtain(cli: Option<(&dyn Cli, &CliSource)>, progress: &ProgressSink) -> Result<Option<CliFiles>> {

@@ -2,7 +2,7 @@
 
 use super::Observer;
 use super::clock::Clock;
-use crate::domain::{End, EventKind, Flag, Result};
+use crate::domain::{End, EventKind, Flag, Isolation, Result, Verdict};
 use crate::record::{Journal, State, Summary};
 
 pub struct Recorder {
@@ -40,6 +40,12 @@ impl Recorder {
     pub fn flag(&mut self, flag: Flag, detail: impl Into<String>) {
         if !self.state().flags.contains_key(&flag) {
             self.emit(EventKind::Flagged { flag, detail: detail.into() });
+        }
+    }
+
+    pub fn flag_if_shared(&mut self, checkpoint: u32, verdict: &Verdict) {
+        if verdict.valid && verdict.isolation == Isolation::Shared {
+            self.flag(Flag::SharedScoring, format!("checkpoint {checkpoint} ran in the evaluator's process"));
         }
     }
 

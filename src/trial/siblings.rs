@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::domain::{Context, Error, Result, Task, inside};
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{Engine, Mount, MountSource};
-use crate::scorer::Judge;
+use crate::scorer::Outlet;
 
 /// The engine's socket and the group that may use it.
 pub(super) async fn socket(engine: &Engine) -> Result<(PathBuf, u32)> {
@@ -27,8 +27,8 @@ pub(super) async fn socket(engine: &Engine) -> Result<(PathBuf, u32)> {
 }
 
 /// Gives the scorer the socket, and a folder with one path inside and out. The folder goes when the result does.
-pub(super) async fn attach(judge: &mut Judge, task: &mut Task) -> Result<Option<TempDir>> {
-    let Some((engine, _)) = judge.engine.as_ref().filter(|_| task.environment.docker_access) else { return Ok(None) };
+pub(super) async fn attach(engine: Option<&Engine>, outlet: &mut Outlet, task: &mut Task) -> Result<Option<TempDir>> {
+    let Some(engine) = engine.filter(|_| task.environment.docker_access) else { return Ok(None) };
     let (socket, group) = socket(engine).await?;
     let cannot = || "cannot make a folder to share with sibling containers";
     // Not under TMPDIR, since the scorer must be able to reach the same path in its image.
@@ -43,7 +43,6 @@ pub(super) async fn attach(judge: &mut Judge, task: &mut Task) -> Result<Option<
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let inner_socket = format!("{}/docker.sock", inside::SCORER_MOUNTS);
     let bind = |source, target| Mount { source: MountSource::Host(source), target, read_only: false };
-    let outlet = &mut judge.outlet;
     outlet.groups.push(group);
     outlet.mounts.extend([bind(socket, inner_socket.clone()), bind(shared.clone(), text(&shared))]);
     outlet.files.extend([

@@ -96,15 +96,11 @@ fn flag_setting(setting: &Setting, recorder: &mut Recorder) {
     if setting.rooms().any(|room| room.has_entry_point) {
         recorder.flag(Flag::EntrypointSkipped, "the image's ENTRYPOINT did not run");
     }
-    let ignored = &setting.bench.judge.limits.ignored;
-    if !ignored.is_empty() {
-        recorder.flag(Flag::LimitIgnored, format!("nothing here limits {}", ignored.join(" or ")));
-    }
+    setting.bench.flag_ignored_limits(recorder);
 }
 
 async fn work(stage: &mut Stage<'_>, plan: &Plan, images: &Images, place: &Workplace) -> Result<(), End> {
-    let program = images.cli.as_ref().and_then(|cli| cli.files.first()).map(|(_, path)| path.as_path());
-    let stop_reason = match attempts::run(stage, plan.clone(), program).await {
+    let stop_reason = match attempts::run(stage, plan.clone(), images.program()).await {
         Err(end) if end.status == Status::EnvironmentFailed && is_wrecked_by_agent(stage, place).await => {
             stage.recorder.flag(Flag::Crashed, "the agent left its container unfit to go on in");
             StopReason::Crashed
