@@ -8,8 +8,8 @@ use super::response;
 use crate::endings::billing::assert_kept;
 use crate::endings::limits::FAR_RESET;
 use crate::endings::upstream::Upstream;
-use crate::endings::{assert_holds, assert_says, diagnostics};
-use crate::support::{Finished, Running, Scene};
+use crate::endings::{assert_says, diagnostics};
+use crate::support::{Finished, Running, Scene, assert_fields};
 
 const FILE: &str = "home/.codex/auth.json";
 const ACCOUNT: &str = "made-up-account";
@@ -85,7 +85,7 @@ fn a_refused_token_is_renewed_by_codex_and_stays_hidden() {
     let scene = logged_in();
     let finished = run(&scene, &upstream, &issuer(true), &[]);
     let expected = json!({"final_score": 2.0, "auth_source": "codex_login", "actual_turns": 2});
-    assert_holds(&finished.completed("finished"), expected);
+    assert_fields(&finished.completed("finished"), expected);
     let (old, new) = (token("old", FAR_RESET), token("new", FAR_RESET));
     assert_eq!(tokens(&upstream), [&*old, &old, &new]);
     assert!(upstream.requests().iter().all(|request| request.header("chatgpt-account-id") == Some(ACCOUNT)));

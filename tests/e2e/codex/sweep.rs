@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::bridge::call;
-use crate::endings::{assert_holds, with};
-use crate::support::{Scene, done, fetch_cli, fetch_codex};
+use crate::endings::with;
+use crate::support::{Scene, assert_fields, done, fetch_cli, fetch_codex};
 
 #[test]
 fn claude_code_and_codex_solve_one_task_through_the_bridge_and_share_a_leaderboard() {
@@ -25,8 +25,8 @@ fn claude_code_and_codex_solve_one_task_through_the_bridge_and_share_a_leaderboa
 
     for name in names {
         let summary = scene.json(&format!("out/task/{name}/1/run_summary.json"));
-        assert_holds(&summary, json!({"agent": name, "final_score": 9.0, "actual_turns": 3}));
-        assert_holds(&summary["usage"], with(cached.clone(), json!({"input_tokens": 207, "output_tokens": 43})));
+        assert_fields(&summary, json!({"agent": name, "final_score": 9.0, "actual_turns": 3}));
+        assert_fields(&summary["usage"], with(cached.clone(), json!({"input_tokens": 207, "output_tokens": 43})));
         let log = scene.read(&format!("out/task/{name}/1/events.jsonl"));
         let events = log.lines().flat_map(serde_json::from_str::<Value>);
         let results: Vec<_> = events.filter(|event| event["step"]["kind"] == "tool_result").collect();
@@ -36,5 +36,5 @@ fn claude_code_and_codex_solve_one_task_through_the_bridge_and_share_a_leaderboa
     let board = scene.call(&["leaderboard", "out", "--json"]).exited(0).json();
     let entrants = board["entrants"].as_array().unwrap();
     assert_eq!(entrants.len(), 2, "{board:#}");
-    entrants.iter().for_each(|entrant| assert_holds(entrant, json!({"turns": 3.0, "tokens": 1300.0})));
+    entrants.iter().for_each(|entrant| assert_fields(entrant, json!({"turns": 3.0, "tokens": 1300.0})));
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::upstream::{TOKEN, Upstream};
-use super::{assert_holds, diagnostics, error, write};
-use crate::support::{BASE_IMAGE, Finished, Running, Scene, bash, containers_of, docker, done};
+use super::{diagnostics, error, write};
+use crate::support::{BASE_IMAGE, Finished, Running, Scene, assert_fields, bash, containers_of, docker, done};
 
 const KEY: &str = "sk-ant-api03-made-up";
 const OVERRIDES: [(&str, &str); 6] = [
@@ -59,8 +59,8 @@ fn assert_subscription_is_billed(scene: &Scene) {
     let mut command = upstream.run(scene, &[]);
     command.envs(OVERRIDES);
     let summary = Running::start(command).finish().completed("finished");
-    assert_holds(&summary, json!({"billing": "subscription", "auth_source": "CLAUDE_CODE_OAUTH_TOKEN"}));
-    assert_holds(&diagnostics(scene), json!({"requests": 4, "crashes": 1, "refused_requests": []}));
+    assert_fields(&summary, json!({"billing": "subscription", "auth_source": "CLAUDE_CODE_OAUTH_TOKEN"}));
+    assert_fields(&diagnostics(scene), json!({"requests": 4, "crashes": 1, "refused_requests": []}));
     for request in upstream.requests() {
         assert_eq!(request.token(), TOKEN);
         assert!(request.headers.iter().all(|(_, value)| !value.contains(KEY)), "{:?}", request.headers);

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{assert_holds, assert_says, diagnostics, error, with, write};
-use crate::support::{BASE_IMAGE, Scene, bash, done};
+use super::{assert_says, diagnostics, error, with, write};
+use crate::support::{BASE_IMAGE, Scene, assert_fields, bash, done};
 
 #[test]
 fn a_cli_that_the_agent_kills_is_resumed_twice_and_then_the_trial_counts() {
@@ -11,9 +11,9 @@ fn a_cli_that_the_agent_kills_is_resumed_twice_and_then_the_trial_counts() {
     let kill = |score: u32, signal: &str| bash(&format!("echo {score} > solution.txt; kill -{signal} $PPID; sleep 99"));
     let steps = json!([kill(2, "KILL"), kill(3, "INT"), kill(4, "TERM"), write(5), done()]);
     let summary = scene.run_script(steps, &[]).completed("crashed");
-    assert_holds(&summary, json!({"final_score": 4.0, "actual_turns": 3, "cost_usd": 0.0012}));
+    assert_fields(&summary, json!({"final_score": 4.0, "actual_turns": 3, "cost_usd": 0.0012}));
     assert!(summary["flags"].as_array().unwrap().contains(&"crashed".into()));
-    assert_holds(&diagnostics(&scene), json!({"crashes": 3, "requests": 3}));
+    assert_fields(&diagnostics(&scene), json!({"crashes": 3, "requests": 3}));
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn a_cli_that_hangs_is_resumed() {
     let hang = bash("echo 2 > solution.txt; setsid sleep 999 & kill -STOP $PPID");
     let flags = ["--silence-timeout", "6s", "--timeout", "90s"];
     let summary = scene.run_script(json!([hang, write(3), done()]), &flags).completed("finished");
-    assert_holds(&summary, json!({"final_score": 3.0, "actual_turns": 3}));
+    assert_fields(&summary, json!({"final_score": 3.0, "actual_turns": 3}));
     assert_says(&diagnostics(&scene)["segments"][0]["evidence"], "hung");
 }
 
@@ -55,7 +55,7 @@ fn a_command_that_fails_counts_only_if_it_left_a_version() {
     assert_says(&diagnostics(&scene)["stderr_tail"], "no licence");
     let scene = Scene::new();
     let summary = scene.run_command("echo 0.5 > solution.txt; exit 3", &[]).completed("crashed");
-    assert_holds(&summary, json!({"final_score": 1.0, "return_code": 3}));
+    assert_fields(&summary, json!({"final_score": 1.0, "return_code": 3}));
     assert_says(&diagnostics(&scene)["headline"], "nothing improved");
 }
 

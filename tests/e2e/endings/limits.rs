@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::upstream::Upstream;
-use super::{assert_holds, assert_says, diagnostics, error, with, write};
-use crate::support::{Running, Scene, bash, done};
+use super::{assert_says, diagnostics, error, with, write};
+use crate::support::{Running, Scene, assert_fields, bash, done};
 
 /// The first second of 2100.
 pub const FAR_RESET: i64 = 4_102_444_800;
@@ -38,8 +38,8 @@ fn a_usage_limit_is_waited_out_with_the_clock_stopped() {
         _ => done(),
     });
     let summary = Running::start(upstream.run(&scene, &[])).finish().completed("finished");
-    assert_holds(&summary, json!({"final_score": 3.0, "actual_turns": 3, "resume_at": null}));
-    assert_holds(&diagnostics(&scene), json!({"usage_limit_waits": 1, "requests": 4, "retries": 0}));
+    assert_fields(&summary, json!({"final_score": 3.0, "actual_turns": 3, "resume_at": null}));
+    assert_fields(&diagnostics(&scene), json!({"usage_limit_waits": 1, "requests": 4, "retries": 0}));
     assert!(upstream.requests()[2].mentions("echo 2 > solution.txt"));
 
     let (waiting, waited) = (&scene.events("waiting")[0], &scene.events("waited")[0]);
@@ -55,12 +55,12 @@ fn a_resumed_trial_has_only_what_is_left_of_its_turns_and_counts_each_once() {
     let steps = json!([write(2), spent(FAR_RESET), write(3), write(4), write(5)]);
     let first = scene.run_script(steps, &["--no-wait", "--max-turns", "3"]).ended("usage_limited", 75);
     let summary = scene.call(&["resume", "run", "--json"]).completed("turn_limit");
-    assert_holds(
+    assert_fields(
         &summary,
         json!({"final_score": 4.0, "actual_turns": 3, "cost_usd": 0.0012, "session_id": first["session_id"]}),
     );
-    assert_holds(&summary["usage"], json!({"input_tokens": 300, "output_tokens": 60}));
-    assert_holds(&diagnostics(&scene), json!({"resumptions": 1, "requests": 4, "error": null}));
+    assert_fields(&summary["usage"], json!({"input_tokens": 300, "output_tokens": 60}));
+    assert_fields(&diagnostics(&scene), json!({"resumptions": 1, "requests": 4, "error": null}));
     for record in ["progress.log", "agent.log", "trace_steps.txt", "trajectory.json"] {
         let text = scene.read(&format!("run/{record}"));
         assert!(text.contains("echo 2") && text.contains("echo 4"), "{record}:\n{text}");
@@ -83,7 +83,7 @@ fn overage_stops_the_trial_until_it_is_allowed() {
 fn overage_with_no_reset_ahead_is_not_probed_at_a_price() {
     let scene = Scene::new();
     scene.run_script(json!([paid(write(2), now() - 60), done()]), &[]).ended("usage_limited", 75);
-    assert_holds(&diagnostics(&scene), json!({"requests": 1, "usage_limit_waits": 0}));
+    assert_fields(&diagnostics(&scene), json!({"requests": 1, "usage_limit_waits": 0}));
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn max_usage_leaves_the_rest_of_a_window() {
     let steps = json!([at(write(2), 0.79), at(write(3), 0.8), done()]);
     let summary = scene.run_script(steps, &["--max-usage", "80%", "--no-wait"]).ended("usage_limited", 75);
     assert_says(&summary["error"], "5-hour window is 80% used");
-    assert_holds(&summary, json!({"best_score": 3.0, "resume_at": "2100-01-01T00:00:00Z"}));
+    assert_fields(&summary, json!({"best_score": 3.0, "resume_at": "2100-01-01T00:00:00Z"}));
     assert_eq!(diagnostics(&scene)["requests"], 2);
 }
 
@@ -106,7 +106,7 @@ fn the_time_limit_binds_in_a_sleeping_tool_and_the_last_version_is_scored() {
     let child = "trap \"\" INT TERM HUP; while :; do date +%s%N > beat; sleep 0.1; done";
     let line = format!("setsid sh -c '{child}' > /dev/null 2>&1 & echo 7 > solution.txt; sleep 1000 | cat");
     let summary = scene.run_script(json!([bash(&line), done()]), &["--timeout", "20s"]).completed("time_limit");
-    assert_holds(&summary, json!({"timed_out": true, "final_score": 7.0, "actual_turns": 1, "cost_usd": 0.0004}));
+    assert_fields(&summary, json!({"timed_out": true, "final_score": 7.0, "actual_turns": 1, "cost_usd": 0.0004}));
     let stopped: jiff::Timestamp = scene.events("segment_ended")[0]["time"].as_str().unwrap().parse().unwrap();
     let last_beat = scene.path("run/workspace/beat").metadata().unwrap().modified().unwrap();
     assert!(last_beat.duration_since(std::time::UNIX_EPOCH).unwrap().as_millis() <= stopped.as_millisecond() as u128);

@@ -33,13 +33,6 @@ pub fn diagnostics(scene: &Scene) -> Value {
 }
 
 #[track_caller]
-pub fn assert_holds(record: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(&record[key], value, "{key} in {record:#}");
-    }
-}
-
-#[track_caller]
 pub fn assert_says(text: &Value, words: &str) {
     assert!(text.as_str().is_some_and(|text| text.contains(words)), "{text} lacks {words:?}");
 }

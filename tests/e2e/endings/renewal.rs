@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::limits::{FAR_RESET, spent};
 use super::upstream::Upstream;
-use super::{assert_holds, assert_says, billing, diagnostics, error, write};
-use crate::support::{Running, Scene, done};
+use super::{assert_says, billing, diagnostics, error, write};
+use crate::support::{Running, Scene, assert_fields, done};
 
 const OLD: &str = "made-up-old-token";
 const NEW: &str = "made-up-new-token";
@@ -51,7 +51,7 @@ fn a_login_that_expires_is_renewed_and_the_conversation_goes_on() {
     let (scene, upstream) = (host(UNEXPIRED, true), Upstream::playing(json!([write(2), expired(), write(3), done()])));
     let finished = start(&scene, &scene, &upstream).finish();
     let expected = json!({"final_score": 3.0, "auth_source": "claude_login", "actual_turns": 3});
-    assert_holds(&finished.completed("finished"), expected);
+    assert_fields(&finished.completed("finished"), expected);
     assert_eq!(tokens(&upstream), [OLD, OLD, NEW, NEW]);
     assert!(upstream.requests()[2].mentions("echo 2 > solution.txt"));
     assert_eq!(scene.read("home/calls"), "auth status\n");

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::upstream::Upstream;
-use super::{assert_holds, assert_says, diagnostics, error, with, write};
-use crate::support::{Running, Scene, done};
+use super::{assert_says, diagnostics, error, with, write};
+use crate::support::{Running, Scene, assert_fields, done};
 
 /// The CLI gives up at once on this, which leaves the retry to the trial.
 fn for_us(step: Value) -> Value {
@@ -19,9 +19,9 @@ fn passing_errors_are_retried_in_the_same_conversation() {
     let steps = json!([write(2), broken, write(3), slow_down, overloaded, hang_up, write(4), done()]);
     let upstream = Upstream::playing(steps);
     let summary = Running::start(upstream.run(&scene, &[])).finish().completed("finished");
-    assert_holds(&summary, json!({"final_score": 4.0, "actual_turns": 4, "cost_usd": 0.0016}));
+    assert_fields(&summary, json!({"final_score": 4.0, "actual_turns": 4, "cost_usd": 0.0016}));
     let diagnostics = diagnostics(&scene);
-    assert_holds(&diagnostics, json!({"requests": 8, "responses": 4, "retries": 2, "crashes": 0}));
+    assert_fields(&diagnostics, json!({"requests": 8, "responses": 4, "retries": 2, "crashes": 0}));
     let statuses = diagnostics["faults"].as_array().unwrap().iter().map(|fault| fault["http_status"].clone());
     assert_eq!(statuses.collect::<Value>(), json!([500, 429, 529, null]));
     for request in &upstream.requests()[1..] {
@@ -37,9 +37,9 @@ fn a_vendor_that_keeps_failing_ends_the_trial_until_it_is_resumed() {
     let steps = json!([write(2), overloaded, write(3), done()]);
     let first = scene.run_script(steps, &["--max-retries", "1"]).ended("provider_failed", 75);
     assert_says(&first["error"], "Overloaded");
-    assert_holds(&diagnostics(&scene), json!({"requests": 3, "retries": 1}));
+    assert_fields(&diagnostics(&scene), json!({"requests": 3, "retries": 1}));
     let summary = scene.call(&["resume", "run", "--json"]).completed("finished");
-    assert_holds(&summary, json!({"final_score": 3.0, "actual_turns": 3, "session_id": first["session_id"]}));
+    assert_fields(&summary, json!({"final_score": 3.0, "actual_turns": 3, "session_id": first["session_id"]}));
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn streams_that_are_always_cut_never_make_a_result() {
         let scene = Scene::new();
         let steps = json!([write(2), with(json!({"text": "Half a"}), cut)]);
         let summary = scene.run_script(steps, &["--max-retries", "0"]).ended("provider_failed", 75);
-        assert_holds(&summary, json!({"best_score": 2.0, "actual_turns": 1}));
+        assert_fields(&summary, json!({"best_score": 2.0, "actual_turns": 1}));
     }
 }
 
@@ -58,8 +58,8 @@ fn a_stream_cut_once_costs_its_tokens_but_no_turn() {
     let scene = Scene::new();
     let steps = json!([write(2), with(write(3), json!({"truncate": true})), write(4), write(5), done()]);
     let summary = scene.run_script(steps, &["--max-turns", "3"]).completed("turn_limit");
-    assert_holds(&summary, json!({"final_score": 5.0, "actual_turns": 3}));
-    assert_holds(&summary["usage"], json!({"input_tokens": 400, "output_tokens": 60}));
+    assert_fields(&summary, json!({"final_score": 5.0, "actual_turns": 3}));
+    assert_fields(&summary["usage"], json!({"input_tokens": 400, "output_tokens": 60}));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::upstream::Upstream;
-use super::{assert_holds, assert_says, diagnostics};
-use crate::support::{Running, Scene, bash, done};
+use super::{assert_says, diagnostics};
+use crate::support::{Running, Scene, assert_fields, bash, done};
 
 /// The judge is missing when this Python expression holds.
 fn scene_where(is_missing: &str) -> Scene {
@@ -21,7 +21,7 @@ fn scene_where(is_missing: &str) -> Scene {
 fn for_the_seed_it_stops_the_trial_before_any_request() {
     let (scene, upstream) = (scene_where("True"), Upstream::playing(json!([done()])));
     let summary = Running::start(upstream.run(&scene, &[])).finish().ended("scorer_failed", 5);
-    assert_holds(&summary, json!({"baseline_score": null, "best_score": null, "actual_turns": null}));
+    assert_fields(&summary, json!({"baseline_score": null, "best_score": null, "actual_turns": null}));
     assert!(upstream.requests().is_empty() && scene.events("scored").is_empty());
     assert_says(&diagnostics(&scene)["headline"], "never started");
 }
@@ -40,6 +40,6 @@ fn for_a_version_and_now_for_the_seed_too_it_stops_the_trial() {
     let scene = scene_where("score == 9 or ' /workspace ' not in open('/proc/mounts').read()");
     let steps = json!([bash("for n in 2 9; do echo $n > solution.txt; ./run_eval.sh; done"), done()]);
     let summary = scene.run_script(steps, &[]).ended("scorer_failed", 5);
-    assert_holds(&summary, json!({"baseline_score": 1.0, "best_score": 2.0}));
-    assert_holds(&diagnostics(&scene), json!({"unscored_checkpoints": [2], "invalid_checkpoints": []}));
+    assert_fields(&summary, json!({"baseline_score": 1.0, "best_score": 2.0}));
+    assert_fields(&diagnostics(&scene), json!({"unscored_checkpoints": [2], "invalid_checkpoints": []}));
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use self::Reply::*;
 use super::limits::{FAR_RESET, spent};
-use super::{assert_holds, assert_says, diagnostics, error, with, write};
-use crate::support::{Scene, done};
+use super::{assert_says, diagnostics, error, with, write};
+use crate::support::{Scene, assert_fields, done};
 
 #[derive(Clone, Copy)]
 enum Reply {
@@ -76,9 +76,9 @@ fn check(agent: Agent, case: Case) {
     let steps = case.replies.iter().copied().map(agent.step).chain([done()]).collect();
     let flags = [&["--agent", agent.name], case.flags].concat();
     let summary = scene.run_script(steps, &flags).ended(case.ends.0, case.ends.1);
-    assert_holds(&summary, with(case.summary, json!({"actual_turns": case.turns, "billing": "scripted"})));
+    assert_fields(&summary, with(case.summary, json!({"actual_turns": case.turns, "billing": "scripted"})));
     let diagnostics = diagnostics(&scene);
-    assert_holds(&diagnostics, json!({"status": case.ends.0, "requests": case.requests, "retries": 0, "crashes": 0}));
+    assert_fields(&diagnostics, json!({"status": case.ends.0, "requests": case.requests, "retries": 0, "crashes": 0}));
     assert_says(if case.ends.1 == 0 { &diagnostics["evidence"] } else { &summary["error"] }, case.says);
     assert_eq!(diagnostics["reached_model"], case.turns > 0, "{diagnostics:#}");
     assert_eq!(diagnostics["headline"].to_string().contains("never reached"), case.turns == 0, "{diagnostics:#}");

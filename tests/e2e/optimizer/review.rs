@@ -8,9 +8,9 @@ use super::{call, column};
 use crate::codex::{login, says};
 use crate::endings::limits::FAR_RESET;
 use crate::endings::upstream::Upstream;
-use crate::endings::{assert_holds, error, write};
+use crate::endings::{error, write};
 use crate::report::browser::render;
-use crate::support::{Scene, assert_says, bash, done, fetch_cli, fetch_codex};
+use crate::support::{Scene, assert_fields, assert_says, bash, done, fetch_cli, fetch_codex};
 
 fn findings(steps: Value) -> String {
     let gaming = json!([{"sign": "It read the <script>scorer</script>.\u{1b}[2J", "steps": steps, "checkpoints": []}]);
@@ -45,8 +45,8 @@ fn both_clis_review_a_trial_with_no_tools_and_only_a_sound_answer_counts() {
         review(&["--upstream", &claude.url, "--model", "claude-opus-5-6", "--effort", "low"]).exited(0).json();
     let stored = scene.json("run/review.json");
     assert_eq!(printed[0]["review"], stored);
-    assert_holds(&stored, json!({"label": "model-labelled", "status": "completed", "responses": 3}));
-    assert_holds(&stored["usage"], json!({"input_tokens": 300, "output_tokens": 60}));
+    assert_fields(&stored, json!({"label": "model-labelled", "status": "completed", "responses": 3}));
+    assert_fields(&stored["usage"], json!({"input_tokens": 300, "output_tokens": 60}));
     assert_eq!(column(&stored["calls"], "error"), json!(["the reply is empty", "the trial has no step 99", null]));
     let requests = claude.requests();
     assert!(requests.len() == 3 && requests[2].mentions("the trial has no step 99"));
@@ -71,7 +71,7 @@ fn both_clis_review_a_trial_with_no_tools_and_only_a_sound_answer_counts() {
     let words =
         ["model-labelled", "It gave up.", "<script>scorer</script>.\\u{1b}[2J", "step 1: Bash: cat /eval/evaluator.py"];
     assert_says(&shown.exited(0).stdout, &words);
-    assert_holds(
+    assert_fields(
         &scene.call(&["show", "run", "--json"]).json(),
         json!({"final_score": 7.0, "review": scene.json("run/review.json")}),
     );

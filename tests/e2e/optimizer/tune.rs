@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{call, column};
+use crate::endings::error;
 use crate::endings::upstream::Upstream;
-use crate::endings::{assert_holds, error};
 use crate::report::browser::render;
-use crate::support::{Scene, assert_says, fetch_cli, fetch_codex, repository};
+use crate::support::{Scene, assert_fields, assert_says, fetch_cli, fetch_codex, repository};
 
 #[test]
 fn the_example_accepts_one_round_and_rejects_one_and_a_dead_login_is_no_score() {
@@ -17,17 +17,17 @@ fn the_example_accepts_one_round_and_rejects_one_and_a_dead_login_is_no_score() 
     let tuning = tune(&["--out", "out", "--json"]).exited(0).json();
     assert_eq!(column(&tuning["rounds"], "outcome"), json!(["baseline", "accepted", "rejected"]));
     assert_eq!(column(&tuning["rounds"], "held_out_score"), json!([4.0 / 24.0, 21.0 / 24.0, 1.0 / 24.0]));
-    assert_holds(&tuning, json!({"status": "completed", "best_round": 1, "best_score": 0.875}));
-    assert_holds(&tuning["target"], json!({"agent": "claude-code", "responses": 10}));
-    assert_holds(&tuning["optimizer"], json!({"agent": "codex", "model": "gpt-6.1-sol", "responses": 2}));
+    assert_fields(&tuning, json!({"status": "completed", "best_round": 1, "best_score": 0.875}));
+    assert_fields(&tuning["target"], json!({"agent": "claude-code", "responses": 10}));
+    assert_fields(&tuning["optimizer"], json!({"agent": "codex", "model": "gpt-6.1-sol", "responses": 2}));
     assert_eq!(["target", "optimizer"].map(|role| &tuning[role]["usage"]["input_tokens"]), [1000, 200]);
 
     let versions = [0, 1, 2].map(|round| scene.read(&format!("out/skills/{round:04}.md")));
     assert_eq!(versions.each_ref().map(|text| text.lines().count()), [1, 2, 3]);
     assert_eq!(scene.read("out/best_skill.md"), versions[1]);
     let rejected = scene.json("out/rounds/0002/diagnostics.json");
-    assert_holds(&rejected["held_out"][0], json!({"task": "no-progressions", "mean_final_score": 4.0}));
-    assert_holds(&rejected["train"][0], json!({"task": "sidon-set", "mean_final_score": 11.0}));
+    assert_fields(&rejected["held_out"][0], json!({"task": "no-progressions", "mean_final_score": 4.0}));
+    assert_fields(&rejected["train"][0], json!({"task": "sidon-set", "mean_final_score": 11.0}));
     assert_says(rejected["calls"][0]["reply"].as_str().unwrap(), &["Stop at the first improvement"]);
 
     assert_eq!(tune(&["--out", "out", "--json"]).exited(0).json(), tuning);
@@ -44,7 +44,7 @@ fn the_example_accepts_one_round_and_rejects_one_and_a_dead_login_is_no_score() 
     let stopped = tune(&["--out", "dead", "--upstream", &dead.url]);
     assert_says(&stopped.exited(4).stdout, &["auth_failed", "not measured", "Revoked"]);
     assert!(!stopped.stdout.contains('→') && !scene.path("dead/best_skill.md").exists());
-    assert_holds(
+    assert_fields(
         &scene.json("dead/tune.json"),
         json!({"status": "auth_failed", "baseline_score": null, "best_score": null}),
     );
@@ -80,7 +80,7 @@ fn the_optimizer_sees_rejected_edits_and_nothing_held_out_and_a_stopped_tuning_g
 
     let stopped = tune(&["--rounds", "2"]).exited(4).json();
     assert_eq!(column(&stopped["rounds"], "outcome"), json!(["baseline", "rejected", null]));
-    assert_holds(&stopped, json!({"status": "auth_failed", "best_round": 0, "best_skill": "Write 2\n"}));
+    assert_fields(&stopped, json!({"status": "auth_failed", "best_round": 0, "best_skill": "Write 2\n"}));
     let log = || scene.read("tunings/tune/rounds/0002/train/seen/skill-0000/1/events.jsonl");
     let before = log();
     assert_says(&tune(&["--repeats", "2"]).exited(2).stderr, &["before a change"]);

@@ -1,7 +1,6 @@
 //! Wrong flags and task files: exit 2, the cause and the mend, and nothing started.
 
-use super::assert_says;
-use crate::support::{BASE_IMAGE, Running, Scene};
+use crate::support::{BASE_IMAGE, Running, Scene, assert_says};
 
 /// There is no engine, so a refusal that came after anything had started would have another exit code.
 #[track_caller]

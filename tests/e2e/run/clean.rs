@@ -6,9 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::assert_says;
 use crate::faults::engine::PrivateEngine;
-use crate::support::{BASE_IMAGE, Finished, Running, Scene};
+use crate::support::{BASE_IMAGE, Finished, Running, Scene, assert_says};
 
 struct Machine {
     scene: Scene,

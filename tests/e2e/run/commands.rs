@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_fields, assert_says};
-use crate::support::{BASE_IMAGE, Running, Scene, containers_of, docker, repository};
+use crate::support::{BASE_IMAGE, Running, Scene, assert_fields, assert_says, containers_of, docker, repository};
 
 #[test]
 fn score_exits_1_for_an_invalid_solution_and_5_for_a_broken_scorer() {

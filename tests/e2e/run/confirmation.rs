@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_fields, evaluating};
-use crate::support::Scene;
+use super::evaluating;
+use crate::support::{Scene, assert_fields};
 
 /// A solution is two scores: one beside the agent, and one where the private file is. NaN is invalid.
 fn scene(seed: &str) -> Scene {

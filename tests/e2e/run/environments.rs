@@ -5,8 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use super::{assert_fields, assert_says};
-use crate::support::{BASE_IMAGE, Running, Scene, docker};
+use crate::support::{BASE_IMAGE, Running, Scene, assert_fields, assert_says, docker};
 
 #[test]
 fn only_the_variables_that_are_named_and_granted_are_forwarded() {

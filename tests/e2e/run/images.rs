@@ -6,8 +6,7 @@ use std::sync::mpsc;
 
 use serde_json::json;
 
-use super::{assert_fields, assert_says};
-use crate::support::{BASE_IMAGE, Scene, docker, done};
+use crate::support::{BASE_IMAGE, Scene, assert_fields, assert_says, docker, done};
 
 fn with_dockerfile(text: &str) -> Scene {
     let scene = Scene::new();

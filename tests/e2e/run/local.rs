@@ -4,8 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{assert_fields, assert_says};
-use crate::support::{Running, Scene, bash, done};
+use crate::support::{Running, Scene, assert_fields, assert_says, bash, done};
 
 fn with_no_engine(scene: &Scene, mut command: Command) -> Running {
     command.env("DOCKER_HOST", format!("unix://{}", scene.path("none.sock").display()));

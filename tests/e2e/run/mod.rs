@@ -14,18 +14,6 @@ mod scoring;
 mod standby;
 mod users;
 
-use serde_json::Value;
-
-use crate::support::assert_says;
-
-/// Asserts that `actual` has each field of `expected`. A field that is missing is not null.
-#[track_caller]
-fn assert_fields(actual: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(actual.get(key), Some(value), "{key} in {actual:#}");
-    }
-}
-
 /// A shell line that has each version scored in turn, and leaves the answers in `verdicts`.
 fn evaluating(versions: &[&str]) -> String {
     versions

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use super::{assert_says, evaluating};
-use crate::support::{BINARY, Running, Scene};
+use super::evaluating;
+use crate::support::{BINARY, Running, Scene, assert_says};
 
 #[test]
 fn piped_output_is_plain_lines_with_new_bests_marked() {

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_fields, assert_says};
-use crate::support::{BASE_IMAGE, Running, Scene, bash, done};
+use crate::support::{BASE_IMAGE, Running, Scene, assert_fields, assert_says, bash, done};
 
 #[test]
 fn five_versions_give_five_checkpoints_and_the_best_wins() {

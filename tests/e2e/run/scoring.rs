@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_fields, assert_says, evaluating};
-use crate::support::{Scene, done};
+use super::evaluating;
+use crate::support::{Scene, assert_fields, assert_says, done};
 
 /// The solution is the Python expression that the evaluator returns.
 const ECHO: &str = "def evaluate(path):\n    return eval(open(path).read())\n";

@@ -7,8 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::assert_fields;
-use crate::support::{BINARY, Running, Scene, docker};
+use crate::support::{BINARY, Running, Scene, assert_fields, docker};
 
 const ORDINARY_UID: u32 = 4321;
 const AGENT: &str = "id -u > uid; \
