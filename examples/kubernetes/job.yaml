@@ -12,6 +12,8 @@ spec:
     rules:
       # The sweep's file or the login is wrong, which no restart mends.
       - {action: FailJob, onExitCodes: {containerName: worker, operator: In, values: [2]}}
+      # Trials are missing, which this worker has already retried.
+      - {action: FailIndex, onExitCodes: {containerName: worker, operator: In, values: [75]}}
       - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
   template:
     spec:

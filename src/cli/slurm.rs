@@ -11,7 +11,7 @@ use super::terminal::{Terminal, WARN, plain, styled};
 use crate::domain::{Context, Result};
 use crate::image::Exports;
 use crate::sweep::slurm::{self, Order};
-use crate::sweep::{self, NewsSink, Standing, Survey, Sweep, Watch};
+use crate::sweep::{self, Found, NewsSink, Standing, Survey, Sweep, Watch};
 use crate::trial::Hooks;
 
 const LOOK_PAUSE: Duration = Duration::from_secs(1);
@@ -60,15 +60,27 @@ pub async fn submit_and_watch(
         let advice = "Each node will build its own images; `sandbox build FILE --out DIR` first gives all the same.";
         terminal.note(styled(WARN, advice));
     }
-    let array = order.submit(out).await?;
+    let array =
+        order.submit(out).await.map_err(|error| match survey.cells.iter().any(|(_, found)| *found == Found::Redo) {
+            true => error.with_mend("try again without --redo, since its trials have been archived"),
+            false => error,
+        })?;
     let (id, logs) = (&array.id, array.logs.display());
     terminal.note(plain(format!("Submitted job {id}, with {} worker(s); they log to {logs}", order.workers)));
     let goes_on =
         format!("Job {id} goes on. `sandbox show {}` follows it, and `scancel {id}` stops it.", out.display());
     let follow = async {
+        let mut complaint = None;
         for look in 1.. {
             tokio::time::sleep(LOOK_PAUSE).await;
-            let has_ended = look % LOOKS_FOR_A_QUESTION == 0 && !array.is_queued().await;
+            let is_queued = if look % LOOKS_FOR_A_QUESTION == 0 { array.is_queued().await } else { Ok(true) };
+            // A controller that does not answer is not the job's end.
+            let has_ended = is_queued == Ok(false);
+            if let Err(error) = is_queued
+                && complaint.replace(error.clone()).as_ref() != Some(&error)
+            {
+                terminal.note(styled(WARN, format!("Still watching the directory, though {}", error.cause())));
+            }
             watch.look(&news)?;
             if has_ended || watch.is_over() {
                 break;

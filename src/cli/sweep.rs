@@ -88,8 +88,9 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         .as_ref()
         .map_or_else(|| format!("{} at a time", pace.jobs), |order| format!("{} worker(s)", order.workers));
     let heading = heading(&sweep, &survey, &by, &out);
-    if let Some(order) = &order {
-        order.check().await?;
+    match &order {
+        Some(order) => order.check().await?,
+        None => sweep::check_fit(&sweep, &pace)?,
     }
     if arguments.dry_run {
         let trials: Vec<_> = survey.cells.iter().map(|(cell, found)| (sweep.path(*cell), *found)).collect();
@@ -99,8 +100,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         return Ok(0);
     }
     terminal.note(heading);
-    let local = sweep.pairs.iter().map(|pair| &pair.settings.conditions).find(|conditions| conditions.local);
-    local.into_iter().for_each(|conditions| narrative::warn_if_local(conditions, terminal));
+    warn_if_local(&sweep, terminal);
     match order {
         Some(_) => signals::forward_quietly(hooks),
         None => signals::forward(terminal, hooks),
@@ -117,13 +117,18 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     terminal.result(&standing, || closing(&standing, &out, advice.as_deref()));
     advice.filter(|_| terminal.is_json()).into_iter().for_each(|advice| terminal.note(plain(advice)));
     if standing.missing() > 0 && was_warned.is_some_and(|warned| warned.is_cancelled()) {
-        sweep::slurm::requeue().await?;
+        sweep::slurm::requeue(&standing).await?;
     }
     Ok(match standing.missing() {
         0 => 0,
         _ if hooks.stop.is_cancelled() => Status::Interrupted.exit_code(),
         _ => TRIALS_ARE_MISSING,
     })
+}
+
+pub fn warn_if_local(sweep: &Sweep, terminal: &Terminal) {
+    let local = sweep.pairs.iter().map(|pair| &pair.settings.conditions).find(|conditions| conditions.local);
+    local.into_iter().for_each(|conditions| narrative::warn_if_local(conditions, terminal));
 }
 
 fn verb(found: Found) -> &'static str {

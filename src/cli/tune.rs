@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::narrative::{self, labelled};
 use super::signals;
-use super::sweep::{PaceOptions, news};
+use super::sweep::{PaceOptions, news, warn_if_local};
 use super::terminal::{BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Result, Status, text};
 use crate::record::roles::Role;
@@ -51,8 +51,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         return Ok(0);
     }
     terminal.note(heading);
-    let local = plan.every_task.pairs.iter().map(|pair| &pair.settings.conditions).find(|conditions| conditions.local);
-    local.into_iter().for_each(|conditions| narrative::warn_if_local(conditions, terminal));
+    warn_if_local(&plan.every_task, terminal);
     signals::forward(terminal, hooks);
     let tell = |tidings: Tidings| {
         terminal.status(None);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::builder::{self, Stage};
 use super::{Image, recipe};
 use crate::domain::{Context, Error, ImageChoice, ProgressSink, Result, Task};
+use crate::record::shared;
 use crate::runtime::{Engine, usage};
 
 const FOLDER: &str = ".images";
@@ -45,12 +46,7 @@ impl Exports {
     ) -> Result<u64> {
         let (folder, archive) = (self.sweep.join(FOLDER), self.archive(set));
         let cannot = || format!("cannot write to {}", folder.display());
-        let draft = || {
-            fs::create_dir_all(&folder)?;
-            // As the umask says, since a worker may be another user.
-            let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-            tempfile::Builder::new().suffix(".draft").permissions(mode).tempfile_in(&folder)
-        };
+        let draft = || shared::draft_in(&folder);
         if !archive.exists() {
             let (_stage, draft) = (Stage::begin(progress, "Exporting the images"), draft().or_environment(cannot)?);
             engine.save_images(&set.images().map(reference).collect::<Vec<_>>(), draft.path()).await?;

@@ -69,7 +69,7 @@ fn owner(stored: &Stored, run: &Path) -> Option<Shard> {
 
 fn note(stored: &Stored, shard: Shard, paths: &[String]) -> String {
     let is_given = stored.sweeps.values().any(|sweep| sweep.shards.contains(&shard));
-    let why = if is_given { "has not begun" } else { "is in none of these directories, and has" };
+    let why = if is_given { "has" } else { "is in none of these directories, and has" };
     let more =
         paths.len().checked_sub(MOST_NAMED + 1).map(|more| format!(" and {} more", more + 1)).unwrap_or_default();
     let named = paths[..paths.len().min(MOST_NAMED)].join(", ");

@@ -3,6 +3,7 @@
 mod contents;
 mod hidden;
 mod judge;
+mod limits;
 mod orders;
 mod report;
 mod rules;
@@ -15,6 +16,7 @@ mod timed;
 mod tool;
 
 pub(crate) use judge::Judge;
+pub(crate) use limits::Limits;
 pub(crate) use orders::shell_orders;
 pub(crate) use scoring::{Data, Scoring};
-pub(crate) use site::{Limits, Outlet, Site};
+pub(crate) use site::{Outlet, Site};

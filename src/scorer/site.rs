@@ -5,47 +5,7 @@ use std::sync::Arc;
 use super::{Data, Judge, contents};
 use crate::domain::{Gpus, Result, inside};
 use crate::runtime::archive::{self, Entry};
-use crate::runtime::{Allocation, ConnectionSink, Container, ContainerSpec, EngineFacts, Mount};
-
-/// With no limit of its own, a container leaves this share of the machine's memory to everything else.
-const MEMORY_LEFT_TO_HOST: f64 = 0.2;
-
-/// The limits that the engine will enforce.
-#[derive(Debug, Clone, Default)]
-pub struct Limits {
-    pub(super) memory: Option<u64>,
-    cpus: Option<f64>,
-    /// Those that it will not, by name.
-    pub ignored: Vec<&'static str>,
-    /// What root may do. Only a Harbor task's containers have any.
-    pub capabilities: &'static [&'static str],
-}
-
-impl Limits {
-    /// Host processes have none.
-    pub fn local(memory: Option<u64>, cpus: Option<f64>) -> Self {
-        Self { ignored: memory.map(|_| "memory").into_iter().chain(cpus.map(|_| "cpus")).collect(), ..Self::default() }
-    }
-
-    pub fn new(engine: &EngineFacts, ours: &Allocation, memory: Option<u64>, cpus: Option<f64>) -> Self {
-        let asked = [
-            ("memory", memory.or(ours.memory).is_some() && !engine.limits_memory),
-            ("cpus", (cpus.is_some() || ours.cores.is_some()) && !engine.limits_cpus),
-            ("pids", !engine.limits_pids),
-        ];
-        let most_memory = engine.memory.map(|bytes| (bytes as f64 * (1.0 - MEMORY_LEFT_TO_HOST)) as u64);
-        let most_memory = most_memory.into_iter().chain(ours.memory_share()).min();
-        let cpus = cpus.into_iter().chain(ours.core_share().filter(|_| !engine.pins_cores)).reduce(f64::min);
-        // The engine refuses more cores than it has.
-        let cpus = cpus.map(|cpus| engine.cores.map_or(cpus, |cores| cpus.min(cores as f64)));
-        Self {
-            memory: memory.or(most_memory).filter(|_| engine.limits_memory),
-            cpus: cpus.filter(|_| engine.limits_cpus),
-            ignored: asked.into_iter().filter(|(_, ignored)| *ignored).map(|(name, _)| name).collect(),
-            capabilities: &[],
-        }
-    }
-}
+use crate::runtime::{ConnectionSink, Container, ContainerSpec, Mount};
 
 /// What all of a trial's containers get of the host.
 #[derive(Clone)]

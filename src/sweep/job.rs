@@ -1,7 +1,9 @@
 //! The two things that a sweep spends a job on: a task's seed, and a trial.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
@@ -21,6 +23,10 @@ pub struct Worker {
     pub sweep: Arc<Sweep>,
     pub presence: Arc<Presence>,
     pub hooks: Hooks,
+    /// As the survey found them.
+    pub failed_starts: Arc<HashMap<Cell, u32>>,
+    /// Set once something has been done that need not be done again.
+    pub has_advanced: Arc<AtomicBool>,
     /// Gets an agent's number, and the model that answered it, at each trial's first turn.
     pub answers: mpsc::UnboundedSender<(usize, String)>,
 }
@@ -126,6 +132,14 @@ impl Worker {
             // Its worker may have died before it had written the last files.
             return Journal::reopen(&dir)?.republish().map(|_| Outcome::Done);
         }
+        // Another worker has just tried. If each did, more workers would give an agent more chances.
+        if let Some(state) = stored.as_ref().filter(|state| state.status() == Status::AgentFailed)
+            && self.failed_starts.get(&cell) != Some(&state.tally.segments)
+        {
+            return Ok(Outcome::Ended(Summary::of(&dir, state).into()));
+        }
+        let seconds_before = stored.as_ref().map_or(0.0, |state| state.agent_seconds);
+        let keeps_its_work = self.sweep.tasks[cell.task].value.harbor().is_none();
         // It was sound when the sweep began, so what fails now is the login.
         let plan = match self.plan(cell, pinned_model) {
             Ok(plan) => plan,
@@ -139,6 +153,9 @@ impl Worker {
             }
             None => Box::pin(trial::run(plan, &dir, hooks)).await?,
         };
+        if summary.status == Status::Completed || (keeps_its_work && summary.agent_seconds > seconds_before) {
+            self.has_advanced.store(true, Ordering::Relaxed);
+        }
         Ok(match summary.status {
             Status::UsageLimited => Outcome::Limited(summary.into(), store::stored(&dir)?.as_ref().and_then(reset)),
             _ => Outcome::Ended(summary.into()),

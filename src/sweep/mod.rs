@@ -50,13 +50,17 @@ pub async fn run(
     hooks: &Hooks,
     news: NewsSink,
 ) -> Result<Standing> {
-    let ours = allocation()?;
-    sweep.pairs.iter().try_for_each(|pair| ours.check(pace.jobs, &pair.settings.conditions))?;
-    ours.divide(pace.jobs);
+    check_fit(&sweep, pace)?;
+    allocation()?.divide(pace.jobs);
     let (exports, presence) = (exports(&sweep, out)?, Arc::new(Presence::join(out, pace.lease)?));
     let record = store::open(&sweep, &survey, out, &presence)?;
     let hooks = Hooks { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..hooks.clone() };
     scheduler::run(Arc::new(sweep), survey, record, presence, pace, hooks, news).await
+}
+
+/// Refuses more, or larger, containers than a scheduler's allocation holds.
+pub fn check_fit(sweep: &Sweep, pace: &Pace) -> Result<()> {
+    sweep.pairs.iter().try_for_each(|pair| allocation()?.check(pace.jobs, &pair.settings.conditions))
 }
 
 /// For workers that are yet to start: archives what is to be redone, and records the plan.

@@ -32,7 +32,7 @@ pub struct Pair {
 }
 
 /// One trial.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Cell {
     pub task: usize,
     pub agent: usize,

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -92,7 +93,14 @@ pub async fn run(
         },
         tasks: vec![Readiness::Unknown; sweep.tasks.len()],
         agents: has_model.map(|has_model| if has_model { Readiness::Unknown } else { Readiness::Ready }).collect(),
-        worker: Worker { sweep, presence, hooks, answers },
+        worker: Worker {
+            sweep,
+            presence,
+            hooks,
+            answers,
+            failed_starts: Arc::new(survey.failed_starts),
+            has_advanced: Arc::default(),
+        },
         pace,
         news,
         record,
@@ -350,6 +358,7 @@ impl Scheduler<'_> {
         let (standing, (done, time)) = (&mut self.standing, self.worked);
         (standing.running, standing.pending) = (self.jobs.len() + elsewhere, self.queue.len() - elsewhere);
         standing.waiting = waiting;
+        standing.has_advanced = self.worker.has_advanced.load(Ordering::Relaxed);
         standing.estimate(done, time);
         (self.news)(News::Standing(standing));
     }

@@ -10,11 +10,14 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::Standing;
 use crate::domain::{Context, Error, Result, text};
 
 const LOGS: &str = ".slurm";
 /// Slurm sends SIGUSR1 at least this long before a time limit.
 pub const WARNING: Duration = Duration::from_secs(30);
+/// From then on, a worker is requeued only if its last turn was of use.
+const RESTARTS_IN_VAIN: u32 = 2;
 /// Shorter values, such as `1`, are no secrets and may stand anywhere.
 const LEAST_SECRET: usize = 8;
 
@@ -88,11 +91,12 @@ impl Array {
         command
     }
 
-    /// Whether any worker waits or runs. A controller that does not answer is not taken for the end.
-    pub async fn is_queued(&self) -> bool {
+    /// Whether any worker waits or runs.
+    pub async fn is_queued(&self) -> Result<bool> {
         match call(self.command("squeue").args(["--noheader", "--format=%F", "--jobs", &self.id]), None).await {
-            Ok(listed) => listed.lines().any(|line| line.trim() == self.id),
-            Err(error) => !error.cause().contains("Invalid job id"),
+            Ok(listed) => Ok(listed.lines().any(|line| line.trim() == self.id)),
+            Err(error) if error.cause().contains("Invalid job id") => Ok(false),
+            Err(error) => Err(error),
         }
     }
 
@@ -113,7 +117,12 @@ impl Array {
 }
 
 /// Puts this worker back in the queue, at which Slurm ends it.
-pub async fn requeue() -> Result<()> {
+pub async fn requeue(standing: &Standing) -> Result<()> {
+    let restarts = std::env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+    if restarts >= RESTARTS_IN_VAIN && !standing.has_advanced && standing.waiting.is_empty() {
+        return Err(Error::usage("this worker is not requeued again, because it kept nothing within its time limit")
+            .with_mend("give sbatch a longer --time; a Harbor trial must fit in it whole"));
+    }
     let variable = |name: &str| std::env::var(format!("SLURM_ARRAY_{name}_ID")).or_usage(|| "this is no job array");
     // The array's last task has the array's own number, which alone would mean them all.
     let task = format!("{}_{}", variable("JOB")?, variable("TASK")?);

@@ -26,6 +26,9 @@ pub struct Standing {
     pub waiting: BTreeMap<String, Timestamp>,
     /// At the pace so far, after the waits.
     pub seconds_left: Option<u64>,
+    /// This worker has done something that need not be done again.
+    #[serde(skip)]
+    pub has_advanced: bool,
 }
 
 impl Standing {

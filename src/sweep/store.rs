@@ -1,6 +1,6 @@
 //! The sweep's directory: what it holds already, and what is to be archived.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -23,9 +23,12 @@ pub enum Found {
     Redo,
 }
 
+#[derive(Default)]
 pub struct Survey {
     /// Those that were selected, in the order in which they are to run.
     pub cells: Vec<(Cell, Found)>,
+    /// How often the agent had been started, in each trial that was `agent_failed`.
+    pub(super) failed_starts: HashMap<Cell, u32>,
     doomed: Vec<Cell>,
     shard: Option<Shard>,
 }
@@ -60,7 +63,7 @@ pub fn check_directory(out: &Path) -> Result<()> {
 /// Changes nothing. Refuses a directory whose trials ran with another task or agent entry, unless `redo` takes them.
 pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> Result<Survey> {
     check_directory(out)?;
-    let (mut survey, mut changes) = (Survey { cells: Vec::new(), doomed: Vec::new(), shard: None }, BTreeSet::new());
+    let (mut survey, mut changes) = (Survey::default(), BTreeSet::new());
     for cell in sweep.cells().chain(extra_repeats(sweep, out)) {
         let path = sweep.path(cell);
         let place = out.join(&path);
@@ -71,6 +74,9 @@ pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> 
             Err(error) => return Err(error.with_mend(format!("--redo '{path}' archives it, and runs it again"))),
             Ok(Some(state)) => {
                 changes.extend(change(sweep, cell, &state));
+                survey
+                    .failed_starts
+                    .extend((state.status() == Status::AgentFailed).then_some((cell, state.tally.segments)));
                 let is_done = state.status() == Status::Completed && Workplace::is_at_rest(&place);
                 if is_done { Found::Completed } else { Found::Unfinished }
             }

@@ -30,13 +30,14 @@ pub async fn verify(
     hooks: &Hooks,
     tell: impl Fn(&Finding),
 ) -> Result<Vec<Finding>> {
-    let (mut tasks, records) = (Tasks::new(options)?, records::read(dirs, options.shard)?);
-    let jobs = options.jobs(records.runs.iter())?;
+    let (mut tasks, mut records) = (Tasks::new(options)?, records::read(dirs)?);
     let share = &options.share.as_ref().map(|folder| Share::join(folder, dirs)).transpose()?;
     let facts = || records.runs.iter().map(|record| &record.state.start.task);
-    let is_only_task = facts().map(|facts| &facts.name).collect::<HashSet<_>>().len() == 1;
+    let is_only_task = records.have_one_task();
     let with_solutions: HashSet<_> =
         facts().filter(|facts| facts.is_verifiable()).map(|facts| facts.hash.clone()).collect();
+    records.keep_shard(options.shard);
+    let jobs = options.jobs(records.runs.iter())?;
     // All files are hashed before the first scoring, whose time limit would otherwise run meanwhile.
     let mut work = Vec::new();
     for mut record in records.runs {
@@ -104,7 +105,7 @@ impl Checker<'_> {
     fn turn(&self, record: &mut Record, task: &Task) -> Result<Option<Turn>> {
         let Some(share) = self.share else { return Ok(None) };
         let anchor = self.anchor(&record.dir, task).map(Verdict::valid_score);
-        let (images, tolerance) = (self.options.images.choice(), self.tolerance);
+        let (images, tolerance) = ((self.options.images.choice(), &self.options.images_from), self.tolerance);
         let key = Share::key(record, &format!("{} {images:?} {tolerance:?} {anchor:?}", task.hash))?;
         share.take(&key, &mut record.finding).map(Some)
     }

@@ -1,5 +1,6 @@
 //! Reading the records below some directories, and nothing outside them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Finding;
@@ -23,7 +24,21 @@ pub struct Records {
     pub broken: Vec<Finding>,
 }
 
-pub fn read(dirs: &[PathBuf], shard: Option<Shard>) -> Result<Records> {
+impl Records {
+    /// Whether all are of one task, as are the sweeps that they may be a part of.
+    pub fn have_one_task(&self) -> bool {
+        let planned = self.sweeps.iter().flat_map(|(_, sweep)| sweep.tasks.values()).map(|task| &task.name);
+        self.runs.iter().map(|record| &record.state.start.task.name).chain(planned).collect::<HashSet<_>>().len() == 1
+    }
+
+    /// Call it once all that depends on the other records is known.
+    pub fn keep_shard(&mut self, shard: Option<Shard>) {
+        let mut places = 0..;
+        self.runs.retain(|_| shard.zip(places.next()).is_none_or(|(shard, place)| shard.takes(place)));
+    }
+}
+
+pub fn read(dirs: &[PathBuf]) -> Result<Records> {
     let (found, mut records) = (find::find_within(dirs)?, Records::default());
     let mut broken = found.unreadable;
     for dir in found.sweeps {
@@ -32,8 +47,7 @@ pub fn read(dirs: &[PathBuf], shard: Option<Shard>) -> Result<Records> {
             Err(why) => broken.push((dir, why)),
         }
     }
-    let shard = shard.unwrap_or(Shard::WHOLE);
-    for (dir, _) in found.runs.into_iter().zip(0..).filter(|(_, place)| shard.takes(*place)) {
+    for dir in found.runs {
         match read_run(&dir) {
             Ok(state) => {
                 let mut finding = Finding::new(&dir);

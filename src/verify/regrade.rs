@@ -1,6 +1,6 @@
 //! Writing a directory of records again, as a corrected task scores them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,11 +25,11 @@ pub async fn regrade(
     hooks: &Hooks,
     tell: impl Fn(&Finding),
 ) -> Result<Vec<Finding>> {
-    let (mut tasks, records) = (Tasks::new(options)?, records::read(&[dir.to_owned()], options.shard)?);
+    let (mut tasks, mut records) = (Tasks::new(options)?, records::read(&[dir.to_owned()])?);
+    let is_only_task = records.have_one_task();
+    records.keep_shard(options.shard);
     let jobs = options.jobs(records.runs.iter())?;
     check_out(dir, out)?;
-    let is_only_task =
-        records.runs.iter().map(|record| &record.state.start.task.name).collect::<HashSet<_>>().len() == 1;
     let (mut work, mut by_name) = (Vec::new(), BTreeMap::new());
     for mut record in records.runs {
         let grading = grading(&mut record, &mut tasks, is_only_task, options, hooks).await;
@@ -37,7 +37,8 @@ pub async fn regrade(
         by_name.extend(grading.clone().map(|grading| (record.state.start.task.name.clone(), grading)));
         work.push((record, grading));
     }
-    if work.iter().all(|(record, _)| record.finding.outcome == Outcome::LeftOut) && records.broken.is_empty() {
+    let is_all_left_out = work.iter().all(|(record, _)| record.finding.outcome == Outcome::LeftOut);
+    if is_all_left_out && records.broken.is_empty() && options.shard.is_none() {
         return Err(Error::usage(format!("no run in {} is of a task that --task names", dir.display()))
             .with_mend("give the corrected task the `name` of the original"));
     }

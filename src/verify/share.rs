@@ -14,7 +14,7 @@ use super::records::Record;
 use super::{Finding, Outcome};
 use crate::domain::{Context, Error, Result};
 use crate::record::name;
-use crate::record::shared::{DEFAULT_LEASE, Lease, Presence};
+use crate::record::shared::{self, DEFAULT_LEASE, Lease, Presence};
 
 pub const PAUSE: Duration = Duration::from_secs(1);
 
@@ -84,7 +84,7 @@ impl Duty {
         let (reasons, notes) = (reasons.clone(), notes.clone());
         let scored = Scored { reasons, notes, new_score: *new_score, tolerance: *tolerance };
         let cannot = || format!("cannot write {}", self.file.display());
-        let draft = tempfile::NamedTempFile::new_in(self.file.with_file_name("")).or_environment(cannot)?;
+        let draft = shared::draft_in(&self.file.with_file_name("")).or_environment(cannot)?;
         serde_json::to_writer_pretty(&draft, &scored).or_environment(cannot)?;
         match draft.persist_noclobber(&self.file) {
             Ok(_) => Ok(()),

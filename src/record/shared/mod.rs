@@ -6,6 +6,18 @@ mod lease;
 mod presence;
 mod workplace;
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io};
+
+use tempfile::NamedTempFile;
+
 pub(crate) use lease::Lease;
 pub(crate) use presence::{DEFAULT_LEASE, Presence, is_attended};
 pub(crate) use workplace::Workplace;
+
+/// A file to be renamed once it is whole. Its mode is as the umask says, since a worker may be another user.
+pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder)?;
+    tempfile::Builder::new().suffix(".draft").permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)
+}

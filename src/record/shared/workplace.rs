@@ -12,6 +12,7 @@ use super::lease::run_dir;
 use super::{Lease, Presence, copy};
 use crate::domain::{Context, Result};
 use crate::record::files::replace_json;
+use crate::record::untrusted::{Next, disarm, open, walk};
 use crate::record::{Summary, is_held, name, places, read_state};
 
 pub struct Workplace {
@@ -121,6 +122,13 @@ impl Workplace {
 /// The log goes first: whatever is left, or is written later, is then no trial.
 fn discard(run: &Path) {
     let _ = fs::remove_file(run.join(name::EVENTS));
+    // An agent may have closed its folders to their owner.
+    if let Ok(folder) = open(run) {
+        let _ = walk(&folder, &mut |found| {
+            disarm(found);
+            Next::Enter
+        });
+    }
     let _ = fs::remove_dir_all(run);
 }
 

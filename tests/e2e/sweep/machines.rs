@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use super::{assert_says, command, summary, sweep, write_sweep};
@@ -90,4 +92,27 @@ fn nothing_is_submitted_that_cannot_work() {
     fs::create_dir_all(scene.path("out/.images")).unwrap();
     scene.write("out/.images/of-an-earlier-task.json", "{}");
     assert_says(&refusal(&[]), &["not those of task as it is now", "sandbox build"]);
+}
+
+#[test]
+fn a_worker_is_requeued_at_its_time_limit_only_while_that_is_of_use() {
+    let scene = Scene::new();
+    scene.write("bin/scontrol", &format!("#!/bin/sh\necho $* >> {}\n", scene.path("asked").display()));
+    let warned = |restarts: &str, sign: &str| {
+        let mut command = command(&scene, &["--slurm", "1", "--slurm-worker"]);
+        command.envs([("SLURM_ARRAY_JOB_ID", "7"), ("SLURM_ARRAY_TASK_ID", "1"), ("SLURM_RESTART_COUNT", restarts)]);
+        command.env("PATH", scene.path("bin"));
+        let mut worker = Running::start(command);
+        worker.until(sign, || scene.path(sign).exists());
+        kill(Pid::from_raw(worker.pid() as i32), Signal::SIGUSR1).unwrap();
+        worker.finish()
+    };
+    write_sweep(&scene, json!({"agents": {"name": "a", "command": "touch began; sleep 600"}}));
+    warned("5", "out/task/a/1/workspace/began").exited(130);
+    assert_eq!(scene.read("asked"), "requeue 7_1\n");
+
+    fs::remove_dir_all(scene.path("out")).unwrap();
+    scene.write("task/evaluator.py", "import time\ntime.sleep(600)\n");
+    assert_says(&warned("2", "out/sweep.json").exited(2).stderr, &["not requeued again"]);
+    assert_eq!(scene.read("asked"), "requeue 7_1\n");
 }

@@ -56,3 +56,19 @@ fn a_usage_limit_that_one_worker_met_holds_the_others_back() {
     assert_says(&second.finish().exited(130).stderr, &["claude-code has met a usage limit"]);
     assert_eq!(upstream.requests().len(), 1);
 }
+
+#[test]
+fn more_workers_give_a_failing_agent_no_more_chances() {
+    let scene = Scene::new();
+    let line = "touch began; until [ -e go ]; do sleep 0.05; done; exit 3";
+    write_sweep(&scene, json!({"agents": {"name": "a", "command": line}}));
+    let mut both = [(); 2].map(|()| Running::start(command(&scene, &[])));
+    let workers = || scene.path("out/.workers").read_dir().into_iter().flatten().flatten();
+    let have_joined = || workers().filter(|entry| entry.path().is_file()).count() == 2;
+    both[0].until("both", || have_joined() && scene.path("out/task/a/1/workspace/began").exists());
+    scene.write("out/task/a/1/workspace/go", "");
+    assert_eq!(both.map(|one| one.finish().exited(75).json()["failed"]["agent_failed"].clone()), [1, 1]);
+    assert_eq!(count_events(&scene, "task/a/1", "segment_started"), 1);
+    sweep(&scene, &[]).exited(75);
+    assert_eq!(count_events(&scene, "task/a/1", "segment_started"), 2);
+}

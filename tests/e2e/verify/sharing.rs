@@ -1,5 +1,7 @@
 //! Several verifiers on the same records.
 
+use serde_json::json;
+
 use super::{assert_found, edit, submit, verify};
 use crate::support::{Running, Scene, assert_says};
 
@@ -21,4 +23,16 @@ fn verifiers_score_each_record_once_between_them_and_each_checks_every_file() {
     assert_found(&verify(&scene, &["board", "--share", "findings"], 1)[1], "fails", "checkpoint 1");
     assert_eq!(verify(&scene, &["board", "--share", "findings", "--shard", "1/2"], 0).len(), 1);
     assert_says(&scene.call(&["verify", "board", "--share", "board/.findings"]).exited(2).stderr, &["lies in board"]);
+}
+
+#[test]
+fn a_shard_that_holds_one_task_does_not_take_it_for_another() {
+    let scene = Scene::new();
+    for name in ["first", "second"] {
+        scene.task(json!({"name": name, "description": name}));
+        submit(&scene, "a", "2", &[]).exited(0);
+    }
+    let shard = ["board", "--task", "task", "--shard", "1/2"];
+    assert_found(&verify(&scene, &shard, 2)[0], "unchecked", "no --task is its task");
+    assert_eq!(verify(&scene, &[&shard[..], &["--regrade", "--out", "new"]].concat(), 0)[0]["outcome"], "left_out");
 }
