@@ -83,8 +83,12 @@ def seconds_stopping(engine: Engine, since: float) -> float:
 
 def sweep(setting: Setting) -> Iterator[Finding]:
     trials = setting.trials
-    ours = trials / setting.sandbox.trivial_sweep(trials, SWEEP_JOBS).seconds
-    others = [("floor", floor.sweep(setting.engine, setting.image, trials, SWEEP_JOBS), 0.9)]
+    our_seconds, floor_seconds = [], []
+    # In turns, since a shared machine's speed drifts by more than the two differ.
+    for _ in range(ROUNDS):
+        our_seconds.append(setting.sandbox.trivial_sweep(trials, SWEEP_JOBS).seconds)
+        floor_seconds.append(floor.sweep(setting.engine, setting.image, trials, SWEEP_JOBS))
+    ours, others = trials / median(our_seconds), [("floor", median(floor_seconds), 0.9)]
     if setting.harbor:
         others.append(("Harbor", setting.harbor.sweep(trials, SWEEP_JOBS).seconds, 3.5))
     for name, seconds, target in others:
