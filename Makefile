@@ -10,7 +10,7 @@ PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(so
 
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
-.PHONY: help install demo test test-rust test-python test-slurm cluster-test test-install test-engines \
+.PHONY: help install demo test test-rust test-long test-python test-slurm cluster-test test-install test-engines \
 	parity-harbor soak parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image
 
 help: ## List these targets
@@ -29,11 +29,14 @@ demo: base-image ## Run an example with the real Claude Code on a scripted model
 	cargo run --locked -- run examples/$(DEMO)/task.yaml --base-image sandbox-base:local \
 		--script examples/scripts/$(DEMO).json
 
-test: test-rust test-python ## Run every test; needs Docker, and Python 3.10 for Harbor's models
+test: test-rust test-python ## Run the tests; needs Docker, and Python 3.10 for Harbor's models
 
 # Most tests wait for a container or a clock, so more run at once than there are cores.
 test-rust: base-image
 	cargo test --locked -- --test-threads 6
+
+test-long: base-image ## Run the few slow tests that `make test` leaves out
+	cargo test --locked --test e2e -- --ignored
 
 test-python: $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness

@@ -67,6 +67,7 @@ fn a_model_that_refuses_has_had_its_chance() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_cli_with_no_working_shell_does_not_complete() {
     let scene = Scene::new();
     // Only the scorer's uid can run it, so the image passes its checks and the CLI is left to find out.

@@ -31,6 +31,7 @@ fn a_scoring_that_went_with_its_container_is_repeated() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_trial_outlives_a_restart_of_the_engine() {
     let scene = Scene::new();
     let mut engine = PrivateEngine::with_base_image();

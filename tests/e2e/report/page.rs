@@ -115,6 +115,7 @@ fn a_failure_never_looks_like_a_result() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn many_large_trials_make_a_bounded_page_with_marked_cuts() {
     let scene = Scene::new();
     scene.write("task/evaluator.py", "def evaluate(path):\n    return {'combined_score': len(open(path).read())}\n");

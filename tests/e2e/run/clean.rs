@@ -48,6 +48,7 @@ fn names(holdings: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn clean_frees_by_last_use_and_size_and_spares_what_is_needed_or_not_ours() {
     let machine = Machine { scene: Scene::new(), engine: PrivateEngine::with_base_image() };
     let Machine { scene, engine } = &machine;

@@ -39,6 +39,7 @@ fn a_failed_build_shows_its_output_and_a_given_image_is_not_built() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_image_without_bash_is_refused_for_the_cli() {
     let scene = with_dockerfile(&format!("FROM {BASE_IMAGE}\nRUN rm -f /bin/bash /usr/bin/bash\n"));
     let summary = scene.run_script(json!([done()]), &[]).ended("environment_failed", 3);
