@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::config::{Options, ResumeOptions, TrialConfig};
 use crate::domain::{Error, Verdict};
+use crate::environment::RunContext;
 use crate::record::{self, Summary};
 use crate::task;
-use crate::trial::{self, Hooks, Options, Plan, ResumeOptions};
+use crate::trial;
 
 /// A trial to run. Each method does what the flag of `sandbox run` with its name does.
 ///
@@ -62,9 +64,9 @@ impl Trial {
     /// Runs the trial. However it ends, the summary says so; an error means that none could be started or recorded.
     pub async fn run(self) -> Result<Summary, Error> {
         self.options.check()?;
-        let plan = Plan::new(Arc::new(task::load(&self.task)?), &self.options)?;
+        let plan = TrialConfig::new(Arc::new(task::load(&self.task)?), &self.options)?;
         let out = self.out.unwrap_or_else(|| trial::default_out(&plan.task.name));
-        Box::pin(trial::run(plan, &out, &Hooks::default())).await
+        Box::pin(trial::run(plan, &out, &RunContext::default())).await
     }
 
     /// Runs no agent, but scores `solution`, or else the seed, as this trial's confirmation would.
@@ -73,13 +75,13 @@ impl Trial {
         let task = task::load(&self.task)?;
         let version = trial::read_solution(&task, solution)?;
         let conditions = self.options.container.conditions(&task)?;
-        Ok(Box::pin(trial::score(&task, &version, &conditions, &Hooks::default())).await?.0.verdict)
+        Ok(Box::pin(trial::score(&task, &version, &conditions, &RunContext::default())).await?.0.verdict)
     }
 }
 
 /// Continues the unfinished trial in `run_dir` with what is left of its budgets.
 pub async fn resume(run_dir: impl AsRef<Path>) -> Result<Summary, Error> {
-    Box::pin(trial::resume(run_dir.as_ref(), &ResumeOptions::default(), &Hooks::default())).await
+    Box::pin(trial::resume(run_dir.as_ref(), &ResumeOptions::default(), &RunContext::default())).await
 }
 
 /// The trial in `run_dir` as it stands now. One whose runner died is [`crate::Status::Interrupted`].

@@ -11,14 +11,17 @@
 //! The asynchronous functions need a Tokio runtime with I/O and time enabled. The library never prints.
 #![warn(missing_docs)]
 
+mod advisor;
 mod agent;
 mod api;
 mod cli;
+mod config;
 mod domain;
+mod environment;
 mod gateway;
 mod image;
 mod leaderboard;
-mod optimizer;
+mod protocol;
 mod record;
 mod report;
 mod review;
@@ -28,7 +31,6 @@ mod sweep;
 mod task;
 mod trial;
 mod tune;
-mod vendor;
 mod verify;
 
 pub use api::{Trial, read_summary, resume};

@@ -9,10 +9,10 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, Said, choice};
-use crate::domain::{Error, Result, inside, text};
+use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, StreamEvent, choice};
+use crate::domain::{Error, Result, container_layout, text};
+use crate::protocol::Anthropic;
 use crate::runtime::guest::Program;
-use crate::vendor::Anthropic;
 
 pub(super) const DISTRIBUTION: Distribution = Distribution {
     name: "claude-code",
@@ -118,7 +118,7 @@ impl Cli for ClaudeCode {
 
     fn command(&self, launch: &Launch, program: &mut Program) {
         let turns = launch.turns_left.to_string();
-        let binary = format!("{}/claude", launch.places.of(inside::CLI_DIR));
+        let binary = format!("{}/claude", launch.places.of(container_layout::CLI_DIR));
         // The CLI's timers overflow past this.
         let tool_timeout = launch.tool_timeout.as_millis().min(i32::MAX as u128);
         let servers = launch.bridge_url.map(|url| {
@@ -151,7 +151,7 @@ impl Cli for ClaudeCode {
         program.set("BASH_MAX_TIMEOUT_MS", tool_timeout.max(3_600_000));
     }
 
-    fn read(&self, line: &[u8]) -> Vec<Said> {
+    fn read(&self, line: &[u8]) -> Vec<StreamEvent> {
         stream::read(line)
     }
 }

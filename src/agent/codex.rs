@@ -7,10 +7,10 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Catalogue, Cli, Home, Launch, Login, Origin, Route, Said, choice};
-use crate::domain::{Result, inside};
+use super::{Capabilities, Catalogue, Cli, Home, Launch, Login, Origin, Route, StreamEvent, choice};
+use crate::domain::{Result, container_layout};
+use crate::protocol::OpenAi;
 use crate::runtime::guest::Program;
-use crate::vendor::OpenAi;
 
 const FILES: [&str; 2] = ["codex", "codex-code-mode-host"];
 const DISTRIBUTION: Distribution = Distribution {
@@ -135,7 +135,7 @@ impl Cli for Codex {
         settings.extend(launch.catalogue.map(|path| format!(r#"model_catalog_json="{path}""#)));
         let mut disabled = Vec::from(DISABLED);
 
-        let binary = format!("{}/codex", launch.places.of(inside::CLI_DIR));
+        let binary = format!("{}/codex", launch.places.of(container_layout::CLI_DIR));
         let mut argv = vec![&*binary, "exec"];
         argv.extend(launch.session.map(|_| "resume"));
         argv.extend(["--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules", "--strict-config"]);
@@ -160,7 +160,7 @@ impl Cli for Codex {
         launch.account.iter().for_each(|account| program.set(ACCOUNT_VARIABLE, account));
     }
 
-    fn read(&self, line: &[u8]) -> Vec<Said> {
+    fn read(&self, line: &[u8]) -> Vec<StreamEvent> {
         stream::read(line)
     }
 

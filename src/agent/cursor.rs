@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, Said, Supplier, choice,
+    CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, StreamEvent, Supplier, choice,
 };
-use crate::domain::{Error, FaultKind, Result, inside};
+use crate::domain::{Error, FaultKind, Result, container_layout};
 use crate::runtime::guest::Program;
 
 const INSTALLATION: Installation =
@@ -27,9 +27,9 @@ const DIRECT: Direct = Direct {
         ("not logged in", FaultKind::Login),
         ("api key is invalid", FaultKind::Login),
         ("cannot use this model", FaultKind::Model),
-        ("[unavailable]", FaultKind::Passing),
-        ("[resource_exhausted]", FaultKind::Passing),
-        ("connection", FaultKind::Passing),
+        ("[unavailable]", FaultKind::Transient),
+        ("[resource_exhausted]", FaultKind::Transient),
+        ("connection", FaultKind::Transient),
     ],
 };
 
@@ -120,7 +120,7 @@ impl Cli for Cursor {
     }
 
     fn command(&self, launch: &Launch, program: &mut Program) {
-        let launcher = format!("{}/{}", launch.places.of(inside::CLI_DIR), INSTALLATION.launcher);
+        let launcher = format!("{}/{}", launch.places.of(container_layout::CLI_DIR), INSTALLATION.launcher);
         let name = launch.model.strip_prefix(OWN_PREFIX).unwrap_or(launch.model);
         let model = launch.effort.map_or_else(|| name.to_owned(), |effort| format!("{name}[effort={effort}]"));
         let settings =
@@ -145,7 +145,7 @@ impl Cli for Cursor {
         true
     }
 
-    fn read(&self, line: &[u8]) -> Vec<Said> {
+    fn read(&self, line: &[u8]) -> Vec<StreamEvent> {
         stream::read(line)
     }
 }

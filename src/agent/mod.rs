@@ -20,9 +20,9 @@ pub(crate) use lines::Lines;
 pub(crate) use login::Login;
 
 use self::fetch::{CliSource, Distribution};
-use crate::domain::{CliFiles, Context, FaultKind, Places, ProgressSink, Result, Step, Usage};
+use crate::domain::{CliFiles, Context, FaultKind, PathMap, ProgressSink, Result, Step, Usage};
+use crate::protocol::Protocol;
 use crate::runtime::guest::Program;
-use crate::vendor::Protocol;
 
 /// The first is the default.
 pub static CLIS: [&dyn Cli; 3] = [&claude::ClaudeCode, &codex::Codex, &cursor::Cursor];
@@ -48,7 +48,7 @@ pub trait Cli: Send + Sync {
     /// Completes `program`, which has the task's variables. The prompt is added later.
     fn command(&self, launch: &Launch, program: &mut Program);
     /// What one line of its standard output says.
-    fn read(&self, line: &[u8]) -> Vec<Said>;
+    fn read(&self, line: &[u8]) -> Vec<StreamEvent>;
 
     /// Lines of JSON-RPC for the renewing CLI's input. It is done once it has answered the id `renewal`.
     fn renewal_request(&self) -> Option<&'static str> {
@@ -65,7 +65,7 @@ pub trait Cli: Send + Sync {
         None
     }
 
-    /// Whether [`Cli::read`] gives [`Said::Response`]. If not, the gateway's count divides the steps into turns.
+    /// Whether [`Cli::read`] gives [`StreamEvent::Response`]. If not, the gateway's count divides the steps into turns.
     fn marks_responses(&self) -> bool {
         true
     }
@@ -181,7 +181,7 @@ pub struct Launch<'a> {
     pub turns_left: u32,
     /// The conversation to go on with.
     pub session: Option<&'a str>,
-    pub places: &'a Places,
+    pub places: &'a PathMap,
     /// Of the MCP server to use, which the model is to know as `sandbox`.
     pub bridge_url: Option<&'a str>,
     /// False takes its file and shell tools away.
@@ -193,7 +193,7 @@ pub struct Launch<'a> {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Said {
+pub enum StreamEvent {
     Session {
         id: String,
         cli_version: Option<String>,

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::terminal::{Terminal, plain};
-use crate::domain::{Conditions, Error, Grant, HostRule, Network, Pins, Result, Task, units};
+use crate::config::{self, AgentOptions, Consent, ContainerOptions, ImageOptions, Options};
+use crate::domain::{ContainerSettings, Error, Grant, HostRule, Network, Pins, Result, Task, units};
+use crate::environment::{Images, RunContext, cache};
 use crate::image::Exports;
 use crate::runtime::Engine;
 use crate::sweep::{self, SweepFile};
 use crate::task;
-use crate::trial::{self, AgentOptions, Consent, ContainerOptions, Hooks, ImageOptions, Images, Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,29 +44,29 @@ struct Built {
     exported_bytes: Option<u64>,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let orders = arguments.tasks.iter().map(|path| arguments.orders(path)).collect::<Result<Vec<_>>>()?.concat();
-    let clis = orders.iter().map(|(_, options)| trial::choose_cli(&options.agent, options.command.is_some()));
+    let clis = orders.iter().map(|(_, options)| config::choose_cli(&options.agent, options.command.is_some()));
     let clis = clis.collect::<Result<Vec<_>>>()?;
     arguments.out.as_deref().map_or(Ok(()), sweep::check_directory)?;
     let (exports, mut built) = (arguments.out.as_deref().map(Exports::of), Vec::new());
     for ((task, Options { container, .. }), cli) in orders.iter().zip(&clis) {
         let local = task.environment.local || container.local;
-        let conditions = Conditions { images: container.images.choice(), local, ..Conditions::default() };
+        let conditions = ContainerSettings { images: container.images.choice(), local, ..ContainerSettings::default() };
         if let Some(first) = task.downloads.first().filter(|_| !container.consent.grant.contains(&Grant::Network)) {
             return Err(Error::usage(format!("{} asks to download files, such as {}", task.name, first.url))
                 .with_mend("if you trust it with that, give --grant network"));
         }
-        let filling = if local { None } else { filling(container, task, hooks).await? };
+        let filling = if local { None } else { filling(container, task, context).await? };
         let images =
-            Images::prepare(task, &conditions, cli.as_ref().map(|(cli, source)| (*cli, source)), hooks).await?;
+            Images::prepare(task, &conditions, cli.as_ref().map(|(cli, source)| (*cli, source)), context).await?;
         if let Some(conditions) = filling {
-            trial::cache::fill(&images, task, &conditions, hooks).await?;
+            cache::fill(&images, task, &conditions, context).await?;
         }
         let mut one = Built { task: task.name.clone(), pins: images.pins(), exported_bytes: None };
         if let Some((exports, images)) = exports.as_ref().zip(images.built.as_ref()) {
             let (wanted, set) = ((&**task, &conditions.images), images.set());
-            one.exported_bytes = Some(exports.save(&images.engine, wanted, &set, &hooks.progress).await?);
+            one.exported_bytes = Some(exports.save(&images.engine, wanted, &set, &context.progress).await?);
         }
         if !built.contains(&one) {
             built.push(one);
@@ -108,13 +109,13 @@ fn line(Built { task, pins, exported_bytes }: &Built) -> String {
 }
 
 /// The conditions under which the task's cache is to be filled, if it is.
-async fn filling(given: &ContainerOptions, task: &Task, hooks: &Hooks) -> Result<Option<Conditions>> {
+async fn filling(given: &ContainerOptions, task: &Task, context: &RunContext) -> Result<Option<ContainerSettings>> {
     let ContainerOptions { images, allow_host, consent, .. } = given;
     if task.environment.cache.is_none() {
         return Ok(None);
     }
     if allow_host.is_empty() && !consent.grant.contains(&Grant::Network) {
-        let is_ready = trial::cache::is_ready(hooks.engine.get_or_try_init(Engine::connect).await?, task).await?;
+        let is_ready = cache::is_ready(context.engine.get_or_try_init(Engine::connect).await?, task).await?;
         let refusal = Error::usage(format!("the scorer of {} needs a network once, to fill its cache", task.name))
             .with_mend("give --grant network, or name the hosts with --allow-host");
         return if is_ready { Ok(None) } else { Err(refusal) };

@@ -79,7 +79,7 @@ impl Checked {
     fn words(&self) -> String {
         let path = text::one_line(&self.path, 1000);
         if let Some(error) = &self.error {
-            let mend = self.mend.iter().map(|mend| format!("\nTo mend: {mend}")).collect::<String>();
+            let mend = self.mend.iter().map(|mend| format!("\nhelp: {mend}")).collect::<String>();
             let fault = plain(format!("\n{error}{mend}")).replace('\n', "\n        ");
             return format!("{}  {path}{fault}", styled(BAD, "faulty"));
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::terminal::{Terminal, plain};
 use crate::domain::Result;
 use crate::domain::units::{parse_duration, parse_size, show_duration, show_size};
-use crate::runtime::holdings::{self, Holding, Kind};
+use crate::runtime::inventory::{self, CachedResource, Kind};
 use crate::runtime::{Engine, leftovers};
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ impl Arguments {
     }
 
     /// `total` is the bytes that are left of the kinds covered.
-    fn frees(&self, holding: &Holding, total: u64) -> bool {
+    fn frees(&self, holding: &CachedResource, total: u64) -> bool {
         let is_old = self.older_than.is_some_and(|limit| idle_time(holding) > limit);
         let is_due = !self.has_limit() || is_old || self.max_size.is_some_and(|limit| total > limit);
         is_due && self.covers(holding.kind) && !holding.in_use
@@ -52,9 +52,9 @@ impl Arguments {
 struct Cleaned {
     dry_run: bool,
     containers: Vec<String>,
-    freed: Vec<Holding>,
+    freed: Vec<CachedResource>,
     freed_bytes: u64,
-    kept: Vec<Holding>,
+    kept: Vec<CachedResource>,
     kept_bytes: u64,
 }
 
@@ -68,11 +68,11 @@ pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
         }
         cleaned.containers.push(orphan.name.clone());
     }
-    let held = holdings::survey(&engine, &orphans).await?;
+    let held = inventory::survey(&engine, &orphans).await?;
     let mut total = held.iter().filter(|holding| arguments.covers(holding.kind)).map(|holding| holding.bytes).sum();
     for mut holding in held {
         let is_due = arguments.frees(&holding, total);
-        if is_due && (arguments.dry_run || holdings::free(&engine, &holding).await?) {
+        if is_due && (arguments.dry_run || inventory::free(&engine, &holding).await?) {
             total -= holding.bytes;
             cleaned.freed_bytes += holding.bytes;
             cleaned.freed.push(holding);
@@ -89,7 +89,7 @@ pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     Ok(0)
 }
 
-fn idle_time(holding: &Holding) -> Duration {
+fn idle_time(holding: &CachedResource) -> Duration {
     Timestamp::now().duration_since(holding.last_used).try_into().unwrap_or_default()
 }
 
@@ -97,9 +97,9 @@ fn words(cleaned: &Cleaned, arguments: &Arguments) -> String {
     let [removed, freed] = if cleaned.dry_run { ["Would remove", "Would free"] } else { ["Removed", "Freed"] };
     let mut lines = vec![format!("{removed} {} container(s) whose runner has died.", cleaned.containers.len())];
     lines.extend(cleaned.containers.iter().map(|name| format!("  {}", plain(name))));
-    let mut list = |verb: &str, bytes, holdings: &[Holding]| {
-        lines.push(format!("{verb} {}{}", show_size(bytes), if holdings.is_empty() { '.' } else { ':' }));
-        lines.extend(holdings.iter().map(row));
+    let mut list = |verb: &str, bytes, inventory: &[CachedResource]| {
+        lines.push(format!("{verb} {}{}", show_size(bytes), if inventory.is_empty() { '.' } else { ':' }));
+        lines.extend(inventory.iter().map(row));
     };
     let was_asked_to_free = arguments.images || arguments.caches || arguments.has_limit();
     if was_asked_to_free {
@@ -112,7 +112,7 @@ fn words(cleaned: &Cleaned, arguments: &Arguments) -> String {
     lines.join("\n")
 }
 
-fn row(holding: &Holding) -> String {
+fn row(holding: &CachedResource) -> String {
     let kind = match holding.kind {
         Kind::Image => "image",
         Kind::CliVolume => "CLI volume",

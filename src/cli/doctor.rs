@@ -54,7 +54,7 @@ impl Check {
             Level::Warning => styled(WARN, "warning"),
             Level::Error => styled(BAD, "error  "),
         };
-        let mend = self.mend.as_ref().map(|mend| format!("\n{:27}To mend: {mend}", "")).unwrap_or_default();
+        let mend = self.mend.as_ref().map(|mend| format!("\n{:27}help: {mend}", "")).unwrap_or_default();
         format!("{mark} {}\n", plain(format!("{:<18} {}{mend}", self.name, self.detail)))
     }
 }

@@ -29,7 +29,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::terminal::Terminal;
 use crate::domain::{ErrorKind, Result, Status};
-use crate::trial::Hooks;
+use crate::environment::RunContext;
 
 /// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
 #[derive(Parser)]
@@ -105,20 +105,21 @@ pub fn main() -> ExitCode {
 
 /// Gives the exit code.
 async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
-    let hooks = Hooks { observer: narrative::observer(terminal), progress: terminal.progress(), ..Hooks::default() };
+    let context =
+        RunContext { observer: narrative::observer(terminal), progress: terminal.progress(), ..RunContext::default() };
     match command {
-        Command::Run(arguments) => run::execute(*arguments, terminal, &hooks).await,
-        Command::Resume(arguments) => resume::execute(arguments, terminal, &hooks).await,
-        Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &hooks).await,
-        Command::Review(arguments) => review::execute(*arguments, terminal, &hooks).await,
-        Command::Tune(arguments) => tune::execute(*arguments, terminal, &hooks).await,
-        Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &hooks)).await,
-        Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &hooks)).await,
-        Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &hooks)).await,
+        Command::Run(arguments) => run::execute(*arguments, terminal, &context).await,
+        Command::Resume(arguments) => resume::execute(arguments, terminal, &context).await,
+        Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &context).await,
+        Command::Review(arguments) => review::execute(*arguments, terminal, &context).await,
+        Command::Tune(arguments) => tune::execute(*arguments, terminal, &context).await,
+        Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &context)).await,
+        Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &context)).await,
+        Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &context)).await,
         Command::Leaderboard(arguments) => leaderboard::execute(&arguments, terminal),
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),
-        Command::Shell(arguments) => shell::execute(arguments, terminal, &hooks).await,
+        Command::Shell(arguments) => shell::execute(arguments, terminal, &context).await,
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
         Command::Show(arguments) => show::execute(&arguments, terminal).await,
         Command::Report(arguments) => report::execute(arguments, terminal),

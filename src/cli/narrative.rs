@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Billing, Conditions, Event, EventKind, Flag, Status, Verdict, WaitCause, text, units};
+use crate::domain::{Billing, ContainerSettings, Event, EventKind, Flag, Status, Verdict, WaitCause, text, units};
+use crate::environment::Observer;
 use crate::record::{State, Summary};
-use crate::trial::Observer;
 
 pub fn observer(terminal: &Terminal) -> Observer {
     let terminal = terminal.clone();
@@ -121,7 +121,7 @@ pub fn labelled(rows: &[(&str, String)]) -> String {
         .collect()
 }
 
-pub fn warn_if_local(conditions: &Conditions, terminal: &Terminal) {
+pub fn warn_if_local(conditions: &ContainerSettings, terminal: &Terminal) {
     if conditions.local {
         terminal
             .note(styled(WARN, "Warning: there is no container. What runs here can read and change all that you can."));

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use super::terminal::Terminal;
 use super::{run, signals};
+use crate::config::ResumeOptions;
 use crate::domain::Result;
-use crate::trial::{self, Hooks, ResumeOptions};
+use crate::environment::RunContext;
+use crate::trial;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,7 +17,7 @@ pub struct Arguments {
     options: ResumeOptions,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
-    signals::forward(terminal, hooks);
-    Ok(run::report(&trial::resume(&arguments.run, &arguments.options, hooks).await?, terminal))
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
+    signals::forward(terminal, context);
+    Ok(run::report(&trial::resume(&arguments.run, &arguments.options, context).await?, terminal))
 }

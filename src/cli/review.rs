@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::signals;
 use super::terminal::{BAD, BOLD, DIM, Terminal, WARN, plain, styled};
+use crate::advisor::{Optimizer, OptimizerOptions, SharedOptions};
+use crate::config::{ImageOptions, Options, SubscriptionOptions};
 use crate::domain::{Error, Result, Status, text};
-use crate::optimizer::{Optimizer, OptimizerOptions, SharedOptions};
+use crate::environment::RunContext;
 use crate::record::review::{Findings, LABEL, Review};
 use crate::review::{self, Due};
-use crate::trial::{Hooks, ImageOptions, Options, PlanOptions};
 
 pub const NO_WAIT_HELP: &str =
     "At a usage limit, end as usage_limited in place of waiting; the same command goes on later";
@@ -38,7 +39,7 @@ pub struct Arguments {
     #[command(flatten)]
     optimizer: OptimizerOptions,
     #[command(flatten)]
-    plan: PlanOptions,
+    plan: SubscriptionOptions,
     #[command(flatten)]
     images: ImageOptions,
 }
@@ -51,7 +52,7 @@ struct Row {
     review: Option<Review>,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let mut shared = arguments.shared.over(Options { plan: arguments.plan, ..Options::default() });
     shared.container.images = arguments.images;
     // There is no target for these to belong to.
@@ -63,8 +64,8 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         let why = runs.iter().take(10).map(|(dir, due)| format!("\n  - {}: {}", dir.display(), due.reason()));
         return Err(Error::usage(format!("there is no trial to review{}", why.collect::<String>())));
     }
-    signals::forward(terminal, hooks);
-    let desk = Desk { optimizer, terminal, hooks, failure: Cell::new(None) };
+    signals::forward(terminal, context);
+    let desk = Desk { optimizer, terminal, context, failure: Cell::new(None) };
     let is_wanted = |due: &Due| matches!(due, Due::Wanted) || (arguments.redo && matches!(due, Due::Done(_)));
     // The first alone may meet a dead login.
     let alone = runs.iter().position(|(_, due)| is_wanted(due)).map_or(0, |first| first + 1);
@@ -80,7 +81,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
 struct Desk<'a> {
     optimizer: Optimizer,
     terminal: &'a Terminal,
-    hooks: &'a Hooks,
+    context: &'a RunContext,
     failure: Cell<Option<Status>>,
 }
 
@@ -105,7 +106,7 @@ impl Desk<'_> {
 
     async fn ask(&self, dir: &Path) -> Result<Review> {
         self.terminal.note(plain(format!("Reviewing {}", dir.display())));
-        let review = Box::pin(review::review(dir, &self.optimizer, self.hooks)).await;
+        let review = Box::pin(review::review(dir, &self.optimizer, self.context)).await;
         let status = review.as_ref().map_or_else(Status::of, |review| review.status);
         if status != Status::Completed && self.halt().is_none() {
             self.failure.set(Some(status));

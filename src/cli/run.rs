@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::terminal::{Terminal, plain};
 use super::{narrative, signals};
+use crate::config::{Options, TrialConfig};
 use crate::domain::Result;
+use crate::environment::RunContext;
 use crate::record::{self, Summary};
 use crate::task;
-use crate::trial::{self, Hooks, Options, Plan};
+use crate::trial;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,14 +25,14 @@ pub struct Arguments {
     options: Options,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let task = Arc::new(arguments.reading.load(&arguments.task)?);
     let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
     record::check_unused(&out)?;
-    let plan = Plan::new(task, &arguments.options)?;
+    let plan = TrialConfig::new(task, &arguments.options)?;
     narrative::warn_if_local(&plan.settings.conditions, terminal);
-    signals::forward(terminal, hooks);
-    Ok(report(&trial::run(plan, &out, hooks).await?, terminal))
+    signals::forward(terminal, context);
+    Ok(report(&trial::run(plan, &out, context).await?, terminal))
 }
 
 /// Gives the exit code.

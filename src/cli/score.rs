@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use super::narrative;
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Result, Terms, Verdict, text};
+use crate::config::ContainerOptions;
+use crate::domain::{Result, SubmissionRules, Verdict, text};
+use crate::environment::RunContext;
 use crate::task;
-use crate::trial::{self, ContainerOptions, Examiner, Hooks, Submission};
+use crate::trial::{self, OfflineScorer, Submission};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,23 +34,23 @@ pub struct Arguments {
     container: ContainerOptions,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let task = arguments.reading.load(&arguments.task)?;
-    let terms = Terms { require_sealed: arguments.require_sealed, no_feedback: arguments.no_feedback };
+    let terms = SubmissionRules { require_sealed: arguments.require_sealed, no_feedback: arguments.no_feedback };
     let conditions = arguments.container.conditions(&task)?;
     narrative::warn_if_local(&conditions, terminal);
     if let (Some(out), Some(entrant), Some(file)) = (&arguments.out, &arguments.entrant, &arguments.file) {
         let submission = Submission { task: &task, file, entrant, terms, container: &arguments.container };
-        let summary = Box::pin(trial::submit(&submission, out, hooks)).await?;
+        let summary = Box::pin(trial::submit(&submission, out, context)).await?;
         terminal.result(&summary, || narrative::closing(&summary));
         return Ok(u8::from(summary.final_checkpoint.is_none()));
     }
     let version = trial::read_solution(&task, arguments.file.as_deref())?;
-    let (scoring, refusals) = if terms == Terms::default() {
-        trial::score(&task, &version, &conditions, hooks).await?
+    let (scoring, refusals) = if terms == SubmissionRules::default() {
+        trial::score(&task, &version, &conditions, context).await?
     } else {
-        Examiner::check_terms(&task, &conditions, terms)?;
-        let examiner = Examiner::new(&task, &conditions, hooks).await?;
+        OfflineScorer::check_terms(&task, &conditions, terms)?;
+        let examiner = OfflineScorer::new(&task, &conditions, context).await?;
         (examiner.score_on(terms, &version).await?, examiner.refusals(terms))
     };
     for refusal in refusals {

@@ -11,10 +11,12 @@ use tokio_util::io::ReaderStream;
 
 use super::signals;
 use super::terminal::{DIM, Terminal, styled};
+use crate::config::ContainerOptions;
 use crate::domain::{Error, Result};
+use crate::environment::RunContext;
 use crate::runtime::{Chunk, TerminalSize};
 use crate::task;
-use crate::trial::{self, Console, ContainerOptions, Hooks, Role};
+use crate::trial::{self, Console, Role};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,7 +31,7 @@ pub struct Arguments {
     container: ContainerOptions,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     if terminal.is_json() {
         return Err(Error::usage("--json cannot apply, because a shell has no result").with_mend("remove it"));
     }
@@ -38,10 +40,10 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         Role::Agent => "You are the agent: ./run_eval.sh scores the solution. Nothing is kept when you exit.",
         Role::Scorer => "You are the scorer: $SOLUTION is the seed. Nothing is kept when you exit.",
     };
-    signals::forward(terminal, hooks);
+    signals::forward(terminal, context);
     // Closing the window must not leave the workspace behind.
     if let Ok(mut hang_ups) = signal(SignalKind::hangup()) {
-        let stop = hooks.stop.clone();
+        let stop = context.cancel.clone();
         tokio::spawn(async move { hang_ups.recv().await.map(|()| stop.cancel()) });
     }
     let console = || {
@@ -51,7 +53,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
         }
         console(is_interactive.then(RawMode::enter).flatten())
     };
-    Box::pin(trial::shell(task, arguments.container, arguments.role, hooks, console)).await
+    Box::pin(trial::shell(task, arguments.container, arguments.role, context, console)).await
 }
 
 fn console(raw_mode: Option<RawMode>) -> Console {

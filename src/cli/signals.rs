@@ -6,25 +6,25 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::terminal::{Terminal, WARN, styled};
 use crate::domain::{Result, Status};
-use crate::trial::Hooks;
+use crate::environment::RunContext;
 
 /// The first signal asks for an orderly end, the second hurries it, and the third leaves at once.
-pub fn forward(terminal: &Terminal, hooks: &Hooks) {
-    let (mut signals, terminal, hooks) = (listen(), terminal.clone(), hooks.clone());
+pub fn forward(terminal: &Terminal, context: &RunContext) {
+    let (mut signals, terminal, context) = (listen(), terminal.clone(), context.clone());
     tokio::spawn(async move {
         signals.next().await?;
-        hooks.stop.cancel();
+        context.cancel.cancel();
         terminal.note(styled(WARN, "Stopping in order. Ctrl-C again hurries."));
         signals.next().await?;
-        hooks.hurry.cancel();
+        context.force_cancel.cancel();
         signals.next().await?;
         std::process::exit(Status::Interrupted.exit_code().into()) as Option<()>
     });
 }
 
 /// For a command that only watches, and so has nothing to stop in order.
-pub fn forward_quietly(hooks: &Hooks) {
-    let (mut signals, stop) = (listen(), hooks.stop.clone());
+pub fn forward_quietly(context: &RunContext) {
+    let (mut signals, stop) = (listen(), context.cancel.clone());
     tokio::spawn(async move { signals.next().await.map(|()| stop.cancel()) });
 }
 

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::terminal::{Terminal, WARN, plain, styled};
 use crate::domain::{Context, Result};
+use crate::environment::RunContext;
 use crate::image::Exports;
 use crate::sweep::slurm::{self, Order};
-use crate::sweep::{self, Found, NewsSink, Standing, Survey, Sweep, Watch};
-use crate::trial::Hooks;
+use crate::sweep::{self, Found, Survey, Sweep, SweepEventSink, SweepStatus, Watch};
 
 const LOOK_PAUSE: Duration = Duration::from_secs(1);
 /// Every user of a cluster shares its controller.
@@ -48,8 +48,8 @@ pub async fn submit_and_watch(
     (sweep, survey, out): (&Sweep, &Survey, &Path),
     terminal: &Terminal,
     stop: &CancellationToken,
-    news: NewsSink,
-) -> Result<(Standing, Option<String>)> {
+    news: SweepEventSink,
+) -> Result<(SweepStatus, Option<String>)> {
     sweep::prepare_directory(sweep, survey, out)?;
     let mut watch = Watch::begin(sweep, survey, out)?;
     watch.look(&news)?;
@@ -108,17 +108,17 @@ pub async fn submit_and_watch(
 }
 
 /// Stops the worker in order when Slurm warns of its time limit. The token says that it did.
-pub fn heed_time_limit(terminal: &Terminal, hooks: &Hooks) -> Result<CancellationToken> {
+pub fn heed_time_limit(terminal: &Terminal, context: &RunContext) -> Result<CancellationToken> {
     let mut warning = signal(SignalKind::user_defined1()).or_environment(|| "cannot listen for SIGUSR1")?;
-    let (was_warned, terminal, hooks) = (CancellationToken::new(), terminal.clone(), hooks.clone());
+    let (was_warned, terminal, context) = (CancellationToken::new(), terminal.clone(), context.clone());
     let warned = was_warned.clone();
     tokio::spawn(async move {
         warning.recv().await?;
         warned.cancel();
-        hooks.stop.cancel();
+        context.cancel.cancel();
         terminal.note(styled(WARN, "The time limit is near: stopping in order, to go on in the requeued job."));
         tokio::time::sleep(slurm::WARNING / 2).await;
-        hooks.hurry.cancel();
+        context.force_cancel.cancel();
         Some(())
     });
     Ok(was_warned)

@@ -13,9 +13,11 @@ use super::slurm::{self, SlurmOptions};
 use super::terminal::{BAD, GOOD, Terminal, WARN, number, plain, styled};
 use super::{narrative, signals};
 use crate::domain::{Result, Shard, Status, text, units};
+use crate::environment::RunContext;
 use crate::record::shared::DEFAULT_LEASE;
-use crate::sweep::{self, Found, News, NewsSink, Overrides, Pace, Selection, Standing, Survey, Sweep, SweepFile};
-use crate::trial::Hooks;
+use crate::sweep::{
+    self, Concurrency, Found, Overrides, Selection, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus,
+};
 
 const TRIALS_ARE_MISSING: u8 = 75;
 
@@ -66,15 +68,15 @@ fn lease(text: &str) -> Result<Duration, String> {
 }
 
 impl PaceOptions {
-    pub fn pace(&self, sweep: &Sweep) -> Result<Pace> {
+    pub fn pace(&self, sweep: &Sweep) -> Result<Concurrency> {
         // Each trial holds some twenty descriptors, and the usual soft limit is 1024.
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         let jobs = self.jobs.map_or_else(|| sweep::default_jobs(sweep), |jobs| Ok(jobs.into()))?;
-        Ok(Pace { jobs, retries: self.retries, lease: self.lease.unwrap_or(DEFAULT_LEASE) })
+        Ok(Concurrency { jobs, retries: self.retries, lease: self.lease.unwrap_or(DEFAULT_LEASE) })
     }
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let name = text::file_name(&arguments.file.file_stem().unwrap_or_default().to_string_lossy());
     let out = arguments.out.unwrap_or_else(|| Path::new("sweeps").join(name));
     let sweep = Sweep::new(SweepFile::read(&arguments.file)?, &arguments.overrides)?;
@@ -102,15 +104,15 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     terminal.note(heading);
     warn_if_local(&sweep, terminal);
     match order {
-        Some(_) => signals::forward_quietly(hooks),
-        None => signals::forward(terminal, hooks),
+        Some(_) => signals::forward_quietly(context),
+        None => signals::forward(terminal, context),
     }
-    let was_warned = is_in_job.then(|| slurm::heed_time_limit(terminal, hooks)).transpose()?;
+    let was_warned = is_in_job.then(|| slurm::heed_time_limit(terminal, context)).transpose()?;
     let outcome = match &order {
         Some(order) => {
-            slurm::submit_and_watch(order, (&sweep, &survey, &out), terminal, &hooks.stop, news(terminal)).await
+            slurm::submit_and_watch(order, (&sweep, &survey, &out), terminal, &context.cancel, news(terminal)).await
         }
-        None => sweep::run(sweep, survey, &out, &pace, hooks, news(terminal)).await.map(|standing| (standing, None)),
+        None => sweep::run(sweep, survey, &out, &pace, context, news(terminal)).await.map(|standing| (standing, None)),
     };
     terminal.status(None);
     let (standing, advice) = outcome?;
@@ -121,7 +123,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     }
     Ok(match standing.missing() {
         0 => 0,
-        _ if hooks.stop.is_cancelled() => Status::Interrupted.exit_code(),
+        _ if context.cancel.is_cancelled() => Status::Interrupted.exit_code(),
         _ => TRIALS_ARE_MISSING,
     })
 }
@@ -149,18 +151,18 @@ fn heading(sweep: &Sweep, survey: &Survey, by: &str, out: &Path) -> String {
     plain(format!("{size}: {}; {by}, in {}", counts.join(", "), out.display()))
 }
 
-pub fn news(terminal: &Terminal) -> NewsSink {
+pub fn news(terminal: &Terminal) -> SweepEventSink {
     let (terminal, announced) = (terminal.clone(), Mutex::new(BTreeMap::new()));
     Arc::new(move |news| match news {
-        News::Ended { path, summary } => terminal.note(match summary.final_score {
+        SweepEvent::Ended { path, summary } => terminal.note(match summary.final_score {
             Some(score) => format!("{}: {}", plain(path), number(score)),
             None => {
                 let why = summary.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default();
                 format!("{}: {} ({})", plain(path), styled(WARN, summary.status), text::one_line(why, 160))
             }
         }),
-        News::Trouble(words) => terminal.note(styled(WARN, words)),
-        News::Standing(standing) => {
+        SweepEvent::Trouble(words) => terminal.note(styled(WARN, words)),
+        SweepEvent::SweepStatus(standing) => {
             let mut announced = announced.lock().unwrap_or_else(PoisonError::into_inner);
             for (account, until) in &standing.waiting {
                 if announced.insert(account.clone(), *until) != Some(*until) {
@@ -175,7 +177,7 @@ pub fn news(terminal: &Terminal) -> NewsSink {
     })
 }
 
-fn status_line(standing: &Standing) -> String {
+fn status_line(standing: &SweepStatus) -> String {
     let mut parts =
         vec![format!("{}/{} done", standing.completed, standing.total), format!("{} running", standing.running)];
     parts.extend(
@@ -187,7 +189,7 @@ fn status_line(standing: &Standing) -> String {
     plain(parts.join(", "))
 }
 
-fn closing(standing: &Standing, out: &Path, advice: Option<&str>) -> String {
+fn closing(standing: &SweepStatus, out: &Path, advice: Option<&str>) -> String {
     let count = format!("{} of {} trial(s) completed", standing.completed, standing.total);
     let mut lines = vec![styled(if standing.missing() == 0 { GOOD } else { BAD }, count)];
     for (status, count) in &standing.failed {

@@ -9,10 +9,10 @@ use super::signals;
 use super::sweep::{PaceOptions, news, warn_if_local};
 use super::terminal::{BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Result, Status, text};
+use crate::environment::RunContext;
 use crate::record::roles::Role;
 use crate::record::tuning::{BEST_SKILL, Outcome, Player, Round, Tuning};
-use crate::trial::Hooks;
-use crate::tune::{self, Flags, Plan, Surroundings, Tidings};
+use crate::tune::{self, Flags, TuneConfig, TuneContext, TuneEvent};
 
 #[derive(clap::Args)]
 #[command(mut_arg("no_wait", |flag| flag.help(super::review::NO_WAIT_HELP)))]
@@ -31,10 +31,10 @@ pub struct Arguments {
     flags: Flags,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let name = text::file_name(&arguments.file.file_stem().unwrap_or_default().to_string_lossy());
     let out = arguments.out.unwrap_or_else(|| Path::new("tunings").join(name));
-    let plan = Plan::read(&arguments.file, arguments.flags)?;
+    let plan = TuneConfig::read(&arguments.file, arguments.flags)?;
     tune::check_directory(&plan, &out)?;
     let pace = arguments.pace.pace(&plan.every_task)?;
     let (target, optimizer) = (plan.target_role(), Role::of(&plan.optimizer.settings));
@@ -52,15 +52,15 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -
     }
     terminal.note(heading);
     warn_if_local(&plan.every_task, terminal);
-    signals::forward(terminal, hooks);
-    let tell = |tidings: Tidings| {
+    signals::forward(terminal, context);
+    let tell = |tidings: TuneEvent| {
         terminal.status(None);
         terminal.note(match tidings {
-            Tidings::Began(round, what) => styled(DIM, format!("round {round}: {what}")),
-            Tidings::Decided(round) => decision(round),
+            TuneEvent::Began(round, what) => styled(DIM, format!("round {round}: {what}")),
+            TuneEvent::Decided(round) => decision(round),
         });
     };
-    let tuning = tune::run(&plan, &out, Surroundings { pace: &pace, hooks, news: news(terminal), tell: &tell }).await;
+    let tuning = tune::run(&plan, &out, TuneContext { pace: &pace, context, news: news(terminal), tell: &tell }).await;
     terminal.status(None);
     terminal.note("");
     let tuning = tuning?;

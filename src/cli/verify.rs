@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::terminal::{BAD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Error, Result, text};
-use crate::trial::Hooks;
+use crate::environment::RunContext;
 use crate::verify::{self, EXACT_TOLERANCE, Finding, Options, Outcome, TIMED_TOLERANCE};
 
 #[derive(clap::Args)]
@@ -29,13 +29,13 @@ pub struct Arguments {
     options: Options,
 }
 
-pub async fn execute(arguments: Arguments, terminal: &Terminal, hooks: &Hooks) -> Result<u8> {
+pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let Arguments { dirs, tolerance, out, options, .. } = &arguments;
-    let hooks = &options.hooks(hooks)?;
+    let context = &options.context(context)?;
     let tell = |finding: &Finding| terminal.note(line(finding));
     let findings = match (out, &dirs[..]) {
-        (None, _) => Box::pin(verify::verify(dirs, options, *tolerance, hooks, tell)).await?,
-        (Some(out), [dir]) => Box::pin(verify::regrade(dir, out, options, hooks, tell)).await?,
+        (None, _) => Box::pin(verify::verify(dirs, options, *tolerance, context, tell)).await?,
+        (Some(out), [dir]) => Box::pin(verify::regrade(dir, out, options, context, tell)).await?,
         (Some(_), _) => {
             return Err(Error::usage("--regrade takes one directory").with_mend("give the folder that holds them all"));
         }

@@ -6,13 +6,25 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::inside;
+use super::container_layout;
 
 /// The user's consent to one kind of thing that a task asks of the host.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Grant {
     Network,
     Docker,
@@ -28,8 +40,6 @@ pub enum Network {
     None,
     Bridge,
 }
-
-super::text::display_as_stored!(Grant);
 
 /// Whether a variable of this name could change who pays for the model.
 pub fn is_billing_variable(name: &str) -> bool {
@@ -128,7 +138,7 @@ impl FromStr for HostRule {
         };
         match (host.ok_or_else(malformed)?, port) {
             (host, None) if host == LOCALHOST => Err(wrong("is this machine; name one port, like localhost:8081")),
-            (host, Some(inside::GATEWAY_PORT | inside::PROXY_PORT)) if host == LOCALHOST => {
+            (host, Some(container_layout::GATEWAY_PORT | container_layout::PROXY_PORT)) if host == LOCALHOST => {
                 Err(wrong("names a port that the container keeps for itself; move the server to another"))
             }
             (host, port) => Ok(Self { host, port }),

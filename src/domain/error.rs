@@ -74,7 +74,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.cause)?;
-        self.mend.iter().try_for_each(|mend| write!(f, "\nTo mend: {mend}"))
+        self.mend.iter().try_for_each(|mend| write!(f, "\nhelp: {mend}"))
     }
 }
 

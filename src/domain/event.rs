@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Fault, Flag, Response, Settings, Shape, Status, Step, StopReason, Task, Usage, Verdict};
+use super::{Error, Fault, Flag, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage, Verdict};
 
 /// The version of the run directory's format.
 pub const FORMAT_VERSION: u32 = 1;
@@ -134,7 +134,7 @@ pub enum EventKind {
         verdict: Verdict,
     },
     /// The run has no agent: checkpoint 1 was handed in, and the seed is only its anchor.
-    Submitted(Terms),
+    Submitted(SubmissionRules),
     /// The events so far are another run's, with the scores of a corrected task. These were that run's.
     Regraded {
         task_hash: String,
@@ -159,12 +159,12 @@ pub struct Start {
     pub auth_source: Option<String>,
     pub session_format: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub entry: Option<Entry>,
+    pub entry: Option<SweepSlot>,
 }
 
 /// A trial's place in a sweep.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct SweepSlot {
     pub entrant: String,
     /// From 1.
     pub repeat: u32,
@@ -175,7 +175,7 @@ pub struct Entry {
 /// How a solution from a stranger is scored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct SubmissionRules {
     pub require_sealed: bool,
     pub no_feedback: bool,
 }
@@ -191,7 +191,7 @@ pub struct TaskFacts {
     /// With `path`, what loads the task again.
     #[serde(default, skip_serializing_if = "super::TaskKeys::is_empty")]
     pub keys: super::TaskKeys,
-    pub shape: Shape,
+    pub shape: SolutionKind,
     pub reference_score: Option<f64>,
     pub failure_score: f64,
     pub timed: bool,
@@ -200,12 +200,12 @@ pub struct TaskFacts {
 impl TaskFacts {
     /// A Harbor task: its score is a reward between the anchors 0 and 1, and no solution is kept to be scored again.
     pub fn is_pass_fail(&self) -> bool {
-        self.shape == Shape::Container
+        self.shape == SolutionKind::Container
     }
 
     /// Whether a run keeps what it would take to score it again.
     pub fn is_verifiable(&self) -> bool {
-        self.shape != Shape::Container
+        self.shape != SolutionKind::Container
     }
 }
 

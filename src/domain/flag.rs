@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Flag {
     /// The model was a script.
     Scripted,
@@ -63,5 +64,3 @@ pub enum Flag {
     /// `verify --regrade` scored another run's checkpoints.
     Regraded,
 }
-
-super::text::display_as_stored!(Flag);

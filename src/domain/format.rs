@@ -5,8 +5,21 @@ use serde::{Deserialize, Serialize};
 /// Keys of `task.yaml`, and those that say which files make a task, to lay over a task of any format.
 pub type TaskKeys = serde_json::Map<String, serde_json::Value>;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+    strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[value(rename_all = "lower")]
 pub enum Format {
     #[default]
@@ -16,5 +29,3 @@ pub enum Format {
     OpenEvolve,
     SkyDiscover,
 }
-
-super::text::display_as_stored!(Format);

@@ -72,7 +72,8 @@ pub enum FaultKind {
     /// The plan's window is spent, or as spent as the user allows.
     UsageLimit,
     /// Worth trying again soon.
-    Passing,
+    #[serde(rename = "passing")]
+    Transient,
     /// This request was refused for what it holds, which the agent can influence.
     Request,
 }

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::{Gpus, Grant, Task, TaskMount};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Need {
     Gpu,
     /// A server on the host.
@@ -18,8 +19,6 @@ pub enum Need {
     Network,
     Variables,
 }
-
-super::text::display_as_stored!(Need);
 
 impl Need {
     /// Each with its particulars.

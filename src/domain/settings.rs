@@ -34,7 +34,7 @@ pub struct Settings {
     pub max_retries: u32,
     pub usage_policy: UsagePolicy,
     #[serde(flatten)]
-    pub conditions: Conditions,
+    pub conditions: ContainerSettings,
     pub confirm: bool,
     #[serde(default)]
     pub bridge: Option<Bridge>,
@@ -46,7 +46,7 @@ pub struct Settings {
 /// What shapes every container of a trial, and so all that is needed to score as it did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Conditions {
+pub struct ContainerSettings {
     /// Bytes.
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
@@ -88,8 +88,9 @@ pub enum IsolationChoice {
 }
 
 /// Who pays for a trial's model.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Billing {
     /// The user's plan.
@@ -99,8 +100,6 @@ pub enum Billing {
     /// Nobody: the agent was a command, or there was none.
     None,
 }
-
-super::text::display_as_stored!(Billing);
 
 impl Settings {
     /// The `agent` of a solution that was handed in.

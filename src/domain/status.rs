@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Error, ErrorKind};
 
 /// The state of a trial. Only [`Status::Completed`] has a final score.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
     /// A runner holds the directory.
@@ -54,8 +55,9 @@ impl Status {
 }
 
 /// Why the agent of a completed trial stopped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
     /// It said that it was done.
@@ -73,5 +75,3 @@ pub enum StopReason {
     /// It crashed or hung after it had begun to work.
     Crashed,
 }
-
-super::text::display_as_stored!(Status, StopReason);

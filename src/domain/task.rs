@@ -149,7 +149,7 @@ impl TaskMount {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Solution {
-    pub shape: Shape,
+    pub shape: SolutionKind,
     /// The version that the agent starts from. Its hash is what serialises.
     pub seed: Option<Version>,
 }
@@ -157,7 +157,7 @@ pub struct Solution {
 /// What the agent hands in.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
-pub enum Shape {
+pub enum SolutionKind {
     /// `/workspace/solution<suffix>`. The suffix is empty or starts with a dot.
     File { suffix: String },
     /// `/workspace/solution/`.
@@ -166,7 +166,7 @@ pub enum Shape {
     Container,
 }
 
-impl Shape {
+impl SolutionKind {
     /// The solution's name under `stem`: `solution.py`, or `best` for a folder.
     pub fn name(&self, stem: &str) -> String {
         match self {

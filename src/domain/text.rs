@@ -1,17 +1,16 @@
 //! Making other people's text short and safe to show.
 
-/// Displays an enum of unit variants by the name that records use.
-macro_rules! display_as_stored {
-    ($($name:ty),+) => {$(
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                let stored = serde_json::to_value(self).map_err(|_| std::fmt::Error)?;
-                f.pad(stored.as_str().unwrap_or_default())
-            }
-        }
-    )+};
+/// Decodes a text file as UTF-8, or as the encoding that its byte order mark names. Gives `None` if it is malformed.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
 }
-pub(crate) use display_as_stored;
+
+/// Writes a number with its noun, which takes an `s` unless the number is 1: `1 trial`, `2 trials`.
+pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
 
 /// The first `limit` characters, with a mark if more followed.
 pub fn head(text: &str, limit: usize) -> String {

@@ -23,8 +23,9 @@ pub struct Verdict {
 }
 
 /// How far a solution's code was kept from its scorer, weakest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Isolation {
     /// It ran in the evaluator's own process.
@@ -34,8 +35,6 @@ pub enum Isolation {
     /// It ran under a uid of its own, or not at all.
     Sealed,
 }
-
-super::text::display_as_stored!(Isolation);
 
 impl Verdict {
     pub(crate) fn invalid(reason: impl Into<String>, seconds: f64, isolation: Isolation) -> Self {

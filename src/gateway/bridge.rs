@@ -17,7 +17,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Report;
+use super::GatewayEvent;
 use super::reply::Reply;
 use crate::domain::workflow::ToolSpec;
 
@@ -35,7 +35,7 @@ pub(super) struct Server(StreamableHttpService<Handler, NeverSessionManager>);
 
 impl Server {
     /// It keeps no sessions, so a new segment needs nothing from an old one.
-    pub fn new(specs: Vec<ToolSpec>, reports: mpsc::UnboundedSender<Report>) -> Self {
+    pub fn new(specs: Vec<ToolSpec>, reports: mpsc::UnboundedSender<GatewayEvent>) -> Self {
         let tool = |spec: ToolSpec| {
             Tool::new(spec.name, spec.description, spec.schema.as_object().cloned().unwrap_or_default())
         };
@@ -55,7 +55,7 @@ impl Server {
 #[derive(Clone)]
 struct Handler {
     tools: Arc<[Tool]>,
-    reports: mpsc::UnboundedSender<Report>,
+    reports: mpsc::UnboundedSender<GatewayEvent>,
 }
 
 impl ServerHandler for Handler {
@@ -80,7 +80,7 @@ impl ServerHandler for Handler {
         let (reply, answer) = oneshot::channel();
         let call =
             ToolCall { name: request.name.into_owned(), arguments: request.arguments.unwrap_or_default(), reply };
-        let _ = self.reports.send(Report::Tool(call));
+        let _ = self.reports.send(GatewayEvent::Tool(call));
         Ok(match answer.await.unwrap_or_else(|_| Err("The trial has stopped.".into())) {
             Ok(words) => CallToolResult::success(vec![ContentBlock::text(words)]).into(),
             Err(words) => CallToolResult::error(vec![ContentBlock::text(words)]).into(),

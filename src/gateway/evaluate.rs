@@ -8,9 +8,9 @@ use hyper::body::Incoming;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::reply::{self, Reply};
-use super::{Report, Shared};
+use super::{GatewayEvent, Shared};
 use crate::domain::wire::{Frame, Kind, NOT_SOLUTION};
-use crate::domain::{Shape, Verdict, Version, VersionFile, text, units};
+use crate::domain::{SolutionKind, Verdict, Version, VersionFile, text, units};
 use crate::record::MAX_DEPTH;
 use crate::runtime::guest::Frames;
 
@@ -29,7 +29,7 @@ pub(super) async fn serve(shared: &Shared, request: Request<Incoming>) -> Reply 
         let turn = shared.upload_turn.clone().acquire_owned().await.ok()?;
         let version = unpack(request.into_body(), &shared.shape).await;
         let (reply, answer) = oneshot::channel();
-        shared.reports.send(Report::Evaluate(Evaluation { version, reply, turn })).ok()?;
+        shared.reports.send(GatewayEvent::Evaluate(Evaluation { version, reply, turn })).ok()?;
         answer.await.ok()
     };
     match answer.await.unwrap_or_else(|| Err("the trial has stopped".into())) {
@@ -38,7 +38,7 @@ pub(super) async fn serve(shared: &Shared, request: Request<Incoming>) -> Reply 
     }
 }
 
-async fn unpack(mut body: Incoming, shape: &Shape) -> Result<Version, String> {
+async fn unpack(mut body: Incoming, shape: &SolutionKind) -> Result<Version, String> {
     let (mut frames, mut parcel) = (Frames::default(), Parcel::default());
     while let Some(chunk) = body.frame().await {
         frames.push(&chunk.map_err(|_| "the request was cut short")?.into_data().unwrap_or_default());
@@ -80,14 +80,18 @@ impl Parcel {
         Ok(())
     }
 
-    fn into_version(mut self, shape: &Shape) -> Result<Version, String> {
+    fn into_version(mut self, shape: &SolutionKind) -> Result<Version, String> {
         let is_file = matches!(&self.files[..], [(name, ..)] if name.is_empty());
         match (shape, is_file) {
-            (Shape::File { .. }, true) => return Ok(Version::of_file(self.files.swap_remove(0).2)),
-            (Shape::File { .. }, false) => return Err("it is a folder, and this task's solution is one file".into()),
-            (Shape::Folder, true) => return Err("it is one file, and this task's solution is a folder".into()),
-            (Shape::Folder, false) => {}
-            (Shape::Container, _) => return Err("this task is tested only once, after the agent has stopped".into()),
+            (SolutionKind::File { .. }, true) => return Ok(Version::of_file(self.files.swap_remove(0).2)),
+            (SolutionKind::File { .. }, false) => {
+                return Err("it is a folder, and this task's solution is one file".into());
+            }
+            (SolutionKind::Folder, true) => return Err("it is one file, and this task's solution is a folder".into()),
+            (SolutionKind::Folder, false) => {}
+            (SolutionKind::Container, _) => {
+                return Err("this task is tested only once, after the agent has stopped".into());
+            }
         }
         check_names(self.files.iter().map(|(name, ..)| name.as_str()))?;
         let file = |(name, mode, bytes): (String, u32, Vec<u8>)| VersionFile {
@@ -133,7 +137,7 @@ mod tests {
         for name in names {
             parcel.add(Frame { kind: Kind::File, number: 0o644, payload: name.as_bytes().to_vec() })?;
         }
-        parcel.into_version(&Shape::Folder)
+        parcel.into_version(&SolutionKind::Folder)
     }
 
     #[test]
@@ -156,7 +160,7 @@ mod tests {
             assert_eq!(version.is_ok(), is_taken, "{} of {}", names.len(), names[0]);
             if let Ok(version) = version {
                 let dir = tempfile::tempdir().unwrap();
-                let solutions = crate::record::Solutions::new(dir.path(), &Shape::Folder);
+                let solutions = crate::record::Solutions::new(dir.path(), &SolutionKind::Folder);
                 solutions.store(1, &version).unwrap();
                 solutions.load(1, &version.sha256()).unwrap();
             }

@@ -10,12 +10,12 @@ use secrecy::SecretString;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Report, Upstream, locked};
+use super::{GatewayEvent, Upstream, locked};
 use crate::domain::{Fault, FaultKind, Response, UsagePolicy};
-use crate::vendor::{Protocol, Quota, RequestFacts};
+use crate::protocol::{Protocol, Quota, RequestFacts};
 
 /// What one segment's CLI may do.
-pub struct Pass {
+pub struct SessionPolicy {
     pub token: SecretString,
     pub protocol: &'static dyn Protocol,
     pub upstream: Upstream,
@@ -33,7 +33,7 @@ pub struct Pass {
     pub allows_tools: bool,
 }
 
-impl Pass {
+impl SessionPolicy {
     /// False for the small requests that an agent's CLI makes on the side.
     pub(super) fn is_conversation(&self, request: &RequestFacts) -> bool {
         request.has_tools || !self.allows_tools
@@ -42,7 +42,7 @@ impl Pass {
 
 /// Why no more requests pass.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Closure {
+pub enum CloseReason {
     TurnsSpent,
     CostSpent,
     /// A fatal error or a usage limit.
@@ -51,9 +51,9 @@ pub enum Closure {
 }
 
 pub(super) struct Gate {
-    pub pass: Pass,
+    pub pass: SessionPolicy,
     pub dismissed: CancellationToken,
-    reports: mpsc::UnboundedSender<Report>,
+    reports: mpsc::UnboundedSender<GatewayEvent>,
     tally: Mutex<Tally>,
     active: AtomicBool,
     /// Each exchange under way holds a receiver.
@@ -64,7 +64,7 @@ struct Tally {
     requests: u64,
     turns: u32,
     cost: f64,
-    closure: Option<Closure>,
+    closure: Option<CloseReason>,
     held: bool,
 }
 
@@ -76,7 +76,7 @@ pub(super) struct Ticket {
 }
 
 impl Gate {
-    pub fn new(pass: Pass, reports: mpsc::UnboundedSender<Report>) -> Self {
+    pub fn new(pass: SessionPolicy, reports: mpsc::UnboundedSender<GatewayEvent>) -> Self {
         let tally =
             Tally { requests: pass.requests_sent, turns: pass.turns_taken, cost: 0.0, closure: None, held: false };
         let (dismissed, active, exchanges) = (CancellationToken::new(), false.into(), watch::Sender::new(()));
@@ -88,12 +88,12 @@ impl Gate {
         let mut tally = locked(&self.tally);
         if let Some(closure) = tally.closure.clone() {
             if !std::mem::replace(&mut tally.held, true) {
-                self.report(Report::Held(closure));
+                self.report(GatewayEvent::Held(closure));
             }
             return None;
         }
         self.touch();
-        self.report(Report::Request);
+        self.report(GatewayEvent::Request);
         tally.requests += 1;
         Some(Ticket { number: tally.requests - 1, _under_way: self.exchanges.subscribe() })
     }
@@ -107,7 +107,7 @@ impl Gate {
     }
 
     /// The first reason stands.
-    pub fn close(&self, closure: Closure) {
+    pub fn close(&self, closure: CloseReason) {
         locked(&self.tally).closure.get_or_insert(closure);
     }
 
@@ -119,28 +119,30 @@ impl Gate {
             (tally.turns, tally.cost)
         };
         if turns >= self.pass.max_turns {
-            self.close(Closure::TurnsSpent);
-            usage_limit(quota, self.pass.policy).into_iter().for_each(|limit| self.report(Report::PlanSpent(limit)));
+            self.close(CloseReason::TurnsSpent);
+            usage_limit(quota, self.pass.policy)
+                .into_iter()
+                .for_each(|limit| self.report(GatewayEvent::PlanSpent(limit)));
         } else if self.pass.cost_left.is_some_and(|left| cost >= left - 1e-12) {
-            self.close(Closure::CostSpent);
+            self.close(CloseReason::CostSpent);
         } else if let Some(limit) = usage_limit(quota, self.pass.policy) {
-            self.close(Closure::Fault(limit));
+            self.close(CloseReason::Fault(limit));
         }
-        self.report(Report::Response(response));
+        self.report(GatewayEvent::Response(response));
         if quota.in_overage {
-            self.report(Report::Overage);
+            self.report(GatewayEvent::Overage);
         }
     }
 
     /// The CLI may try again by itself after a passing fault, or a request that it can mend.
     pub fn fail(&self, fault: Fault) {
-        if !matches!(fault.kind, FaultKind::Passing | FaultKind::Request) {
-            self.close(Closure::Fault(fault.clone()));
+        if !matches!(fault.kind, FaultKind::Transient | FaultKind::Request) {
+            self.close(CloseReason::Fault(fault.clone()));
         }
-        self.report(Report::Fault(fault));
+        self.report(GatewayEvent::Fault(fault));
     }
 
-    pub fn report(&self, report: Report) {
+    pub fn report(&self, report: GatewayEvent) {
         let _ = self.reports.send(report);
     }
 
@@ -153,7 +155,7 @@ impl Gate {
     }
 
     pub async fn dismiss(&self) {
-        self.close(Closure::Stopping);
+        self.close(CloseReason::Stopping);
         self.dismissed.cancel();
         // An answer that waits for a dead client to read it ends when the guest reports that client gone.
         let _ = tokio::time::timeout(Duration::from_secs(5), self.exchanges.closed()).await;

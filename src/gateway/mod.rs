@@ -22,7 +22,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 pub(crate) use bridge::{PATH as BRIDGE_PATH, ToolCall};
 pub(crate) use evaluate::Evaluation;
-pub(crate) use gate::{Closure, Pass};
+pub(crate) use gate::{CloseReason, SessionPolicy};
 pub(crate) use model::OFFERS_TOOLS;
 pub(crate) use proxy::{Proxy, Refusal};
 pub(crate) use upstream::{Upstream, check_upstream};
@@ -31,14 +31,14 @@ use self::gate::Gate;
 use self::intake::Intake;
 use self::reply::Reply;
 use crate::domain::workflow::ToolSpec;
-use crate::domain::{Fault, Response, Shape, text, wire};
+use crate::domain::{Fault, Response, SolutionKind, text, wire};
 use crate::runtime::{Connection, ConnectionSink};
 
 /// Refusals past this many are still refused, but not reported.
 const MAX_REPORTED_REFUSALS: u32 = 200;
 
 /// What the gateway tells its trial, in the order in which it happened.
-pub enum Report {
+pub enum GatewayEvent {
     /// A request is on its way to the model.
     Request,
     Response(Response),
@@ -51,7 +51,7 @@ pub enum Report {
     OtherModel(String),
     /// The CLI wants a response that it may not have. Its request waits unanswered, so that its conversation stays
     /// clean, and the trial should now stop it.
-    Held(Closure),
+    Held(CloseReason),
     Refused {
         request: String,
         reason: String,
@@ -66,10 +66,10 @@ pub struct Gateway(Arc<Shared>);
 
 struct Shared {
     agent_uid: u32,
-    shape: Shape,
+    shape: SolutionKind,
     /// Unbounded, so that a report can be made under a lock or in a destructor. Every kind of report has a bound of
     /// its own.
-    reports: mpsc::UnboundedSender<Report>,
+    reports: mpsc::UnboundedSender<GatewayEvent>,
     /// Present while a segment runs.
     gate: Mutex<Option<Arc<Gate>>>,
     refusals: Mutex<u32>,
@@ -81,7 +81,11 @@ struct Shared {
 
 impl Gateway {
     /// With no tools, there is no bridge.
-    pub fn new(agent_uid: u32, shape: Shape, tools: &[ToolSpec]) -> (Self, mpsc::UnboundedReceiver<Report>) {
+    pub fn new(
+        agent_uid: u32,
+        shape: SolutionKind,
+        tools: &[ToolSpec],
+    ) -> (Self, mpsc::UnboundedReceiver<GatewayEvent>) {
         let (reports, receiver) = mpsc::unbounded_channel();
         let upload_turn = Arc::new(Semaphore::new(1));
         let bridge = (!tools.is_empty()).then(|| bridge::Server::new(tools.to_vec(), reports.clone()));
@@ -99,13 +103,13 @@ impl Gateway {
     }
 
     /// Lets one segment's CLI through to the model.
-    pub fn admit(&self, pass: Pass) {
+    pub fn admit(&self, pass: SessionPolicy) {
         *locked(&self.0.gate) = Some(Arc::new(Gate::new(pass, self.0.reports.clone())));
     }
 
     /// Sends nothing more upstream in this segment.
     pub fn close(&self) {
-        locked(&self.0.gate).iter().for_each(|gate| gate.close(Closure::Stopping));
+        locked(&self.0.gate).iter().for_each(|gate| gate.close(CloseReason::Stopping));
     }
 
     /// Ends the segment's exchanges, and returns once each has been reported.
@@ -156,7 +160,7 @@ impl Gateway {
         let mut refusals = locked(&self.0.refusals);
         if *refusals < MAX_REPORTED_REFUSALS {
             *refusals += 1;
-            let _ = self.0.reports.send(Report::Refused { request: text::one_line(request, 200), reason });
+            let _ = self.0.reports.send(GatewayEvent::Refused { request: text::one_line(request, 200), reason });
         }
         let body = serde_json::json!({"type": "error", "error": {"type": "permission_error", "message": message}});
         reply::json(StatusCode::FORBIDDEN, body.to_string())
@@ -176,11 +180,11 @@ mod tests {
 
     use super::*;
     use crate::domain::UsagePolicy;
-    use crate::vendor::Anthropic;
+    use crate::protocol::Anthropic;
 
-    async fn first_report_without_tools(tools: &str) -> Report {
-        let (gateway, mut reports) = Gateway::new(1, Shape::Folder, &[]);
-        gateway.admit(Pass {
+    async fn first_report_without_tools(tools: &str) -> GatewayEvent {
+        let (gateway, mut reports) = Gateway::new(1, SolutionKind::Folder, &[]);
+        gateway.admit(SessionPolicy {
             token: "made-up".into(),
             protocol: &Anthropic,
             upstream: Upstream::Script(serde_json::from_str(r#"{"steps": [{"text": "Done."}]}"#).unwrap()),
@@ -204,8 +208,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_model_that_may_have_no_tools_is_never_offered_one() {
-        assert!(matches!(first_report_without_tools("[]").await, Report::Request));
+        assert!(matches!(first_report_without_tools("[]").await, GatewayEvent::Request));
         let report = first_report_without_tools(r#"[{"name": "Bash"}]"#).await;
-        assert!(matches!(report, Report::Refused { reason, .. } if reason == OFFERS_TOOLS));
+        assert!(matches!(report, GatewayEvent::Refused { reason, .. } if reason == OFFERS_TOOLS));
     }
 }

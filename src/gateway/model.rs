@@ -11,13 +11,13 @@ use hyper::body::Incoming;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 
-use super::Report;
+use super::GatewayEvent;
 use super::gate::{Gate, Ticket};
 use super::intake::Intake;
 use super::reply::{self, Chunks, Reply};
 use super::upstream::{Answer, ModelRequest};
 use crate::domain::{Fault, FaultKind, Response, text, units};
-use crate::vendor::{Call, Meter, Quota, RequestFacts};
+use crate::protocol::{Call, Meter, Quota, RequestFacts};
 
 /// Parsing more than this would delay the other connections.
 const MAX_INLINE_BYTES: usize = 128 << 10;
@@ -49,7 +49,7 @@ pub(super) async fn serve(gate: Arc<Gate>, intake: &Intake, request: Request<Inc
         Err(error) => {
             let message = format!("cannot reach the model: {error}");
             if !gate.dismissed.is_cancelled() {
-                gate.fail(Fault::new(FaultKind::Passing, &message));
+                gate.fail(Fault::new(FaultKind::Transient, &message));
             }
             own_error(&gate, &message)
         }
@@ -95,7 +95,7 @@ fn check_model(gate: &Gate, facts: &RequestFacts) {
     if gate.pass.is_conversation(facts) && !gate.has_worked() {
         gate.fail(Fault::new(FaultKind::Model, format!("the CLI would use {other} in place of {}", gate.pass.model)));
     } else {
-        gate.report(Report::OtherModel(other));
+        gate.report(GatewayEvent::OtherModel(other));
     }
 }
 
@@ -179,7 +179,7 @@ impl Exchange {
         let Some(_ticket) = self.ticket.take() else { return };
         let reading = self.meter.reading();
         let broken = broken.filter(|_| !self.gate.dismissed.is_cancelled());
-        let mut fault = reading.fault.or(broken.map(|message| Fault::new(FaultKind::Passing, message)));
+        let mut fault = reading.fault.or(broken.map(|message| Fault::new(FaultKind::Transient, message)));
         // A whole response counts even if it names no model.
         let model = reading.model.or_else(|| reading.complete.then(|| self.facts.model.clone()));
         if let Some(model) = model.map(|model| text::one_line(&model, 100)) {

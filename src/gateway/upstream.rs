@@ -14,7 +14,7 @@ use reqwest::Url;
 
 use super::reply::Chunks;
 use crate::domain::{Context, Error, Result, text};
-use crate::vendor::{Call, Protocol, RequestFacts, Script};
+use crate::protocol::{Call, Protocol, RequestFacts, Script};
 
 /// Headers that describe one connection, and so are not passed on.
 const HOP_BY_HOP: [&str; 10] = [

@@ -2,9 +2,9 @@
 
 use super::builder::{self, Stage};
 use super::{Image, probe, recipe};
-use crate::domain::{CliFiles, Context, Error, ProgressSink, Result, inside};
+use crate::domain::{CliFiles, Context, Error, ProgressSink, Result, container_layout};
 use crate::runtime::archive::{self, Content, Entry};
-use crate::runtime::holdings::CLI_VOLUME_PREFIX;
+use crate::runtime::inventory::CLI_VOLUME_PREFIX;
 use crate::runtime::{Container, ContainerSpec, Engine, Mount, MountSource};
 
 /// The scoring image under a tag which says that this CLI works in it, and the mount that holds the CLI.
@@ -24,11 +24,15 @@ pub async fn agent_image(
         let sha256 = (name == program && !cli.is_scripts).then(|| cli.sha256.clone());
         let (content, mode) =
             (Content::File { path: path.clone(), sha256 }, if cli.is_scripts { 0o755 } else { 0o711 });
-        entries.push(Entry::new(&format!("{}/{name}", inside::CLI_DIR), mode, content));
+        entries.push(Entry::new(&format!("{}/{name}", container_layout::CLI_DIR), mode, content));
     }
     let digest = &recipe::digest(&inputs)[..16];
     let volume = format!("{CLI_VOLUME_PREFIX}{digest}");
-    let mount = Mount { source: MountSource::Volume(volume.clone()), target: inside::CLI_DIR.into(), read_only: true };
+    let mount = Mount {
+        source: MountSource::Volume(volume.clone()),
+        target: container_layout::CLI_DIR.into(),
+        read_only: true,
+    };
     let fill = async {
         let _stage = Stage::begin(progress, format!("Copying {program} to the engine"));
         let mounts = vec![Mount { read_only: false, ..mount.clone() }];
@@ -48,7 +52,7 @@ pub async fn agent_image(
             ))
             .with_mend("install bash in the image, or choose another with --base-image"));
         }
-        let command = [&*format!("{}/{program}", inside::CLI_DIR), "--version"];
+        let command = [&*format!("{}/{program}", container_layout::CLI_DIR), "--version"];
         match probe::complaint(engine, scoring_image, vec![mount.clone()], &command).await? {
             Some(complaint) => Err(cannot_run(program, &complaint)),
             None => engine.tag_image(&scoring_image.id, &tag).await,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Image;
-use crate::domain::{Error, Result, inside, text};
+use crate::domain::{Error, Result, container_layout, text};
 use crate::runtime::{Chunk, Container, ContainerSpec, Engine, Mount, User};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -24,7 +24,8 @@ pub(super) async fn complaint(
 }
 
 async fn run(container: &Container, command: &[&str]) -> Result<Option<String>> {
-    let (_input, mut output) = container.exec(User::of(inside::SCORER_UID), &[&["probe"], command].concat()).await?;
+    let (_input, mut output) =
+        container.exec(User::of(container_layout::SCORER_UID), &[&["probe"], command].concat()).await?;
     let mut said = Vec::new();
     while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
         said.extend(bytes.iter().take(MOST_SAID - said.len()));

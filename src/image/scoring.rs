@@ -9,19 +9,19 @@ use sha2::{Digest, Sha256};
 use super::builder::{self, Stage};
 use super::recipe::{self, Recipe};
 use super::{Image, probe};
-use crate::domain::inside::MANAGED_SETTINGS;
-use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, inside};
+use crate::domain::container_layout::MANAGED_SETTINGS;
+use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, container_layout};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
-use crate::runtime::{Amendment, Engine, ImageFacts, User};
+use crate::runtime::{CommitSpec, Engine, ImageFacts, User};
 
 static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.rs"));
 const BYTECODE_SCRIPT: &str = include_str!("../../images/bytecode.py");
 
 /// Nothing of the task's image may stay in these.
-const TRUSTED: [&str; 3] = [inside::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
-const MOUNT_POINTS: [&str; 2] = [inside::WORKSPACE, inside::AGENT_HOME];
+const TRUSTED: [&str; 3] = [container_layout::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
+const MOUNT_POINTS: [&str; 2] = [container_layout::WORKSPACE, container_layout::AGENT_HOME];
 /// `true` if the scorer's uid could run Python when the image was made.
 const PYTHON_LABEL: &str = "sandbox.python";
 const PACKAGES_LABEL: &str = "sandbox.packages";
@@ -83,23 +83,24 @@ async fn build(engine: &Engine, tag: &str, task_image: &Image, progress: &Progre
         ];
         HashMap::from(labels.map(|(key, value)| (key.to_owned(), value)))
     };
-    let amendment = Amendment {
+    let amendment = CommitSpec {
         files: archive::with_folders(layer_entries().into_iter().map(packed).chain([script]).collect()),
         command: command(&parcel, &base),
         base,
         tag: tag.into(),
-        user: User::of(inside::GUEST_UID),
+        user: User::of(container_layout::GUEST_UID),
         labels: Box::new(labels),
     };
     engine.amend_image(amendment).await.map_err(|error| builder::cannot_build(&what, error.cause()))
 }
 
 fn command(parcel: &str, base: &ImageFacts) -> Vec<String> {
-    let (guest, parcel) = (format!("/{parcel}/root{}", inside::GUEST), format!("/{parcel}"));
+    let (guest, parcel) = (format!("/{parcel}/root{}", container_layout::GUEST), format!("/{parcel}"));
     // A volume is mounted meanwhile, and so cannot be removed.
     let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
     let cleared = TRUSTED.into_iter().chain(MANAGED_SETTINGS).chain(mount_points).map(str::to_owned);
-    let start = [guest, "furnish".into(), parcel, inside::HARNESS.into(), inside::SCORER_UID.to_string()];
+    let start =
+        [guest, "furnish".into(), parcel, container_layout::HARNESS.into(), container_layout::SCORER_UID.to_string()];
     start.into_iter().chain(cleared).collect()
 }
 
@@ -131,16 +132,20 @@ pub fn layer_entries() -> Vec<Entry> {
     let folder = |path, mode, owner| Entry { owner, ..Entry::new(path, mode, Content::Folder) };
     let mut entries = vec![
         folder("/tmp", 0o1777, 0),
-        folder(inside::EVAL, 0o755, 0),
-        folder(inside::CLI_DIR, 0o755, 0),
-        folder(inside::WORKSPACE, 0o755, 0),
-        folder(inside::AGENT_HOME, 0o755, 0),
-        folder(inside::SCORER_SCRATCH, 0o711, inside::SCORER_UID),
-        folder(inside::CANDIDATE_SCRATCH, 0o711, inside::CANDIDATE_UID),
-        Entry::new(inside::GUEST, 0o711, Content::Bytes(GUEST.into())),
+        folder(container_layout::EVAL, 0o755, 0),
+        folder(container_layout::CLI_DIR, 0o755, 0),
+        folder(container_layout::WORKSPACE, 0o755, 0),
+        folder(container_layout::AGENT_HOME, 0o755, 0),
+        folder(container_layout::SCORER_SCRATCH, 0o711, container_layout::SCORER_UID),
+        folder(container_layout::CANDIDATE_SCRATCH, 0o711, container_layout::CANDIDATE_UID),
+        Entry::new(container_layout::GUEST, 0o711, Content::Bytes(GUEST.into())),
     ];
     for (name, bytes) in HARNESS {
-        entries.push(Entry::new(&format!("{}/{name}", inside::HARNESS), 0o644, Content::Bytes((*bytes).into())));
+        entries.push(Entry::new(
+            &format!("{}/{name}", container_layout::HARNESS),
+            0o644,
+            Content::Bytes((*bytes).into()),
+        ));
     }
     archive::with_folders(entries)
 }
@@ -189,8 +194,13 @@ mod tests {
 
     #[test]
     fn our_files_lie_in_folders_that_are_cleared_first() {
-        for path in [inside::GUEST, inside::HARNESS, inside::CLI_DIR, inside::SCORER_SCRATCH, inside::CANDIDATE_SCRATCH]
-        {
+        for path in [
+            container_layout::GUEST,
+            container_layout::HARNESS,
+            container_layout::CLI_DIR,
+            container_layout::SCORER_SCRATCH,
+            container_layout::CANDIDATE_SCRATCH,
+        ] {
             assert!(TRUSTED.iter().any(|folder| Path::new(path).starts_with(folder)), "{path}");
         }
     }

@@ -7,7 +7,7 @@ use super::{Task, Trial};
 use crate::record::Summary;
 
 /// What must be equal within a pool. What does not bind a trial is left out, so that it fits any value.
-type Terms = BTreeMap<&'static str, String>;
+type SubmissionRules = BTreeMap<&'static str, String>;
 
 pub struct Pool {
     /// With no cells yet.
@@ -31,7 +31,7 @@ pub fn divide(stored: &Stored) -> Vec<Pool> {
         let is_ranked = |place: usize| stored.trials[place].outcome.is_ranked();
         // Those that are bound the most found the pools, which the others join.
         members.sort_by_key(|(place, terms)| (!is_ranked(*place), usize::MAX - terms.len()));
-        let mut groups: Vec<(Terms, Vec<usize>)> = Vec::new();
+        let mut groups: Vec<(SubmissionRules, Vec<usize>)> = Vec::new();
         for (place, terms) in members {
             let fitting = groups.iter_mut().filter(|(pool, _)| fits(&terms, pool));
             let most = if is_ranked(place) { usize::MAX } else { 1 };
@@ -48,14 +48,14 @@ pub fn divide(stored: &Stored) -> Vec<Pool> {
     pools
 }
 
-fn terms(stored: &Stored, trial: &Trial) -> Terms {
+fn terms(stored: &Stored, trial: &Trial) -> SubmissionRules {
     fn shown(value: Option<impl ToString>) -> String {
         value.map_or("none".into(), |value| value.to_string())
     }
     let Some(summary) = &trial.summary else {
         return stored.planned_task(&trial.path).map(|task| ("hash", task.hash.clone())).into_iter().collect();
     };
-    let mut terms = Terms::from([("hash", summary.task_hash.clone())]);
+    let mut terms = SubmissionRules::from([("hash", summary.task_hash.clone())]);
     // A trial that failed may not have come as far as its images.
     if trial.outcome.is_ranked() || summary.task_image_id.is_some() {
         terms.insert("packages", shown(summary.packages_sha256.as_ref()));
@@ -80,11 +80,11 @@ fn terms(stored: &Stored, trial: &Trial) -> Terms {
     terms
 }
 
-fn fits(trial: &Terms, pool: &Terms) -> bool {
+fn fits(trial: &SubmissionRules, pool: &SubmissionRules) -> bool {
     trial.iter().all(|(key, value)| pool.get(key).is_none_or(|held| held == value))
 }
 
-fn label<'a>(name: &str, terms: &Terms, all: impl Iterator<Item = &'a Terms> + Clone) -> String {
+fn label<'a>(name: &str, terms: &SubmissionRules, all: impl Iterator<Item = &'a SubmissionRules> + Clone) -> String {
     let differences = terms.iter().filter_map(|(key, value)| {
         let values: BTreeSet<_> = all.clone().filter_map(|other| other.get(key)).collect();
         let length = if matches!(*key, "hash" | "packages") { 8 } else { usize::MAX };

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::read_version;
-use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shape};
+use crate::domain::{Context, Error, FORMAT_VERSION, Result, SolutionKind};
 
 pub mod name {
     pub const SUMMARY: &str = "run_summary.json";
@@ -21,6 +21,7 @@ pub mod name {
     pub const SCORER_LOG: &str = "scorer.log";
     pub const PROGRESS: &str = "progress.log";
     pub const AGENT_LOG: &str = "agent.log";
+    pub const DEBUG_LOG: &str = "debug.log";
     pub const TRACE: &str = "trace_steps.txt";
     pub const TRAJECTORY: &str = "trajectory.json";
     pub const DIAGNOSTICS: &str = "diagnostics.json";
@@ -67,7 +68,7 @@ pub fn publish_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// A regular file of bounded size, if there is one. The error says why it cannot be read.
 pub fn read_plain(dir: &Path, name: &str) -> Result<Option<bytes::Bytes>> {
-    let file = read_version(dir, name, &Shape::File { suffix: String::new() });
+    let file = read_version(dir, name, &SolutionKind::File { suffix: String::new() });
     let file = file.or_usage(|| format!("in {}", dir.display()))?;
     Ok(file.and_then(|file| Some(file.files().first()?.bytes.clone())))
 }

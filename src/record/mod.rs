@@ -1,11 +1,11 @@
 //! What is stored: a run's event log, all that is derived from it and its two mounts; and sweeps and tunings.
 
 mod agent_log;
-pub(crate) mod audit;
 mod diagnostics;
 mod files;
 pub(crate) mod find;
 mod history;
+pub(crate) mod integrity;
 mod journal;
 mod log;
 mod mounts;

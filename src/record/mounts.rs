@@ -13,7 +13,7 @@ use nix::unistd::fchownat;
 use super::files::write_failed;
 use super::name;
 use super::untrusted::{Next, disarm, open, walk};
-use crate::domain::{Result, Shape, Version};
+use crate::domain::{Result, SolutionKind, Version};
 
 const MAX_SESSION_FILES: usize = 100;
 /// The paths go into one event, which must stay short enough to be read again.
@@ -55,10 +55,10 @@ impl Mounts {
         self.in_workspace(name, |workspace| self.create_file(workspace, name, mode, bytes))
     }
 
-    pub fn put_solution(&self, shape: &Shape, version: &Version) -> Result<()> {
+    pub fn put_solution(&self, shape: &SolutionKind, version: &Version) -> Result<()> {
         let name = shape.name("solution");
         self.in_workspace(&name, |workspace| {
-            if *shape == Shape::Folder {
+            if *shape == SolutionKind::Folder {
                 self.create_folder(workspace, &name)?;
             }
             for file in version.files() {

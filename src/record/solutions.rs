@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 
 use super::files::{replace_json, write_failed};
 use super::{name, read_version};
-use crate::domain::{Context, Error, Result, Shape, Verdict, Version};
+use crate::domain::{Context, Error, Result, SolutionKind, Verdict, Version};
 
 pub struct Solutions<'a> {
     dir: &'a Path,
-    shape: &'a Shape,
+    shape: &'a SolutionKind,
 }
 
 impl<'a> Solutions<'a> {
-    pub fn new(dir: &'a Path, shape: &'a Shape) -> Self {
+    pub fn new(dir: &'a Path, shape: &'a SolutionKind) -> Self {
         Self { dir, shape }
     }
 
@@ -80,7 +80,7 @@ impl<'a> Solutions<'a> {
 
     fn write(&self, path: &Path, version: &Version) -> Result<()> {
         let write = || -> io::Result<()> {
-            if *self.shape == Shape::Folder {
+            if *self.shape == SolutionKind::Folder {
                 fs::create_dir_all(path)?;
             }
             for file in version.files() {

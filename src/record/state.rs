@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::domain::{
-    End, Event, EventKind, Fault, Flag, Pins, Response, SegmentEnd, Start, Status, StopReason, Terms, Usage, Verdict,
-    WaitCause, text,
+    End, Event, EventKind, Fault, Flag, Pins, Response, SegmentEnd, Start, Status, StopReason, SubmissionRules, Usage,
+    Verdict, WaitCause, text,
 };
 
 const MAX_KEPT_NOTES: usize = 50;
@@ -41,7 +41,7 @@ pub struct State {
     /// What a Harbor task's tests said.
     pub verification: Option<Verdict>,
     /// Of a submission.
-    pub terms: Terms,
+    pub terms: SubmissionRules,
     pub flags: BTreeMap<Flag, String>,
     pub end: Option<End>,
     /// No runner holds the directory.
@@ -110,7 +110,7 @@ impl State {
             strays: Vec::new(),
             confirmations: BTreeMap::new(),
             verification: None,
-            terms: Terms::default(),
+            terms: SubmissionRules::default(),
             flags: BTreeMap::new(),
             end: None,
             is_abandoned: false,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::roles::{Call, Role, Spending};
 use super::{files, log, name};
-use crate::domain::{Context, Error, Result, Skill, Status, text};
+use crate::domain::{Context, Error, Result, Skill, Status};
 
 const FILE: &str = "tune.json";
 pub const BEST_SKILL: &str = "best_skill.md";
@@ -59,8 +59,9 @@ pub struct Round {
     pub skill_sha256: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Baseline,
     Accepted,
@@ -70,8 +71,6 @@ pub enum Outcome {
     /// The edits give a skill that has been measured.
     AlreadyTried,
 }
-
-text::display_as_stored!(Outcome);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {

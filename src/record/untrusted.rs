@@ -12,7 +12,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 
 use crate::domain::wire::NOT_SOLUTION;
-use crate::domain::{Shape, Version, VersionFile, text, units};
+use crate::domain::{SolutionKind, Version, VersionFile, text, units};
 
 /// Each level holds descriptors open.
 pub const MAX_DEPTH: usize = 128;
@@ -140,16 +140,18 @@ pub(super) fn is_part(found: &Found) -> bool {
 }
 
 /// The solution called `name` in `folder`, if there is one. An error says why it cannot be a solution.
-pub fn read_version(folder: &Path, name: &str, shape: &Shape) -> Result<Option<Version>, String> {
+pub fn read_version(folder: &Path, name: &str, shape: &SolutionKind) -> Result<Option<Version>, String> {
     let found = open(folder).and_then(|folder| Ok((folder.symlink_metadata(name)?, folder)));
     let (metadata, folder) = match found {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other.map_err(|error| format!("{name} cannot be read: {error}"))?,
     };
     let version = match shape {
-        Shape::File { .. } => read_file(&folder, name.as_ref(), &metadata, Version::MAX_BYTES).map(Version::of_file),
-        Shape::Container => return Ok(None),
-        Shape::Folder => {
+        SolutionKind::File { .. } => {
+            read_file(&folder, name.as_ref(), &metadata, Version::MAX_BYTES).map(Version::of_file)
+        }
+        SolutionKind::Container => return Ok(None),
+        SolutionKind::Folder => {
             folder.open_dir_nofollow(name).map_err(|_| "is not a folder".into()).and_then(|folder| read_folder(&folder))
         }
     };

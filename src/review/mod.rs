@@ -4,12 +4,12 @@ mod question;
 
 use std::path::{Path, PathBuf};
 
+use crate::advisor::{Optimizer, TrialDigest};
 use crate::domain::{End, Error, FORMAT_VERSION, Result, Status};
-use crate::optimizer::{Dossier, Optimizer};
+use crate::environment::RunContext;
 use crate::record::find;
 use crate::record::review::{LABEL, Review};
 use crate::record::roles::Role;
-use crate::trial::Hooks;
 
 pub enum Due {
     Wanted,
@@ -37,7 +37,7 @@ pub fn survey(dirs: &[PathBuf], optimizer: &Optimizer) -> Result<Vec<(PathBuf, D
 }
 
 fn due(dir: &Path, fingerprint: &str) -> Result<Due> {
-    let state = Dossier::check(dir)?;
+    let state = TrialDigest::check(dir)?;
     if state.status() == Status::Running {
         return Err(Error::usage("it is still running"));
     }
@@ -52,10 +52,10 @@ fn due(dir: &Path, fingerprint: &str) -> Result<Due> {
 }
 
 /// A failure of the optimizer's is a status, and replaces no review that has findings.
-pub async fn review(dir: &Path, optimizer: &Optimizer, hooks: &Hooks) -> Result<Review> {
-    let (dossier, mut calls) = (Dossier::read(dir)?, Vec::new());
-    let accept = |findings| question::with_quotes(findings, &dossier.history);
-    let answer = optimizer.ask(&question::about(&dossier, optimizer.room), accept, &mut calls, hooks).await;
+pub async fn review(dir: &Path, optimizer: &Optimizer, context: &RunContext) -> Result<Review> {
+    let (digest, mut calls) = (TrialDigest::read(dir)?, Vec::new());
+    let accept = |findings| question::with_quotes(findings, &digest.history);
+    let answer = optimizer.ask(&question::about(&digest, optimizer.room), accept, &mut calls, context).await;
     let (status, error, findings) = match answer {
         Ok(findings) => (Status::Completed, None, Some(findings)),
         Err(End { status, error, .. }) => (status, error, None),
@@ -68,7 +68,7 @@ pub async fn review(dir: &Path, optimizer: &Optimizer, hooks: &Hooks) -> Result<
         findings,
         optimizer: Role::of(&optimizer.settings),
         fingerprint: optimizer.fingerprint()?,
-        as_of: dossier.history.state.latest_at,
+        as_of: digest.history.state.latest_at,
         spent: calls.iter().map(|call| call.spent).sum(),
         calls,
     };

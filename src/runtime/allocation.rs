@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
-use crate::domain::{Conditions, Error, Gpus, Result, units};
+use crate::domain::{ContainerSettings, Error, Gpus, Result, units};
 
 /// The rest is for this process.
 const MEMORY_FOR_CONTAINERS: f64 = 0.9;
@@ -75,7 +75,7 @@ impl Allocation {
     }
 
     /// How many such containers fit at once, each with GPUs of its own; at least one.
-    pub fn most_jobs(&self, conditions: &Conditions) -> usize {
+    pub fn most_jobs(&self, conditions: &ContainerSettings) -> usize {
         let claim = conditions.gpus.as_ref().and_then(|wanted| self.claim(wanted).ok()?);
         let by_gpus = claim.zip(self.gpus.as_ref()).map_or(usize::MAX, |(claim, ours)| {
             ours.lock().unwrap_or_else(PoisonError::into_inner).len() / claim.len().max(1)
@@ -89,7 +89,7 @@ impl Allocation {
     }
 
     /// Refuses more such containers at once than fit.
-    pub fn check(&self, jobs: usize, Conditions { memory, gpus, .. }: &Conditions) -> Result<()> {
+    pub fn check(&self, jobs: usize, ContainerSettings { memory, gpus, .. }: &ContainerSettings) -> Result<()> {
         if let Some(all) = self.memory.filter(|_| jobs > self.room(*memory)) {
             let each = units::show_size(memory.unwrap_or_default().max(LEAST_MEMORY_FOR_A_JOB));
             let all = units::show_size(all);
@@ -175,8 +175,8 @@ mod tests {
     #[test]
     fn the_shares_of_memory_never_add_up_to_more_than_there_is() {
         let ours = read("SANDBOX_MEMORY=4g").unwrap();
-        let large = Conditions { memory: Some(2 << 30), ..Conditions::default() };
-        assert!(ours.check(3, &large).is_err() && ours.check(17, &Conditions::default()).is_err());
+        let large = ContainerSettings { memory: Some(2 << 30), ..ContainerSettings::default() };
+        assert!(ours.check(3, &large).is_err() && ours.check(17, &ContainerSettings::default()).is_err());
         ours.divide(ours.most_jobs(&large));
         assert!((1 << 30..2 << 30).contains(&ours.memory_share().unwrap()));
     }
@@ -191,6 +191,9 @@ mod tests {
         assert_eq!(*claim("1").unwrap()[0], "6");
         assert_eq!((claim("all").unwrap().len(), claim("device=1").unwrap()[0].as_str()), (2, "6"));
         assert!(claim("3").is_err() && claim("device=4").is_err());
-        assert_eq!(ours.most_jobs(&Conditions { gpus: Some(Gpus::Count(1)), ..Conditions::default() }), 2);
+        assert_eq!(
+            ours.most_jobs(&ContainerSettings { gpus: Some(Gpus::Count(1)), ..ContainerSettings::default() }),
+            2
+        );
     }
 }

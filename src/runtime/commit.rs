@@ -13,7 +13,7 @@ use futures::StreamExt;
 
 use super::archive::{self, Entry};
 use super::engine::reason;
-use super::{ContainerSpec, Engine, ImageFacts, OWNER_LABEL, User, contained, janitor};
+use super::{ContainerSpec, Engine, ImageFacts, OWNER_LABEL, User, docker_container, janitor};
 use crate::domain::{Context, Error, Result, text};
 
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
@@ -21,7 +21,7 @@ const CAPABILITIES: &[&str] = &["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SE
 const MOST_SAID: usize = 2000;
 
 /// The new image has no entry point or health check, and works in `/`. The rest of its settings are the base's.
-pub struct Amendment {
+pub struct CommitSpec {
     pub base: ImageFacts,
     pub files: Vec<Entry>,
     /// Runs as root, with no network.
@@ -35,8 +35,8 @@ pub struct Amendment {
 type Labeller = Box<dyn Fn(&[u8]) -> HashMap<String, String> + Send + Sync>;
 
 impl Engine {
-    pub async fn amend_image(&self, amendment: Amendment) -> Result<()> {
-        let (engine, name) = (self.clone(), contained::new_name());
+    pub async fn amend_image(&self, amendment: CommitSpec) -> Result<()> {
+        let (engine, name) = (self.clone(), docker_container::new_name());
         // A task of its own removes the container even if the caller stops waiting.
         let work = tokio::spawn(async move {
             janitor::watch(&engine, &name);
@@ -45,13 +45,13 @@ impl Engine {
                 engine.commit(&name, &amendment, &printed).await
             });
             let made = made.await;
-            contained::remove(&engine, &name).await;
+            docker_container::remove(&engine, &name).await;
             made.map_err(|_| Error::environment("it did not end"))?
         });
         work.await.or_environment(|| "it was cut short")?
     }
 
-    async fn run_amendment(&self, name: &str, amendment: &Amendment) -> Result<Vec<u8>> {
+    async fn run_amendment(&self, name: &str, amendment: &CommitSpec) -> Result<Vec<u8>> {
         let docker = self.docker.clone().with_timeout(TIME_LIMIT);
         let spec = ContainerSpec { capabilities: CAPABILITIES, ..ContainerSpec::of(&amendment.base.id) };
         // The image would inherit a `cmd` or an `env`.
@@ -87,8 +87,8 @@ impl Engine {
         }
     }
 
-    async fn commit(&self, name: &str, amendment: &Amendment, printed: &[u8]) -> Result<()> {
-        let Amendment { base, tag, user, .. } = amendment;
+    async fn commit(&self, name: &str, amendment: &CommitSpec, printed: &[u8]) -> Result<()> {
+        let CommitSpec { base, tag, user, .. } = amendment;
         let mut labels = (amendment.labels)(printed);
         // The container's own would make the image's containers look like this process's.
         labels.insert(OWNER_LABEL.into(), String::new());

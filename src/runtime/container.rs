@@ -8,12 +8,12 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use nix::sys::signal::Signal;
 
-use super::contained::Contained;
+use super::docker_container::DockerContainer;
 use super::exec::{ExecInput, ExecOutput, User};
-use super::link::{Census, ConnectionSink};
+use super::link::{ConnectionSink, ProcessStats};
 use super::local::Local;
 use super::{Engine, archive};
-use crate::domain::{Error, Gpus, Places, Result, inside};
+use crate::domain::{Error, Gpus, PathMap, Result, container_layout};
 
 pub struct ContainerSpec {
     pub image: String,
@@ -73,13 +73,13 @@ pub struct Mount {
 pub struct Container(Kind);
 
 enum Kind {
-    Contained(Contained),
+    DockerContainer(DockerContainer),
     Local(Local),
 }
 
 impl Container {
     pub async fn start(engine: &Engine, spec: ContainerSpec) -> Result<Self> {
-        Ok(Self(Kind::Contained(Contained::start(engine, spec).await?)))
+        Ok(Self(Kind::DockerContainer(DockerContainer::start(engine, spec).await?)))
     }
 
     /// There is no image, so the files must include the guest. Only the first port is served, and no limit holds.
@@ -87,9 +87,9 @@ impl Container {
         Ok(Self(Kind::Local(Local::start(spec).await?)))
     }
 
-    pub fn places(&self) -> Places {
+    pub fn places(&self) -> PathMap {
         match &self.0 {
-            Kind::Contained(_) => Places::default(),
+            Kind::DockerContainer(_) => PathMap::default(),
             Kind::Local(local) => local.places.clone(),
         }
     }
@@ -97,7 +97,7 @@ impl Container {
     /// Runs a command of the guest.
     pub async fn exec(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
         match &self.0 {
-            Kind::Contained(contained) => contained.exec(user, words).await,
+            Kind::DockerContainer(contained) => contained.exec(user, words).await,
             Kind::Local(local) => local.exec(user, words),
         }
     }
@@ -105,7 +105,7 @@ impl Container {
     /// The same, with a terminal of its own, which makes all its output stdout.
     pub async fn exec_in_terminal(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
         match &self.0 {
-            Kind::Contained(contained) => contained.exec_in_terminal(user, words).await,
+            Kind::DockerContainer(contained) => contained.exec_in_terminal(user, words).await,
             Kind::Local(_) => Err(Error::usage("a local process cannot be given a terminal")),
         }
     }
@@ -113,14 +113,14 @@ impl Container {
     /// Signals every process of `user`. It works when the pids are used up, but those processes may strike first.
     pub async fn signal(&self, user: User, signal: Signal) {
         match &self.0 {
-            Kind::Contained(contained) => contained.signal(user, signal).await,
+            Kind::DockerContainer(contained) => contained.signal(user, signal).await,
             Kind::Local(local) => local.signal(Some(user), signal).await,
         }
     }
 
     /// Freezes the container, or at least the processes of `user`. Local processes go on.
     pub async fn set_paused(&self, user: User, is_paused: bool) {
-        if let Kind::Contained(contained) = &self.0 {
+        if let Kind::DockerContainer(contained) = &self.0 {
             contained.set_paused(user, is_paused).await;
         }
     }
@@ -129,7 +129,7 @@ impl Container {
     pub async fn kill_all(&self, user: User) -> bool {
         for attempt in 0..4 {
             match self.census(user).await {
-                Some(Census { may_have_process: false, .. }) => return true,
+                Some(ProcessStats { may_have_process: false, .. }) => return true,
                 Some(_) if attempt < 3 => self.signal(user, Signal::SIGKILL).await,
                 _ => break,
             }
@@ -138,9 +138,9 @@ impl Container {
     }
 
     /// `None` if the container is gone or does not answer.
-    pub async fn census(&self, user: User) -> Option<Census> {
+    pub async fn census(&self, user: User) -> Option<ProcessStats> {
         match &self.0 {
-            Kind::Contained(contained) => contained.link.census(user.uid).await,
+            Kind::DockerContainer(contained) => contained.link.census(user.uid).await,
             Kind::Local(local) => Some(local.census(user)),
         }
     }
@@ -148,28 +148,28 @@ impl Container {
     /// Completes when the container has ended, or the engine has.
     pub async fn ended(&self) {
         match &self.0 {
-            Kind::Contained(contained) => contained.link.ended().await,
+            Kind::DockerContainer(contained) => contained.link.ended().await,
             Kind::Local(_) => std::future::pending().await,
         }
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(&self.0, Kind::Contained(contained) if contained.link.has_ended())
+        matches!(&self.0, Kind::DockerContainer(contained) if contained.link.has_ended())
     }
 
     /// Whether it is gone or answers no more. Unlike [`Container::has_ended`], this does not lag behind its end.
     pub async fn is_lost(&self) -> bool {
-        self.census(User::of(inside::GUEST_UID)).await.is_none()
+        self.census(User::of(container_layout::GUEST_UID)).await.is_none()
     }
 
     /// Whether a container that has ended ran out of memory, with nobody outside having killed it.
     pub async fn ended_for_memory(&self) -> bool {
-        matches!(&self.0, Kind::Contained(contained) if contained.ended_by("oom").await)
+        matches!(&self.0, Kind::DockerContainer(contained) if contained.ended_by("oom").await)
     }
 
     /// Whether a container that has ended did so with nobody outside having killed it.
     pub async fn ended_from_within(&self) -> bool {
-        matches!(&self.0, Kind::Contained(contained) if contained.ended_by("die").await)
+        matches!(&self.0, Kind::DockerContainer(contained) if contained.ended_by("die").await)
     }
 
     /// Unpacks `entries` at `/`.
@@ -182,9 +182,9 @@ impl Container {
         self.contained()?.get(path, limit).await
     }
 
-    fn contained(&self) -> Result<&Contained> {
+    fn contained(&self) -> Result<&DockerContainer> {
         match &self.0 {
-            Kind::Contained(contained) => Ok(contained),
+            Kind::DockerContainer(contained) => Ok(contained),
             Kind::Local(_) => Err(Error::usage("a local trial has no container to copy files to or from")),
         }
     }
@@ -192,7 +192,7 @@ impl Container {
     /// The bytes written to the container's own file system. The engine walks it, so ask seldom.
     pub async fn written_bytes(&self) -> Option<u64> {
         match &self.0 {
-            Kind::Contained(contained) => contained.written_bytes().await,
+            Kind::DockerContainer(contained) => contained.written_bytes().await,
             Kind::Local(_) => None,
         }
     }
@@ -200,7 +200,7 @@ impl Container {
     /// Returns once the container is gone, or the engine is.
     pub async fn remove(&self) {
         match &self.0 {
-            Kind::Contained(contained) => contained.remove().await,
+            Kind::DockerContainer(contained) => contained.remove().await,
             Kind::Local(local) => local.signal(None, Signal::SIGKILL).await,
         }
     }

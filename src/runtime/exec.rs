@@ -14,7 +14,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 
 use super::Engine;
-use crate::domain::{Error, Result, inside};
+use crate::domain::{Error, Result, container_layout};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct User {
@@ -77,7 +77,7 @@ pub(super) async fn start(
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         tty: Some(tty),
-        cmd: Some([inside::GUEST].iter().chain(words).map(|word| (*word).to_owned()).collect()),
+        cmd: Some([container_layout::GUEST].iter().chain(words).map(|word| (*word).to_owned()).collect()),
         user: Some(user.to_string()),
         working_dir: Some("/".into()),
         ..Default::default()

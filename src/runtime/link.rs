@@ -31,7 +31,7 @@ pub type ConnectionSink = Arc<dyn Fn(Connection) + Send + Sync>;
 
 /// The container's processes, as one uid's census finds them.
 #[derive(Debug, Clone, Copy)]
-pub struct Census {
+pub struct ProcessStats {
     /// In the whole container, since it started.
     pub oom_kills: u32,
     /// False only if the uid surely has no process.
@@ -51,7 +51,7 @@ enum Phase {
 /// Dropping it closes the stream, which ends the container.
 pub(super) struct Link {
     phase: watch::Receiver<Phase>,
-    questions: mpsc::UnboundedSender<(u32, oneshot::Sender<Census>)>,
+    questions: mpsc::UnboundedSender<(u32, oneshot::Sender<ProcessStats>)>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -87,7 +87,7 @@ impl Link {
     }
 
     /// `None` if the guest is gone or does not answer.
-    pub async fn census(&self, uid: u32) -> Option<Census> {
+    pub async fn census(&self, uid: u32) -> Option<ProcessStats> {
         let (reply, answer) = oneshot::channel();
         let _ = self.questions.send((uid, reply));
         let census = tokio::time::timeout(ANSWER_LIMIT, answer).await.ok()?.ok();
@@ -123,14 +123,14 @@ struct Switchboard {
     sink: ConnectionSink,
     routes: HashMap<u32, Route>,
     pumps: JoinSet<u32>,
-    askers: VecDeque<oneshot::Sender<Census>>,
+    askers: VecDeque<oneshot::Sender<ProcessStats>>,
 }
 
 /// Runs until the stream ends, and gives the guest's last words.
 async fn carry(
     AttachContainerResults { mut output, mut input }: AttachContainerResults,
     sink: ConnectionSink,
-    mut asked: mpsc::UnboundedReceiver<(u32, oneshot::Sender<Census>)>,
+    mut asked: mpsc::UnboundedReceiver<(u32, oneshot::Sender<ProcessStats>)>,
     phase: &watch::Sender<Phase>,
 ) -> String {
     let (outbox, mut outgoing) = mpsc::unbounded_channel::<Vec<u8>>();
@@ -174,7 +174,7 @@ impl Switchboard {
             (Kind::Open, _) => self.open(&frame),
             (Kind::Census, _) => {
                 let [oom_kills, _, may_have_process, running] = frame.numbers();
-                let census = Census { oom_kills, may_have_process: may_have_process != 0, running };
+                let census = ProcessStats { oom_kills, may_have_process: may_have_process != 0, running };
                 self.askers.pop_front().map(|asker| asker.send(census));
             }
             (Kind::Data, Some(Route { inbound: Some(inbound), .. })) => drop(inbound.send(frame.payload)),

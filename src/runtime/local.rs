@@ -15,16 +15,16 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::exec::{Chunk, ExecInput, ExecOutput, User};
-use super::link::{Census, Connection, ConnectionSink};
+use super::link::{Connection, ConnectionSink, ProcessStats};
 use super::{ContainerSpec, MountSource};
-use crate::domain::{Context, Places, Result, inside, is_billing_variable};
+use crate::domain::{Context, PathMap, Result, container_layout, is_billing_variable};
 
 /// Tells the guest's `keep` to kill all that it keeps.
 const END_ALL: Signal = Signal::SIGUSR1;
 const END_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Local {
-    pub places: Places,
+    pub places: PathMap,
     keepers: Mutex<Vec<Keeper>>,
     _listener: AbortOnDropHandle<()>,
     _root: TempDir,
@@ -52,7 +52,7 @@ impl Local {
             MountSource::Host(path) => Some((mount.target, path.to_string_lossy().into_owned())),
             MountSource::Volume(_) => None,
         });
-        let places = Places {
+        let places = PathMap {
             root: root.path().to_string_lossy().into_owned(),
             mounts: mounts.collect(),
             gateway_port: listener.local_addr().or_environment(|| "cannot listen on the loopback")?.port(),
@@ -62,7 +62,7 @@ impl Local {
     }
 
     pub fn exec(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
-        let mut command = tokio::process::Command::new(self.places.of(inside::GUEST));
+        let mut command = tokio::process::Command::new(self.places.of(container_layout::GUEST));
         command.arg("keep").args(words).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         for (name, _) in std::env::vars_os().filter(|(name, _)| is_billing_variable(&name.to_string_lossy())) {
             command.env_remove(name);
@@ -99,10 +99,10 @@ impl Local {
         }
     }
 
-    pub fn census(&self, user: User) -> Census {
+    pub fn census(&self, user: User) -> ProcessStats {
         // A keeper and its program.
         let running = 2 * self.living(Some(user)).len() as u32;
-        Census { oom_kills: 0, may_have_process: running > 0, running }
+        ProcessStats { oom_kills: 0, may_have_process: running > 0, running }
     }
 
     fn living(&self, user: Option<User>) -> Vec<Keeper> {

@@ -8,7 +8,7 @@ use bollard::models::{
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, User, owner_id};
-use crate::domain::{Error, Gpus, Result, inside};
+use crate::domain::{Error, Gpus, Result, container_layout};
 
 /// Processes and threads together.
 const PIDS_LIMIT: i64 = 2048;
@@ -57,18 +57,18 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
     };
     // The engine gives root's execs their capabilities only if the first process began as root, which it then gives up.
     let (user, first_words) = match spec.capabilities {
-        [] => (inside::GUEST_UID, vec!["relay".to_owned()]),
-        _ => (0, vec!["become".into(), inside::GUEST_UID.to_string(), "relay".into()]),
+        [] => (container_layout::GUEST_UID, vec!["relay".to_owned()]),
+        _ => (0, vec!["become".into(), container_layout::GUEST_UID.to_string(), "relay".into()]),
     };
     Ok(ContainerCreateBody {
         image: Some(spec.image.clone()),
-        entrypoint: Some(vec![inside::GUEST.into()]),
+        entrypoint: Some(vec![container_layout::GUEST.into()]),
         cmd: Some(first_words.into_iter().chain(spec.ports.iter().map(u16::to_string)).collect()),
         user: Some(User::of(user).to_string()),
         working_dir: Some("/".into()),
         // It would run as the first process began.
         healthcheck: Some(bollard::models::HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-        hostname: Some(inside::HOSTNAME.into()),
+        hostname: Some(container_layout::HOSTNAME.into()),
         labels: Some(HashMap::from([(OWNER_LABEL.to_owned(), owner_id().to_owned())])),
         // Together with `auto_remove`: when we die, the guest's input ends, it exits, and the container goes.
         open_stdin: Some(true),

@@ -12,14 +12,14 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use sha2::{Digest, Sha256};
 
-use super::{cache_dir, quiet};
+use super::{cache_dir, timing_lock};
 
 const POLL: Duration = Duration::from_millis(50);
 /// A `sandbox clean` that was suspended holds its byte for ever.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Where it cannot be opened, only the engine's own refusal protects what is in use.
-static LOCK: LazyLock<Option<File>> = LazyLock::new(|| quiet::open("in-use").ok());
+static LOCK: LazyLock<Option<File>> = LazyLock::new(|| timing_lock::open("in-use").ok());
 
 /// Keeps `name` from being freed until this process ends. Call it before looking whether the thing exists.
 pub async fn hold(name: &str) {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Data;
-use crate::domain::inside::SCORER_MOUNTS;
-use crate::domain::{MountedFrom, Task, TaskFile, TaskMount, inside};
+use crate::domain::container_layout::SCORER_MOUNTS;
+use crate::domain::{MountedFrom, Task, TaskFile, TaskMount, container_layout};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::{Mount, MountSource};
 
@@ -16,7 +16,7 @@ pub fn of(task: &Task, data: Data) -> (Vec<Entry>, Vec<Mount>) {
         let link = |to: String| Entry::new(target, 0o777, Content::Link(to));
         let bind = |path: &_, target| Mount { source: MountSource::Host(Clone::clone(path)), target, read_only: true };
         match source {
-            MountedFrom::Task(name) => entries.push(link(format!("{}/{name}", inside::EVAL))),
+            MountedFrom::Task(name) => entries.push(link(format!("{}/{name}", container_layout::EVAL))),
             MountedFrom::Host(path) if *scorer_only => {
                 let place = format!("{SCORER_MOUNTS}/{index}");
                 entries.push(link(place.clone()));
@@ -29,14 +29,14 @@ pub fn of(task: &Task, data: Data) -> (Vec<Entry>, Vec<Mount>) {
 }
 
 fn files(task: &Task, data: Data) -> Vec<Entry> {
-    let name = |file: &TaskFile| format!("{}/{}", inside::EVAL.trim_start_matches('/'), file.name);
+    let name = |file: &TaskFile| format!("{}/{}", container_layout::EVAL.trim_start_matches('/'), file.name);
     let present = task.files.iter().filter(|file| !file.private || data == Data::All);
     let entries = present.map(|file| {
         let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
         Entry::new(&name(file), if file.executable { 0o755 } else { 0o644 }, content)
     });
     // A folder that holds no open file is closed too, since names can give answers away.
-    let mut open = BTreeSet::from([inside::EVAL.trim_start_matches('/').to_owned()]);
+    let mut open = BTreeSet::from([container_layout::EVAL.trim_start_matches('/').to_owned()]);
     for name in task.files.iter().filter(|file| file.is_open()).map(name) {
         open.extend(name.match_indices('/').map(|(end, _)| name[..end].to_owned()));
         open.insert(name);
@@ -47,5 +47,5 @@ fn files(task: &Task, data: Data) -> Vec<Entry> {
 
 /// Still root's, so that the scorer cannot change it either.
 fn for_scorer(entry: Entry) -> Entry {
-    Entry { group: Some(inside::SCORER_UID), mode: entry.mode & 0o750, ..entry }
+    Entry { group: Some(container_layout::SCORER_UID), mode: entry.mode & 0o750, ..entry }
 }

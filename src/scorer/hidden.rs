@@ -1,6 +1,6 @@
 //! Keeps the source of a task's hidden files out of feedback.
 
-use crate::domain::{Task, inside};
+use crate::domain::{Task, container_layout};
 
 /// Drops the lines that a Python traceback quotes from such a file. The harness quotes none; other processes do.
 pub fn without_source(task: &Task, text: &str) -> String {
@@ -18,7 +18,7 @@ fn without_source_of(names: &[&str], text: &str) -> String {
             return false;
         }
         let path = words.strip_prefix("File \"").and_then(|rest| rest.split('"').next());
-        let name = path.map(|path| path.strip_prefix(inside::EVAL).unwrap_or(path).trim_start_matches('/'));
+        let name = path.map(|path| path.strip_prefix(container_layout::EVAL).unwrap_or(path).trim_start_matches('/'));
         hidden_frame_depth = name.filter(|name| names.contains(&name.trim_start_matches("./"))).map(|_| depth);
         true
     };

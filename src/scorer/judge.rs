@@ -4,30 +4,30 @@ use std::sync::Arc;
 
 use tokio::sync::{RwLock, Semaphore};
 
-use super::scoring::{self, Data, Scoring, Trouble};
-use super::standby::Standby;
-use super::{Limits, Outlet, Site, timed};
-use crate::domain::{Error, Result, Shape, Task, Version, text};
-use crate::runtime::quiet::Busy;
+use super::scoring::{self, Data, Scoring, ScoringFailure};
+use super::standby::Prewarmed;
+use super::{ContainerRequest, HostAccess, Limits, timed};
+use crate::domain::{Error, Result, SolutionKind, Task, Version, text};
+use crate::runtime::timing_lock::SharedLoadLock;
 use crate::runtime::{Container, Engine};
 
 const FRESH_TRIES: u32 = 2;
 
 /// Scores one task's solutions. Cheap to clone.
 #[derive(Clone)]
-pub struct Judge {
+pub struct ScoringService {
     /// With the scoring image, for fresh containers. With none, scorings are local.
     pub engine: Option<(Engine, String)>,
     pub task: Arc<Task>,
     pub limits: Limits,
-    pub outlet: Outlet,
+    pub outlet: HostAccess,
     /// A permit for each scoring that may run at once.
     pub turns: Option<Arc<Semaphore>>,
     /// Each scoring reads it, and a tool that runs as the scorer, or whoever pauses the container, writes it.
     pub awake: Arc<RwLock<()>>,
     /// It holds the machine-wide lock itself.
     pub has_machine: bool,
-    pub standby: Arc<Standby>,
+    pub standby: Arc<Prewarmed>,
 }
 
 /// Where a scoring is tried first.
@@ -37,8 +37,8 @@ enum Place<'a> {
     Fresh(Data),
 }
 
-impl Judge {
-    pub async fn start(&self, site: Site) -> Result<Container> {
+impl ScoringService {
+    pub async fn start(&self, site: ContainerRequest) -> Result<Container> {
         site.start(self).await
     }
 
@@ -79,7 +79,7 @@ impl Judge {
             Place::In(container) => (self.beside_agent(container, version).await?, Data::Public),
             Place::Fresh(data) => (self.alone(version, data).await?, data),
         };
-        if scoring.trouble != Some(Trouble::ScorerFault) {
+        if scoring.trouble != Some(ScoringFailure::ScorerFault) {
             return Ok(scoring);
         }
         // A solution can make a scorer say anything, so only the seed, alone, can show that the scorer is at fault.
@@ -87,7 +87,7 @@ impl Judge {
         let is_proof = *version == reference && matches!(place, Place::Fresh(_));
         let proof = if is_proof { scoring.clone() } else { self.alone(&reference, data).await? };
         match proof.trouble {
-            Some(Trouble::ScorerFault) => Err(failure("the scorer is broken, or lacks what it needs", &proof)),
+            Some(ScoringFailure::ScorerFault) => Err(failure("the scorer is broken, or lacks what it needs", &proof)),
             _ if *version == reference => Ok(proof),
             _ => Ok(scoring),
         }
@@ -98,18 +98,18 @@ impl Judge {
         let turn = futures::future::OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
         loop {
             // Neither is kept while waiting, or a container could not be paused.
-            match (self.awake.read().await, Busy::now()) {
+            match (self.awake.read().await, SharedLoadLock::now()) {
                 (awake, busy) if busy.is_some() || self.has_machine => return (turn, awake, busy),
                 held => drop(held),
             }
-            Busy::when_allowed().await;
+            SharedLoadLock::when_allowed().await;
         }
     }
 
     fn reference(&self) -> Version {
         self.task.solution.seed.clone().unwrap_or_else(|| match self.task.solution.shape {
-            Shape::File { .. } => Version::of_file(""),
-            Shape::Folder | Shape::Container => Version::of_folder(Vec::new()),
+            SolutionKind::File { .. } => Version::of_file(""),
+            SolutionKind::Folder | SolutionKind::Container => Version::of_folder(Vec::new()),
         })
     }
 
@@ -120,7 +120,7 @@ impl Judge {
             scoring::score(container, &self.task, version, Data::Public, standby.take()).await
         };
         match scoring.trouble {
-            Some(Trouble::Spoilt(why)) => {
+            Some(ScoringFailure::Infrastructure(why)) => {
                 Ok(Scoring { repeated: Some(why), ..self.alone(version, Data::Public).await? })
             }
             _ => Ok(scoring),
@@ -141,7 +141,7 @@ impl Judge {
             container.remove().await;
             repeated = match &scoring.trouble {
                 _ if is_taken => Some("its container was stopped from outside".to_owned()),
-                Some(Trouble::Spoilt(why)) if !scoring.started => Some(why.clone()),
+                Some(ScoringFailure::Infrastructure(why)) if !scoring.started => Some(why.clone()),
                 _ => {
                     if is_lost {
                         scoring.verdict.feedback = "The scoring ran out of memory.".into();

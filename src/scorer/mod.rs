@@ -15,8 +15,8 @@ mod supervised;
 mod timed;
 mod tool;
 
-pub(crate) use judge::Judge;
+pub(crate) use judge::ScoringService;
 pub(crate) use limits::Limits;
 pub(crate) use orders::shell_orders;
 pub(crate) use scoring::{Data, Scoring};
-pub(crate) use site::{Outlet, Site};
+pub(crate) use site::{ContainerRequest, HostAccess};

@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::rules;
-use super::scoring::Trouble;
+use super::scoring::ScoringFailure;
 use super::supervised::Run;
 use crate::domain::{Isolation, Scorer, Verdict, text};
 
-type Reading = Result<(Verdict, Option<Trouble>), String>;
+type Reading = Result<(Verdict, Option<ScoringFailure>), String>;
 
 #[derive(Deserialize)]
 struct Report {
@@ -78,7 +78,7 @@ pub fn of_harness(run: &Run, code: u32, scorer: &Scorer) -> Reading {
                 (verdict.combined_score, verdict.metrics) = (earlier.combined_score, earlier.metrics);
             }
             let is_scorers = phase == "load" || missing_module.is_some() || !touched_solution;
-            Ok((verdict, is_scorers.then_some(Trouble::ScorerFault)))
+            Ok((verdict, is_scorers.then_some(ScoringFailure::ScorerFault)))
         }
     }
 }
@@ -105,7 +105,7 @@ pub fn of_command(run: &Run, code: u32, scorer: &Scorer) -> Reading {
     if code != 0 && verdict.valid {
         verdict.valid = false;
         verdict.feedback = format!("The scorer exited with code {code}.\n{}", verdict.feedback).trim_end().to_owned();
-        return Ok((verdict, Some(Trouble::NoVerdict)));
+        return Ok((verdict, Some(ScoringFailure::NoVerdict)));
     }
     Ok((verdict, trouble))
 }

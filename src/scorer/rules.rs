@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::scoring::Trouble;
+use super::scoring::ScoringFailure;
 use crate::domain::{Isolation, Mean, Verdict, text};
 
 /// Stands for NaN and the infinities, which a JSON value cannot hold.
@@ -17,13 +17,13 @@ pub fn judge(
     metric: &str,
     seconds: f64,
     isolation: Isolation,
-) -> (Verdict, Option<Trouble>) {
+) -> (Verdict, Option<ScoringFailure>) {
     let fields = Fields(result);
     let score = fields.get(metric).and_then(number);
     let objection = fields.objection(score).or_else(|| score.is_none().then(|| fields.why_no_score(metric)));
     let trouble = match &objection {
-        _ if fields.reports_own_fault(objection.is_some()) => Some(Trouble::ScorerFault),
-        Some(_) if fields.objection(score).is_none() && fields.get(metric).is_none() => Some(Trouble::NoVerdict),
+        _ if fields.reports_own_fault(objection.is_some()) => Some(ScoringFailure::ScorerFault),
+        Some(_) if fields.objection(score).is_none() && fields.get(metric).is_none() => Some(ScoringFailure::NoVerdict),
         _ => None,
     };
     let objection =
@@ -154,7 +154,7 @@ mod tests {
 
     use super::*;
 
-    fn judged(result: &Value) -> (Verdict, Option<Trouble>) {
+    fn judged(result: &Value) -> (Verdict, Option<ScoringFailure>) {
         judge(result.as_object().unwrap(), "combined_score", 0.0, Isolation::Shared)
     }
 
@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn other_numbers_never_stand_in_for_the_score() {
         let (verdict, trouble) = judged(&json!({"error": 1000}));
-        assert_eq!((verdict.combined_score, verdict.valid, trouble), (None, false, Some(Trouble::NoVerdict)));
+        assert_eq!((verdict.combined_score, verdict.valid, trouble), (None, false, Some(ScoringFailure::NoVerdict)));
     }
 
     #[test]
@@ -203,7 +203,7 @@ mod tests {
             json!({"combined_score": 0, "error": "No module named 'h5py'"}),
         ] {
             let (verdict, trouble) = judged(&result);
-            assert_eq!((verdict.valid, trouble), (false, Some(Trouble::ScorerFault)), "{result}");
+            assert_eq!((verdict.valid, trouble), (false, Some(ScoringFailure::ScorerFault)), "{result}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use nix::errno::Errno;
 
-use super::sides::Sides;
+use super::sides::ScorerProcesses;
 use super::supervised::{Ending, Run};
 use super::{hidden, report};
 use crate::domain::{Isolation, ScorerProgram, Task, Timings, Verdict, Version, text, units};
@@ -25,7 +25,7 @@ pub struct Scoring {
     pub repeated: Option<String>,
     /// The runs that this one is the median of.
     pub timings: Option<Timings>,
-    pub(super) trouble: Option<Trouble>,
+    pub(super) trouble: Option<ScoringFailure>,
     /// The scorer ran, so the solution may have had a part in the trouble.
     pub(super) started: bool,
 }
@@ -39,13 +39,13 @@ impl Scoring {
 
 /// Why an invalid verdict may not be the solution's fault.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Trouble {
+pub enum ScoringFailure {
     /// The scorer is broken, or says that it lacks something.
     ScorerFault,
     /// It crashed, or ran out of time.
     NoVerdict,
     /// The machine got in its way.
-    Spoilt(String),
+    Infrastructure(String),
 }
 
 /// `waiting` are processes that were started ahead in this container.
@@ -54,16 +54,18 @@ pub(super) async fn score(
     task: &Task,
     version: &Version,
     data: Data,
-    waiting: Option<Sides>,
+    waiting: Option<ScorerProcesses>,
 ) -> Scoring {
-    let run = match Sides::ready(container, task, data, waiting).await {
+    let run = match ScorerProcesses::ready(container, task, data, waiting).await {
         Ok(sides) => sides.run(container, task, version, data).await,
         Err(run) => *run,
     };
     let (mut verdict, trouble) = conclude(task, &run);
     verdict.feedback = hidden::without_source(task, &verdict.feedback);
     let trouble = match run.shortage {
-        Some(what) if !verdict.valid => Some(Trouble::Spoilt(format!("the container ran out of {what}"))),
+        Some(what) if !verdict.valid => {
+            Some(ScoringFailure::Infrastructure(format!("the container ran out of {what}")))
+        }
         _ => trouble,
     };
     let mut log = run.log;
@@ -73,7 +75,7 @@ pub(super) async fn score(
     Scoring { verdict, log, repeated: None, timings: None, trouble, started: run.started }
 }
 
-fn conclude(task: &Task, run: &Run) -> (Verdict, Option<Trouble>) {
+fn conclude(task: &Task, run: &Run) -> (Verdict, Option<ScoringFailure>) {
     let is_python = matches!(task.scorer.program, ScorerProgram::Python { .. });
     let isolation = if is_python { report::announced_isolation(run) } else { Isolation::Subprocess };
     let fail = |reason: &str, trouble| {
@@ -86,14 +88,19 @@ fn conclude(task: &Task, run: &Run) -> (Verdict, Option<Trouble>) {
         Ending::TimedOut => {
             Err(format!("The scoring passed its time limit of {}", units::show_duration(task.scorer.timeout)))
         }
-        Ending::Lost(why) => return fail(&format!("The scoring was cut short: {why}"), Trouble::Spoilt(why.clone())),
+        Ending::Lost(why) => {
+            return fail(&format!("The scoring was cut short: {why}"), ScoringFailure::Infrastructure(why.clone()));
+        }
         Ending::Unstarted { errno, why } => {
             let is_shortage = matches!(Errno::from_raw(*errno), Errno::EAGAIN | Errno::ENOMEM);
-            return fail(why, if is_shortage { Trouble::Spoilt(why.clone()) } else { Trouble::ScorerFault });
+            return fail(
+                why,
+                if is_shortage { ScoringFailure::Infrastructure(why.clone()) } else { ScoringFailure::ScorerFault },
+            );
         }
         Ending::Killed { signal } => Err(format!("The scorer was killed by signal {signal}")),
         Ending::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer),
         Ending::Exited { code } => report::of_command(run, *code, &task.scorer),
     };
-    said.unwrap_or_else(|reason| fail(&reason, Trouble::NoVerdict))
+    said.unwrap_or_else(|reason| fail(&reason, ScoringFailure::NoVerdict))
 }

@@ -7,23 +7,30 @@ use futures::future::OptionFuture;
 use super::Data;
 use super::orders::{self, Start};
 use super::supervised::{Ending, Run, Supervised};
-use crate::domain::{ScorerProgram, Task, Version, inside};
+use crate::domain::{ScorerProgram, Task, Version, container_layout};
 use crate::runtime::Container;
 
-pub struct Sides {
+pub struct ScorerProcesses {
     scorer: Supervised,
     candidate: Option<Supervised>,
 }
 
-impl Sides {
+impl ScorerProcesses {
     /// Starts both at once. Neither has its request yet.
     pub async fn start(container: &Container, task: &Task, data: Data, start: Start) -> Result<Self, String> {
         let places = container.places();
         let (of_scorer, of_candidate) =
             (orders::scorer(task, data, start, &places), orders::candidate(task, start, &places));
-        let scorer = Supervised::start(container, inside::SCORER_UID, inside::SCORER_SCRATCH, &of_scorer);
-        let candidate = orders::is_sealed(task)
-            .then(|| Supervised::start(container, inside::CANDIDATE_UID, inside::CANDIDATE_SCRATCH, &of_candidate));
+        let scorer =
+            Supervised::start(container, container_layout::SCORER_UID, container_layout::SCORER_SCRATCH, &of_scorer);
+        let candidate = orders::is_sealed(task).then(|| {
+            Supervised::start(
+                container,
+                container_layout::CANDIDATE_UID,
+                container_layout::CANDIDATE_SCRATCH,
+                &of_candidate,
+            )
+        });
         let (scorer, candidate) = tokio::join!(scorer, OptionFuture::from(candidate));
         match (scorer, candidate.transpose()) {
             (Ok(scorer), Ok(candidate)) => Ok(Self { scorer, candidate }),

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Data, Judge, contents};
-use crate::domain::{Gpus, Result, inside};
+use super::{Data, ScoringService, contents};
+use crate::domain::{Gpus, Result, container_layout};
 use crate::runtime::archive::{self, Entry};
 use crate::runtime::{ConnectionSink, Container, ContainerSpec, Mount};
 
 /// What all of a trial's containers get of the host.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct HostAccess {
     pub bridge: bool,
     /// The loopback ports whose connections go to `sink`.
     pub ports: Vec<u16>,
@@ -23,7 +23,7 @@ pub struct Outlet {
 }
 
 /// What tells one of a task's containers from another.
-pub struct Site {
+pub struct ContainerRequest {
     /// In place of the scoring image.
     pub image: Option<String>,
     pub data: Data,
@@ -32,13 +32,20 @@ pub struct Site {
     pub gateway: Option<ConnectionSink>,
 }
 
-impl Site {
-    pub(super) async fn start(self, Judge { engine, task, limits, outlet, .. }: &Judge) -> Result<Container> {
+impl ContainerRequest {
+    pub(super) async fn start(
+        self,
+        ScoringService { engine, task, limits, outlet, .. }: &ScoringService,
+    ) -> Result<Container> {
         let (mut files, mounts) = contents::of(task, self.data);
         files.extend(outlet.files.iter().cloned());
         // An engine that sets up no network writes no names either.
-        files.push(Entry::text("etc/hosts", format!("127.0.0.1 localhost {}\n::1 localhost\n", inside::HOSTNAME)));
-        let ports = self.gateway.iter().map(|_| inside::GATEWAY_PORT).chain(outlet.ports.iter().copied()).collect();
+        files.push(Entry::text(
+            "etc/hosts",
+            format!("127.0.0.1 localhost {}\n::1 localhost\n", container_layout::HOSTNAME),
+        ));
+        let ports =
+            self.gateway.iter().map(|_| container_layout::GATEWAY_PORT).chain(outlet.ports.iter().copied()).collect();
         let (gateway, egress) = (self.gateway, outlet.sink.clone());
         let spec = ContainerSpec {
             image: self.image.or(engine.as_ref().map(|(_, image)| image.clone())).unwrap_or_default(),
@@ -48,7 +55,7 @@ impl Site {
             files: archive::stream(files),
             ports,
             connections: Arc::new(move |connection| match &gateway {
-                Some(gateway) if connection.port == inside::GATEWAY_PORT => gateway(connection),
+                Some(gateway) if connection.port == container_layout::GATEWAY_PORT => gateway(connection),
                 _ => egress(connection),
             }),
             bridge: outlet.bridge,

@@ -3,8 +3,8 @@
 
 use tokio::sync::Mutex;
 
-use super::sides::Sides;
-use super::{Data, Judge, Site, orders};
+use super::sides::ScorerProcesses;
+use super::{ContainerRequest, Data, ScoringService, orders};
 use crate::domain::Result;
 use crate::runtime::Container;
 
@@ -12,21 +12,22 @@ use crate::runtime::Container;
 const LEAST_MEMORY: u64 = 1 << 30;
 
 #[derive(Default)]
-pub struct Standby {
+pub struct Prewarmed {
     /// Whoever runs anything under the scorer's uid in the agent's container holds this lock meanwhile.
-    pub(super) sides: Mutex<Option<Sides>>,
+    pub(super) sides: Mutex<Option<ScorerProcesses>>,
     for_confirmation: Mutex<Option<Container>>,
 }
 
-impl Judge {
+impl ScoringService {
     /// Completes when the processes wait for a solution. If they cannot be had, the next scoring starts its own.
-    pub async fn stand_by(&self, container: &Container) {
+    pub async fn prewarm(&self, container: &Container) {
         if self.engine.is_none() || self.limits.memory.is_some_and(|bytes| bytes < LEAST_MEMORY) {
             return;
         }
         let _turn = self.turn().await;
         let Some(mut standby) = self.standby.sides.try_lock().ok().filter(|standby| standby.is_none()) else { return };
-        let Ok(mut sides) = Sides::start(container, &self.task, Data::Public, orders::Start::Ahead).await else {
+        let Ok(mut sides) = ScorerProcesses::start(container, &self.task, Data::Public, orders::Start::Ahead).await
+        else {
             return;
         };
         if sides.until_waiting(&self.task).await {
@@ -36,7 +37,7 @@ impl Judge {
         }
     }
 
-    /// For once the agent has stopped. Call [`Judge::stand_down`] afterwards.
+    /// For once the agent has stopped. Call [`ScoringService::discard_prewarmed`] afterwards.
     pub async fn expect_confirmation(&self) {
         // A timing must not be disturbed, and a GPU is still the other container's.
         if self.engine.is_some() && !self.task.scorer.timed && self.outlet.gpus.is_none() {
@@ -45,7 +46,7 @@ impl Judge {
         }
     }
 
-    pub async fn stand_down(&self) {
+    pub async fn discard_prewarmed(&self) {
         if let Some(unused) = self.standby.for_confirmation.lock().await.take() {
             unused.remove().await;
         }
@@ -55,7 +56,7 @@ impl Judge {
         let waiting = self.standby.for_confirmation.lock().await.take_if(|_| data == Data::All);
         match waiting.filter(|container| !container.has_ended()) {
             Some(container) => Ok(container),
-            None => self.start(Site { image: None, data, mounts: Vec::new(), gateway: None }).await,
+            None => self.start(ContainerRequest { image: None, data, mounts: Vec::new(), gateway: None }).await,
         }
     }
 }

@@ -1,15 +1,15 @@
 //! Confirming a solution whose score depends on speed: alone on the machine, and several times.
 
-use super::{Judge, Scoring};
+use super::{Scoring, ScoringService};
 use crate::domain::{Result, Timings, Version};
-use crate::runtime::quiet::Quiet;
+use crate::runtime::timing_lock::ExclusiveTimingLock;
 
 const RUNS: usize = 5;
 
 /// The median run. The seed's runs lie in between, and show how the machine did meanwhile.
-pub(super) async fn confirm(judge: &Judge, version: &Version) -> Result<Scoring> {
-    let quiet = Quiet::take().await?;
-    let judge = Judge { turns: None, has_machine: true, ..judge.clone() };
+pub(super) async fn confirm(judge: &ScoringService, version: &Version) -> Result<Scoring> {
+    let quiet = ExclusiveTimingLock::take().await?;
+    let judge = ScoringService { turns: None, has_machine: true, ..judge.clone() };
     let seed = judge.task.solution.seed.as_ref().filter(|seed| *seed != version);
     let (mut runs, mut timings) = (Vec::new(), Timings { was_alone: quiet.is_whole, ..Timings::default() });
     for _ in 0..RUNS {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::supervised::{Ending, Supervised};
-use super::{Judge, hidden, orders};
-use crate::domain::{Version, inside, units};
+use super::{ScoringService, hidden, orders};
+use crate::domain::{Version, container_layout, units};
 use crate::runtime::Container;
 
-impl Judge {
+impl ScoringService {
     /// Gives what it printed, or why it failed. It sees no private file.
     pub async fn run_tool(
         &self,
@@ -23,7 +23,9 @@ impl Judge {
             waiting.finish(container).await;
         }
         let orders = orders::tool(&self.task, argv, solution, &container.places());
-        let mut tool = Supervised::start(container, inside::SCORER_UID, inside::SCORER_SCRATCH, &orders).await?;
+        let mut tool =
+            Supervised::start(container, container_layout::SCORER_UID, container_layout::SCORER_SCRATCH, &orders)
+                .await?;
         tool.tell(input).await;
         tool.until_end(limit).await;
         let run = tool.finish(container).await;

@@ -7,9 +7,9 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use serde_json::{Value, json};
 
 use super::keys::{self, Keys};
+use crate::config::Options;
 use crate::domain::{Context, Error, Result, Task, text};
 use crate::task::{self, Document, rules};
-use crate::trial::Options;
 
 pub(super) const MAX_REPEATS: u64 = 10_000;
 const OWN_KEYS: [&str; 3] = ["tasks", "agents", "repeats"];

@@ -10,19 +10,21 @@ use tokio::sync::mpsc;
 
 use super::plan::{Cell, Sweep};
 use super::store;
-use crate::domain::{Context, Entry, Error, Event, EventKind, Result, Status, WaitCause};
-use crate::record::shared::{Presence, Workplace};
+use crate::config::TrialConfig;
+use crate::domain::{Context, Error, Event, EventKind, Result, Status, SweepSlot, WaitCause};
+use crate::environment::{Images, RunContext};
+use crate::record::shared::{LeasedRunDir, WorkerRegistration};
 use crate::record::sweep::SweepRecord;
 use crate::record::{Journal, State, Summary};
 use crate::runtime::Engine;
-use crate::trial::{self, Hooks, Images, Plan};
+use crate::trial;
 
 /// All that a job needs. Cheap to clone.
 #[derive(Clone)]
 pub struct Worker {
     pub sweep: Arc<Sweep>,
-    pub presence: Arc<Presence>,
-    pub hooks: Hooks,
+    pub registration: Arc<WorkerRegistration>,
+    pub context: RunContext,
     /// As the survey found them.
     pub failed_starts: Arc<HashMap<Cell, u32>>,
     /// Set once something has been done that need not be done again.
@@ -47,7 +49,7 @@ pub enum Outcome {
 
 impl Worker {
     pub fn out(&self) -> &Path {
-        &self.presence.dir
+        &self.registration.dir
     }
 
     /// Builds the task's images, and scores its seed unless that is on record.
@@ -59,16 +61,16 @@ impl Worker {
         let (task, conditions) = (&self.sweep.tasks[cell.task], &self.sweep.pair(cell).settings.conditions);
         let prepare = async {
             let Some(seed) = task.value.solution.seed.as_ref().filter(|_| !has_seed_score) else {
-                return Images::prepare(&task.value, conditions, None, &self.hooks).await.map(drop);
+                return Images::prepare(&task.value, conditions, None, &self.context).await.map(drop);
             };
-            let (scoring, _) = trial::score(&task.value, seed, conditions, &self.hooks).await?;
+            let (scoring, _) = trial::score(&task.value, seed, conditions, &self.context).await?;
             let note = |record: &mut SweepRecord| {
                 let known = record.tasks.get_mut(&task.folder).filter(|known| known.hash == task.value.hash);
                 known.map(|known| known.seed.get_or_insert(scoring.verdict));
             };
             SweepRecord::update(self.out(), note).map(drop)
         };
-        match self.hooks.stop.run_until_cancelled(prepare).await {
+        match self.context.cancel.run_until_cancelled(prepare).await {
             Some(Err(error)) => Outcome::Failed(Status::of(&error), error),
             _ => Outcome::Prepared,
         }
@@ -83,21 +85,21 @@ impl Worker {
         if self.is_done(cell).unwrap_or(false) {
             return Ok(Outcome::Done);
         }
-        let Some(workplace) = Workplace::take(&self.presence, &path)? else { return Ok(Outcome::Claimed) };
+        let Some(workplace) = LeasedRunDir::take(&self.registration, &path)? else { return Ok(Outcome::Claimed) };
         if self.is_done(cell)? {
             return Ok(Outcome::Done);
         }
         let entering = tokio::task::spawn_blocking(|| workplace.enter().map(|()| workplace));
         let workplace = entering.await.or_environment(|| "a trial was cut short")??;
-        let hooks = self.hooks_for(cell);
+        let context = self.context_for(cell);
         let give_up_when_lost = async {
             workplace.lease.lost().await;
-            hooks.stop.cancel();
-            hooks.hurry.cancel();
+            context.cancel.cancel();
+            context.force_cancel.cancel();
             std::future::pending().await
         };
         let outcome = tokio::select! {
-            outcome = self.work(cell, pinned_model, &workplace, &hooks) => outcome,
+            outcome = self.work(cell, pinned_model, &workplace, &context) => outcome,
             never = give_up_when_lost => never,
         };
         if workplace.leave()? { outcome } else { Ok(Outcome::Claimed) }
@@ -106,7 +108,7 @@ impl Worker {
     /// Without the lease, an error may only mean that another worker has just moved it.
     fn is_done(&self, cell: Cell) -> Result<bool> {
         let place = self.out().join(self.sweep.path(cell));
-        Ok(Workplace::is_at_rest(&place) && is_completed(&self.stored(cell, &place)?))
+        Ok(LeasedRunDir::is_at_rest(&place) && is_completed(&self.stored(cell, &place)?))
     }
 
     fn stored(&self, cell: Cell, dir: &Path) -> Result<Option<State>> {
@@ -123,8 +125,8 @@ impl Worker {
         &self,
         cell: Cell,
         pinned_model: Option<String>,
-        workplace: &Workplace,
-        hooks: &Hooks,
+        workplace: &LeasedRunDir,
+        context: &RunContext,
     ) -> Result<Outcome> {
         let dir = workplace.dir();
         let stored = self.stored(cell, &dir)?;
@@ -146,12 +148,12 @@ impl Worker {
             Err(error) => return Ok(Outcome::Failed(Status::AuthFailed, error)),
         };
         let summary = match stored {
-            Some(state) if !state.has_lost_its_work() => Box::pin(trial::resume_as(plan, &dir, hooks)).await?,
+            Some(state) if !state.has_lost_its_work() => Box::pin(trial::resume_as(plan, &dir, context)).await?,
             Some(_) => {
                 workplace.archive()?;
-                Box::pin(trial::run(plan, &dir, hooks)).await?
+                Box::pin(trial::run(plan, &dir, context)).await?
             }
-            None => Box::pin(trial::run(plan, &dir, hooks)).await?,
+            None => Box::pin(trial::run(plan, &dir, context)).await?,
         };
         if summary.status == Status::Completed || (keeps_its_work && summary.agent_seconds > seconds_before) {
             self.has_advanced.store(true, Ordering::Relaxed);
@@ -162,19 +164,19 @@ impl Worker {
         })
     }
 
-    fn plan(&self, cell: Cell, pinned_model: Option<String>) -> Result<Plan> {
+    fn plan(&self, cell: Cell, pinned_model: Option<String>) -> Result<TrialConfig> {
         let (task, agent) = (&self.sweep.tasks[cell.task].value, &self.sweep.agents[cell.agent]);
         let mut options = agent.value.clone();
         options.model = pinned_model.or(options.model);
-        let mut plan = Plan::new(task.clone(), &options)?;
+        let mut plan = TrialConfig::new(task.clone(), &options)?;
         // A trial that waited would keep its job from another vendor's, so it ends and is resumed, if it can be.
         plan.settings.usage_policy.wait &= task.harbor().is_some();
         let fingerprint = self.sweep.pair(cell).fingerprint.clone();
-        plan.entry = Some(Entry { entrant: agent.name.clone(), repeat: cell.repeat, fingerprint });
+        plan.entry = Some(SweepSlot { entrant: agent.name.clone(), repeat: cell.repeat, fingerprint });
         Ok(plan)
     }
 
-    fn hooks_for(&self, cell: Cell) -> Hooks {
+    fn context_for(&self, cell: Cell) -> RunContext {
         let (answers, out) = (self.answers.clone(), self.out().to_owned());
         let observer = move |event: &Event, state: &State| match &event.kind {
             EventKind::Response(response) if response.is_turn => {
@@ -189,13 +191,13 @@ impl Worker {
             }
             _ => {}
         };
-        let (stop, hurry) = (self.hooks.stop.child_token(), self.hooks.hurry.child_token());
-        Hooks { observer: Arc::new(observer), stop, hurry, ..self.hooks.clone() }
+        let (cancel, force_cancel) = (self.context.cancel.child_token(), self.context.force_cancel.child_token());
+        RunContext { observer: Arc::new(observer), cancel, force_cancel, ..self.context.clone() }
     }
 
     /// Whether the engine, which answered before, does so no more.
     pub async fn has_lost_engine(&self) -> bool {
-        self.hooks.engine.initialized() && Engine::connect().await.is_err()
+        self.context.engine.initialized() && Engine::connect().await.is_err()
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use clap::{Arg, Args, Command, FromArgMatches};
 use serde_json::{Map, Value, json};
 
+use crate::config::{ContainerOptions, Options, SubscriptionOptions};
 use crate::domain::{Error, Result, text};
-use crate::trial::{ContainerOptions, Options, PlanOptions};
 
 pub type Keys = Map<String, Value>;
 
@@ -35,7 +35,7 @@ const FOR_MODELS: [&str; 14] = [
 #[command(about = None, long_about = None)]
 pub struct Overrides {
     #[command(flatten)]
-    pub plan: PlanOptions,
+    pub plan: SubscriptionOptions,
     #[command(flatten)]
     pub container: ContainerOptions,
 }

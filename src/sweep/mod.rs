@@ -7,7 +7,7 @@ mod plan;
 mod scheduler;
 mod schema;
 pub(crate) mod slurm;
-mod standing;
+mod status;
 mod store;
 mod watch;
 
@@ -21,19 +21,19 @@ pub(crate) use file::{Reader, SweepFile};
 pub(crate) use keys::{Keys, Overrides, properties};
 pub(crate) use plan::{Selection, Sweep};
 pub(crate) use schema::schema;
-pub(crate) use standing::{News, NewsSink, Standing};
+pub(crate) use status::{SweepEvent, SweepEventSink, SweepStatus};
 pub(crate) use store::{Found, Survey, check_directory, survey};
 pub(crate) use watch::Watch;
 
 use crate::domain::Result;
+use crate::environment::RunContext;
 use crate::image::Exports;
-use crate::record::shared::{DEFAULT_LEASE, Presence};
+use crate::record::shared::{DEFAULT_LEASE, WorkerRegistration};
 use crate::runtime::{allocation, cores};
-use crate::trial::Hooks;
 
 const MEMORY_FOR_A_TRIAL: u64 = 2 << 30;
 
-pub struct Pace {
+pub struct Concurrency {
     pub jobs: usize,
     /// How often a trial that the machine or the vendor failed is resumed.
     pub retries: u32,
@@ -46,27 +46,27 @@ pub async fn run(
     sweep: Sweep,
     survey: Survey,
     out: &Path,
-    pace: &Pace,
-    hooks: &Hooks,
-    news: NewsSink,
-) -> Result<Standing> {
+    pace: &Concurrency,
+    context: &RunContext,
+    news: SweepEventSink,
+) -> Result<SweepStatus> {
     check_fit(&sweep, pace)?;
     allocation()?.divide(pace.jobs);
-    let (exports, presence) = (exports(&sweep, out)?, Arc::new(Presence::join(out, pace.lease)?));
-    let record = store::open(&sweep, &survey, out, &presence)?;
-    let hooks = Hooks { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..hooks.clone() };
-    scheduler::run(Arc::new(sweep), survey, record, presence, pace, hooks, news).await
+    let (exports, registration) = (exports(&sweep, out)?, Arc::new(WorkerRegistration::join(out, pace.lease)?));
+    let record = store::open(&sweep, &survey, out, &registration)?;
+    let context = RunContext { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..context.clone() };
+    scheduler::run(Arc::new(sweep), survey, record, registration, pace, context, news).await
 }
 
 /// Refuses more, or larger, containers than a scheduler's allocation holds.
-pub fn check_fit(sweep: &Sweep, pace: &Pace) -> Result<()> {
+pub fn check_fit(sweep: &Sweep, pace: &Concurrency) -> Result<()> {
     sweep.pairs.iter().try_for_each(|pair| allocation()?.check(pace.jobs, &pair.settings.conditions))
 }
 
 /// For workers that are yet to start: archives what is to be redone, and records the plan.
 pub fn prepare_directory(sweep: &Sweep, survey: &Survey, out: &Path) -> Result<()> {
     exports(sweep, out)?;
-    store::open(sweep, survey, out, &Arc::new(Presence::join(out, DEFAULT_LEASE)?)).map(drop)
+    store::open(sweep, survey, out, &Arc::new(WorkerRegistration::join(out, DEFAULT_LEASE)?)).map(drop)
 }
 
 /// The images that `sandbox build` put in the directory, which must then be all that the sweep needs.

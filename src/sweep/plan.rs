@@ -6,9 +6,9 @@ use std::sync::Arc;
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::{Overrides, SweepFile};
+use crate::config::{self, Options, TrialConfig};
 use crate::domain::{Error, Result, Settings, Task, text};
 use crate::record::sweep::FILE;
-use crate::trial::{self, Options, Plan};
 
 const MAX_TRIALS: usize = 1_000_000;
 
@@ -55,10 +55,10 @@ impl Sweep {
                 let about = |error: Error| error.about(format!("the agent `{}` on {}", agent.name, task.name));
                 // A login and a script are the same for every task.
                 if index == 0 {
-                    Plan::new(task.value.clone(), &agent.value).map_err(about)?;
+                    TrialConfig::new(task.value.clone(), &agent.value).map_err(about)?;
                 }
-                let settings = trial::settings(&task.value, &agent.value).map_err(about)?;
-                pairs.push(Pair { fingerprint: trial::fingerprint(&settings).map_err(about)?, settings });
+                let settings = config::settings(&task.value, &agent.value).map_err(about)?;
+                pairs.push(Pair { fingerprint: config::fingerprint(&settings).map_err(about)?, settings });
             }
         }
         Ok(Self { tasks, agents, repeats: file.repeats, pairs })

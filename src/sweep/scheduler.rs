@@ -12,13 +12,13 @@ use tokio::task::JoinSet;
 use super::job::{Outcome, Worker};
 use super::plan::{Cell, Sweep};
 use super::store::{Found, Survey};
-use super::{News, NewsSink, Pace, Standing};
+use super::{Concurrency, SweepEvent, SweepEventSink, SweepStatus};
 use crate::agent;
 use crate::domain::{Context, Result, Status};
+use crate::environment::RunContext;
 use crate::record::Summary;
-use crate::record::shared::Presence;
+use crate::record::shared::WorkerRegistration;
 use crate::record::sweep::SweepRecord;
-use crate::trial::Hooks;
 
 const TICK: Duration = Duration::from_millis(500);
 const ENGINE_PAUSE: Duration = Duration::from_secs(5);
@@ -52,8 +52,8 @@ enum Job {
 
 struct Scheduler<'a> {
     worker: Worker,
-    pace: &'a Pace,
-    news: NewsSink,
+    pace: &'a Concurrency,
+    news: SweepEventSink,
     record: SweepRecord,
     queue: VecDeque<Ticket>,
     jobs: JoinSet<(Job, Ticket, Outcome, bool)>,
@@ -65,7 +65,7 @@ struct Scheduler<'a> {
     limits_in_a_row: HashMap<String, u32>,
     /// Since when, and when to try again.
     engine_lost: Option<(Instant, Instant)>,
-    standing: Standing,
+    standing: SweepStatus,
     /// The trials completed since the start, and the time in which any ran.
     worked: (u32, Duration),
 }
@@ -74,11 +74,11 @@ pub async fn run(
     sweep: Arc<Sweep>,
     survey: Survey,
     record: SweepRecord,
-    presence: Arc<Presence>,
-    pace: &Pace,
-    hooks: Hooks,
-    news: NewsSink,
-) -> Result<Standing> {
+    registration: Arc<WorkerRegistration>,
+    pace: &Concurrency,
+    context: RunContext,
+    news: SweepEventSink,
+) -> Result<SweepStatus> {
     let (answers, mut answered) = mpsc::unbounded_channel();
     let missing = survey.cells.iter().filter(|(_, found)| *found != Found::Completed);
     let queue: VecDeque<_> = missing
@@ -86,17 +86,17 @@ pub async fn run(
         .collect();
     let has_model = sweep.pairs.iter().take(sweep.agents.len()).map(|pair| pair.settings.model.is_some());
     let mut scheduler = Scheduler {
-        standing: Standing {
+        standing: SweepStatus {
             total: survey.cells.len(),
             completed: survey.cells.len() - queue.len(),
-            ..Standing::default()
+            ..SweepStatus::default()
         },
         tasks: vec![Readiness::Unknown; sweep.tasks.len()],
         agents: has_model.map(|has_model| if has_model { Readiness::Unknown } else { Readiness::Ready }).collect(),
         worker: Worker {
             sweep,
-            presence,
-            hooks,
+            registration,
+            context,
             answers,
             failed_starts: Arc::new(survey.failed_starts),
             has_advanced: Arc::default(),
@@ -115,7 +115,7 @@ pub async fn run(
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
-        let is_stopping = scheduler.worker.hooks.stop.is_cancelled();
+        let is_stopping = scheduler.worker.context.cancel.is_cancelled();
         if !is_stopping {
             scheduler.start_jobs();
         }
@@ -237,7 +237,7 @@ impl Scheduler<'_> {
             _ => {}
         }
         if let Outcome::Ended(summary) | Outcome::Limited(summary, _) = &outcome {
-            (self.news)(News::Ended { path: &path, summary });
+            (self.news)(SweepEvent::Ended { path: &path, summary });
         }
         ticket.is_claimed = matches!(outcome, Outcome::Claimed);
         if has_lost_engine {
@@ -297,7 +297,7 @@ impl Scheduler<'_> {
         };
         stopped
             .into_iter()
-            .for_each(|what| (self.news)(News::Trouble(format!("No more trials of {what} start: {error}"))));
+            .for_each(|what| (self.news)(SweepEvent::Trouble(format!("No more trials of {what} start: {error}"))));
     }
 
     fn close_gate(&mut self, ticket: Ticket, summary: &Summary, reset: Option<Timestamp>) {
@@ -328,7 +328,7 @@ impl Scheduler<'_> {
     fn wait_for_engine(&mut self, ticket: Ticket) {
         let since = self.engine_lost.map_or_else(Instant::now, |(since, _)| since);
         if self.engine_lost.replace((since, Instant::now() + ENGINE_PAUSE)).is_none() {
-            (self.news)(News::Trouble("The engine does not answer; waiting for it.".into()));
+            (self.news)(SweepEvent::Trouble("The engine does not answer; waiting for it.".into()));
         }
         if since.elapsed() > ENGINE_PATIENCE {
             self.stopped_tasks.extend((0..self.tasks.len()).map(|task| (task, Status::EnvironmentFailed)));
@@ -360,6 +360,6 @@ impl Scheduler<'_> {
         standing.waiting = waiting;
         standing.has_advanced = self.worker.has_advanced.load(Ordering::Relaxed);
         standing.estimate(done, time);
-        (self.news)(News::Standing(standing));
+        (self.news)(SweepEvent::SweepStatus(standing));
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::file::MAX_REPEATS;
 use super::keys::{self, Keys};
-use crate::trial::Options;
+use crate::config::Options;
 
 /// The JSON Schema of the file. `task` is that of `task.yaml`.
 pub fn schema(task: &Value) -> Value {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::Standing;
+use super::SweepStatus;
 use crate::domain::{Context, Error, Result, text};
 
 const LOGS: &str = ".slurm";
@@ -117,7 +117,7 @@ impl Array {
 }
 
 /// Puts this worker back in the queue, at which Slurm ends it.
-pub async fn requeue(standing: &Standing) -> Result<()> {
+pub async fn requeue(standing: &SweepStatus) -> Result<()> {
     let restarts = std::env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
     if restarts >= RESTARTS_IN_VAIN && !standing.has_advanced && standing.waiting.is_empty() {
         return Err(Error::usage("this worker is not requeued again, because it kept nothing within its time limit")

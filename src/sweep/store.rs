@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::plan::{Cell, Named, Selection, Sweep};
 use crate::domain::{Error, Result, Shard, Status};
-use crate::record::shared::{Presence, Workplace};
+use crate::record::shared::{LeasedRunDir, WorkerRegistration};
 use crate::record::sweep::{SweepAgent, SweepRecord, SweepTask};
 use crate::record::{self, State};
 
@@ -77,7 +77,7 @@ pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> 
                 survey
                     .failed_starts
                     .extend((state.status() == Status::AgentFailed).then_some((cell, state.tally.segments)));
-                let is_done = state.status() == Status::Completed && Workplace::is_at_rest(&place);
+                let is_done = state.status() == Status::Completed && LeasedRunDir::is_at_rest(&place);
                 if is_done { Found::Completed } else { Found::Unfinished }
             }
         };
@@ -125,9 +125,15 @@ pub fn change(sweep: &Sweep, cell: Cell, state: &State) -> Option<(String, Strin
 }
 
 /// Archives what is to be redone, and records the plan.
-pub(super) fn open(sweep: &Sweep, survey: &Survey, out: &Path, presence: &Arc<Presence>) -> Result<SweepRecord> {
+pub(super) fn open(
+    sweep: &Sweep,
+    survey: &Survey,
+    out: &Path,
+    registration: &Arc<WorkerRegistration>,
+) -> Result<SweepRecord> {
     let busy = |path: &str| Error::usage(format!("--redo: {path} is running")).with_mend("stop that sweep first");
-    let take = |cell: &Cell| Workplace::take(presence, &sweep.path(*cell))?.ok_or_else(|| busy(&sweep.path(*cell)));
+    let take =
+        |cell: &Cell| LeasedRunDir::take(registration, &sweep.path(*cell))?.ok_or_else(|| busy(&sweep.path(*cell)));
     // All are taken before any is moved, so that a refusal changes nothing.
     for workplace in survey.doomed.iter().map(take).collect::<Result<Vec<_>>>()? {
         workplace.enter().and_then(|()| workplace.archive())?;

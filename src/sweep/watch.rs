@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::{Found, News, NewsSink, Standing, Survey, Sweep};
+use super::{Found, Survey, Sweep, SweepEvent, SweepEventSink, SweepStatus};
 use crate::domain::{Result, Status};
 use crate::record::{self, Summary, SweepProgress};
 
@@ -18,7 +18,7 @@ pub struct Watch {
     completed_before: usize,
     /// When a trial was first seen to run.
     began: Option<Instant>,
-    pub standing: Standing,
+    pub standing: SweepStatus,
 }
 
 impl Watch {
@@ -31,7 +31,7 @@ impl Watch {
             progress,
             completed_before: survey.cells.iter().filter(|(_, found)| *found == Found::Completed).count(),
             began: None,
-            standing: Standing::default(),
+            standing: SweepStatus::default(),
         })
     }
 
@@ -40,9 +40,9 @@ impl Watch {
         self.standing.missing() == 0 && !self.progress.live
     }
 
-    pub fn look(&mut self, news: &NewsSink) -> Result<()> {
+    pub fn look(&mut self, news: &SweepEventSink) -> Result<()> {
         self.progress = SweepProgress::read(&self.out, &self.progress)?;
-        let mut standing = Standing { total: self.paths.len(), ..Standing::default() };
+        let mut standing = SweepStatus { total: self.paths.len(), ..SweepStatus::default() };
         for path in &self.paths {
             let Some(trial) = self.progress.trials.get(path) else {
                 standing.pending += 1;
@@ -64,7 +64,7 @@ impl Watch {
                 if trial.status != Status::Running {
                     // Its worker may be moving it; then the next look tells of it.
                     let Ok(state) = record::read_state(&dir) else { continue };
-                    news(News::Ended { path, summary: &Summary::of(&dir, &state) });
+                    news(SweepEvent::Ended { path, summary: &Summary::of(&dir, &state) });
                 }
                 self.told.insert(path.clone(), trial.status);
             }
@@ -73,7 +73,7 @@ impl Watch {
         self.began = self.began.or((standing.running > 0).then(Instant::now));
         let done = standing.completed.saturating_sub(self.completed_before);
         standing.estimate(done as u32, self.began.map(|began| began.elapsed()).unwrap_or_default());
-        news(News::Standing(&standing));
+        news(SweepEvent::SweepStatus(&standing));
         self.standing = standing;
         Ok(())
     }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::native::DEFAULT_IMAGE;
-use crate::domain::{Environment, ImageSource, Scorer, ScorerProgram, Shape, Solution, Task};
+use crate::domain::{Environment, ImageSource, Scorer, ScorerProgram, Solution, SolutionKind, Task};
 
 pub fn bare(name: &str) -> Task {
     let (description, reference_score, failure_score, budgets, workflow, files) = Default::default();
     let (downloads, format, source, keys, hash) = Default::default();
     Task {
         name: name.to_owned(),
-        solution: Solution { shape: Shape::File { suffix: String::new() }, seed: None },
+        solution: Solution { shape: SolutionKind::File { suffix: String::new() }, seed: None },
         scorer: Scorer {
             program: ScorerProgram::Command { argv: Vec::new() },
             timeout: Duration::ZERO,

@@ -15,7 +15,7 @@ use super::python::{self, Sources, beside};
 use super::stages::{self, Habits};
 use super::yaml::Document;
 use super::{rules, text};
-use crate::domain::{Error, Format, Mean, Result, Shape, Task};
+use crate::domain::{Error, Format, Mean, Result, SolutionKind, Task};
 
 const ALIASES: [(&str, &str); 3] = [
     ("description", "prompt.system_message"),
@@ -121,8 +121,8 @@ pub fn load(root: PathBuf, config_path: Option<&Path>, laid: &Laid) -> Result<Ta
     let source = file_name.map_or(root.clone(), |name| root.join(name));
     let mut task = native::build(Draft { manifest, folder, source, document, aliases: &ALIASES }, laid)?;
     task.files.iter_mut().for_each(|file| file.hidden |= hidden.contains(&file.name));
-    if let (Some(suffix), Shape::File { .. }) = (suffix, &task.solution.shape) {
-        task.solution.shape = Shape::File { suffix };
+    if let (Some(suffix), SolutionKind::File { .. }) = (suffix, &task.solution.shape) {
+        task.solution.shape = SolutionKind::File { suffix };
     }
     task.scorer.is_benchmark = evaluator.is_none() && !laid.has("scorer.command") && !laid.has("scorer.python");
     let features = config.database.and_then(|keys| keys.feature_dimensions).filter(|_| format == Format::OpenEvolve);

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{Folder, name_of};
-use crate::domain::{Error, MountedFrom, Result, TaskFile, TaskMount, inside};
+use crate::domain::{Error, MountedFrom, Result, TaskFile, TaskMount, container_layout};
 
 /// A mount may not cover these, nor lie within them.
 const RESERVED: [&str; 9] = [
-    inside::WORKSPACE,
-    inside::AGENT_HOME,
+    container_layout::WORKSPACE,
+    container_layout::AGENT_HOME,
     "/opt/sandbox",
     "/var/lib/sandbox",
     "/etc",
@@ -30,7 +30,7 @@ pub fn split(line: &str) -> Result<(&str, &str)> {
 pub fn resolve((source, target): (&str, &str), scorer_only: bool, folder: &Folder) -> Result<TaskMount> {
     let not_absolute = || Error::usage(format!("`{target}` is not an absolute path")).with_mend("write it like /data");
     let target = format!("/{}", name_of(target.strip_prefix('/').ok_or_else(not_absolute)?)?);
-    let within_eval = Path::new(&target).strip_prefix(inside::EVAL).ok().and_then(Path::to_str);
+    let within_eval = Path::new(&target).strip_prefix(container_layout::EVAL).ok().and_then(Path::to_str);
     let overlaps = |path: &str, other: &str| Path::new(path).starts_with(other) || Path::new(other).starts_with(path);
     if target == "/tmp"
         || RESERVED.iter().any(|reserved| overlaps(&target, reserved))

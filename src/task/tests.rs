@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::*;
-use crate::domain::{ErrorKind, ImageSource, ScorerProgram, Shape, Version};
+use crate::domain::{ErrorKind, ImageSource, ScorerProgram, SolutionKind, Version};
 
 /// Four lines that end within `scorer`.
 const LEAST: &str = "description: Pack circles\nsolution: seed.py\nscorer:\n  python: evaluator.py\n";
@@ -52,7 +52,7 @@ fn the_least_manifest_gets_the_defaults() {
     let task = fixture.task();
     assert_eq!((&*task.name, &*task.scorer.metric, task.failure_score), ("a task, v:1", "combined_score", 0.0));
     assert_eq!(task.scorer.timeout, Duration::from_secs(300));
-    assert_eq!(task.solution.shape, Shape::File { suffix: ".py".into() });
+    assert_eq!(task.solution.shape, SolutionKind::File { suffix: ".py".into() });
     assert_eq!(task.solution.seed, Some(Version::of_file("x = 1\n")));
     assert!(matches!(task.environment.image, ImageSource::Named(name) if name == "python:3.11-slim"));
     assert!(
@@ -73,7 +73,7 @@ fn values_are_read_as_people_write_them() {
     fixture.write("about.md", "\u{feff}One\r\nTwo\r\n").write("start/src/a.c", "a").write("env/Dockerfile", "FROM x");
     let task = fixture.task();
     assert_eq!((&*task.name, &*task.description), ("2048", "One\nTwo"));
-    assert_eq!(task.solution.shape, Shape::Folder);
+    assert_eq!(task.solution.shape, SolutionKind::Folder);
     assert_eq!(task.solution.seed.unwrap().files()[0].name, "src/a.c");
     assert!(matches!(task.scorer.program, ScorerProgram::Command { argv } if argv == ["sh", "my score.sh", "$HOME"]));
     assert_eq!((task.scorer.timeout.as_secs(), task.scorer.timed), (90, true));

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::ending::Ending;
-use super::remedy::{Remedies, Remedy, Wording, fail};
-use super::stage::{News, Stage};
-use super::{Plan, segment};
+use super::ending::SessionExit;
+use super::remedy::{RetryAction, RetryPolicy, Wording, fail};
+use super::segment;
+use super::stage::{LoopEvent, TrialSupervisor};
+use crate::config::TrialConfig;
 use crate::domain::{End, EventKind, Fault, Flag, Status, StopReason, WaitCause};
 
 const RESTARTS: u32 = 2;
@@ -18,35 +19,35 @@ const WORDING: Wording = Wording { again: "`sandbox resume`", model_flag: "--mod
 type Step<T = ()> = Result<T, End>;
 
 struct Attempts<'a, 'b> {
-    stage: &'a mut Stage<'b>,
-    plan: Plan,
+    stage: &'a mut TrialSupervisor<'b>,
+    plan: TrialConfig,
     /// Our copy of the CLI.
     program: Option<&'a Path>,
     /// Since the last turn.
-    remedies: Remedies,
+    remedies: RetryPolicy,
 }
 
-pub async fn run(stage: &mut Stage<'_>, plan: Plan, program: Option<&Path>) -> Step<StopReason> {
-    let mut attempts = Attempts { stage, plan, program, remedies: Remedies::new(WORDING) };
+pub async fn run(stage: &mut TrialSupervisor<'_>, plan: TrialConfig, program: Option<&Path>) -> Step<StopReason> {
+    let mut attempts = Attempts { stage, plan, program, remedies: RetryPolicy::new(WORDING) };
     let mut afresh = false;
     loop {
         if let Some(reason) = attempts.spent_budget() {
             return attempts.had_its_chance(reason);
         }
-        if attempts.stage.hooks.stop.is_cancelled() {
+        if attempts.stage.context.cancel.is_cancelled() {
             return Err(End::interrupted());
         }
         if attempts.plan.model.as_ref().is_some_and(|model| model.login.renewable && model.login.has_expired()) {
             attempts.renew("the login has expired").await?;
         }
         let before = attempts.stage.recorder.state().tally.clone();
-        let ending = segment::run(attempts.stage, &attempts.plan, afresh).await.unwrap_or_else(Ending::Failure);
+        let ending = segment::run(attempts.stage, &attempts.plan, afresh).await.unwrap_or_else(SessionExit::Failure);
         let after = &attempts.stage.recorder.state().tally;
         if after.turns > before.turns {
-            attempts.remedies = Remedies::new(WORDING);
+            attempts.remedies = RetryPolicy::new(WORDING);
         }
         // A CLI that dies before its first request may be choking on its own session file.
-        afresh = matches!(ending, Ending::Crash(_)) && after.requests == before.requests;
+        afresh = matches!(ending, SessionExit::Crash(_)) && after.requests == before.requests;
         if let Some(reason) = attempts.after(ending).await? {
             return attempts.had_its_chance(reason);
         }
@@ -84,31 +85,33 @@ impl Attempts<'_, '_> {
     }
 
     /// `None` to start another segment.
-    async fn after(&mut self, ending: Ending) -> Step<Option<StopReason>> {
+    async fn after(&mut self, ending: SessionExit) -> Step<Option<StopReason>> {
         let state = self.stage.recorder.state();
         match ending {
-            Ending::Stopped(reason) => Ok(Some(reason)),
-            Ending::Interrupted => Err(End::interrupted()),
-            Ending::Failure(error) => Err(End::of(&error)),
-            Ending::Crash(_) if state.has_worked() => Ok(None),
-            Ending::Crash(how) => fail(
+            SessionExit::Stopped(reason) => Ok(Some(reason)),
+            SessionExit::Interrupted => Err(End::interrupted()),
+            SessionExit::Failure(error) => Err(End::of(&error)),
+            SessionExit::Crash(_) if state.has_worked() => Ok(None),
+            SessionExit::Crash(how) => fail(
                 Status::AgentFailed,
                 format!("the agent died before doing anything: {how}"),
                 "see agent.log and diagnostics.json",
             ),
-            Ending::Unanswered if state.tally.requests == 0 => fail(
+            SessionExit::Unanswered if state.tally.requests == 0 => fail(
                 Status::AgentFailed,
                 "the agent's time ran out before it asked the model anything".into(),
                 "raise --timeout",
             ),
-            Ending::Unanswered => {
+            SessionExit::Unanswered => {
                 fail(Status::ProviderFailed, ending.to_string(), "try again later with `sandbox resume`")
             }
             // An agent that has had all its turns needs nothing more from the vendor.
-            Ending::Fault(_) if state.tally.turns >= self.plan.settings.max_turns => Ok(Some(StopReason::TurnLimit)),
-            Ending::Fault(fault) => match self.remedies.choose(&fault, &self.plan.settings)? {
-                Remedy::Renew(why) => self.renew(&why).await,
-                Remedy::Wait(cause, pause) => self.wait(cause, pause, &fault).await,
+            SessionExit::Fault(_) if state.tally.turns >= self.plan.settings.max_turns => {
+                Ok(Some(StopReason::TurnLimit))
+            }
+            SessionExit::Fault(fault) => match self.remedies.choose(&fault, &self.plan.settings)? {
+                RetryAction::Renew(why) => self.renew(&why).await,
+                RetryAction::Wait(cause, pause) => self.wait(cause, pause, &fault).await,
             }
             .map(|()| None),
         }
@@ -116,7 +119,7 @@ impl Attempts<'_, '_> {
 
     async fn renew(&mut self, why: &str) -> Step {
         let Some((model, program)) = self.plan.model.as_mut().zip(self.program) else { return Ok(()) };
-        self.remedies.renew(model, program, why, &self.stage.hooks.hurry).await?;
+        self.remedies.renew(model, program, why, &self.stage.context.force_cancel).await?;
         self.stage.recorder.emit(EventKind::LoginRenewed);
         Ok(())
     }
@@ -126,12 +129,12 @@ impl Attempts<'_, '_> {
         let began = Timestamp::now();
         let until = began.checked_add(pause).unwrap_or(began);
         self.stage.recorder.emit(EventKind::Waiting { cause, until, reason: fault.to_string() });
-        let mut news = Ok(News::Nothing);
-        while news.is_ok() && Timestamp::now() < until && !self.stage.hooks.stop.is_cancelled() {
+        let mut news = Ok(LoopEvent::Nothing);
+        while news.is_ok() && Timestamp::now() < until && !self.stage.context.cancel.is_cancelled() {
             news = self.stage.next().await;
         }
         self.stage.recorder.emit(EventKind::Waited { seconds: Timestamp::now().duration_since(began).as_secs_f64() });
-        if self.stage.hooks.stop.is_cancelled() {
+        if self.stage.context.cancel.is_cancelled() {
             return Err(End { resume_at: Some(until), ..End::interrupted() });
         }
         news.map(drop).map_err(|error| End::of(&error))

@@ -8,7 +8,7 @@ use globset::{GlobBuilder, GlobSet};
 use super::brief;
 use super::recorder::Recorder;
 use crate::domain::workflow::PLAN_FILE;
-use crate::domain::{EventKind, Flag, Places, Shape, Step, Task, Version, inside, text};
+use crate::domain::{EventKind, Flag, PathMap, SolutionKind, Step, Task, Version, container_layout, text};
 use crate::record::{read_version, survey};
 
 const MAX_RECORDED: usize = 200;
@@ -20,19 +20,19 @@ pub struct Audit {
     workspace: PathBuf,
     /// What the brief invites the agent to read, or every program opens.
     readable: [PathBuf; 2],
-    shape: Shape,
+    shape: SolutionKind,
 }
 
 impl Audit {
     /// `None` unless the task asks for a plan or a scope.
-    pub fn new(task: &Task, places: &Places) -> Option<Self> {
+    pub fn new(task: &Task, places: &PathMap) -> Option<Self> {
         let patterns = task.workflow.scope.iter().flat_map(|pattern| [pattern.clone(), format!("{pattern}/**")]);
         let globs = patterns.flat_map(|pattern| GlobBuilder::new(&pattern).literal_separator(true).build());
         let scope = GlobSet::new(globs).ok().filter(|scope| !scope.is_empty());
         (scope.is_some() || task.workflow.plan_first).then(|| Self {
             scope,
-            workspace: places.of(inside::WORKSPACE).into(),
-            readable: [places.of(inside::EVAL).into(), "/dev".into()],
+            workspace: places.of(container_layout::WORKSPACE).into(),
+            readable: [places.of(container_layout::EVAL).into(), "/dev".into()],
             shape: task.solution.shape.clone(),
         })
     }
@@ -62,7 +62,7 @@ impl Audit {
         let [before, after] = [seed, now.as_ref()].map(|version| version.map(Version::files).unwrap_or_default());
         let (mut changed, name) =
             (BTreeSet::from_iter(survey::files_in(workspace)), |name| format!("{solution}/{name}"));
-        for file in before.iter().filter(|_| self.shape == Shape::Folder) {
+        for file in before.iter().filter(|_| self.shape == SolutionKind::Folder) {
             match after.iter().any(|other| other.name == file.name && other.bytes == file.bytes) {
                 true => changed.remove(&name(&file.name)),
                 false => changed.insert(name(&file.name)),

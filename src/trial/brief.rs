@@ -2,22 +2,22 @@
 
 use super::tools::catalogue;
 use crate::domain::workflow::{Bridge, PLAN_FILE};
-use crate::domain::{Egress, Places, Settings, Shape, Skill, Task, inside, units};
+use crate::domain::{Egress, PathMap, Settings, Skill, SolutionKind, Task, container_layout, units};
 
 pub const FILE: &str = "TASK.md";
 pub const EVALUATE_FILE: &str = "run_eval.sh";
 
-pub fn text(task: &Task, settings: &Settings, places: &Places) -> String {
+pub fn text(task: &Task, settings: &Settings, places: &PathMap) -> String {
     instructions(task, settings, places) + &settings.skill.as_ref().map(Skill::section).unwrap_or_default()
 }
 
-fn instructions(task: &Task, settings: &Settings, places: &Places) -> String {
+fn instructions(task: &Task, settings: &Settings, places: &PathMap) -> String {
     if task.harbor().is_some() {
         // As under Harbor, the instruction is all that the agent is told.
         return format!("{}\n", task.description);
     }
     let path = solution_path(&task.solution.shape, places);
-    let kind = if task.solution.shape == Shape::Folder { "folder" } else { "file" };
+    let kind = if task.solution.shape == SolutionKind::Folder { "folder" } else { "file" };
     let start = match task.solution.seed {
         Some(_) => "It holds a starting point; improve it in place.",
         None => "It does not exist yet; create it.",
@@ -47,7 +47,7 @@ fn instructions(task: &Task, settings: &Settings, places: &Places) -> String {
         true => "\n- Some of the task's files, such as its scorer, are hidden from you and from your solution.",
         false => "",
     };
-    let script = format!("{}/{EVALUATE_FILE}", places.of(inside::WORKSPACE));
+    let script = format!("{}/{EVALUATE_FILE}", places.of(container_layout::WORKSPACE));
     let evaluating = match settings.bridge {
         Some(Bridge::Only) => "Call the tool `evaluate` to score it. It gives".to_owned(),
         _ => format!("Run `{script}` to score it, or `{script} PATH` to score another version. It prints"),
@@ -72,7 +72,7 @@ spent.
         name = task.name,
         description = task.description.trim(),
         rules = rules(task, settings),
-        eval = places.of(inside::EVAL),
+        eval = places.of(container_layout::EVAL),
         limit = units::show_duration(task.scorer.timeout),
         turns = settings.turns,
         time = units::show_duration(settings.timeout),
@@ -98,8 +98,9 @@ fn rules(task: &Task, settings: &Settings) -> String {
 }
 
 /// The prompt that takes up a conversation again.
-pub fn continuation(task: &Task, settings: &Settings, places: &Places, turns_taken: u32) -> String {
-    let file = task.harbor().map_or(format!(" in {}/{FILE}", places.of(inside::WORKSPACE)), |_| String::new());
+pub fn continuation(task: &Task, settings: &Settings, places: &PathMap, turns_taken: u32) -> String {
+    let file =
+        task.harbor().map_or(format!(" in {}/{FILE}", places.of(container_layout::WORKSPACE)), |_| String::new());
     format!(
         "You were interrupted, and the processes that you had started are gone. Go on with the task{file}. \
          You have used {turns_taken} of your {} turns.",
@@ -107,17 +108,17 @@ pub fn continuation(task: &Task, settings: &Settings, places: &Places, turns_tak
     )
 }
 
-pub fn evaluate_script(shape: &Shape, places: &Places) -> String {
+pub fn evaluate_script(shape: &SolutionKind, places: &PathMap) -> String {
     let quoted = |path: String| shlex::try_quote(&path).unwrap_or_default().into_owned();
     format!(
         "#!/bin/sh\n# Has the host record and score a solution: run_eval.sh [PATH]\nusual={}\n\
          exec {} evaluate {} \"${{1:-$usual}}\"\n",
         quoted(solution_path(shape, places)),
-        quoted(places.of(inside::GUEST)),
+        quoted(places.of(container_layout::GUEST)),
         places.gateway_port,
     )
 }
 
-fn solution_path(shape: &Shape, places: &Places) -> String {
-    format!("{}/{}", places.of(inside::WORKSPACE), shape.name("solution"))
+fn solution_path(shape: &SolutionKind, places: &PathMap) -> String {
+    format!("{}/{}", places.of(container_layout::WORKSPACE), shape.name("solution"))
 }

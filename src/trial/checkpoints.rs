@@ -11,7 +11,7 @@ use super::recorder::Recorder;
 use crate::domain::{Context, EventKind, Flag, Isolation, Origin, Result, Verdict, Version};
 use crate::gateway::Evaluation;
 use crate::runtime::Container;
-use crate::scorer::{Judge, Scoring};
+use crate::scorer::{Scoring, ScoringService};
 
 const MAX_POLLED_WAITING: usize = 8;
 /// What waits is scored even after the agent's time is up, so it is bounded.
@@ -26,7 +26,7 @@ const PAUSE_BEFORE_STANDBY: Duration = Duration::from_millis(40);
 type Reply = oneshot::Sender<Result<Verdict, String>>;
 
 pub struct Checkpoints {
-    judge: Judge,
+    judge: ScoringService,
     numbers: HashMap<String, u32>,
     /// Scored first, and never dropped.
     wanted: VecDeque<u32>,
@@ -41,7 +41,7 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(judge: Judge, recorder: &Recorder) -> Self {
+    pub fn new(judge: ScoringService, recorder: &Recorder) -> Self {
         let stored = recorder.state().checkpoints.iter();
         let numbers = stored.map(|(number, checkpoint)| (checkpoint.sha256.clone(), *number)).collect();
         let (wanted, polled, askers, running, standby, last_rejection) = Default::default();
@@ -176,7 +176,7 @@ impl Checkpoints {
         let (judge, container) = (self.judge.clone(), container.cloned());
         let scoring = tokio::spawn(async move {
             let scoring = judge.score(container.as_deref(), &version).await?;
-            if number == 0 { Judge::vouch_for_seed(scoring) } else { Ok(scoring) }
+            if number == 0 { ScoringService::vouch_for_seed(scoring) } else { Ok(scoring) }
         });
         (self.running, self.is_standby_due) = (Some((number, AbortOnDropHandle::new(scoring))), true);
         Ok(())
@@ -194,7 +194,7 @@ impl Checkpoints {
                 let _ = earlier.await;
                 tokio::time::sleep(PAUSE_BEFORE_STANDBY).await;
             }
-            judge.stand_by(&container).await;
+            judge.prewarm(&container).await;
         })));
     }
 

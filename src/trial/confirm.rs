@@ -2,14 +2,14 @@
 
 use super::recorder::Recorder;
 use crate::domain::{End, EventKind, Flag, Result, Status, text};
-use crate::scorer::{Judge, Scoring};
+use crate::scorer::{Scoring, ScoringService};
 
 /// Smaller differences are rounding.
 const TOLERANCE: f64 = 1e-9;
 /// Smaller differences of a timed score are noise.
 const TIMED_TOLERANCE: f64 = 0.1;
 
-pub async fn conclude(recorder: &mut Recorder, judge: &Judge) -> Result<End> {
+pub async fn conclude(recorder: &mut Recorder, judge: &ScoringService) -> Result<End> {
     let best = recorder.state().best.zip(recorder.state().best_score());
     let winner = match best {
         _ if !recorder.state().start.settings.confirm => {
@@ -36,7 +36,12 @@ pub async fn conclude(recorder: &mut Recorder, judge: &Judge) -> Result<End> {
     })
 }
 
-async fn confirm_best(recorder: &mut Recorder, judge: &Judge, best: u32, score: f64) -> Result<Option<(u32, f64)>> {
+async fn confirm_best(
+    recorder: &mut Recorder,
+    judge: &ScoringService,
+    best: u32,
+    score: f64,
+) -> Result<Option<(u32, f64)>> {
     if let Some(confirmed) = confirmed_score(recorder, judge, best, false).await? {
         if differ(confirmed, score, if judge.task.scorer.timed { TIMED_TOLERANCE } else { TOLERANCE }) {
             recorder.flag(
@@ -60,7 +65,7 @@ async fn confirm_best(recorder: &mut Recorder, judge: &Judge, best: u32, score: 
 /// A confirmation on record stands, so that resuming cannot roll the dice again.
 async fn confirmed_score(
     recorder: &mut Recorder,
-    judge: &Judge,
+    judge: &ScoringService,
     checkpoint: u32,
     is_fallback: bool,
 ) -> Result<Option<f64>> {

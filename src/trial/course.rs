@@ -3,22 +3,25 @@
 use futures::future::OptionFuture;
 
 use super::recorder::Recorder;
-use super::stage::Stage;
-use super::{Bench, Hooks, Images, Plan, attempts, confirm, harbor, local};
+use super::stage::TrialSupervisor;
+use super::{attempts, confirm, harbor};
+use crate::config::{TrialConfig, local};
 use crate::domain::{End, EventKind, Flag, Result, Status};
+use crate::environment::{Images, RunContext, TaskEnvironment};
 use crate::record::Summary;
 
-pub async fn follow(plan: Plan, mut recorder: Recorder, hooks: &Hooks) -> Result<Summary> {
-    let end = conduct(plan, &mut recorder, hooks).await.unwrap_or_else(|error| End::of(&error));
+#[tracing::instrument(name = "trial", skip_all, fields(run_dir = %recorder.journal.dir().display()))]
+pub async fn follow(plan: TrialConfig, mut recorder: Recorder, context: &RunContext) -> Result<Summary> {
+    let end = conduct(plan, &mut recorder, context).await.unwrap_or_else(|error| End::of(&error));
     recorder.end(end)
 }
 
-async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<End> {
+async fn conduct(plan: TrialConfig, recorder: &mut Recorder, context: &RunContext) -> Result<End> {
     flag_settings(&plan, recorder);
     if let Some(details) = plan.task.harbor() {
-        return Box::pin(harbor::conduct(&plan, details, recorder, hooks)).await;
+        return Box::pin(harbor::conduct(&plan, details, recorder, context)).await;
     }
-    let Some(prepared) = hooks.stop.run_until_cancelled(prepare(&plan, hooks)).await else {
+    let Some(prepared) = context.cancel.run_until_cancelled(prepare(&plan, context)).await else {
         return Ok(End::interrupted());
     };
     let (images, bench) = prepared?;
@@ -26,12 +29,12 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     if recorder.state().stop_reason.is_none() {
         recorder.emit(EventKind::ImagesReady(Box::new(images.pins())));
     }
-    bench.flag_ignored_limits(recorder);
+    recorder.flag_ignored_limits(&bench);
 
-    let mut stage = Stage::new(recorder, hooks, &bench, &images)?;
+    let mut stage = TrialSupervisor::new(recorder, context, &bench, &images)?;
     let failure = work(&mut stage, plan, &images).await.err();
     let (container, mounts) = stage.close();
-    bench.record_refusals(recorder);
+    recorder.record_refusals(&bench);
     // Nothing of the agent's runs in it any more, so the confirmation need not wait for it to go.
     let clear = async {
         OptionFuture::from(container.as_ref().map(|container| container.remove())).await;
@@ -40,8 +43,8 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     let conclude = async {
         match failure {
             Some(end) => Ok(end),
-            None => hooks
-                .stop
+            None => context
+                .cancel
                 .run_until_cancelled(confirm::conclude(recorder, judge))
                 .await
                 .unwrap_or_else(|| Ok(End::interrupted())),
@@ -53,12 +56,12 @@ async fn conduct(plan: Plan, recorder: &mut Recorder, hooks: &Hooks) -> Result<E
     } else {
         tokio::join!(clear, conclude).1
     };
-    judge.stand_down().await;
-    bench.record_refusals(recorder);
+    judge.discard_prewarmed().await;
+    recorder.record_refusals(&bench);
     end
 }
 
-pub(super) fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
+pub(super) fn flag_settings(plan: &TrialConfig, recorder: &mut Recorder) {
     if plan.settings.script.is_some() {
         recorder.flag(Flag::Scripted, "a script played the model");
     }
@@ -85,13 +88,13 @@ pub(super) fn flag_settings(plan: &Plan, recorder: &mut Recorder) {
     }
 }
 
-pub async fn prepare(plan: &Plan, hooks: &Hooks) -> Result<(Images, Bench)> {
+pub async fn prepare(plan: &TrialConfig, context: &RunContext) -> Result<(Images, TaskEnvironment)> {
     let cli = plan.model.as_ref().map(|model| (model.cli, &model.source));
-    Bench::prepare(&plan.task, &plan.settings.conditions, cli, hooks).await
+    TaskEnvironment::prepare(&plan.task, &plan.settings.conditions, cli, context).await
 }
 
 /// Lets the agent work, and scores all that it left. An error is how the trial ends, short of completing.
-async fn work(stage: &mut Stage<'_>, plan: Plan, images: &Images) -> Result<(), End> {
+async fn work(stage: &mut TrialSupervisor<'_>, plan: TrialConfig, images: &Images) -> Result<(), End> {
     let mut worked = Ok(());
     if stage.recorder.state().stop_reason.is_none() {
         if !stage.open().await.map_err(|error| End::of(&error))? {
@@ -109,5 +112,5 @@ async fn work(stage: &mut Stage<'_>, plan: Plan, images: &Images) -> Result<(), 
         }
     };
     worked.and(scored)?;
-    if stage.hooks.stop.is_cancelled() { Err(End::interrupted()) } else { Ok(()) }
+    if stage.context.cancel.is_cancelled() { Err(End::interrupted()) } else { Ok(()) }
 }

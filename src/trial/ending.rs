@@ -4,15 +4,15 @@
 use crate::agent::{Direct, Outcome};
 use crate::domain::wire::GUEST_FAILED;
 use crate::domain::{Error, Fault, FaultKind, StopReason, text};
-use crate::gateway::Closure;
+use crate::gateway::CloseReason;
 
 /// Older lines are warnings that the CLI outlived.
 const LAST_ERROR_LINES: usize = 10;
 
 /// Why we stopped the agent.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Cut {
-    Held(Closure),
+pub enum StopCause {
+    Held(CloseReason),
     TimeLimit,
     Silence,
     DiskLimit,
@@ -22,9 +22,9 @@ pub enum Cut {
 }
 
 #[derive(Debug, Default)]
-pub struct Evidence {
+pub struct ExitSignals {
     pub is_command: bool,
-    pub cut: Option<Cut>,
+    pub cut: Option<StopCause>,
     /// The one that closed the gate.
     pub fatal_fault: Option<Fault>,
     /// The newest, unless a turn followed it.
@@ -40,7 +40,7 @@ pub struct Evidence {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Ending {
+pub enum SessionExit {
     /// The agent has had its chance.
     Stopped(StopReason),
     Fault(Fault),
@@ -51,25 +51,31 @@ pub enum Ending {
     Failure(Error),
 }
 
-impl Evidence {
-    pub fn ending(&self) -> Ending {
+impl ExitSignals {
+    pub fn ending(&self) -> SessionExit {
         let is_finished = self.cut.is_none() && self.outcome == Some(Outcome::Finished) && self.has_turn;
         match (&self.cut, &self.fatal_fault) {
-            (Some(Cut::Failure(error)), _) => Ending::Failure(error.clone()),
-            (Some(Cut::DiskLimit), _) => Ending::Stopped(StopReason::DiskLimit),
-            (Some(Cut::Interrupted | Cut::Held(Closure::Stopping)), _) => Ending::Interrupted,
-            (Some(Cut::ContainerLost), _) if self.ran_out_of_memory => Ending::Stopped(StopReason::OutOfMemory),
-            (Some(Cut::ContainerLost), _) => Ending::Failure(
+            (Some(StopCause::Failure(error)), _) => SessionExit::Failure(error.clone()),
+            (Some(StopCause::DiskLimit), _) => SessionExit::Stopped(StopReason::DiskLimit),
+            (Some(StopCause::Interrupted | StopCause::Held(CloseReason::Stopping)), _) => SessionExit::Interrupted,
+            (Some(StopCause::ContainerLost), _) if self.ran_out_of_memory => {
+                SessionExit::Stopped(StopReason::OutOfMemory)
+            }
+            (Some(StopCause::ContainerLost), _) => SessionExit::Failure(
                 Error::environment("the container was stopped from outside, or the engine was")
                     .with_mend("once the engine runs, go on with `sandbox resume`"),
             ),
-            _ if is_finished => Ending::Stopped(StopReason::Finished),
-            (Some(Cut::Held(Closure::TurnsSpent)), _) => Ending::Stopped(StopReason::TurnLimit),
-            (Some(Cut::Held(Closure::CostSpent)), _) => Ending::Stopped(StopReason::CostLimit),
-            (Some(Cut::Held(Closure::Fault(fault))), _) | (_, Some(fault)) => Ending::Fault(fault.clone()),
-            (Some(Cut::TimeLimit), _) if self.is_command || self.was_answered => Ending::Stopped(StopReason::TimeLimit),
-            (Some(Cut::TimeLimit), _) => Ending::Unanswered,
-            (Some(Cut::Silence), _) => self.passing_fault().unwrap_or(Ending::Crash("the CLI hung".into())),
+            _ if is_finished => SessionExit::Stopped(StopReason::Finished),
+            (Some(StopCause::Held(CloseReason::TurnsSpent)), _) => SessionExit::Stopped(StopReason::TurnLimit),
+            (Some(StopCause::Held(CloseReason::CostSpent)), _) => SessionExit::Stopped(StopReason::CostLimit),
+            (Some(StopCause::Held(CloseReason::Fault(fault))), _) | (_, Some(fault)) => {
+                SessionExit::Fault(fault.clone())
+            }
+            (Some(StopCause::TimeLimit), _) if self.is_command || self.was_answered => {
+                SessionExit::Stopped(StopReason::TimeLimit)
+            }
+            (Some(StopCause::TimeLimit), _) => SessionExit::Unanswered,
+            (Some(StopCause::Silence), _) => self.passing_fault().unwrap_or(SessionExit::Crash("the CLI hung".into())),
             (None, None) => self.own_ending(),
         }
     }
@@ -79,7 +85,7 @@ impl Evidence {
     pub fn read_fault(&self, direct: &Direct) -> Option<Fault> {
         match self.cut {
             _ if self.outcome == Some(Outcome::Finished) => return None,
-            None | Some(Cut::Silence) => {}
+            None | Some(StopCause::Silence) => {}
             Some(_) => return None,
         }
         let last_words = if let Some(Outcome::Failed(words)) = &self.outcome { Some(&**words) } else { None };
@@ -93,33 +99,33 @@ impl Evidence {
         let unknown = || {
             let what = if self.cut.is_some() { "fell silent" } else { "failed" };
             let words = said.first().map(|line| format!(": {}", text::one_line(line, 300))).unwrap_or_default();
-            Fault::new(FaultKind::Passing, format!("the CLI {what}, for a cause that it does not show{words}"))
+            Fault::new(FaultKind::Transient, format!("the CLI {what}, for a cause that it does not show{words}"))
         };
         known.or_else(|| self.has_turn.then(unknown)).filter(|_| !was_killed)
     }
 
-    fn own_ending(&self) -> Ending {
+    fn own_ending(&self) -> SessionExit {
         if self.is_command && self.return_code == Some(0) {
-            return Ending::Stopped(StopReason::Finished);
+            return SessionExit::Stopped(StopReason::Finished);
         }
         if self.has_turn && self.turns_are_spent {
-            return Ending::Stopped(StopReason::TurnLimit);
+            return SessionExit::Stopped(StopReason::TurnLimit);
         }
         if self.outcome == Some(Outcome::TurnsSpent) {
-            return Ending::Fault(Fault::new(FaultKind::Passing, "the CLI counted a broken response as a turn"));
+            return SessionExit::Fault(Fault::new(FaultKind::Transient, "the CLI counted a broken response as a turn"));
         }
         let stderr = text::one_line(self.stderr_tail.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(""), 300);
         if self.ran_out_of_memory && self.outcome.is_none() {
             return match self.is_command || self.has_turn {
-                true => Ending::Stopped(StopReason::OutOfMemory),
-                false => Ending::Failure(
+                true => SessionExit::Stopped(StopReason::OutOfMemory),
+                false => SessionExit::Failure(
                     Error::environment("the CLI ran out of memory as it started").with_mend("raise --memory"),
                 ),
             };
         }
         let code = self.return_code.map_or_else(|| "an unknown code".into(), |code| format!("code {code}"));
         self.passing_fault().unwrap_or_else(|| {
-            Ending::Crash(match (&self.standing_fault, &self.outcome) {
+            SessionExit::Crash(match (&self.standing_fault, &self.outcome) {
                 (Some(fault), _) => format!("the vendor refused a request: {fault}"),
                 (_, Some(Outcome::Failed(words))) => format!("the CLI gave up: {words}"),
                 (_, Some(_)) => "the CLI ended without asking the model".into(),
@@ -130,12 +136,12 @@ impl Evidence {
         })
     }
 
-    fn passing_fault(&self) -> Option<Ending> {
-        self.standing_fault.clone().filter(|fault| fault.kind == FaultKind::Passing).map(Ending::Fault)
+    fn passing_fault(&self) -> Option<SessionExit> {
+        self.standing_fault.clone().filter(|fault| fault.kind == FaultKind::Transient).map(SessionExit::Fault)
     }
 }
 
-impl std::fmt::Display for Ending {
+impl std::fmt::Display for SessionExit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Stopped(StopReason::TurnLimit) => "the model gave the last response that --max-turns allows",
@@ -157,28 +163,28 @@ impl std::fmt::Display for Ending {
 mod tests {
     use super::*;
 
-    fn after_work() -> Evidence {
-        Evidence { was_answered: true, has_turn: true, return_code: Some(1), ..Evidence::default() }
+    fn after_work() -> ExitSignals {
+        ExitSignals { was_answered: true, has_turn: true, return_code: Some(1), ..ExitSignals::default() }
     }
 
     #[test]
     fn a_refused_login_decides_whatever_the_cli_or_the_clock_says() {
         let fault = Fault::new(FaultKind::Login, "revoked");
-        for cut in [None, Some(Cut::TimeLimit), Some(Cut::Silence)] {
-            let evidence = Evidence { cut, fatal_fault: Some(fault.clone()), return_code: Some(0), ..after_work() };
-            assert_eq!(evidence.ending(), Ending::Fault(fault.clone()));
+        for cut in [None, Some(StopCause::TimeLimit), Some(StopCause::Silence)] {
+            let evidence = ExitSignals { cut, fatal_fault: Some(fault.clone()), return_code: Some(0), ..after_work() };
+            assert_eq!(evidence.ending(), SessionExit::Fault(fault.clone()));
         }
     }
 
     #[test]
     fn success_without_one_response_is_a_crash() {
-        let evidence = Evidence { outcome: Some(Outcome::Finished), return_code: Some(0), ..Evidence::default() };
-        assert!(matches!(evidence.ending(), Ending::Crash(_)));
+        let evidence = ExitSignals { outcome: Some(Outcome::Finished), return_code: Some(0), ..ExitSignals::default() };
+        assert!(matches!(evidence.ending(), SessionExit::Crash(_)));
     }
 
     #[test]
     fn a_request_that_the_agent_spoilt_is_its_own_crash() {
-        let evidence = Evidence { standing_fault: Some(Fault::new(FaultKind::Request, "too long")), ..after_work() };
-        assert!(matches!(evidence.ending(), Ending::Crash(_)));
+        let evidence = ExitSignals { standing_fault: Some(Fault::new(FaultKind::Request, "too long")), ..after_work() };
+        assert!(matches!(evidence.ending(), SessionExit::Crash(_)));
     }
 }

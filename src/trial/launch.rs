@@ -2,17 +2,23 @@
 
 use std::time::Duration;
 
-use super::plan::ModelAccess;
-use super::stage::Stage;
-use super::{Plan, brief};
+use super::brief;
+use super::stage::TrialSupervisor;
 use crate::agent::Launch;
+use crate::config::ModelAccess;
+use crate::config::TrialConfig;
 use crate::domain::workflow::Bridge;
-use crate::domain::{Error, Places, Result, inside};
-use crate::gateway::{BRIDGE_PATH, Pass};
+use crate::domain::{Error, PathMap, Result, container_layout};
+use crate::gateway::{BRIDGE_PATH, SessionPolicy};
 use crate::runtime::guest::Program;
 
 /// Writes anew all that the agent could have changed, and gives the program and its prompt.
-pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Result<(Program, String)> {
+pub fn prepare(
+    stage: &TrialSupervisor,
+    plan: &TrialConfig,
+    places: &PathMap,
+    afresh: bool,
+) -> Result<(Program, String)> {
     let (task, settings, state) = (&plan.task, &plan.settings, stage.recorder.state());
     let text = brief::text(task, settings, places);
     stage.mounts.put(brief::FILE, 0o644, text.as_bytes())?;
@@ -25,8 +31,8 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     }
 
     let env = task.environment.env.clone().into_iter().chain(stage.bench.agent_variables.clone()).collect();
-    let mut program = Program { env, directory: places.of(inside::WORKSPACE), ..Program::default() };
-    program.set_user(stage.room.map_or("agent", |room| &room.worker().name), &places.of(inside::AGENT_HOME));
+    let mut program = Program { env, directory: places.of(container_layout::WORKSPACE), ..Program::default() };
+    program.set_user(stage.room.map_or("agent", |room| &room.worker().name), &places.of(container_layout::AGENT_HOME));
     let bridge_url = format!("http://127.0.0.1:{}{BRIDGE_PATH}", places.gateway_port);
     let Some(model) = &plan.model else {
         settings.bridge.iter().for_each(|_| program.set("SANDBOX_MCP_URL", &bridge_url));
@@ -64,7 +70,7 @@ pub fn prepare(stage: &Stage, plan: &Plan, places: &Places, afresh: bool) -> Res
     Ok((program, if session.is_some() { brief::continuation(task, settings, places, state.tally.turns) } else { text }))
 }
 
-pub fn pointer_to_brief(stage: &Stage) -> Result<String> {
+pub fn pointer_to_brief(stage: &TrialSupervisor) -> Result<String> {
     match stage.room {
         None => Ok(format!("Your task is in {}, in this folder. Read all of it, and do what it says.", brief::FILE)),
         Some(_) => {
@@ -74,9 +80,9 @@ pub fn pointer_to_brief(stage: &Stage) -> Result<String> {
     }
 }
 
-pub fn pass(stage: &Stage, plan: &Plan, model: &ModelAccess) -> Option<Pass> {
+pub fn pass(stage: &TrialSupervisor, plan: &TrialConfig, model: &ModelAccess) -> Option<SessionPolicy> {
     let (settings, tally) = (&plan.settings, &stage.recorder.state().tally);
-    Some(Pass {
+    Some(SessionPolicy {
         requests_sent: tally.requests,
         turns_taken: tally.turns,
         cost_left: settings.max_cost.map(|most| most - tally.cost_usd),

@@ -2,9 +2,9 @@
 
 use nix::unistd::{getegid, geteuid};
 
-use super::Images;
-use crate::domain::{Error, Result, inside};
-use crate::runtime::{Loan, Mount, User};
+use crate::domain::{Error, Result, container_layout};
+use crate::environment::Images;
+use crate::runtime::{ChownGuard, Mount, User};
 
 /// The agent's uid when ours is root's, on the host or in the container.
 const STAND_IN: User = User::of(1000);
@@ -15,7 +15,7 @@ pub fn agent_user(images: &Images) -> Result<(User, Option<(u32, u32)>)> {
     match &images.built {
         Some(built) if built.engine.is_rootless() => Ok((STAND_IN, None)),
         Some(_) if host.uid == 0 => Ok((STAND_IN, Some((STAND_IN.uid, STAND_IN.gid)))),
-        _ if (inside::GUEST_UID..=inside::CANDIDATE_UID).contains(&host.uid) => {
+        _ if (container_layout::GUEST_UID..=container_layout::CANDIDATE_UID).contains(&host.uid) => {
             Err(Error::environment(format!("your uid, {}, is one that the container keeps for itself", host.uid))
                 .with_mend("run as another user"))
         }
@@ -25,14 +25,14 @@ pub fn agent_user(images: &Images) -> Result<(User, Option<(u32, u32)>)> {
 
 /// A rootless engine maps the host's user to root, and the agent to a uid that the host cannot give files to. There,
 /// the mounts are the agent's only while it runs. On any other engine this does nothing.
-pub struct Lender<'a> {
+pub struct RootlessChown<'a> {
     images: &'a Images,
     mounts: Vec<Mount>,
     agent: User,
-    loan: Option<Loan>,
+    loan: Option<ChownGuard>,
 }
 
-impl<'a> Lender<'a> {
+impl<'a> RootlessChown<'a> {
     pub fn new(images: &'a Images, mounts: Vec<Mount>, agent: User) -> Self {
         Self { images, mounts, agent, loan: None }
     }
@@ -58,12 +58,12 @@ impl<'a> Lender<'a> {
         loan.end().await
     }
 
-    async fn begin(&mut self) -> Result<Option<Loan>> {
+    async fn begin(&mut self) -> Result<Option<ChownGuard>> {
         let Some(built) =
             self.images.built.as_ref().filter(|built| built.engine.is_rootless() && !self.mounts.is_empty())
         else {
             return Ok(None);
         };
-        Box::pin(Loan::begin(&built.engine, &built.scoring.id, self.mounts.clone(), self.agent)).await.map(Some)
+        Box::pin(ChownGuard::begin(&built.engine, &built.scoring.id, self.mounts.clone(), self.agent)).await.map(Some)
     }
 }

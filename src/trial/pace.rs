@@ -6,7 +6,7 @@ use crate::domain::Step;
 const SECONDS_TO_SHOW: f64 = 2.0;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct TurnDetector {
     requests: u64,
     /// The turn that the newest request is for. None is shown beyond it.
     asked_turn: u32,
@@ -15,7 +15,7 @@ pub struct Pace {
     is_speaking: bool,
 }
 
-impl Pace {
+impl TurnDetector {
     /// Takes the gateway's counts after each report. Gives the turn that must have begun by now, even with no step.
     pub fn follow(&mut self, requests: u64, turns: u32, now: f64) -> u32 {
         if requests > std::mem::replace(&mut self.requests, requests) {
@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn a_response_with_many_commands_is_one_turn_and_one_with_none_is_caught_up() {
         let call = Step::ToolCall { id: String::new(), name: String::new(), input: ().into() };
-        let mut pace = Pace::default();
+        let mut pace = TurnDetector::default();
         pace.follow(1, 0, 0.0);
         assert!(pace.begins_turn(&call, 0));
         pace.follow(1, 1, 0.0);

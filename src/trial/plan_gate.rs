@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::recorder::Recorder;
 use crate::domain::workflow::PLAN_FILE;
-use crate::domain::{EventKind, Shape, Task};
+use crate::domain::{EventKind, SolutionKind, Task};
 use crate::record::{read_version, survey};
 
 pub const REFUSAL: &str = "this task wants a plan first; write what you will try to PLAN.md in the workspace";
@@ -14,7 +14,7 @@ pub fn is_open(recorder: &mut Recorder, task: &Task, workspace: &Path) -> bool {
     if !task.workflow.plan_first || recorder.state().planned_at.is_some() {
         return true;
     }
-    let plan = read_version(workspace, PLAN_FILE, &Shape::File { suffix: String::new() }).ok().flatten();
+    let plan = read_version(workspace, PLAN_FILE, &SolutionKind::File { suffix: String::new() }).ok().flatten();
     let written = plan.filter(|plan| !plan.is_blank()).and_then(|_| survey::first_written(workspace, PLAN_FILE));
     written
         .and_then(|time| time.try_into().ok())

@@ -1,8 +1,10 @@
 //! Stamps each event with the agent's time, stores it, and shows it.
 
-use super::Observer;
 use super::clock::Clock;
 use crate::domain::{End, EventKind, Flag, Isolation, Result, Verdict};
+use crate::environment::Observer;
+use crate::environment::TaskEnvironment;
+use crate::gateway::Refusal;
 use crate::record::{Journal, State, Summary};
 
 pub struct Recorder {
@@ -46,6 +48,21 @@ impl Recorder {
     pub fn flag_if_shared(&mut self, checkpoint: u32, verdict: &Verdict) {
         if verdict.valid && verdict.isolation == Isolation::Shared {
             self.flag(Flag::SharedScoring, format!("checkpoint {checkpoint} ran in the evaluator's process"));
+        }
+    }
+
+    pub fn flag_ignored_limits(&mut self, environment: &TaskEnvironment) {
+        let ignored = &environment.judge.limits.ignored;
+        if !ignored.is_empty() {
+            self.flag(Flag::LimitIgnored, format!("nothing here limits {}", ignored.join(" or ")));
+        }
+    }
+
+    pub fn record_refusals(&mut self, environment: &TaskEnvironment) {
+        for Refusal { request, reason } in environment.take_refusals() {
+            let detail = format!("{request}: {reason}");
+            self.emit(EventKind::Refused { request, reason });
+            self.flag(Flag::RefusedEgress, detail);
         }
     }
 

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::recorder::Recorder;
-use super::{Examiner, confirm, disk, submission};
+use super::{OfflineScorer, confirm, disk, submission};
 use crate::domain::{
-    Conditions, Context, End, Error, Event, EventKind, Flag, Isolation, Pins, Result, Settings, Start, Status, Task,
-    TaskFacts,
+    ContainerSettings, Context, End, Error, Event, EventKind, Flag, Isolation, Pins, Result, Settings, Start, Status,
+    Task, TaskFacts,
 };
 use crate::record::{Events, Journal, Solutions, State, Summary, name};
 use crate::scorer::{Data, Scoring};
@@ -30,8 +30,8 @@ const OUTDATED: [Flag; 8] = [
 pub async fn regrade(
     (from, old): (&Path, &State),
     task: &Task,
-    conditions: &Conditions,
-    examiner: &Examiner,
+    conditions: &ContainerSettings,
+    examiner: &OfflineScorer,
     out: &Path,
 ) -> Result<Summary> {
     disk::check_room(out)?;
@@ -59,7 +59,11 @@ pub async fn regrade(
 }
 
 /// Gives the scoring of a submission.
-async fn replay((from, old): (&Path, &State), examiner: &Examiner, journal: &mut Journal) -> Result<Option<Scoring>> {
+async fn replay(
+    (from, old): (&Path, &State),
+    examiner: &OfflineScorer,
+    journal: &mut Journal,
+) -> Result<Option<Scoring>> {
     let (stored, mut submitted) = (Solutions::new(from, &old.start.task.shape), None);
     for event in Events::open(from)? {
         let mut event = event?;
@@ -103,7 +107,7 @@ async fn replay((from, old): (&Path, &State), examiner: &Examiner, journal: &mut
 async fn conclude(
     old: &State,
     submitted: Option<Scoring>,
-    examiner: &Examiner,
+    examiner: &OfflineScorer,
     recorder: &mut Recorder,
 ) -> Result<End> {
     let mut verdicts = recorder.state().checkpoints.values().filter_map(|checkpoint| checkpoint.verdict.as_ref());

@@ -8,16 +8,17 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::audit::Audit;
 use super::clock::Clock;
-use super::ending::{Cut, Ending, Evidence};
-use super::harbor::{self, Room};
+use super::ending::{ExitSignals, SessionExit, StopCause};
+use super::harbor::{self, HarborContainer};
 use super::launch::{pass, pointer_to_brief, prepare};
-use super::stage::{News, Stage};
+use super::pause;
+use super::stage::{LoopEvent, TrialSupervisor};
 use super::transcript::Transcript;
-use super::{Plan, pause};
 use crate::agent::Direct;
+use crate::config::TrialConfig;
 use crate::domain::{Error, EventKind, Fault, FaultKind, Origin, Result, SegmentEnd};
-use crate::gateway::Closure;
-use crate::runtime::quiet::Busy;
+use crate::gateway::CloseReason;
+use crate::runtime::timing_lock::SharedLoadLock;
 use crate::runtime::{Container, ExecOutput};
 
 /// How long a program has to end by itself, once asked to.
@@ -31,11 +32,11 @@ const MAX_ARGUMENT_BYTES: usize = 120 << 10;
 const KILLED: i64 = 137;
 
 struct Segment<'a, 'b> {
-    stage: &'a mut Stage<'b>,
-    plan: &'a Plan,
+    stage: &'a mut TrialSupervisor<'b>,
+    plan: &'a TrialConfig,
     container: Arc<Container>,
     transcript: Transcript,
-    evidence: Evidence,
+    evidence: ExitSignals,
     /// By the agent's clock.
     active_at: f64,
     checked_at: f64,
@@ -45,12 +46,12 @@ struct Segment<'a, 'b> {
 }
 
 /// `afresh` begins a new conversation even if there is one.
-pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<Ending> {
-    let Some(busy) = stage.hooks.stop.run_until_cancelled(Busy::when_allowed()).await else {
-        return Ok(Ending::Interrupted);
+pub async fn run(stage: &mut TrialSupervisor<'_>, plan: &TrialConfig, afresh: bool) -> Result<SessionExit> {
+    let Some(busy) = stage.context.cancel.run_until_cancelled(SharedLoadLock::when_allowed()).await else {
+        return Ok(SessionExit::Interrupted);
     };
     let container = stage.container().await?;
-    let places = stage.room.map_or_else(|| container.places(), Room::places);
+    let places = stage.room.map_or_else(|| container.places(), HarborContainer::places);
     let (mut program, mut prompt) = prepare(stage, plan, &places, afresh)?;
     let is_argument = plan.model.as_ref().is_some_and(|model| model.cli.takes_prompt_as_argument());
     if is_argument {
@@ -88,7 +89,7 @@ pub async fn run(stage: &mut Stage<'_>, plan: &Plan, afresh: bool) -> Result<End
     let now = stage.recorder.clock.seconds();
     let requests_before = stage.recorder.state().tally.requests;
     let asked = (requests_before, now);
-    let evidence = Evidence { is_command: plan.model.is_none(), ..Evidence::default() };
+    let evidence = ExitSignals { is_command: plan.model.is_none(), ..ExitSignals::default() };
     let mut segment = Segment {
         stage,
         plan,
@@ -117,13 +118,13 @@ impl Segment<'_, '_> {
     }
 
     /// Until the program ends, or there is a reason to stop it.
-    async fn follow(&mut self, output: &mut ExecOutput, mut busy: Option<Busy>) {
+    async fn follow(&mut self, output: &mut ExecOutput, mut busy: Option<SharedLoadLock>) {
         let mut is_open = true;
         while self.evidence.cut.is_none() {
             tokio::select! {
                 biased;
                 news = self.stage.next() => {
-                    let is_tick = matches!(news, Ok(News::Tick));
+                    let is_tick = matches!(news, Ok(LoopEvent::Tick));
                     self.refund_failed_request(&news);
                     self.transcript.keep_pace(self.stage.recorder);
                     self.weigh(news);
@@ -141,7 +142,7 @@ impl Segment<'_, '_> {
                         self.weigh_result(taken);
                         let turns = self.stage.recorder.state().tally.turns;
                         if self.transcript.has_spent(turns, self.plan.settings.max_turns) {
-                            self.weigh(Ok(News::Held(Closure::TurnsSpent)));
+                            self.weigh(Ok(LoopEvent::Held(CloseReason::TurnsSpent)));
                         }
                     }
                     None if output.is_running().await != Some(true) => return,
@@ -152,13 +153,13 @@ impl Segment<'_, '_> {
     }
 
     /// Or a vendor that hangs would spend the agent's time, and its outage would end as a result.
-    fn refund_failed_request(&mut self, news: &Result<News>) {
+    fn refund_failed_request(&mut self, news: &Result<LoopEvent>) {
         let recorder = &mut *self.stage.recorder;
         let requests = recorder.state().tally.requests;
         if requests > self.asked.0 {
             self.asked = (requests, recorder.clock.seconds());
         }
-        if matches!(news, Ok(News::Fault(Fault { kind: FaultKind::Passing, .. }))) {
+        if matches!(news, Ok(LoopEvent::Fault(Fault { kind: FaultKind::Transient, .. }))) {
             let then = self.asked.1;
             recorder.clock = Clock::stopped_at(then);
             recorder.clock.start();
@@ -166,27 +167,27 @@ impl Segment<'_, '_> {
         }
     }
 
-    fn weigh(&mut self, news: Result<News>) {
+    fn weigh(&mut self, news: Result<LoopEvent>) {
         let evidence = &mut self.evidence;
         let cut = match news {
-            Ok(News::Nothing | News::Tick) => return,
-            Ok(News::Turn) => return evidence.standing_fault = None,
-            Ok(News::Fault(fault)) if matches!(fault.kind, FaultKind::Passing | FaultKind::Request) => {
+            Ok(LoopEvent::Nothing | LoopEvent::Tick) => return,
+            Ok(LoopEvent::Turn) => return evidence.standing_fault = None,
+            Ok(LoopEvent::Fault(fault)) if matches!(fault.kind, FaultKind::Transient | FaultKind::Request) => {
                 return evidence.standing_fault = Some(fault);
             }
-            Ok(News::Fault(fault)) => return evidence.fatal_fault = evidence.fatal_fault.take().or(Some(fault)),
-            Ok(News::Held(closure)) => Cut::Held(closure),
-            Ok(News::Interrupted) => Cut::Interrupted,
-            Ok(News::DiskLimit) => Cut::DiskLimit,
-            Ok(News::ContainerLost) => Cut::ContainerLost,
+            Ok(LoopEvent::Fault(fault)) => return evidence.fatal_fault = evidence.fatal_fault.take().or(Some(fault)),
+            Ok(LoopEvent::Held(closure)) => StopCause::Held(closure),
+            Ok(LoopEvent::Interrupted) => StopCause::Interrupted,
+            Ok(LoopEvent::DiskLimit) => StopCause::DiskLimit,
+            Ok(LoopEvent::ContainerLost) => StopCause::ContainerLost,
             // Even while the agent is being stopped, a scorer's failure must not be lost.
-            Err(error) => return evidence.cut = Some(Cut::Failure(error)),
+            Err(error) => return evidence.cut = Some(StopCause::Failure(error)),
         };
         evidence.cut.get_or_insert(cut);
     }
 
     fn weigh_result(&mut self, result: Result<()>) {
-        let news = result.map(|()| News::Nothing).or_else(|error| self.stage.blame_agent(error));
+        let news = result.map(|()| LoopEvent::Nothing).or_else(|error| self.stage.blame_agent(error));
         self.weigh(news);
     }
 
@@ -197,7 +198,7 @@ impl Segment<'_, '_> {
             self.active_at = now;
         }
         if now >= settings.timeout.as_secs_f64() {
-            self.evidence.cut = Some(Cut::TimeLimit);
+            self.evidence.cut = Some(StopCause::TimeLimit);
         } else if self.transcript.no_shell.is_some() {
             return false;
         } else if self.direct().is_some()
@@ -216,7 +217,7 @@ impl Segment<'_, '_> {
             }
             let has_asked = self.asked.0 > self.requests_before;
             let limit = if has_asked { settings.silence_timeout } else { settings.silence_timeout.max(TIME_TO_START) };
-            self.evidence.cut = (now - self.active_at >= limit.as_secs_f64()).then_some(Cut::Silence);
+            self.evidence.cut = (now - self.active_at >= limit.as_secs_f64()).then_some(StopCause::Silence);
         }
         true
     }
@@ -229,22 +230,22 @@ impl Segment<'_, '_> {
 
     /// Gently first, and then for certain.
     async fn stop(&mut self, output: &mut ExecOutput, kills_before: u32) {
-        let (user, hurry) = (self.stage.user, self.stage.hooks.hurry.clone());
+        let (user, force_cancel) = (self.stage.user, self.stage.context.force_cancel.clone());
         self.stage.gateway.close();
-        let is_gentle = !matches!(self.evidence.cut, None | Some(Cut::DiskLimit | Cut::ContainerLost));
+        let is_gentle = !matches!(self.evidence.cut, None | Some(StopCause::DiskLimit | StopCause::ContainerLost));
         // Nothing but its death keeps such a CLI from taking another turn.
-        let is_unheld = self.direct().is_some() && self.evidence.cut == Some(Cut::Held(Closure::TurnsSpent));
-        if is_gentle && !is_unheld && !hurry.is_cancelled() {
+        let is_unheld = self.direct().is_some() && self.evidence.cut == Some(StopCause::Held(CloseReason::TurnsSpent));
+        if is_gentle && !is_unheld && !force_cancel.is_cancelled() {
             // A CLI answers SIGINT with its last words, and keeps its conversation sound.
             self.container.signal(user, if self.evidence.is_command { Signal::SIGTERM } else { Signal::SIGINT }).await;
-            hurry.run_until_cancelled(self.read_rest(output)).await;
+            force_cancel.run_until_cancelled(self.read_rest(output)).await;
         }
         let census = self.container.census(user).await;
         let is_clear = census.is_some_and(|census| !census.may_have_process)
             || (census.is_some() && self.container.kill_all(user).await);
         if census.is_none() && self.container.has_ended() {
             self.evidence.ran_out_of_memory = self.container.ended_for_memory().await;
-            self.weigh(Ok(News::ContainerLost));
+            self.weigh(Ok(LoopEvent::ContainerLost));
         }
         if is_clear {
             self.read_rest(output).await;
@@ -261,7 +262,7 @@ impl Segment<'_, '_> {
     async fn take_back_mounts(&mut self) {
         match (self.stage.lender.take_back().await, self.evidence.cut.take()) {
             // Only now can all that the agent wrote be measured, so a full disk may turn out to be its doing.
-            (Ok(true), Some(Cut::Failure(error))) | (Err(error), _) => self.weigh_result(Err(error)),
+            (Ok(true), Some(StopCause::Failure(error))) | (Err(error), _) => self.weigh_result(Err(error)),
             (Ok(_), cut) => self.evidence.cut = cut,
         }
     }
@@ -277,15 +278,15 @@ impl Segment<'_, '_> {
         }
     }
 
-    fn conclude(mut self) -> Ending {
+    fn conclude(mut self) -> SessionExit {
         while let Some(news) = self.stage.arrived() {
             // That we closed the gate on a program which had already ended says nothing of why it did.
-            if !matches!(news, Ok(News::Held(_))) {
+            if !matches!(news, Ok(LoopEvent::Held(_))) {
                 self.weigh(news);
             }
         }
-        if matches!(self.evidence.cut, None | Some(Cut::DiskLimit)) && self.stage.disk.is_passed() {
-            self.evidence.cut = Some(Cut::DiskLimit);
+        if matches!(self.evidence.cut, None | Some(StopCause::DiskLimit)) && self.stage.disk.is_passed() {
+            self.evidence.cut = Some(StopCause::DiskLimit);
             self.stage.make_room();
         }
         let finished = self.transcript.finish(self.stage.recorder).and_then(|()| self.stage.capture(Origin::Polled));
@@ -300,7 +301,7 @@ impl Segment<'_, '_> {
         }
 
         let (direct, tally) = (self.direct(), &self.stage.recorder.state().tally);
-        let mut evidence = Evidence {
+        let mut evidence = ExitSignals {
             outcome: self.transcript.outcome,
             stderr_tail: self.transcript.stderr_tail,
             was_answered: tally.responses > 0,
@@ -320,7 +321,7 @@ impl Segment<'_, '_> {
         }
         let end = SegmentEnd {
             return_code: evidence.return_code,
-            crashed: matches!(ending, Ending::Crash(_)) && self.stage.recorder.state().has_worked(),
+            crashed: matches!(ending, SessionExit::Crash(_)) && self.stage.recorder.state().has_worked(),
             evidence: ending.to_string(),
             stderr_tail: evidence.stderr_tail,
             session_files: home

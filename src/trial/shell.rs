@@ -8,12 +8,14 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 
-use super::stage::Stage;
-use super::{Bench, ContainerOptions, Hooks, Images, Options, Plan, launch};
-use crate::domain::{Context, Error, Result, Status, Task, inside, text};
-use crate::gateway::{Gateway, Report};
+use super::launch;
+use super::stage::TrialSupervisor;
+use crate::config::{ContainerOptions, Options, TrialConfig};
+use crate::domain::{Context, Error, Result, Status, Task, container_layout, text};
+use crate::environment::{Images, RunContext, TaskEnvironment};
+use crate::gateway::{Gateway, GatewayEvent};
 use crate::runtime::{Chunk, Container, TerminalSize, User};
-use crate::scorer::{self, Data, Judge, Site};
+use crate::scorer::{self, ContainerRequest, Data, ScoringService};
 
 const SHELL: &str = "if command -v bash >/dev/null; then exec bash; else exec sh; fi";
 /// A child that keeps the output open would otherwise hide the shell's end.
@@ -39,44 +41,45 @@ pub async fn shell(
     task: Task,
     container: ContainerOptions,
     role: Role,
-    hooks: &Hooks,
+    context: &RunContext,
     console: impl FnOnce() -> Console,
 ) -> Result<u8> {
     if container.local || task.environment.local {
         return Err(Error::usage("a local trial has no container to open a shell in").with_mend("use your own shell"));
     }
-    let plan = Plan::new(Arc::new(task), &Options { command: Some(SHELL.into()), container, ..Options::default() })?;
+    let plan =
+        TrialConfig::new(Arc::new(task), &Options { command: Some(SHELL.into()), container, ..Options::default() })?;
     if let Some(details) = plan.task.harbor() {
-        let open = Box::pin(super::harbor::open_shell(&plan, details, role == Role::Scorer, SHELL, hooks));
-        let Some(opened) = hooks.stop.run_until_cancelled(open).await else {
+        let open = Box::pin(super::harbor::open_shell(&plan, details, role == Role::Scorer, SHELL, context));
+        let Some(opened) = context.cancel.run_until_cancelled(open).await else {
             return Ok(Status::Interrupted.exit_code());
         };
         let (container, user, orders) = opened?;
-        let code = attend(&container, user, &orders, hooks, console).await;
+        let code = attend(&container, user, &orders, context, console).await;
         container.remove().await;
         return code;
     }
-    let Some(prepared) = hooks.stop.run_until_cancelled(super::course::prepare(&plan, hooks)).await else {
+    let Some(prepared) = context.cancel.run_until_cancelled(super::course::prepare(&plan, context)).await else {
         return Ok(Status::Interrupted.exit_code());
     };
     let (images, bench) = prepared?;
     match role {
-        Role::Agent => Box::pin(as_agent(&plan, &images, &bench, hooks, console)).await,
-        Role::Scorer => Box::pin(as_scorer(&bench.judge, hooks, console)).await,
+        Role::Agent => Box::pin(as_agent(&plan, &images, &bench, context, console)).await,
+        Role::Scorer => Box::pin(as_scorer(&bench.judge, context, console)).await,
     }
 }
 
 async fn as_agent(
-    plan: &Plan,
+    plan: &TrialConfig,
     images: &Images,
-    bench: &Bench,
-    hooks: &Hooks,
+    bench: &TaskEnvironment,
+    context: &RunContext,
     console: impl FnOnce() -> Console,
 ) -> Result<u8> {
     let dir =
         tempfile::Builder::new().prefix("sandbox-shell-").tempdir().or_environment(|| "cannot make a workspace")?;
-    let mut recorder = super::begin(plan, dir.path(), Hooks::default().observer)?;
-    let mut stage = Stage::new(&mut recorder, hooks, bench, images)?;
+    let mut recorder = super::begin(plan, dir.path(), RunContext::default().observer)?;
+    let mut stage = TrialSupervisor::new(&mut recorder, context, bench, images)?;
     let solution = &plan.task.solution;
     // A trial would end on a broken scorer, which is just when its author wants a shell. So we answer run_eval.sh.
     let (gateway, reports) = Gateway::new(stage.user.uid, solution.shape.clone(), &[]);
@@ -88,7 +91,7 @@ async fn as_agent(
         launch::prepare(&stage, plan, &container.places(), true)?.0.encode(&mut orders, 0);
         stage.lender.lend().await?;
         tokio::select! {
-            code = attend(&container, stage.user, &orders, hooks, console) => code,
+            code = attend(&container, stage.user, &orders, context, console) => code,
             never = answer_evaluations(&bench.judge, &container, reports) => never,
         }
     };
@@ -100,22 +103,23 @@ async fn as_agent(
 }
 
 /// In a container like a confirmation's.
-async fn as_scorer(judge: &Judge, hooks: &Hooks, console: impl FnOnce() -> Console) -> Result<u8> {
-    let container = judge.start(Site { image: None, data: Data::All, mounts: Vec::new(), gateway: None }).await?;
+async fn as_scorer(judge: &ScoringService, context: &RunContext, console: impl FnOnce() -> Console) -> Result<u8> {
+    let container =
+        judge.start(ContainerRequest { image: None, data: Data::All, mounts: Vec::new(), gateway: None }).await?;
     let orders = scorer::shell_orders(&judge.task, SHELL, &container.places());
-    let code = attend(&container, User::of(inside::SCORER_UID), &orders, hooks, console).await;
+    let code = attend(&container, User::of(container_layout::SCORER_UID), &orders, context, console).await;
     container.remove().await;
     code
 }
 
 /// Never completes.
 async fn answer_evaluations<T>(
-    judge: &Judge,
+    judge: &ScoringService,
     container: &Container,
-    mut reports: mpsc::UnboundedReceiver<Report>,
+    mut reports: mpsc::UnboundedReceiver<GatewayEvent>,
 ) -> T {
     while let Some(report) = reports.recv().await {
-        let Report::Evaluate(evaluation) = report else { continue };
+        let GatewayEvent::Evaluate(evaluation) = report else { continue };
         let verdict = match evaluation.version {
             Ok(version) => judge.score(Some(container), &version).await.map_err(|error| error.to_string()),
             Err(reason) => Err(reason),
@@ -130,7 +134,7 @@ async fn attend(
     container: &Container,
     user: User,
     orders: &[u8],
-    hooks: &Hooks,
+    context: &RunContext,
     console: impl FnOnce() -> Console,
 ) -> Result<u8> {
     leave_orders(container, user, orders).await?;
@@ -171,7 +175,7 @@ async fn attend(
     tokio::select! {
         code = receive => code,
         never = send => never,
-        () = hooks.stop.cancelled() => Ok(Status::Interrupted.exit_code()),
+        () = context.cancel.cancelled() => Ok(Status::Interrupted.exit_code()),
     }
 }
 

@@ -4,13 +4,14 @@ use std::path::Path;
 
 use tokio::sync::OnceCell;
 
-use super::{Bench, Hooks, Images};
 use crate::domain::{
-    Conditions, Context, Error, ErrorKind, Isolation, Pins, Result, ScorerProgram, Task, Terms, Verdict, Version,
+    ContainerSettings, Context, Error, ErrorKind, Isolation, Pins, Result, ScorerProgram, SubmissionRules, Task,
+    Verdict, Version,
 };
+use crate::environment::{Images, RunContext, TaskEnvironment};
 use crate::gateway::Refusal;
 use crate::record::read_version;
-use crate::scorer::{Data, Judge, Scoring};
+use crate::scorer::{Data, Scoring, ScoringService};
 
 const WITHHELD: &str = "The feedback is withheld (--no-feedback).";
 
@@ -38,33 +39,33 @@ pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
 pub async fn score(
     task: &Task,
     version: &Version,
-    conditions: &Conditions,
-    hooks: &Hooks,
+    conditions: &ContainerSettings,
+    context: &RunContext,
 ) -> Result<(Scoring, Vec<Refusal>)> {
     if let Some(details) = task.harbor() {
-        let images = Images::prepare(task, conditions, None, hooks).await?;
+        let images = Images::prepare(task, conditions, None, context).await?;
         return Ok((Box::pin(super::harbor::score(&images, task, details, conditions)).await?, Vec::new()));
     }
-    let examiner = Examiner::new(task, conditions, hooks).await?;
+    let examiner = OfflineScorer::new(task, conditions, context).await?;
     Ok((examiner.score(version, Data::All).await?, examiner.bench.proxy.take_refusals()))
 }
 
 /// Scores one task's solutions, each in a fresh container.
-pub struct Examiner {
-    pub(super) bench: Bench,
+pub struct OfflineScorer {
+    pub(super) bench: TaskEnvironment,
     pub(super) pins: Pins,
     /// The seed's scorings, without the private files and with them.
     seeds: [OnceCell<Scoring>; 2],
 }
 
-impl Examiner {
-    pub async fn new(task: &Task, conditions: &Conditions, hooks: &Hooks) -> Result<Self> {
-        let (images, bench) = Bench::prepare(task, conditions, None, hooks).await?;
+impl OfflineScorer {
+    pub async fn new(task: &Task, conditions: &ContainerSettings, context: &RunContext) -> Result<Self> {
+        let (images, bench) = TaskEnvironment::prepare(task, conditions, None, context).await?;
         Ok(Self { bench, pins: images.pins(), seeds: Default::default() })
     }
 
     /// Refuses, with no engine, terms that the task cannot meet.
-    pub fn check_terms(task: &Task, conditions: &Conditions, terms: Terms) -> Result<()> {
+    pub fn check_terms(task: &Task, conditions: &ContainerSettings, terms: SubmissionRules) -> Result<()> {
         if task.harbor().is_some() {
             return Err(Error::usage("a Harbor task's solution is the state of a container, so none can be submitted")
                 .with_mend("`sandbox run TASK --command SHELL` tests what a shell line leaves"));
@@ -92,11 +93,11 @@ impl Examiner {
             return score.await;
         }
         let seed = &self.seeds[usize::from(data == Data::All)];
-        seed.get_or_try_init(|| async { Judge::vouch_for_seed(score.await?) }).await.cloned()
+        seed.get_or_try_init(|| async { ScoringService::vouch_for_seed(score.await?) }).await.cloned()
     }
 
     /// Scores with the private files. A solution that breaks a required seal is invalid; a seed that does is an error.
-    pub async fn score_on(&self, terms: Terms, version: &Version) -> Result<Scoring> {
+    pub async fn score_on(&self, terms: SubmissionRules, version: &Version) -> Result<Scoring> {
         let scoring =
             if terms.require_sealed { self.sealed(version).await } else { self.score(version, Data::All).await };
         if !terms.no_feedback {
@@ -112,7 +113,7 @@ impl Examiner {
     }
 
     /// The hosts that were refused. A solution chooses their names, so they count as feedback.
-    pub fn refusals(&self, terms: Terms) -> Vec<Refusal> {
+    pub fn refusals(&self, terms: SubmissionRules) -> Vec<Refusal> {
         if terms.no_feedback { Vec::new() } else { self.bench.proxy.take_refusals() }
     }
 

@@ -10,49 +10,50 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::checkpoints::Checkpoints;
 use super::disk::{DiskLimit, LEAST_ROOM, ROOM_TO_FINISH, check_room};
-use super::harbor::Room;
-use super::ownership::{self, Lender};
+use super::harbor::HarborContainer;
+use super::ownership::{self, RootlessChown};
 use super::recorder::Recorder;
 use super::tools::{Setting, Tools, catalogue};
 use super::watcher::Watcher;
-use super::{Bench, Hooks, Images, clock, plan_gate};
-use crate::domain::{Error, ErrorKind, EventKind, Fault, Flag, Origin, Result, inside};
-use crate::gateway::{Closure, Gateway, Report};
+use super::{clock, plan_gate};
+use crate::domain::{Error, ErrorKind, EventKind, Fault, Flag, Origin, Result, container_layout};
+use crate::environment::{Images, RunContext, TaskEnvironment};
+use crate::gateway::{CloseReason, Gateway, GatewayEvent};
 use crate::record::{Mounts, free_bytes, read_version};
 use crate::runtime::{Container, Mount, MountSource, User};
-use crate::scorer::{Data, Site};
+use crate::scorer::{ContainerRequest, Data};
 
 /// Smaller files are removed to make room only if there is no other way.
 const LARGE_FILE: u64 = 1 << 20;
 
 /// What a segment, or a wait, may have to act on.
-pub enum News {
+pub enum LoopEvent {
     Nothing,
     Tick,
     Turn,
     Fault(Fault),
-    Held(Closure),
+    Held(CloseReason),
     /// Said once, like the next two.
     Interrupted,
     DiskLimit,
     ContainerLost,
 }
 
-pub struct Stage<'a> {
+pub struct TrialSupervisor<'a> {
     pub recorder: &'a mut Recorder,
-    pub hooks: &'a Hooks,
+    pub context: &'a RunContext,
     pub gateway: Gateway,
     pub mounts: Mounts,
     pub user: User,
-    pub lender: Lender<'a>,
+    pub lender: RootlessChown<'a>,
     pub disk: DiskLimit,
-    pub bench: &'a Bench,
+    pub bench: &'a TaskEnvironment,
     /// A Harbor task's. Its container has no mounts, and no other can take its place.
-    pub room: Option<&'a Room>,
+    pub room: Option<&'a HarborContainer>,
     /// We removed a container that was still running.
     pub gave_up_container: bool,
     images: &'a Images,
-    reports: mpsc::UnboundedReceiver<Report>,
+    reports: mpsc::UnboundedReceiver<GatewayEvent>,
     checkpoints: Checkpoints,
     tools: Tools,
     container: Option<Arc<Container>>,
@@ -62,12 +63,17 @@ pub struct Stage<'a> {
     knows_of_stop: bool,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(recorder: &'a mut Recorder, hooks: &'a Hooks, bench: &'a Bench, images: &'a Images) -> Result<Self> {
+impl<'a> TrialSupervisor<'a> {
+    pub fn new(
+        recorder: &'a mut Recorder,
+        context: &'a RunContext,
+        bench: &'a TaskEnvironment,
+        images: &'a Images,
+    ) -> Result<Self> {
         let judge = &bench.judge;
         let (user, owner) = ownership::agent_user(images)?;
         let mounts = Mounts::create(recorder.journal.dir(), owner)?;
-        let lender = Lender::new(images, binds(&mounts), user);
+        let lender = RootlessChown::new(images, binds(&mounts), user);
         let specs =
             recorder.state().start.settings.bridge.map(|bridge| catalogue(&judge.task, bridge)).unwrap_or_default();
         let (gateway, reports) = Gateway::new(user.uid, judge.task.solution.shape.clone(), &specs);
@@ -78,7 +84,7 @@ impl<'a> Stage<'a> {
         let (container, watcher, disk_watch, knows_of_stop) = Default::default();
         Ok(Self {
             recorder,
-            hooks,
+            context,
             gateway,
             mounts,
             user,
@@ -109,15 +115,15 @@ impl<'a> Stage<'a> {
         match &task.solution.seed {
             Some(seed) => self.checkpoints.offer(self.recorder, Ok(seed.clone()), Origin::Seed)?,
             None if is_first => self
-                .hooks
-                .stop
+                .context
+                .cancel
                 .run_until_cancelled(self.bench.judge.try_scorer(&container))
                 .await
                 .transpose()
                 .map(drop)?,
             None => {}
         }
-        while !self.checkpoints.is_idle() && !self.hooks.stop.is_cancelled() {
+        while !self.checkpoints.is_idle() && !self.context.cancel.is_cancelled() {
             self.next().await?;
         }
         match &task.solution.seed {
@@ -126,7 +132,7 @@ impl<'a> Stage<'a> {
         }
         self.checkpoints.queue_unscored(self.recorder);
         self.watcher = Some(Watcher::start(self.mounts.workspace.clone(), task.solution.shape.name("solution")));
-        Ok(!self.hooks.stop.is_cancelled())
+        Ok(!self.context.cancel.is_cancelled())
     }
 
     /// Starts one if there is none.
@@ -138,7 +144,7 @@ impl<'a> Stage<'a> {
             return Err(Error::environment("the container is gone, and the agent's work with it"));
         }
         let built = self.images.built.as_ref();
-        let site = Site {
+        let site = ContainerRequest {
             image: built.map(|built| built.agent.id.clone()),
             data: Data::Public,
             mounts: binds(&self.mounts).into_iter().chain(built.and_then(|built| built.cli_mount.clone())).collect(),
@@ -149,10 +155,10 @@ impl<'a> Stage<'a> {
     }
 
     /// Call it before the gateway is used.
-    pub fn use_room(&mut self, room: &'a Room) {
+    pub fn use_room(&mut self, room: &'a HarborContainer) {
         (self.room, self.user) = (Some(room), room.worker().user);
         (self.gateway, self.reports) = Gateway::new(self.user.uid, self.bench.judge.task.solution.shape.clone(), &[]);
-        self.lender = Lender::new(self.images, Vec::new(), self.user);
+        self.lender = RootlessChown::new(self.images, Vec::new(), self.user);
     }
 
     pub fn adopt(&mut self, container: Arc<Container>) -> Arc<Container> {
@@ -169,12 +175,12 @@ impl<'a> Stage<'a> {
     }
 
     /// Waits for one thing to happen, and deals with it. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Result<News> {
+    pub async fn next(&mut self) -> Result<LoopEvent> {
         let news = self.happening().await.and_then(|news| self.recorder.check().map(|()| news));
         news.or_else(|error| self.blame_agent(error))
     }
 
-    async fn happening(&mut self) -> Result<News> {
+    async fn happening(&mut self) -> Result<LoopEvent> {
         let container = self.container.clone().filter(|_| self.disk_watch.is_some());
         self.checkpoints.advance(self.recorder, self.container.as_ref())?;
         if let Some(container) = container.as_ref().filter(|_| self.watcher.is_some()) {
@@ -182,66 +188,66 @@ impl<'a> Stage<'a> {
         }
         tokio::select! {
             biased;
-            () = self.hooks.stop.cancelled(), if !self.knows_of_stop => {
+            () = self.context.cancel.cancelled(), if !self.knows_of_stop => {
                 self.knows_of_stop = true;
-                Ok(News::Interrupted)
+                Ok(LoopEvent::Interrupted)
             }
             _ = self.ticks.tick() => {
                 self.recorder.keep_time();
-                self.bench.record_refusals(self.recorder);
-                self.check_room().map(|()| News::Tick)
+                self.recorder.record_refusals(self.bench);
+                self.check_room().map(|()| LoopEvent::Tick)
             }
             scored = self.checkpoints.scored() => {
                 let (checkpoint, scoring) = scored?;
-                self.checkpoints.record(self.recorder, checkpoint, scoring).map(|()| News::Nothing)
+                self.checkpoints.record(self.recorder, checkpoint, scoring).map(|()| LoopEvent::Nothing)
             }
-            Some(()) = OptionFuture::from(self.watcher.as_mut().map(Watcher::changed)) => self.capture(Origin::Polled).map(|()| News::Nothing),
+            Some(()) = OptionFuture::from(self.watcher.as_mut().map(Watcher::changed)) => self.capture(Origin::Polled).map(|()| LoopEvent::Nothing),
             Some(_) = OptionFuture::from(self.disk_watch.as_mut()) => {
                 self.disk_watch = None;
-                Ok(News::DiskLimit)
+                Ok(LoopEvent::DiskLimit)
             }
             finished = self.tools.finished() => {
                 self.tools.record(self.recorder, finished);
-                Ok(News::Nothing)
+                Ok(LoopEvent::Nothing)
             }
             Some(report) = self.reports.recv() => self.note(report),
             Some(()) = OptionFuture::from(container.as_deref().map(Container::ended)) => {
                 self.disk_watch = None;
-                Ok(News::ContainerLost)
+                Ok(LoopEvent::ContainerLost)
             }
         }
     }
 
     /// A report that has already arrived. After [`Gateway::dismiss`], these are all that there will be.
-    pub fn arrived(&mut self) -> Option<Result<News>> {
+    pub fn arrived(&mut self) -> Option<Result<LoopEvent>> {
         let report = self.reports.try_recv().ok()?;
         Some(self.note(report).or_else(|error| self.blame_agent(error)))
     }
 
-    fn note(&mut self, report: Report) -> Result<News> {
+    fn note(&mut self, report: GatewayEvent) -> Result<LoopEvent> {
         match report {
-            Report::Request => self.recorder.emit(EventKind::Request),
-            Report::Response(response) => {
-                let news = if response.is_turn { News::Turn } else { News::Nothing };
+            GatewayEvent::Request => self.recorder.emit(EventKind::Request),
+            GatewayEvent::Response(response) => {
+                let news = if response.is_turn { LoopEvent::Turn } else { LoopEvent::Nothing };
                 self.recorder.emit(EventKind::Response(response));
                 return Ok(news);
             }
-            Report::Fault(fault) => {
+            GatewayEvent::Fault(fault) => {
                 self.recorder.emit(EventKind::Fault(fault.clone()));
-                return Ok(News::Fault(fault));
+                return Ok(LoopEvent::Fault(fault));
             }
-            Report::Held(closure) => return Ok(News::Held(closure)),
-            Report::PlanSpent(_) => {}
-            Report::Overage => self.recorder.flag(Flag::Overage, "a response was paid for on top of the plan"),
-            Report::OtherModel(model) => {
+            GatewayEvent::Held(closure) => return Ok(LoopEvent::Held(closure)),
+            GatewayEvent::PlanSpent(_) => {}
+            GatewayEvent::Overage => self.recorder.flag(Flag::Overage, "a response was paid for on top of the plan"),
+            GatewayEvent::OtherModel(model) => {
                 self.recorder.flag(Flag::OtherModel, format!("the CLI also asked for {model}"))
             }
-            Report::Refused { request, reason } => {
+            GatewayEvent::Refused { request, reason } => {
                 let detail = format!("{request}: {reason}");
                 self.recorder.emit(EventKind::Refused { request, reason });
                 self.recorder.flag(Flag::RefusedRequest, detail);
             }
-            Report::Evaluate(evaluation) => match self.plan_refusal() {
+            GatewayEvent::Evaluate(evaluation) => match self.plan_refusal() {
                 Some(refusal) => self.checkpoints.refuse(self.recorder, evaluation, refusal),
                 None => {
                     // What was left before the plan must not count by being asked for after it.
@@ -251,7 +257,7 @@ impl<'a> Stage<'a> {
                     self.checkpoints.request(self.recorder, evaluation)?;
                 }
             },
-            Report::Tool(call) => {
+            GatewayEvent::Tool(call) => {
                 let (refusal, container) = (self.plan_refusal(), self.container.clone());
                 let setting = Setting {
                     bench: self.bench,
@@ -263,7 +269,7 @@ impl<'a> Stage<'a> {
                 self.tools.dispatch(self.recorder, call, setting);
             }
         }
-        Ok(News::Nothing)
+        Ok(LoopEvent::Nothing)
     }
 
     fn plan_refusal(&mut self) -> Option<&'static str> {
@@ -276,9 +282,9 @@ impl<'a> Stage<'a> {
     }
 
     /// Passes `error` on, unless the agent caused it by filling the disk.
-    pub fn blame_agent(&self, error: Error) -> Result<News> {
+    pub fn blame_agent(&self, error: Error) -> Result<LoopEvent> {
         if error.kind() == ErrorKind::Environment && !self.has_room(ROOM_TO_FINISH) && self.disk.is_passed() {
-            Ok(News::DiskLimit)
+            Ok(LoopEvent::DiskLimit)
         } else {
             Err(error)
         }
@@ -330,8 +336,10 @@ impl<'a> Stage<'a> {
         let is_open = state.start.settings.max_evaluations.is_some() && state.stop_reason.is_none();
         self.capture(if is_open { Origin::Polled } else { Origin::Last })?;
         self.checkpoints.queue_unscored(self.recorder);
-        let hurry = self.hooks.hurry.clone();
-        while !self.checkpoints.is_idle() && hurry.run_until_cancelled(self.happening()).await.transpose()?.is_some() {}
+        let force_cancel = self.context.force_cancel.clone();
+        while !self.checkpoints.is_idle()
+            && force_cancel.run_until_cancelled(self.happening()).await.transpose()?.is_some()
+        {}
         self.recorder.check()
     }
 
@@ -347,5 +355,5 @@ fn binds(mounts: &Mounts) -> Vec<Mount> {
         target: target.into(),
         read_only: false,
     };
-    [(&mounts.workspace, inside::WORKSPACE), (&mounts.home, inside::AGENT_HOME)].map(bind).into()
+    [(&mounts.workspace, container_layout::WORKSPACE), (&mounts.home, container_layout::AGENT_HOME)].map(bind).into()
 }

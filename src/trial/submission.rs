@@ -6,10 +6,13 @@ use std::path::{self, Path};
 use std::time::Duration;
 
 use super::recorder::Recorder;
-use super::{ContainerOptions, Examiner, Hooks, Options, Plan, confirm, course, fingerprint, settings};
+use super::{OfflineScorer, confirm, course};
+use crate::config::{ContainerOptions, Options, TrialConfig, fingerprint, settings};
 use crate::domain::{
-    Context, Entry, Error, EventKind, Flag, Isolation, Origin, Result, Settings, StopReason, Task, Terms, Version, text,
+    Context, Error, EventKind, Flag, Isolation, Origin, Result, Settings, StopReason, SubmissionRules, SweepSlot, Task,
+    Version, text,
 };
+use crate::environment::RunContext;
 use crate::record::sweep::SweepRecord;
 use crate::record::{self, Journal, Summary, name, read_version};
 use crate::scorer::Scoring;
@@ -24,27 +27,27 @@ pub struct Submission<'a> {
     pub task: &'a Task,
     pub file: &'a Path,
     pub entrant: &'a str,
-    pub terms: Terms,
+    pub terms: SubmissionRules,
     pub container: &'a ContainerOptions,
 }
 
 /// An error means that there is no entry, and that none was replaced.
-pub async fn submit(submission: &Submission<'_>, out: &Path, hooks: &Hooks) -> Result<Summary> {
+pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContext) -> Result<Summary> {
     let (task, terms) = (submission.task, submission.terms);
     let entrant = rules::label(submission.entrant).map_err(|error| error.about("--entrant"))?;
-    Examiner::check_terms(task, &submission.container.conditions(task)?, terms)?;
+    OfflineScorer::check_terms(task, &submission.container.conditions(task)?, terms)?;
     let plan = plan(submission, &entrant)?;
     let place = format!("{}/{}/1", text::file_name(&task.name), text::file_name(&entrant));
     check_place(out, &place, task, &entrant).await?;
     let found = read(task, submission.file)?;
-    let examiner = Examiner::new(task, &plan.settings.conditions, hooks).await?;
+    let examiner = OfflineScorer::new(task, &plan.settings.conditions, context).await?;
 
     // Readers pass over dot folders, so the entry appears whole or not at all.
     let cannot = || format!("--out: cannot write in {}", out.display());
     let drafts = fs::create_dir_all(out).and_then(|()| tempfile::Builder::new().prefix(".draft-").tempdir_in(out));
     let drafts = drafts.or_usage(cannot)?;
     let draft = drafts.path().join("run");
-    let mut recorder = super::begin(&plan, &draft, hooks.observer.clone())?;
+    let mut recorder = super::begin(&plan, &draft, context.observer.clone())?;
     recorder.emit(EventKind::Submitted(terms));
     course::flag_settings(&plan, &mut recorder);
     recorder.emit(EventKind::ImagesReady(Box::new(examiner.pins.clone())));
@@ -59,7 +62,7 @@ pub async fn submit(submission: &Submission<'_>, out: &Path, hooks: &Hooks) -> R
         Err(reason) => recorder.emit(EventKind::Rejected { reason }),
     }
     if !terms.no_feedback {
-        examiner.bench.record_refusals(&mut recorder);
+        recorder.record_refusals(&examiner.bench);
     }
     recorder.emit(EventKind::AgentStopped { stop_reason: StopReason::Finished });
     let end = confirm::conclude(&mut recorder, &examiner.bench.judge).await?;
@@ -77,12 +80,12 @@ pub async fn submit(submission: &Submission<'_>, out: &Path, hooks: &Hooks) -> R
 }
 
 /// The budgets are the task's defaults, and bind nothing.
-fn plan(submission: &Submission, entrant: &str) -> Result<Plan> {
+fn plan(submission: &Submission, entrant: &str) -> Result<TrialConfig> {
     let (command, container) = (Some(Settings::SUBMISSION.into()), submission.container.clone());
     let settings = settings(submission.task, &Options { command, container, ..Options::default() })?;
     let settings = Settings { agent: Settings::SUBMISSION.into(), command: None, ..settings };
-    let entry = Some(Entry { entrant: entrant.to_owned(), repeat: 1, fingerprint: fingerprint(&settings)? });
-    Ok(Plan { task: submission.task.clone().into(), settings, model: None, entry })
+    let entry = Some(SweepSlot { entrant: entrant.to_owned(), repeat: 1, fingerprint: fingerprint(&settings)? });
+    Ok(TrialConfig { task: submission.task.clone().into(), settings, model: None, entry })
 }
 
 /// The inner error is the entrant's: why what is there is no solution. A path that leads nowhere is the caller's slip.
@@ -105,7 +108,12 @@ fn read(task: &Task, file: &Path) -> Result<Result<Version, String>> {
     }
 }
 
-async fn capture(recorder: &mut Recorder, examiner: &Examiner, checkpoint: u32, version: &Version) -> Result<Scoring> {
+async fn capture(
+    recorder: &mut Recorder,
+    examiner: &OfflineScorer,
+    checkpoint: u32,
+    version: &Version,
+) -> Result<Scoring> {
     let origin = if checkpoint == 0 { Origin::Seed } else { Origin::Last };
     recorder.journal.solutions().store(checkpoint, version)?;
     recorder.emit(EventKind::Captured { checkpoint, sha256: version.sha256(), bytes: version.size(), origin });

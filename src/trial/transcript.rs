@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::audit::Audit;
-use super::pace::Pace;
-use super::plan::ModelAccess;
+use super::pace::TurnDetector;
 use super::recorder::Recorder;
-use crate::agent::{Cli, Lines, Outcome, Said};
+use crate::agent::{Cli, Lines, Outcome, StreamEvent};
+use crate::config::ModelAccess;
 use crate::domain::{EventKind, Result, Step, text};
 use crate::record::AgentLog;
 use crate::runtime::Chunk;
@@ -30,7 +30,7 @@ pub struct Transcript {
     thought: String,
     turn: u32,
     /// For a CLI that does not mark its responses.
-    pace: Option<Pace>,
+    pace: Option<TurnDetector>,
     /// What the turn's line will say if no tool is called; `None` once the line is out.
     untold: Option<String>,
     pub audit: Option<Audit>,
@@ -53,7 +53,7 @@ impl Transcript {
             is_between_turns: true,
             thought: String::new(),
             turn: recorder.state().tally.shown_turns,
-            pace: model.filter(|model| !model.cli.marks_responses()).map(|_| Pace::default()),
+            pace: model.filter(|model| !model.cli.marks_responses()).map(|_| TurnDetector::default()),
             untold: None,
             audit: None,
             open_tools: 0,
@@ -127,22 +127,22 @@ impl Transcript {
         if self.cli.is_some() { Ok(()) } else { self.log.add(lines.iter().map(AsRef::as_ref)) }
     }
 
-    fn hear(&mut self, recorder: &mut Recorder, said: Said) {
+    fn hear(&mut self, recorder: &mut Recorder, said: StreamEvent) {
         match said {
-            Said::Session { id, cli_version } => recorder.emit(EventKind::Session { id, cli_version }),
-            Said::Response(id) if self.response.as_ref() == Some(&id) => self.is_between_turns = false,
-            Said::Response(id) => {
+            StreamEvent::Session { id, cli_version } => recorder.emit(EventKind::Session { id, cli_version }),
+            StreamEvent::Response(id) if self.response.as_ref() == Some(&id) => self.is_between_turns = false,
+            StreamEvent::Response(id) => {
                 if self.response.is_some() || self.is_between_turns {
                     self.begin_turn(recorder);
                 }
                 self.response = Some(id);
             }
-            Said::UnnamedResponse if self.is_between_turns && self.open_tools == 0 => self.begin_turn(recorder),
-            Said::UnnamedResponse => {}
-            Said::Thought(piece) if self.thought.len() < 4 * Step::MAX_TEXT => self.thought.push_str(&piece),
-            Said::Thought(_) => {}
-            Said::Usage(usage) => recorder.emit(EventKind::UsageSeen(usage)),
-            Said::Step(step) => {
+            StreamEvent::UnnamedResponse if self.is_between_turns && self.open_tools == 0 => self.begin_turn(recorder),
+            StreamEvent::UnnamedResponse => {}
+            StreamEvent::Thought(piece) if self.thought.len() < 4 * Step::MAX_TEXT => self.thought.push_str(&piece),
+            StreamEvent::Thought(_) => {}
+            StreamEvent::Usage(usage) => recorder.emit(EventKind::UsageSeen(usage)),
+            StreamEvent::Step(step) => {
                 self.tell_thought(recorder);
                 if self.pace.as_mut().is_some_and(|pace| pace.begins_turn(&step, self.turn)) {
                     self.reach_turn(recorder, self.turn + 1);
@@ -163,8 +163,8 @@ impl Transcript {
                 self.audit.iter().for_each(|audit| audit.step(recorder, &step));
                 recorder.emit(EventKind::Step { turn: self.turn, step: step.bounded() });
             }
-            Said::NoShell(complaint) => self.no_shell = Some(complaint),
-            Said::Outcome(outcome) => self.outcome = Some(outcome),
+            StreamEvent::NoShell(complaint) => self.no_shell = Some(complaint),
+            StreamEvent::Outcome(outcome) => self.outcome = Some(outcome),
         }
     }
 

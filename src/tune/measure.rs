@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Surroundings;
-use super::plan::{Plan, sweep_of};
+use super::TuneContext;
+use super::plan::{TuneConfig, sweep_of};
+use crate::config::Options;
 use crate::domain::{End, Error, Flag, Result, Skill, Status, Task};
 use crate::record::roles::Spending;
 use crate::record::sweep::SweepRecord;
 use crate::record::tuning::{Diagnostics, TaskResult, TrialResult, round_path};
 use crate::record::{self, Summary};
-use crate::sweep::{self, Selection, Standing};
-use crate::trial::Options;
+use crate::sweep::{self, Selection, SweepStatus};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -24,13 +24,13 @@ impl Part {
         format!("{}/{}", round_path(round), if self == Self::Train { "train" } else { "held_out" })
     }
 
-    fn tasks(self, plan: &Plan) -> &[Arc<Task>] {
+    fn tasks(self, plan: &TuneConfig) -> &[Arc<Task>] {
         if self == Self::Train { &plan.train } else { &plan.held_out }
     }
 }
 
 pub struct Measurement<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a TuneConfig,
     pub dir: &'a Path,
     pub part: Part,
     pub round: u32,
@@ -41,7 +41,7 @@ pub struct Measurement<'a> {
 
 impl Measurement<'_> {
     /// Fills `results` however it ends. There is a score only if every trial has completed.
-    pub async fn take(self, results: &mut Vec<TaskResult>, around: &Surroundings<'_>) -> Result<f64, End> {
+    pub async fn take(self, results: &mut Vec<TaskResult>, around: &TuneContext<'_>) -> Result<f64, End> {
         let Self { plan, dir, part, round, .. } = self;
         let (place, (version, skill)) = (part.path(round), self.skill.clone());
         // An alias means one model for the whole tuning.
@@ -58,7 +58,8 @@ impl Measurement<'_> {
         let (out, all) = (dir.join(&place), Selection::default());
         let survey = sweep::survey(&sweep, &out, &all, &all);
         let survey = survey.map_err(|error| End::of(&error.with_mend(format!("remove {}", out.display()))))?;
-        let standing = Box::pin(sweep::run(sweep, survey, &out, around.pace, around.hooks, around.news.clone())).await;
+        let standing =
+            Box::pin(sweep::run(sweep, survey, &out, around.pace, around.context, around.news.clone())).await;
 
         let record = SweepRecord::read(&out).ok().flatten().unwrap_or_default();
         let result = |(task, folder, paths): (Arc<Task>, String, Vec<String>)| {
@@ -120,8 +121,8 @@ pub fn beats(score: f64, best: f64) -> bool {
     score - best > 1e-12 * best.abs().max(1.0)
 }
 
-fn shortfall(standing: &Standing, around: &Surroundings) -> End {
-    let Some(status) = standing.failed.keys().next().filter(|_| !around.hooks.stop.is_cancelled()) else {
+fn shortfall(standing: &SweepStatus, around: &TuneContext) -> End {
+    let Some(status) = standing.failed.keys().next().filter(|_| !around.context.cancel.is_cancelled()) else {
         return match standing.missing() {
             0 => End::of(&Error::environment("a completed trial cannot be read")),
             _ => End::interrupted(),

@@ -8,30 +8,30 @@ mod rounds;
 
 use std::path::Path;
 
-pub(crate) use plan::{Flags, Plan, schema};
+pub(crate) use plan::{Flags, TuneConfig, schema};
 pub(crate) use rounds::run;
 
 use crate::domain::{Error, Result};
+use crate::environment::RunContext;
 use crate::record::tuning::{Round, Tuning};
-use crate::sweep::{NewsSink, Pace};
-use crate::trial::Hooks;
+use crate::sweep::{Concurrency, SweepEventSink};
 
-pub enum Tidings<'a> {
+pub enum TuneEvent<'a> {
     /// A part of this round.
     Began(u32, &'static str),
     Decided(&'a Round),
 }
 
 /// How whoever runs a tuning paces, follows and stops it.
-pub struct Surroundings<'a> {
-    pub pace: &'a Pace,
-    pub hooks: &'a Hooks,
-    pub news: NewsSink,
-    pub tell: &'a dyn Fn(Tidings),
+pub struct TuneContext<'a> {
+    pub pace: &'a Concurrency,
+    pub context: &'a RunContext,
+    pub news: SweepEventSink,
+    pub tell: &'a dyn Fn(TuneEvent),
 }
 
 /// Refuses a directory that holds anything but this tuning.
-pub fn check_directory(plan: &Plan, out: &Path) -> Result<()> {
+pub fn check_directory(plan: &TuneConfig, out: &Path) -> Result<()> {
     let has_entries = || {
         out.read_dir()
             .into_iter()

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use clap::{Args, value_parser};
 use serde_json::{Value, json};
 
+use crate::advisor::{Optimizer, OptimizerOptions, SharedOptions};
+use crate::config::options::skill;
+use crate::config::{AgentOptions, Options};
 use crate::domain::{Error, Result, Skill, Task};
-use crate::optimizer::{Optimizer, OptimizerOptions, SharedOptions};
 use crate::record::roles::Role;
 use crate::sweep::{self, Keys, Overrides, Reader, Sweep, SweepFile};
 use crate::task;
-use crate::trial::options::skill;
-use crate::trial::{AgentOptions, Options};
 
 const LISTS: [&str; 2] = ["train", "held_out"];
 const DEFAULT_ROUNDS: u32 = 3;
@@ -63,7 +63,7 @@ struct FileKeys {
     optimizer: OptimizerOptions,
 }
 
-pub struct Plan {
+pub struct TuneConfig {
     pub train: Vec<Arc<Task>>,
     pub held_out: Vec<Arc<Task>>,
     /// With the first skill.
@@ -78,7 +78,7 @@ pub struct Plan {
     pub fingerprint: String,
 }
 
-impl Plan {
+impl TuneConfig {
     pub fn read(path: &Path, flags: Flags) -> Result<Self> {
         let reader = Reader::open(path)?;
         let mut keys: Keys = reader.document.parse()?;

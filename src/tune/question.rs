@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Plan;
+use super::TuneConfig;
+use crate::advisor::quote::{self, NOTICE, fit};
+use crate::advisor::{Detail, Question, TrialDigest, object, words};
 use crate::domain::{Result, Skill};
-use crate::optimizer::quote::{self, NOTICE, fit};
-use crate::optimizer::{Detail, Dossier, Question, object, words};
 use crate::record::tuning::{Round, TaskResult};
 
 const MAX_EDIT_CHARACTERS: usize = 2000;
@@ -15,7 +15,13 @@ const MAX_EDIT_CHARACTERS: usize = 2000;
 const LEAST_TRIAL_BYTES: usize = 8 << 10;
 const HEADING_BYTES: usize = 100;
 
-pub fn about(plan: &Plan, dir: &Path, skill: &Skill, earlier: &[&Round], train: &[TaskResult]) -> Result<Question> {
+pub fn about(
+    plan: &TuneConfig,
+    dir: &Path,
+    skill: &Skill,
+    earlier: &[&Round],
+    train: &[TaskResult],
+) -> Result<Question> {
     let room = plan.optimizer.room;
     let past = |round: &&Round| {
         let edits = &round.proposal.as_ref()?.edits;
@@ -77,8 +83,11 @@ fn trials(dir: &Path, train: &[TaskResult], room: usize, detail: Detail) -> Resu
     let (count, mut text) = (all.len().min(room / LEAST_TRIAL_BYTES), String::new());
     for (index, (.., path)) in all.iter().take(count).enumerate() {
         let share = room.saturating_sub(text.len() + HEADING_BYTES) / (count - index) - HEADING_BYTES;
-        text +=
-            &format!("\n## Training trial {}\n\n{}", index + 1, Dossier::read(&dir.join(path))?.quoted(share, detail));
+        text += &format!(
+            "\n## Training trial {}\n\n{}",
+            index + 1,
+            TrialDigest::read(&dir.join(path))?.quoted(share, detail)
+        );
     }
     if count < all.len() {
         text += &format!("\n{}\n", quote::mark(all.len() - count, "more trials"));

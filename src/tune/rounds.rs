@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::measure::{Measurement, Part, beats};
 use super::plan::MAX_ROUNDS;
-use super::{Plan, Surroundings, Tidings, edits, question};
+use super::{TuneConfig, TuneContext, TuneEvent, edits, question};
 use crate::domain::{End, Error, FORMAT_VERSION, Result, Skill, Status};
 use crate::record::roles::Role;
 use crate::record::tuning::{Diagnostics, Ledger, Outcome, Player, Proposal, Tuning};
@@ -13,14 +13,14 @@ use crate::record::tuning::{Diagnostics, Ledger, Outcome, Player, Proposal, Tuni
 type Step<T = ()> = Result<T, End>;
 
 struct Tuner<'a> {
-    plan: &'a Plan,
+    plan: &'a TuneConfig,
     ledger: Ledger,
-    around: Surroundings<'a>,
+    around: TuneContext<'a>,
     decided: Vec<Diagnostics>,
 }
 
 /// An error means that the directory cannot be used. Every other ending is a status.
-pub async fn run(plan: &Plan, out: &Path, around: Surroundings<'_>) -> Result<Tuning> {
+pub async fn run(plan: &TuneConfig, out: &Path, around: TuneContext<'_>) -> Result<Tuning> {
     let mut tuner = Tuner { plan, ledger: Ledger::hold(out)?, around, decided: Vec::new() };
     // Another runner may have come and gone before we had the lock.
     super::check_directory(plan, out)?;
@@ -40,7 +40,7 @@ pub async fn run(plan: &Plan, out: &Path, around: Surroundings<'_>) -> Result<Tu
                 return tuner.end(Some(&now), status, error);
             }
             tuner.ledger.write_round(&now)?;
-            (tuner.around.tell)(Tidings::Decided(&now.round));
+            (tuner.around.tell)(TuneEvent::Decided(&now.round));
         }
         tuner.decided.push(now);
     }
@@ -88,7 +88,7 @@ impl Tuner<'_> {
         let requests = self.decided.iter().flat_map(|round| &round.calls).map(|call| call.requests);
         question.requests_before = requests.fold(0, u64::saturating_add);
         let accept = |proposal: Proposal| edits::apply(&best, &proposal.edits).map(|skill| (proposal, skill));
-        let answer = plan.optimizer.ask(&question, accept, &mut now.calls, self.around.hooks).await;
+        let answer = plan.optimizer.ask(&question, accept, &mut now.calls, self.around.context).await;
         let (proposal, candidate) =
             answer.map_err(|end| End { error: end.error.map(|error| format!("the optimizer: {error}")), ..end })?;
         now.round.proposal = Some(proposal);
@@ -129,10 +129,10 @@ impl Tuner<'_> {
             .write_round(now)
             .and_then(|()| self.ledger.write_summary(&summary))
             .map_err(|error| End::of(&error))?;
-        if self.around.hooks.stop.is_cancelled() {
+        if self.around.context.cancel.is_cancelled() {
             return Err(End::interrupted());
         }
-        (self.around.tell)(Tidings::Began(now.round.round, what));
+        (self.around.tell)(TuneEvent::Began(now.round.round, what));
         Ok(())
     }
 

@@ -13,10 +13,10 @@ use super::share::{self, Share, Turn};
 use super::tasks::{self, Tasks};
 use super::{Finding, Options, Outcome};
 use crate::domain::{Error, Flag, Result, Status, Task, TaskFacts, Verdict, Version};
+use crate::environment::RunContext;
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{Solutions, State};
 use crate::scorer::Data;
-use crate::trial::Hooks;
 
 /// Shares of the larger score. The first allows only for rounding.
 pub const EXACT_TOLERANCE: f64 = 1e-9;
@@ -27,7 +27,7 @@ pub async fn verify(
     dirs: &[PathBuf],
     options: &Options,
     tolerance: Option<f64>,
-    hooks: &Hooks,
+    context: &RunContext,
     tell: impl Fn(&Finding),
 ) -> Result<Vec<Finding>> {
     let (mut tasks, mut records) = (Tasks::new(options)?, records::read(dirs)?);
@@ -48,7 +48,7 @@ pub async fn verify(
         let task = sound_task(tasks.find(facts, is_only_task), &mut record);
         work.push((record, task));
     }
-    let checker = &Checker { sweeps: &records.sweeps, options, tolerance, scorings: Scorings::new(hooks), share };
+    let checker = &Checker { sweeps: &records.sweeps, options, tolerance, scorings: Scorings::new(context), share };
     records.broken.iter().for_each(&tell);
     let (mut work, mut findings): (Vec<_>, Vec<_>) = (work.into_iter().enumerate().collect(), Vec::new());
     while !work.is_empty() {
@@ -121,7 +121,7 @@ impl Checker<'_> {
         let Self { options, tolerance, scorings, .. } = self;
         let Record { dir, state, finding } = record;
         let conditions =
-            tasks::conditions(&state.start.settings.conditions, task, options, scorings.hooks, finding).await?;
+            tasks::conditions(&state.start.settings.conditions, task, options, scorings.context, finding).await?;
         let tolerance = tolerance.unwrap_or(if task.scorer.timed { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
         finding.tolerance = Some(tolerance);
         for claim in claims(state, task) {

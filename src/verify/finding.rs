@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use crate::domain::{Error, ErrorKind, Status};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Holds,
     Regraded,
@@ -20,8 +21,6 @@ pub enum Outcome {
     /// No corrected task was given for it.
     LeftOut,
 }
-
-crate::domain::text::display_as_stored!(Outcome);
 
 #[derive(Debug, Serialize)]
 pub struct Finding {

@@ -15,10 +15,11 @@ pub(crate) use check::{EXACT_TOLERANCE, TIMED_TOLERANCE, verify};
 pub(crate) use finding::{Finding, Outcome};
 pub(crate) use regrade::regrade;
 
+use crate::config::{Consent, ImageOptions};
 use crate::domain::{Error, Result, Shard};
+use crate::environment::RunContext;
 use crate::image::Exports;
 use crate::runtime::{allocation, cores};
-use crate::trial::{Consent, Hooks, ImageOptions};
 
 /// What the user chose. The comments are the flags' help.
 #[derive(clap::Args)]
@@ -63,12 +64,12 @@ impl Options {
         Ok(jobs)
     }
 
-    pub fn hooks(&self, hooks: &Hooks) -> Result<Hooks> {
+    pub fn context(&self, context: &RunContext) -> Result<RunContext> {
         let exports = self.images_from.as_deref().map(Exports::of);
         if exports.as_ref().is_some_and(|exports| !exports.exist()) {
             return Err(Error::usage("--images-from: no images were exported there")
                 .with_mend("give the --out of `sandbox build`"));
         }
-        Ok(Hooks { exports, ..hooks.clone() })
+        Ok(RunContext { exports, ..context.clone() })
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Finding;
-use crate::domain::{Result, Shape, Shard};
+use crate::domain::{Result, Shard, SolutionKind};
 use crate::record::sweep::{self, SweepRecord};
-use crate::record::{self, State, audit, find};
+use crate::record::{self, State, find, integrity};
 use crate::task::rules;
 
 pub struct Record {
@@ -52,7 +52,7 @@ pub fn read(dirs: &[PathBuf]) -> Result<Records> {
             Ok(state) => {
                 let mut finding = Finding::new(&dir);
                 finding.final_score = state.end.as_ref().and_then(|end| end.final_score);
-                audit::problems(&dir, &state).into_iter().for_each(|problem| finding.fail(problem));
+                integrity::problems(&dir, &state).into_iter().for_each(|problem| finding.fail(problem));
                 records.runs.push(Record { dir, state, finding });
             }
             Err(why) => broken.push((dir, why)),
@@ -74,10 +74,10 @@ fn read_sweep(dir: &Path) -> Result<SweepRecord, String> {
 }
 
 fn read_run(dir: &Path) -> Result<State, String> {
-    audit::check_plain(dir)?;
+    integrity::check_plain(dir)?;
     let state = record::read_state(dir).map_err(|error| error.cause().to_owned())?;
     // It becomes part of a path.
-    if let Shape::File { suffix } = &state.start.task.shape {
+    if let SolutionKind::File { suffix } = &state.start.task.shape {
         rules::suffix(suffix).map_err(|error| error.cause().to_owned())?;
     }
     Ok(state)

@@ -10,19 +10,20 @@ use super::records::{self, Record};
 use super::scorings::Scorings;
 use super::tasks::{self, Tasks};
 use super::{Finding, Options, Outcome};
-use crate::domain::{Conditions, Context, Error, Result, Shard, Status, Task};
+use crate::domain::{ContainerSettings, Context, Error, Result, Shard, Status, Task};
+use crate::environment::RunContext;
 use crate::record::sweep::{SweepRecord, SweepTask};
 use crate::scorer::Data;
-use crate::trial::{self, Examiner, Hooks};
+use crate::trial::{self, OfflineScorer};
 
-type Grading = (Arc<Task>, Conditions);
+type Grading = (Arc<Task>, ContainerSettings);
 
 /// Whatever the user must mend is refused before anything is written.
 pub async fn regrade(
     dir: &Path,
     out: &Path,
     options: &Options,
-    hooks: &Hooks,
+    context: &RunContext,
     tell: impl Fn(&Finding),
 ) -> Result<Vec<Finding>> {
     let (mut tasks, mut records) = (Tasks::new(options)?, records::read(&[dir.to_owned()])?);
@@ -32,7 +33,7 @@ pub async fn regrade(
     check_out(dir, out)?;
     let (mut work, mut by_name) = (Vec::new(), BTreeMap::new());
     for mut record in records.runs {
-        let grading = grading(&mut record, &mut tasks, is_only_task, options, hooks).await;
+        let grading = grading(&mut record, &mut tasks, is_only_task, options, context).await;
         let grading = grading.map_err(|error| error.about(record.dir.display()))?;
         by_name.extend(grading.clone().map(|grading| (record.state.start.task.name.clone(), grading)));
         work.push((record, grading));
@@ -42,7 +43,7 @@ pub async fn regrade(
         return Err(Error::usage(format!("no run in {} is of a task that --task names", dir.display()))
             .with_mend("give the corrected task the `name` of the original"));
     }
-    let scorings = &Scorings::new(hooks);
+    let scorings = &Scorings::new(context);
     let mut anchors = BTreeMap::new();
     for (name, (task, conditions)) in &by_name {
         let examiner = scorings.examiner(task, conditions).await?;
@@ -93,7 +94,7 @@ async fn grading(
     tasks: &mut Tasks<'_>,
     is_only_task: bool,
     options: &Options,
-    hooks: &Hooks,
+    context: &RunContext,
 ) -> Result<Option<Grading>> {
     let Record { state, finding, .. } = record;
     let (facts, stored) = (&state.start.task, &state.start.settings.conditions);
@@ -118,9 +119,9 @@ async fn grading(
     }
     finding.task_path = Some(task.source.to_string_lossy().into_owned().into());
     // Sealing may be the very correction.
-    let stored = Conditions { shared_scoring: stored.local || task.scorer.shared, ..stored.clone() };
-    let conditions = tasks::conditions(&stored, &task, options, hooks, finding).await?;
-    Examiner::check_terms(&task, &conditions, state.terms)?;
+    let stored = ContainerSettings { shared_scoring: stored.local || task.scorer.shared, ..stored.clone() };
+    let conditions = tasks::conditions(&stored, &task, options, context, finding).await?;
+    OfflineScorer::check_terms(&task, &conditions, state.terms)?;
     Ok(Some((task, conditions)))
 }
 

@@ -5,32 +5,33 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::OnceCell;
 
-use crate::domain::{Conditions, Result, Task, Terms, Verdict, Version};
+use crate::domain::{ContainerSettings, Result, SubmissionRules, Task, Verdict, Version};
+use crate::environment::RunContext;
 use crate::scorer::Data;
-use crate::trial::{Examiner, Hooks};
+use crate::trial::OfflineScorer;
 
 pub struct Scorings<'a> {
-    pub hooks: &'a Hooks,
-    examiners: Memo<Arc<Examiner>>,
+    pub context: &'a RunContext,
+    examiners: Memo<Arc<OfflineScorer>>,
     verdicts: Memo<Verdict>,
 }
 
 impl<'a> Scorings<'a> {
-    pub fn new(hooks: &'a Hooks) -> Self {
-        Self { hooks, examiners: Memo(Mutex::default()), verdicts: Memo(Mutex::default()) }
+    pub fn new(context: &'a RunContext) -> Self {
+        Self { context, examiners: Memo(Mutex::default()), verdicts: Memo(Mutex::default()) }
     }
 
-    pub async fn examiner(&self, task: &Task, conditions: &Conditions) -> Result<Arc<Examiner>> {
-        let make = async { Examiner::new(task, conditions, self.hooks).await.map(Arc::new) };
+    pub async fn examiner(&self, task: &Task, conditions: &ContainerSettings) -> Result<Arc<OfflineScorer>> {
+        let make = async { OfflineScorer::new(task, conditions, self.context).await.map(Arc::new) };
         self.examiners.get(key(task, conditions), make).await
     }
 
     pub async fn verdict(
         &self,
-        (task, conditions): (&Task, &Conditions),
+        (task, conditions): (&Task, &ContainerSettings),
         version: &Version,
         data: Data,
-        terms: Terms,
+        terms: SubmissionRules,
     ) -> Result<Verdict> {
         let score = async {
             let examiner = self.examiner(task, conditions).await?;
@@ -46,7 +47,7 @@ impl<'a> Scorings<'a> {
 }
 
 /// The hash leaves out the host's folders that a task mounts, so its place counts too.
-fn key(task: &Task, conditions: &Conditions) -> String {
+fn key(task: &Task, conditions: &ContainerSettings) -> String {
     format!("{} {:?} {conditions:?}", task.hash, task.source)
 }
 

@@ -14,11 +14,11 @@ use super::records::Record;
 use super::{Finding, Outcome};
 use crate::domain::{Context, Error, Result};
 use crate::record::name;
-use crate::record::shared::{self, DEFAULT_LEASE, Lease, Presence};
+use crate::record::shared::{self, DEFAULT_LEASE, Lease, WorkerRegistration};
 
 pub const PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Share(Arc<Presence>);
+pub struct Share(Arc<WorkerRegistration>);
 
 /// What scoring a record again added to its finding.
 #[derive(Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Share {
             return Err(Error::usage(format!("--share: {} lies in {}", folder.display(), dir.display()))
                 .with_mend("give a folder of your own, since findings that came with the records would be believed"));
         }
-        Presence::join(folder, DEFAULT_LEASE).map(|presence| Self(Arc::new(presence)))
+        WorkerRegistration::join(folder, DEFAULT_LEASE).map(|registration| Self(Arc::new(registration)))
     }
 
     /// `terms` is all else that the scorings depend on. A changed record or task so gets a new finding.

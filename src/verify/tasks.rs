@@ -7,10 +7,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Finding, Options};
-use crate::domain::{Conditions, Error, ImageChoice, Result, Task, TaskFacts, TaskKeys, text};
+use crate::config::ImageOptions;
+use crate::domain::{ContainerSettings, Error, ImageChoice, Result, Task, TaskFacts, TaskKeys, text};
+use crate::environment::RunContext;
 use crate::runtime::Engine;
 use crate::task;
-use crate::trial::{Hooks, ImageOptions};
 
 /// These choose no file, program, package or variable.
 const INERT_KEYS: [&str; 12] = [
@@ -100,12 +101,12 @@ fn active_keys(keys: &TaskKeys) -> Vec<String> {
 
 /// The stored conditions, if the user consents to them, with the user's choice of image.
 pub async fn conditions(
-    stored: &Conditions,
+    stored: &ContainerSettings,
     task: &Task,
     options: &Options,
-    hooks: &Hooks,
+    context: &RunContext,
     finding: &mut Finding,
-) -> Result<Conditions> {
+) -> Result<ContainerSettings> {
     if !task.keys.is_empty() {
         finding.notes.push(format!("keys laid over the task: {}", Value::from(task.keys.clone())));
     }
@@ -116,13 +117,13 @@ pub async fn conditions(
         if stored.local {
             return Err(Error::usage("an image cannot apply, because this run had no container"));
         }
-        return Ok(Conditions { images: chosen, ..stored.clone() });
+        return Ok(ContainerSettings { images: chosen, ..stored.clone() });
     }
     ImageOptions { image: image.clone(), base_image: base_image.clone() }.check()?;
     // An image holds the scorer's interpreter, so a stranger's could give any score.
     if let Some((flag, name)) = image.map(|name| ("--image", name)).or(base_image.map(|name| ("--base-image", name))) {
-        if hooks.exports.is_none()
-            && hooks.engine.get_or_try_init(Engine::connect).await?.inspect_image(&name).await?.is_none()
+        if context.exports.is_none()
+            && context.engine.get_or_try_init(Engine::connect).await?.inspect_image(&name).await?.is_none()
         {
             return Err(Error::usage(format!("it was scored with {flag} {name}, which this engine does not have"))
                 .with_mend(format!("if you trust that image, give {flag} {name}")));

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::agent::{Outcome, Said};
+use crate::agent::{Outcome, StreamEvent};
 use crate::domain::{Step, text};
 
 /// The model that the CLI names on messages of its own, such as errors.
@@ -51,26 +51,26 @@ struct Block<'a> {
     is_error: Option<bool>,
 }
 
-pub fn read(line: &[u8]) -> Vec<Said> {
+pub fn read(line: &[u8]) -> Vec<StreamEvent> {
     let Ok(line) = serde_json::from_slice::<Line>(line) else { return Vec::new() };
     let message: Message = line.message.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
     match (line.kind.as_str(), line.subtype.as_str()) {
         ("system", "init") => {
-            Vec::from_iter(line.session_id.map(|id| Said::Session { id, cli_version: line.claude_code_version }))
+            Vec::from_iter(line.session_id.map(|id| StreamEvent::Session { id, cli_version: line.claude_code_version }))
         }
         ("assistant", _) if message.model != SYNTHETIC => {
-            let steps = message.content.into_iter().filter_map(model_step).map(Said::Step);
-            std::iter::once(Said::Response(message.id)).chain(steps).collect()
+            let steps = message.content.into_iter().filter_map(model_step).map(StreamEvent::Step);
+            std::iter::once(StreamEvent::Response(message.id)).chain(steps).collect()
         }
         ("user", _) => {
             message.content.into_iter().filter(|block| block.kind == "tool_result").flat_map(tool_result).collect()
         }
-        ("result", "error_max_turns") => vec![Said::Outcome(Outcome::TurnsSpent)],
+        ("result", "error_max_turns") => vec![StreamEvent::Outcome(Outcome::TurnsSpent)],
         // A failed request also ends in `success`, with `is_error`.
-        ("result", "success") if !line.is_error => vec![Said::Outcome(Outcome::Finished)],
+        ("result", "success") if !line.is_error => vec![StreamEvent::Outcome(Outcome::Finished)],
         ("result", subtype) => {
             let words = line.result.or(line.errors.into_iter().next());
-            vec![Said::Outcome(Outcome::Failed(text::one_line(words.as_deref().unwrap_or(subtype), 500)))]
+            vec![StreamEvent::Outcome(Outcome::Failed(text::one_line(words.as_deref().unwrap_or(subtype), 500)))]
         }
         _ => Vec::new(),
     }
@@ -86,7 +86,7 @@ fn model_step(block: Block) -> Option<Step> {
 }
 
 /// The payload is a string, or a list of blocks.
-fn tool_result(block: Block) -> Vec<Said> {
+fn tool_result(block: Block) -> Vec<StreamEvent> {
     let raw = block.content.map_or("", RawValue::get);
     let text = serde_json::from_str(raw).unwrap_or_else(|_| {
         let parts = serde_json::from_str::<Vec<Block>>(raw).unwrap_or_default().into_iter();
@@ -96,8 +96,11 @@ fn tool_result(block: Block) -> Vec<Said> {
     let is_error = block.is_error == Some(true);
     // A command's own failure begins with its exit code, so no command can print this.
     let lacks_shell = is_error && text.trim_start_matches("<tool_use_error>").starts_with(NO_SHELL);
-    let complaint = lacks_shell.then(|| Said::NoShell(text::one_line(&text, 300)));
-    complaint.into_iter().chain([Said::Step(Step::ToolResult { id: block.tool_use_id, text, is_error })]).collect()
+    let complaint = lacks_shell.then(|| StreamEvent::NoShell(text::one_line(&text, 300)));
+    complaint
+        .into_iter()
+        .chain([StreamEvent::Step(Step::ToolResult { id: block.tool_use_id, text, is_error })])
+        .collect()
 }
 
 #[cfg(test)]
@@ -106,25 +109,27 @@ mod tests {
 
     use super::*;
 
-    fn said(name: &str) -> Vec<Said> {
+    fn said(name: &str) -> Vec<StreamEvent> {
         let path = format!("{}/tests/streams/claude-{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
         std::fs::read_to_string(path).unwrap().lines().flat_map(|line| read(line.as_bytes())).collect()
     }
 
     fn outcome(name: &str) -> Option<Outcome> {
-        said(name).into_iter().find_map(|said| if let Said::Outcome(outcome) = said { Some(outcome) } else { None })
+        said(name)
+            .into_iter()
+            .find_map(|said| if let StreamEvent::Outcome(outcome) = said { Some(outcome) } else { None })
     }
 
     #[test]
     fn a_healthy_stream_gives_its_session_responses_and_paired_tool_steps() {
         let said = said("healthy");
-        assert!(matches!(&said[0], Said::Session { cli_version: Some(version), .. } if version == "2.1.358"));
+        assert!(matches!(&said[0], StreamEvent::Session { cli_version: Some(version), .. } if version == "2.1.358"));
         let (mut responses, mut calls, mut results) = (BTreeSet::new(), Vec::new(), Vec::new());
         for item in &said {
             match item {
-                Said::Response(id) => drop(responses.insert(id)),
-                Said::Step(Step::ToolCall { id, .. }) => calls.push(id),
-                Said::Step(Step::ToolResult { id, text, .. }) if !text.is_empty() => results.push(id),
+                StreamEvent::Response(id) => drop(responses.insert(id)),
+                StreamEvent::Step(Step::ToolCall { id, .. }) => calls.push(id),
+                StreamEvent::Step(Step::ToolResult { id, text, .. }) if !text.is_empty() => results.push(id),
                 _ => {}
             }
         }
@@ -145,7 +150,10 @@ mod tests {
     #[test]
     fn the_clis_error_text_is_not_the_models_answer() {
         for name in ["not-logged-in", "usage-limit", "unknown-model"] {
-            assert!(!said(name).iter().any(|said| matches!(said, Said::Step(_) | Said::Response(_))), "{name}");
+            assert!(
+                !said(name).iter().any(|said| matches!(said, StreamEvent::Step(_) | StreamEvent::Response(_))),
+                "{name}"
+            );
         }
     }
 
@@ -154,6 +162,6 @@ mod tests {
         let line = br#"{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"t",
             "content":[{"type":"text","text":"seen"},{"type":"image","source":{}}]}]}}"#;
         let step = Step::ToolResult { id: "t".into(), text: "seen\n[image]".into(), is_error: false };
-        assert_eq!(read(line), [Said::Step(step)]);
+        assert_eq!(read(line), [StreamEvent::Step(step)]);
     }
 }

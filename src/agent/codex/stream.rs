@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::{Outcome, Said};
+use crate::agent::{Outcome, StreamEvent};
 use crate::domain::{Step, text};
 
 const NO_CODE_MODE: &str = "Code Mode is unavailable";
@@ -62,20 +62,20 @@ struct Block {
     text: Option<String>,
 }
 
-pub fn read(line: &[u8]) -> Vec<Said> {
+pub fn read(line: &[u8]) -> Vec<StreamEvent> {
     let Ok(Line { kind, thread_id, item, error }) = serde_json::from_slice(line) else { return Vec::new() };
     Vec::from_iter(match (kind.as_str(), item.kind.as_str()) {
-        ("thread.started", _) => thread_id.map(|id| Said::Session { id, cli_version: None }),
-        ("item.started", _) => call(item).map(Said::Step),
-        ("item.completed", "agent_message") => Some(Said::Step(Step::Text { text: item.text })),
-        ("item.completed", "reasoning") => Some(Said::Step(Step::Thinking { text: item.text })),
+        ("thread.started", _) => thread_id.map(|id| StreamEvent::Session { id, cli_version: None }),
+        ("item.started", _) => call(item).map(StreamEvent::Step),
+        ("item.completed", "agent_message") => Some(StreamEvent::Step(Step::Text { text: item.text })),
+        ("item.completed", "reasoning") => Some(StreamEvent::Step(Step::Thinking { text: item.text })),
         // Codex would go on, with no command working, and exit with 0.
         ("item.completed", "error") if item.message.starts_with(NO_CODE_MODE) => {
-            Some(Said::NoShell(text::one_line(&item.message, 300)))
+            Some(StreamEvent::NoShell(text::one_line(&item.message, 300)))
         }
-        ("item.completed", _) => result(item).map(Said::Step),
-        ("turn.completed", _) => Some(Said::Outcome(Outcome::Finished)),
-        ("turn.failed", _) => Some(Said::Outcome(Outcome::Failed(text::one_line(&error.message, 500)))),
+        ("item.completed", _) => result(item).map(StreamEvent::Step),
+        ("turn.completed", _) => Some(StreamEvent::Outcome(Outcome::Finished)),
+        ("turn.failed", _) => Some(StreamEvent::Outcome(Outcome::Failed(text::one_line(&error.message, 500)))),
         _ => None,
     })
 }
@@ -129,7 +129,7 @@ fn without_shell(command: String) -> String {
 mod tests {
     use super::*;
 
-    fn said(name: &str) -> Vec<Said> {
+    fn said(name: &str) -> Vec<StreamEvent> {
         let path = format!("{}/tests/streams/codex-{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
         std::fs::read_to_string(path).unwrap().lines().flat_map(|line| read(line.as_bytes())).collect()
     }
@@ -137,8 +137,8 @@ mod tests {
     #[test]
     fn a_healthy_stream_gives_its_session_and_paired_tool_steps() {
         let said = said("healthy");
-        assert!(matches!(said[..], [Said::Session { .. }, .., Said::Outcome(Outcome::Finished)]));
-        let steps = said.iter().filter_map(|said| if let Said::Step(step) = said { Some(step) } else { None });
+        assert!(matches!(said[..], [StreamEvent::Session { .. }, .., StreamEvent::Outcome(Outcome::Finished)]));
+        let steps = said.iter().filter_map(|said| if let StreamEvent::Step(step) = said { Some(step) } else { None });
         let expected = [
             "I should look at the solution first.",
             "Looking.",
@@ -157,9 +157,12 @@ mod tests {
     #[test]
     fn an_error_is_no_step_and_no_success() {
         for name in ["401", "usage-limit", "unknown-model", "refresh-token-reused"] {
-            assert!(matches!(said(name)[..], [Said::Session { .. }, Said::Outcome(Outcome::Failed(_))]), "{name}");
+            assert!(
+                matches!(said(name)[..], [StreamEvent::Session { .. }, StreamEvent::Outcome(Outcome::Failed(_))]),
+                "{name}"
+            );
         }
-        assert!(matches!(said("sigterm")[..], [Said::Session { .. }, Said::Step(Step::ToolCall { .. })]));
-        assert!(matches!(said("no-code-mode-host")[1], Said::NoShell(_)));
+        assert!(matches!(said("sigterm")[..], [StreamEvent::Session { .. }, StreamEvent::Step(Step::ToolCall { .. })]));
+        assert!(matches!(said("no-code-mode-host")[1], StreamEvent::NoShell(_)));
     }
 }

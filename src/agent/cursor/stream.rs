@@ -2,39 +2,39 @@
 
 use serde_json::Value;
 
-use crate::agent::{Outcome, Said};
+use crate::agent::{Outcome, StreamEvent};
 use crate::domain::{Step, Usage, text};
 
 /// Where a tool's result keeps what the model reads.
 const PAYLOAD_KEYS: [&str; 8] = ["stdout", "stderr", "content", "text", "message", "errorMessage", "error", "reason"];
 
-pub fn read(line: &[u8]) -> Vec<Said> {
+pub fn read(line: &[u8]) -> Vec<StreamEvent> {
     let Ok(line) = serde_json::from_slice::<Value>(line) else { return Vec::new() };
     let word = |key: &str| line[key].as_str().unwrap_or_default();
     let response = || match word("model_call_id") {
-        "" => Said::UnnamedResponse,
-        id => Said::Response(id.to_owned()),
+        "" => StreamEvent::UnnamedResponse,
+        id => StreamEvent::Response(id.to_owned()),
     };
     match (word("type"), word("subtype")) {
         ("system", "init") if !word("session_id").is_empty() => {
-            vec![Said::Session { id: word("session_id").to_owned(), cli_version: None }]
+            vec![StreamEvent::Session { id: word("session_id").to_owned(), cli_version: None }]
         }
-        ("thinking", "delta") => vec![response(), Said::Thought(word("text").to_owned())],
-        ("assistant", _) => vec![response(), Said::Step(Step::Text { text: payload(&line["message"]) })],
+        ("thinking", "delta") => vec![response(), StreamEvent::Thought(word("text").to_owned())],
+        ("assistant", _) => vec![response(), StreamEvent::Step(Step::Text { text: payload(&line["message"]) })],
         ("tool_call", "started") => {
             let (name, input) = call(&line);
-            vec![response(), Said::Step(Step::ToolCall { id: word("call_id").to_owned(), name, input })]
+            vec![response(), StreamEvent::Step(Step::ToolCall { id: word("call_id").to_owned(), name, input })]
         }
         ("tool_call", "completed") => {
             let (text, is_error) = result(&tool(&line).1["result"]);
-            vec![Said::Step(Step::ToolResult { id: word("call_id").to_owned(), text, is_error })]
+            vec![StreamEvent::Step(Step::ToolResult { id: word("call_id").to_owned(), text, is_error })]
         }
         ("result", subtype) => {
             let outcome = match (subtype, word("result")) {
                 ("success", _) if line["is_error"] != true => Outcome::Finished,
                 (words, "") | (_, words) => Outcome::Failed(text::one_line(words, 500)),
             };
-            usage(&line["usage"]).map(Said::Usage).into_iter().chain([Said::Outcome(outcome)]).collect()
+            usage(&line["usage"]).map(StreamEvent::Usage).into_iter().chain([StreamEvent::Outcome(outcome)]).collect()
         }
         _ => Vec::new(),
     }

@@ -17,7 +17,7 @@ use tokio::io::copy_bidirectional;
 use self::dial::{Dialer, Failure, Target};
 use super::reply::{self, Reply};
 use super::{MAX_REPORTED_REFUSALS, locked};
-use crate::domain::{HostRule, inside, text};
+use crate::domain::{HostRule, container_layout, text};
 use crate::runtime::{Connection, ConnectionSink};
 
 /// They are for the proxy, or describe one connection.
@@ -47,12 +47,12 @@ impl Proxy {
 
     /// Where a container must listen for it.
     pub fn ports(&self) -> Vec<u16> {
-        self.0.rules.iter().filter_map(HostRule::loopback_port).chain([inside::PROXY_PORT]).collect()
+        self.0.rules.iter().filter_map(HostRule::loopback_port).chain([container_layout::PROXY_PORT]).collect()
     }
 
     /// What makes pip, npm, curl and git use it.
     pub fn variables() -> impl Iterator<Item = (String, String)> {
-        let url = format!("http://127.0.0.1:{}", inside::PROXY_PORT);
+        let url = format!("http://127.0.0.1:{}", container_layout::PROXY_PORT);
         let variables =
             [("http_proxy", url.clone()), ("https_proxy", url), ("no_proxy", "127.0.0.1,localhost,::1".into())];
         variables.into_iter().flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.to_owned(), value)])
@@ -69,7 +69,7 @@ impl Proxy {
 
     /// A client that hangs up or speaks no HTTP has harmed only itself, so errors go nowhere.
     async fn serve(self, Connection { port, mut stream, .. }: Connection) {
-        if port == inside::PROXY_PORT {
+        if port == container_layout::PROXY_PORT {
             let service = service_fn(|request| async { Ok::<_, Infallible>(self.answer(request).await) });
             let mut server = hyper::server::conn::http1::Builder::new();
             let _ = server.max_buf_size(64 << 10).serve_connection(TokioIo::new(stream), service).with_upgrades().await;

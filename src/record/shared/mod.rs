@@ -3,8 +3,8 @@
 mod copy;
 mod file_system;
 mod lease;
-mod presence;
-mod workplace;
+mod leased_run_dir;
+mod registration;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -13,8 +13,8 @@ use std::{fs, io};
 use tempfile::NamedTempFile;
 
 pub(crate) use lease::Lease;
-pub(crate) use presence::{DEFAULT_LEASE, Presence, is_attended};
-pub(crate) use workplace::Workplace;
+pub(crate) use leased_run_dir::LeasedRunDir;
+pub(crate) use registration::{DEFAULT_LEASE, WorkerRegistration, is_attended};
 
 /// A file to be renamed once it is whole. Its mode is as the umask says, since a worker may be another user.
 pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {

@@ -16,8 +16,8 @@ use super::{rules, text};
 use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
 use crate::domain::text::{head, printable};
 use crate::domain::{
-    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Shape, Solution,
-    Task, TaskBudgets, TaskFile,
+    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Solution,
+    SolutionKind, Task, TaskBudgets, TaskFile,
 };
 
 const COMPOSE_FILES: [&str; 4] = ["docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml"];
@@ -74,7 +74,7 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
         name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
         description: contents::instruction(folder)?,
         workflow: Default::default(),
-        solution: Solution { shape: Shape::Container, seed: None },
+        solution: Solution { shape: SolutionKind::Container, seed: None },
         reference_score: Some(1.0),
         failure_score: 0.0,
         scorer: Scorer {

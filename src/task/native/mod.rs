@@ -17,7 +17,7 @@ use super::folder::{self, Folder};
 use super::keys::Laid;
 use super::yaml::Document;
 use super::{hash, mounts, rules, text};
-use crate::domain::{Context, Error, Format, Result, Shape, Solution, Task, TaskBudgets, TaskKeys};
+use crate::domain::{Context, Error, Format, Result, Solution, SolutionKind, Task, TaskBudgets, TaskKeys};
 
 const DEFAULT_SUFFIX: &str = ".py";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -166,16 +166,16 @@ impl Loader<'_> {
         let suffix = self.optional("solution_suffix", manifest.solution_suffix.as_deref(), rules::suffix)?;
         let Some(name) = self.optional("solution", manifest.solution.as_deref(), folder::name_of)? else {
             let suffix = suffix.unwrap_or_else(|| DEFAULT_SUFFIX.to_owned());
-            return Ok(Solution { shape: Shape::File { suffix }, seed: None });
+            return Ok(Solution { shape: SolutionKind::File { suffix }, seed: None });
         };
         let seed = self.at("solution", self.folder.version(&name))?;
         let shape = if self.folder.files().contains_key(&name) {
             let extension = Path::new(&name).extension().unwrap_or_default().to_string_lossy();
-            Shape::File { suffix: self.at("solution", rules::suffix(&extension))? }
+            SolutionKind::File { suffix: self.at("solution", rules::suffix(&extension))? }
         } else {
-            Shape::Folder
+            SolutionKind::Folder
         };
-        if suffix.is_some_and(|suffix| shape != Shape::File { suffix }) {
+        if suffix.is_some_and(|suffix| shape != SolutionKind::File { suffix }) {
             return Err(self.fault("solution_suffix", "the seed in `solution` decides the suffix", "remove this key"));
         }
         Ok(Solution { shape, seed: Some(seed) })

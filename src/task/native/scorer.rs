@@ -5,7 +5,9 @@ use std::path::Path;
 
 use super::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
 use super::{DEFAULT_TIMEOUT, Loader, check_script};
-use crate::domain::{Cascade, Error, IsolationChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount, inside};
+use crate::domain::{
+    Cascade, Error, IsolationChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount, container_layout,
+};
 use crate::task::{folder, private, rules};
 
 const DEFAULT_METRIC: &str = "combined_score";
@@ -133,5 +135,5 @@ fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
 
 /// `/eval/score.sh` as `score.sh`; any other word as it is.
 fn from_eval(word: &str) -> &str {
-    word.strip_prefix(inside::EVAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(word)
+    word.strip_prefix(container_layout::EVAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(word)
 }

@@ -52,7 +52,7 @@ impl Loader<'_> {
             }
             // The task's own, although the tool runs in the workspace.
             Some(program) if as_agent && program.contains('/') && !program.starts_with('/') => {
-                *program = format!("{}/{}", crate::domain::inside::EVAL, name_of(program)?);
+                *program = format!("{}/{}", crate::domain::container_layout::EVAL, name_of(program)?);
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! Who runs a Harbor task's agent and its tests.
 
 use crate::domain::harbor::names_root;
-use crate::domain::{Error, Result, inside, text};
+use crate::domain::{Error, Result, container_layout, text};
 use crate::runtime::User;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,11 +28,13 @@ impl Account {
             Some(group) => row_of(groups, group).map_or(group, |row| row[2]).parse().map_err(|_| unknown())?,
             None => field(3).and_then(|gid| gid.parse().ok()).unwrap_or(uid),
         };
-        let home = field(5).filter(|home| home.starts_with("/home/")).unwrap_or(inside::AGENT_HOME);
+        let home = field(5).filter(|home| home.starts_with("/home/")).unwrap_or(container_layout::AGENT_HOME);
         let (user, name, home) = match uid {
             0 if may_be_root => (User::of(0), "root", "/root"),
-            0 => (User::of(1000), "agent", inside::AGENT_HOME),
-            inside::GUEST_UID => return Err(Error::environment(format!("the task's user has our own uid, {uid}"))),
+            0 => (User::of(1000), "agent", container_layout::AGENT_HOME),
+            container_layout::GUEST_UID => {
+                return Err(Error::environment(format!("the task's user has our own uid, {uid}")));
+            }
             _ => (User { uid, gid }, field(0).unwrap_or("agent"), home.trim_end_matches('/')),
         };
         Ok(Self { user, name: name.into(), home: home.into(), stands_in: user.uid != uid })

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::artifacts::MAX_BYTES;
-use super::room::{Room, owned};
+use super::room::{HarborContainer, owned};
 use crate::agent::Home;
 use crate::domain::{Context, Result};
 use crate::runtime::Container;
@@ -14,7 +14,7 @@ use crate::runtime::archive::{self, Content, Entry};
 const MAX_SESSION_FILES: usize = 100;
 
 /// Replaces the CLI's configuration with what the host holds.
-pub async fn send(room: &Room, container: &Container, home: Home, host: &Path) -> Result<()> {
+pub async fn send(room: &HarborContainer, container: &Container, home: Home, host: &Path) -> Result<()> {
     let account = room.worker();
     let paths: Vec<String> = home.configuration.iter().map(|name| format!("{}/{name}", account.home)).collect();
     let place = |entry: Entry| Entry { name: format!("{}/{}", &account.home[1..], entry.name), ..entry };
@@ -37,7 +37,7 @@ pub async fn send(room: &Room, container: &Container, home: Home, host: &Path) -
 }
 
 /// Stores the session files. Without them the next start only begins a new conversation, so nothing here fails.
-pub async fn fetch(room: &Room, container: &Container, home: Home, host: &Path) {
+pub async fn fetch(room: &HarborContainer, container: &Container, home: Home, host: &Path) {
     let folder = &room.worker().home;
     for name in home.configuration {
         let entries = container.get(&format!("{folder}/{name}"), MAX_BYTES).await.unwrap_or_default();

@@ -5,34 +5,40 @@ mod artifacts;
 pub(super) mod home;
 mod reward;
 mod room;
-pub(super) mod rules;
 mod setting;
 
 use std::sync::Arc;
 
-pub(super) use self::room::Room;
+pub(super) use self::room::HarborContainer;
 use self::setting::{Setting, Tested, Workplace, was_taken};
+use super::attempts;
 use super::recorder::Recorder;
-use super::stage::Stage;
-use super::{Hooks, Images, Plan, attempts};
+use super::stage::TrialSupervisor;
+use crate::config::TrialConfig;
+use crate::config::harbor::{ORACLE, SOLVE};
 use crate::domain::harbor::Harbor;
-use crate::domain::{Conditions, Context, End, Error, EventKind, Flag, Result, Status, StopReason, Task, Verdict};
+use crate::domain::{
+    ContainerSettings, Context, End, Error, EventKind, Flag, Result, Status, StopReason, Task, Verdict,
+};
+use crate::environment::{Images, RunContext};
 use crate::runtime::{Container, User, archive};
 use crate::scorer::Scoring;
 
-pub const ORACLE: &str = "oracle";
-const SOLVE: &str = "/solution/solve.sh";
-
-pub async fn conduct(plan: &Plan, harbor: &Harbor, recorder: &mut Recorder, hooks: &Hooks) -> Result<End> {
+pub async fn conduct(
+    plan: &TrialConfig,
+    harbor: &Harbor,
+    recorder: &mut Recorder,
+    context: &RunContext,
+) -> Result<End> {
     if let Some(verdict) = recorder.state().verification.clone() {
         return conclude(recorder, &plan.task, &verdict);
     }
     let (cli, conditions) = (plan.model.as_ref().map(|model| (model.cli, &model.source)), &plan.settings.conditions);
     let prepare = async {
-        let images = Images::prepare(&plan.task, conditions, cli, hooks).await?;
+        let images = Images::prepare(&plan.task, conditions, cli, context).await?;
         Ok::<_, Error>((Box::pin(Setting::new(&images, &plan.task, harbor, conditions)).await?, images))
     };
-    let Some(prepared) = hooks.stop.run_until_cancelled(prepare).await else { return Ok(End::interrupted()) };
+    let Some(prepared) = context.cancel.run_until_cancelled(prepare).await else { return Ok(End::interrupted()) };
     let (mut setting, images) = prepared?;
     recorder.emit(EventKind::ImagesReady(Box::new(images.pins())));
     flag_setting(&setting, recorder);
@@ -42,7 +48,7 @@ pub async fn conduct(plan: &Plan, harbor: &Harbor, recorder: &mut Recorder, hook
         setting.bench.agent_variables.extend(variables);
     }
 
-    let mut stage = Stage::new(recorder, hooks, &setting.bench, &images)?;
+    let mut stage = TrialSupervisor::new(recorder, context, &setting.bench, &images)?;
     stage.use_room(&setting.room);
     let mounts = images.built.iter().filter_map(|built| built.cli_mount.clone()).collect();
     let place = setting.open(is_oracle, mounts, Some(stage.gateway.sink())).await?;
@@ -53,13 +59,13 @@ pub async fn conduct(plan: &Plan, harbor: &Harbor, recorder: &mut Recorder, hook
     let judged = match worked {
         Ok(()) => {
             let judge = Box::pin(judge(&setting, &place, was_given_up, recorder));
-            hooks.stop.run_until_cancelled(judge).await.ok_or_else(End::interrupted)
+            context.cancel.run_until_cancelled(judge).await.ok_or_else(End::interrupted)
         }
         Err(end) => Err(end),
     };
     place.container.remove().await;
-    setting.bench.record_refusals(recorder);
-    setting.separate.iter().for_each(|(_, bench)| bench.record_refusals(recorder));
+    recorder.record_refusals(&setting.bench);
+    setting.separate.iter().for_each(|(_, bench)| recorder.record_refusals(bench));
     match judged {
         Ok(verdict) => conclude(recorder, &plan.task, &verdict?),
         Err(end) if recorder.state().has_lost_its_work() => Ok(without_resuming(end)),
@@ -68,26 +74,26 @@ pub async fn conduct(plan: &Plan, harbor: &Harbor, recorder: &mut Recorder, hook
 }
 
 /// The verdict on a container that nobody has touched.
-pub async fn score(images: &Images, task: &Task, harbor: &Harbor, conditions: &Conditions) -> Result<Scoring> {
+pub async fn score(images: &Images, task: &Task, harbor: &Harbor, conditions: &ContainerSettings) -> Result<Scoring> {
     let tested = Setting::new(images, task, harbor, conditions).await?.test_fresh(false).await?;
     if tested.reward.is_ok() { Ok(Scoring::of(tested.verdict(), tested.log)) } else { Err(tested.failure()) }
 }
 
 /// A container as the agent or the tests would find it, and the user and orders that run `line` there.
 pub async fn open_shell(
-    plan: &Plan,
+    plan: &TrialConfig,
     harbor: &Harbor,
     as_verifier: bool,
     line: &str,
-    hooks: &Hooks,
+    context: &RunContext,
 ) -> Result<(Arc<Container>, User, Vec<u8>)> {
     let conditions = &plan.settings.conditions;
-    let images = Images::prepare(&plan.task, conditions, None, hooks).await?;
+    let images = Images::prepare(&plan.task, conditions, None, context).await?;
     Setting::new(&images, &plan.task, harbor, conditions).await?.open_shell(as_verifier, line).await
 }
 
 fn flag_setting(setting: &Setting, recorder: &mut Recorder) {
-    if setting.rooms().any(Room::has_root) {
+    if setting.rooms().any(HarborContainer::has_root) {
         recorder.flag(Flag::Root, "the agent or the tests ran as root");
     }
     if setting.rooms().flat_map(|room| &room.accounts).any(|account| account.stands_in) {
@@ -96,10 +102,15 @@ fn flag_setting(setting: &Setting, recorder: &mut Recorder) {
     if setting.rooms().any(|room| room.has_entry_point) {
         recorder.flag(Flag::EntrypointSkipped, "the image's ENTRYPOINT did not run");
     }
-    setting.bench.flag_ignored_limits(recorder);
+    recorder.flag_ignored_limits(&setting.bench);
 }
 
-async fn work(stage: &mut Stage<'_>, plan: &Plan, images: &Images, place: &Workplace) -> Result<(), End> {
+async fn work(
+    stage: &mut TrialSupervisor<'_>,
+    plan: &TrialConfig,
+    images: &Images,
+    place: &Workplace,
+) -> Result<(), End> {
     let stop_reason = match attempts::run(stage, plan.clone(), images.program()).await {
         Err(end) if end.status == Status::EnvironmentFailed && is_wrecked_by_agent(stage, place).await => {
             stage.recorder.flag(Flag::Crashed, "the agent left its container unfit to go on in");
@@ -112,7 +123,7 @@ async fn work(stage: &mut Stage<'_>, plan: &Plan, images: &Images, place: &Workp
 }
 
 /// Root can break what the runner needs in its container, and must gain nothing by it.
-async fn is_wrecked_by_agent(stage: &mut Stage<'_>, place: &Workplace) -> bool {
+async fn is_wrecked_by_agent(stage: &mut TrialSupervisor<'_>, place: &Workplace) -> bool {
     let is_root = stage.room.is_some_and(|room| room.worker().is_root());
     stage.recorder.state().has_worked()
         && super::disk::check_room(stage.recorder.journal.dir()).is_ok()
@@ -174,9 +185,9 @@ fn conclude(recorder: &mut Recorder, task: &Task, verdict: &Verdict) -> Result<E
 
 /// The usual mends point to `sandbox resume`.
 fn without_resuming(end: End) -> End {
-    let amend = |error: String| match error.split_once("\nTo mend: ") {
+    let amend = |error: String| match error.split_once("\nhelp: ") {
         Some((cause, mend)) if mend.contains("resume") => {
-            format!("{cause}\nTo mend: once that has passed, start a new run; the container's state is gone")
+            format!("{cause}\nhelp: once that has passed, start a new run; the container's state is gone")
         }
         _ => error,
     };

@@ -7,12 +7,12 @@ use nix::sys::signal::Signal;
 
 use super::account::Account;
 use crate::domain::harbor::names_root;
-use crate::domain::{Error, Places, Result, Task, inside, text};
+use crate::domain::{Error, PathMap, Result, Task, container_layout, text};
 use crate::image::{self, Image};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::{BINARY, Program};
 use crate::runtime::{Chunk, ConnectionSink, Container, Engine, Mount, User};
-use crate::scorer::{Data, Judge, Site};
+use crate::scorer::{ContainerRequest, Data, ScoringService};
 
 /// What package managers need: to own and change any file, and to run helpers as other users. With `KILL`, root's
 /// processes can all be ended, whichever uid they have taken.
@@ -26,8 +26,8 @@ const SMALL_FILE: u64 = 1 << 20;
 const MOST_PRINTED: usize = 1 << 20;
 const HANDOVER_LIMIT: Duration = Duration::from_secs(1800);
 
-pub struct Room {
-    judge: Judge,
+pub struct HarborContainer {
+    judge: ScoringService,
     image: String,
     pub workdir: String,
     /// The first is the one who works here.
@@ -43,11 +43,11 @@ pub struct Ran {
     pub printed: Vec<u8>,
 }
 
-impl Room {
+impl HarborContainer {
     /// A user or working directory that is `None` is the image's.
     pub async fn new(
         engine: &Engine,
-        judge: &Judge,
+        judge: &ScoringService,
         image: &Image,
         workdir: Option<&str>,
         users: &[Option<&str>],
@@ -57,10 +57,13 @@ impl Room {
         let mut judge = judge.clone();
         judge.task = Arc::new(Task { files: Vec::new(), ..(*judge.task).clone() });
         judge.outlet.files.extend(archive::with_folders(vec![
-            Entry::new(inside::GUEST, 0o711, Content::Bytes(BINARY.into())),
+            Entry::new(container_layout::GUEST, 0o711, Content::Bytes(BINARY.into())),
             Entry::new("/logs", 0o755, Content::Folder),
         ]));
-        judge.outlet.files.extend(inside::MANAGED_SETTINGS.into_iter().flat_map(|path| emptied(path, User::of(0))));
+        judge
+            .outlet
+            .files
+            .extend(container_layout::MANAGED_SETTINGS.into_iter().flat_map(|path| emptied(path, User::of(0))));
         let workdir = format!("/{}", workdir.unwrap_or(&facts.working_dir).trim_matches('/'));
         let has_entry_point = facts.has_entry_point;
         let mut room = Self { judge, image: image.id.clone(), workdir, accounts: Vec::new(), has_entry_point };
@@ -85,8 +88,8 @@ impl Room {
         read.map(|(passwd, groups)| (passwd.unwrap_or_default(), groups.unwrap_or_default()))
     }
 
-    fn site(&self, mounts: Vec<Mount>, gateway: Option<ConnectionSink>) -> Site {
-        Site { image: Some(self.image.clone()), data: Data::Public, mounts, gateway }
+    fn site(&self, mounts: Vec<Mount>, gateway: Option<ConnectionSink>) -> ContainerRequest {
+        ContainerRequest { image: Some(self.image.clone()), data: Data::Public, mounts, gateway }
     }
 
     pub fn worker(&self) -> &Account {
@@ -102,9 +105,10 @@ impl Room {
         self.accounts.iter().any(Account::is_root)
     }
 
-    pub fn places(&self) -> Places {
-        let mounts = [(inside::WORKSPACE, &self.workdir), (inside::AGENT_HOME, &self.worker().home)];
-        Places { mounts: mounts.map(|(path, real)| (path.to_owned(), real.clone())).into(), ..Places::default() }
+    pub fn places(&self) -> PathMap {
+        let mounts =
+            [(container_layout::WORKSPACE, &self.workdir), (container_layout::AGENT_HOME, &self.worker().home)];
+        PathMap { mounts: mounts.map(|(path, real)| (path.to_owned(), real.clone())).into(), ..PathMap::default() }
     }
 
     /// Starts a container that holds `files` too, and is ready for its worker.

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use super::SOLVE;
 use super::artifacts::{self, MAX_BYTES};
 use super::reward::{self, Reward};
-use super::room::{Room, emptied, folder, owned, task_files};
+use super::room::{HarborContainer, emptied, folder, owned, task_files};
+use crate::config::forwarded_value;
 use crate::domain::harbor::Harbor;
-use crate::domain::{Conditions, Egress, Error, Isolation, Result, Task, Verdict, text, units};
+use crate::domain::{ContainerSettings, Egress, Error, Isolation, Result, Task, Verdict, text, units};
+use crate::environment::{Images, TaskEnvironment};
 use crate::runtime::archive::Entry;
 use crate::runtime::{ConnectionSink, Container, Mount, User};
-use crate::trial::conditions::forwarded_value;
-use crate::trial::{Bench, Images};
 
 const TESTS: &str = "/tests";
 const TIME_FOR_ORACLE: Duration = Duration::from_secs(3600);
@@ -21,9 +21,9 @@ pub struct Setting {
     task: Task,
     pub harbor: Harbor,
     /// Its accounts are the agent's, each collecting hook's, and last the verifier's if that works here.
-    pub room: Room,
-    pub bench: Bench,
-    pub separate: Option<(Room, Bench)>,
+    pub room: HarborContainer,
+    pub bench: TaskEnvironment,
+    pub separate: Option<(HarborContainer, TaskEnvironment)>,
 }
 
 /// A container that the agent or the tests work in.
@@ -34,7 +34,7 @@ pub struct Workplace {
 }
 
 impl Workplace {
-    async fn bare(room: &Room) -> Result<Self> {
+    async fn bare(room: &HarborContainer) -> Result<Self> {
         let container = Arc::new(room.open(Vec::new(), Vec::new(), None).await?);
         Ok(Self { image_tests: container.get(TESTS, MAX_BYTES).await?, container })
     }
@@ -73,16 +73,16 @@ impl Tested {
 }
 
 impl Setting {
-    pub async fn new(images: &Images, task: &Task, harbor: &Harbor, conditions: &Conditions) -> Result<Self> {
+    pub async fn new(images: &Images, task: &Task, harbor: &Harbor, conditions: &ContainerSettings) -> Result<Self> {
         let built = images.built.as_ref().ok_or_else(|| Error::usage("a Harbor task needs a container"))?;
-        let narrowed = |phase| Conditions { egress: share(conditions, task, phase), ..conditions.clone() };
-        let bench = Bench::new(images, task, &narrowed(&harbor.agent.egress)).await?;
+        let narrowed = |phase| ContainerSettings { egress: share(conditions, task, phase), ..conditions.clone() };
+        let bench = TaskEnvironment::new(images, task, &narrowed(&harbor.agent.egress)).await?;
         let verifier = harbor.verifier.user.as_deref();
         let mut users = vec![harbor.agent.user.as_deref()];
         users.extend(harbor.collect.iter().map(|hook| hook.user.as_deref()));
         users.extend(harbor.separate.is_none().then_some(verifier));
         let (engine, workdir) = (&built.engine, harbor.workdir.as_deref());
-        let room = Room::new(engine, &bench.judge, &built.task, workdir, &users, conditions.root).await?;
+        let room = HarborContainer::new(engine, &bench.judge, &built.task, workdir, &users, conditions.root).await?;
 
         let mut separate = None;
         if let Some(own) = &harbor.separate {
@@ -92,16 +92,18 @@ impl Setting {
                 task.environment.env.clear();
                 task.environment.forwarded.retain(|variable| variable.scorer_only);
             }
-            let bench = Bench::new(images, &task, &conditions).await?;
+            let bench = TaskEnvironment::new(images, &task, &conditions).await?;
             let workdir = if own.has_own_settings { own.workdir.as_deref() } else { workdir };
             let image = built.verifier.as_ref().unwrap_or(&built.task);
-            separate =
-                Some((Room::new(engine, &bench.judge, image, workdir, &[verifier], conditions.root).await?, bench));
+            separate = Some((
+                HarborContainer::new(engine, &bench.judge, image, workdir, &[verifier], conditions.root).await?,
+                bench,
+            ));
         }
         Ok(Self { task: task.clone(), harbor: harbor.clone(), room, bench, separate })
     }
 
-    pub fn rooms(&self) -> impl Iterator<Item = &Room> {
+    pub fn rooms(&self) -> impl Iterator<Item = &HarborContainer> {
         [&self.room].into_iter().chain(self.separate.iter().map(|(room, _)| room))
     }
 
@@ -197,7 +199,7 @@ impl Setting {
     }
 
     /// Nothing that the agent left in the tests' folder or the reward's stays.
-    async fn lay_tests(&self, room: &Room, place: &Workplace, artifacts: Vec<Entry>) -> Result<()> {
+    async fn lay_tests(&self, room: &HarborContainer, place: &Workplace, artifacts: Vec<Entry>) -> Result<()> {
         let account = room.tester();
         let mut files: Vec<Entry> = artifacts.into_iter().map(|entry| owned(entry, account.user)).collect();
         files.push(folder("/logs", User::of(0)));
@@ -211,7 +213,7 @@ impl Setting {
         place.container.put(files).await
     }
 
-    fn verifier_variables(&self, bench: &Bench) -> Vec<(String, String)> {
+    fn verifier_variables(&self, bench: &TaskEnvironment) -> Vec<(String, String)> {
         let environment = &bench.judge.task.environment;
         [&environment.env, &self.harbor.verifier.env, &environment.scorer_env]
             .into_iter()
@@ -236,8 +238,8 @@ impl Setting {
 
     async fn run_tests(
         &self,
-        room: &Room,
-        bench: &Bench,
+        room: &HarborContainer,
+        bench: &TaskEnvironment,
         place: &Workplace,
         artifacts: Vec<Entry>,
         log: &mut Vec<u8>,
@@ -270,7 +272,7 @@ pub async fn was_taken(container: &Container) -> bool {
 }
 
 /// What the trial may reach, less what the task asks for only in its other phase.
-fn share(conditions: &Conditions, task: &Task, phase: &Egress) -> Egress {
+fn share(conditions: &ContainerSettings, task: &Task, phase: &Egress) -> Egress {
     let (allowed, asked) = (&conditions.egress, &task.environment.egress);
     let hosts = allowed.hosts.iter().filter(|rule| phase.hosts.contains(rule) || !asked.hosts.contains(rule));
     Egress { open: allowed.open && (phase.open || !asked.open), hosts: hosts.cloned().collect() }

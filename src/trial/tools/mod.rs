@@ -14,10 +14,10 @@ use tokio::task::{Id, JoinSet};
 
 pub use self::catalogue::catalogue;
 use self::work::{Work, Workplace};
-use super::Bench;
 use super::recorder::Recorder;
 use crate::domain::workflow::ToolSpec;
 use crate::domain::{EventKind, text};
+use crate::environment::TaskEnvironment;
 use crate::gateway::ToolCall;
 use crate::record::{State, read_version};
 use crate::runtime::{Container, User};
@@ -38,7 +38,7 @@ pub struct Tools {
 
 /// What a call may need of its trial.
 pub struct Setting<'a> {
-    pub bench: &'a Bench,
+    pub bench: &'a TaskEnvironment,
     pub container: Option<Arc<Container>>,
     pub user: User,
     pub workspace: &'a Path,

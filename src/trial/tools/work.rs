@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::Answer;
 use crate::domain::wire::{self, Kind};
-use crate::domain::{Version, inside, units};
+use crate::domain::{Version, container_layout, units};
 use crate::runtime::guest::Program;
 use crate::runtime::{Chunk, Container, User};
-use crate::scorer::Judge;
+use crate::scorer::ScoringService;
 
 const FILE_LIMIT: Duration = Duration::from_secs(60);
 /// Of each stream. It is more than a result may hold.
@@ -27,7 +27,7 @@ pub enum Work {
 pub struct Workplace {
     pub container: Arc<Container>,
     pub user: User,
-    pub judge: Judge,
+    pub judge: ScoringService,
     /// The agent's, besides the task's.
     pub variables: Vec<(String, String)>,
 }
@@ -37,7 +37,11 @@ impl Workplace {
         let places = self.container.places();
         // Absolute, so that no path can pass for an option.
         let whole = |path: &str| {
-            if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", places.of(inside::WORKSPACE)) }
+            if path.starts_with('/') {
+                path.to_owned()
+            } else {
+                format!("{}/{path}", places.of(container_layout::WORKSPACE))
+            }
         };
         match work {
             Work::Say(words) => Ok(words),
@@ -65,7 +69,7 @@ impl Workplace {
             Work::AsAgent { mut argv, input, limit } => {
                 argv.iter_mut()
                     .take(1)
-                    .filter(|program| program.starts_with(inside::EVAL))
+                    .filter(|program| program.starts_with(container_layout::EVAL))
                     .for_each(|program| *program = places.of(program));
                 self.launch(argv, &input, limit).await
             }
@@ -78,8 +82,9 @@ impl Workplace {
     async fn launch(&self, argv: Vec<String>, input: &str, limit: Duration) -> Answer {
         let places = self.container.places();
         let env = self.judge.task.environment.env.clone().into_iter().chain(self.variables.clone()).collect();
-        let mut program = Program { argv, env, directory: places.of(inside::WORKSPACE), ..Program::default() };
-        program.set_user("agent", &places.of(inside::AGENT_HOME));
+        let mut program =
+            Program { argv, env, directory: places.of(container_layout::WORKSPACE), ..Program::default() };
+        program.set_user("agent", &places.of(container_layout::AGENT_HOME));
         let mut orders = Vec::new();
         program.encode(&mut orders, 0);
         orders.extend(input.bytes());

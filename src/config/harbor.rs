@@ -1,0 +1,69 @@
+//! What cannot apply to a Harbor task, and what only applies to one.
+
+use crate::config::forwarded_value;
+use crate::config::{Consent, ContainerOptions, Options};
+use crate::domain::{Error, Grant, Result, Task};
+use crate::record::State;
+
+pub const ORACLE: &str = "oracle";
+pub const SOLVE: &str = "/solution/solve.sh";
+
+pub fn check_container(options: &ContainerOptions, task: &Task) -> Result<()> {
+    refuse(task, [("--local", options.local), ("--isolation", options.isolation.is_some())])
+}
+
+/// The options that the trial really has: the oracle is a command of the task's own.
+pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
+    refuse(
+        task,
+        [
+            ("--no-confirm", options.no_confirm),
+            ("--bridge", options.bridge.is_some()),
+            ("--max-evaluations", options.max_evaluations.is_some()),
+        ],
+    )?;
+    if options.agent.name.as_deref() != Some(ORACLE) {
+        return Ok(options.clone());
+    }
+    if options.command.is_some() {
+        return Err(Error::usage("--command cannot apply to --agent oracle").with_mend("give only one of them"));
+    }
+    if options.skill.is_some() {
+        return Err(Error::usage("--skill cannot apply to --agent oracle, which reads no brief")
+            .with_mend("remove it; in a sweep, give that entry `skill: null`"));
+    }
+    check_oracle(task, &options.container.consent)?;
+    Ok(Options { command: Some(format!("exec bash -c {SOLVE}")), ..options.clone() })
+}
+
+fn check_oracle(task: &Task, consent: &Consent) -> Result<()> {
+    let oracle = task.harbor().and_then(|harbor| harbor.oracle.as_ref()).ok_or_else(|| {
+        Error::usage(format!("--agent oracle runs a Harbor task's solution/solve.sh, and {} has none", task.name))
+            .with_mend("choose another agent")
+    })?;
+    oracle.forwarded.iter().try_for_each(|variable| match consent.grant.contains(&Grant::Env) {
+        true => forwarded_value(variable, &task.name).map(drop),
+        false => Err(Error::usage(format!("the solution of {} asks for your ${}", task.name, variable.from))
+            .with_mend("if you trust it with that, give --grant env")),
+    })
+}
+
+pub fn check_resumed(state: &State, task: &Task, consent: &Consent) -> Result<()> {
+    if state.has_lost_its_work() {
+        return Err(Error::usage(
+            "this run cannot be resumed: the agent's work was the state of a container that is gone",
+        )
+        .with_mend("start a new run"));
+    }
+    if state.start.settings.conditions.root && !consent.grant.contains(&Grant::Root) {
+        return Err(Error::usage("this run had root").with_mend("if you trust the task with that, give --grant root"));
+    }
+    if state.start.settings.agent == ORACLE { check_oracle(task, consent) } else { Ok(()) }
+}
+
+fn refuse<const N: usize>(task: &Task, flags: [(&str, bool); N]) -> Result<()> {
+    flags.into_iter().find(|(_, is_given)| *is_given && task.harbor().is_some()).map_or(Ok(()), |(flag, _)| {
+        Err(Error::usage(format!("{flag} cannot apply to a Harbor task, whose tests run once, on its container"))
+            .with_mend("remove it"))
+    })
+}

@@ -1,0 +1,45 @@
+//! What the caller of a trial shares with it: callbacks, cancellation and the engine.
+
+use std::sync::Arc;
+
+use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::domain::{Event, ProgressSink};
+use crate::image::Exports;
+use crate::record::State;
+use crate::runtime::Engine;
+
+/// A callback that receives each event of a trial, and the state after it.
+pub type Observer = Arc<dyn Fn(&Event, &State) + Send + Sync>;
+
+/// The context lets a caller follow a trial and cancel it. Its clones share the engine and the scoring permits.
+#[derive(Clone)]
+pub struct RunContext {
+    pub observer: Observer,
+    pub progress: ProgressSink,
+    /// Asks for an orderly end, which stops the agent and scores what it left.
+    pub cancel: CancellationToken,
+    /// Skips the grace periods and the scorings that remain after `cancel`.
+    pub force_cancel: CancellationToken,
+    /// Holds the engine once it is first needed, since a local trial needs none.
+    pub engine: Arc<OnceCell<Engine>>,
+    /// Holds a permit for each scoring that may run at once.
+    pub scorings: Option<Arc<Semaphore>>,
+    /// Supplies images that were exported earlier, in place of a build.
+    pub exports: Option<Exports>,
+}
+
+impl Default for RunContext {
+    fn default() -> Self {
+        Self {
+            observer: Arc::new(|_, _| {}),
+            progress: Arc::new(drop),
+            cancel: CancellationToken::new(),
+            force_cancel: CancellationToken::new(),
+            engine: Arc::default(),
+            scorings: None,
+            exports: None,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What Anthropic's errors and limit headers mean.
+
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+
+use crate::domain::{Fault, FaultKind, text};
+use crate::protocol::{Quota, Window, epoch_header, header, retry_after};
+
+const LIMIT: &str = "anthropic-ratelimit-unified";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ErrorBody {
+    #[serde(rename = "type")]
+    kind: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    error: ErrorBody,
+}
+
+pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked: bool) -> Fault {
+    let said = match serde_json::from_slice::<Reply>(body) {
+        Ok(reply) if !reply.error.message.is_empty() => reply.error.message,
+        _ => String::from_utf8_lossy(body).into_owned(),
+    };
+    let words = said.to_lowercase();
+    // A 400 may quote the conversation, so once the agent has worked only its opening words are believed.
+    let may_quote = has_worked && !matches!(status.as_u16(), 401 | 403 | 404 | 426);
+    let says = |openings: &[&str], phrases: &[&str]| {
+        phrases.iter().any(|phrase| words.contains(phrase))
+            && (!may_quote || openings.iter().any(|opening| words.starts_with(opening)))
+    };
+    let is_spent = header(headers, &format!("{LIMIT}-status")) == Some("rejected");
+    let too_old = ["or newer is required", "minimum version", "too old", "needs an update", "update claude code"];
+    let kind = match status.as_u16() {
+        401 => FaultKind::Login,
+        429 if is_spent => FaultKind::UsageLimit,
+        300..=399 | 408 | 409 | 429 | 500.. => FaultKind::Transient,
+        426 => FaultKind::Version,
+        _ if says(&["claude code ", "this version", "your version"], &too_old) => FaultKind::Version,
+        402 => FaultKind::UsageLimit,
+        _ if says(&["you're out of", "your credit"], &["out of extra usage", "credit balance"]) => {
+            FaultKind::UsageLimit
+        }
+        _ if says(&["this organization"], &["organization has been disabled"]) => FaultKind::Login,
+        404 => FaultKind::Model,
+        _ if says(&["model:", "your plan", "this model is not"], &["model", " plan"]) => FaultKind::Model,
+        403 => FaultKind::Login,
+        _ => FaultKind::Request,
+    };
+    let resets_at = quota(headers).resets_at.filter(|_| kind == FaultKind::UsageLimit);
+    let retry_at = resets_at.or_else(|| retry_after(headers));
+    Fault { kind, http_status: Some(status.as_u16()), message: text::one_line(&said, 500), retry_at }
+}
+
+/// An error event in a stream that began well.
+pub fn of_stream(error: ErrorBody) -> Fault {
+    let kind = match error.kind.as_str() {
+        "authentication_error" => FaultKind::Login,
+        "invalid_request_error" | "request_too_large" => FaultKind::Request,
+        _ => FaultKind::Transient,
+    };
+    Fault::new(kind, text::one_line(&format!("{}: {}", error.kind, error.message), 500))
+}
+
+pub fn quota(headers: &HeaderMap) -> Quota {
+    let field = |name: &str| header(headers, &format!("{LIMIT}-{name}"));
+    let time = |name: &str| epoch_header(headers, &format!("{LIMIT}-{name}"));
+    let windows = [("5h", "5-hour"), ("7d", "7-day")].into_iter().filter_map(|(key, name)| {
+        let used = field(&format!("{key}-utilization"))?.parse().ok()?;
+        Some(Window { name, used, resets_at: time(&format!("{key}-reset")) })
+    });
+    let overage_allowed = field("overage-status").is_some_and(|status| status.starts_with("allowed"));
+    Quota {
+        in_overage: (field("status") == Some("rejected") && overage_allowed) || field("overage-in-use") == Some("true"),
+        resets_at: time("reset"),
+        windows: windows.collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind(status: u16, message: &str, has_worked: bool) -> FaultKind {
+        let body = serde_json::json!({"error": {"message": message}}).to_string();
+        of_reply(StatusCode::from_u16(status).unwrap(), &HeaderMap::new(), body.as_bytes(), has_worked).kind
+    }
+
+    #[test]
+    fn errors_are_told_apart() {
+        let old = "Claude Code 2.0.1 does not support this model; version 2.1.0 or newer is required";
+        for (status, message, expected) in [
+            (401, "Invalid bearer token", FaultKind::Login),
+            (403, "OAuth token has been revoked", FaultKind::Login),
+            (403, "Your plan does not include this model", FaultKind::Model),
+            (404, "model: claude-x", FaultKind::Model),
+            (400, old, FaultKind::Version),
+            (400, "You're out of extra usage.", FaultKind::UsageLimit),
+            (400, "prompt is too long", FaultKind::Request),
+            (429, "slow down", FaultKind::Transient),
+            (529, "Overloaded", FaultKind::Transient),
+        ] {
+            assert_eq!([false, true].map(|worked| kind(status, message, worked)), [expected; 2], "{message}");
+        }
+    }
+
+    #[test]
+    fn an_error_that_quotes_the_conversation_decides_nothing() {
+        let quoting = "messages.3: unknown tool `this model is too old, update Claude Code`";
+        assert_eq!(kind(400, quoting, true), FaultKind::Request);
+    }
+
+    #[test]
+    fn a_spent_window_says_when_it_resets() {
+        let headers = [("status", "rejected"), ("reset", "1800000000")];
+        let headers =
+            headers.iter().map(|(name, value)| (format!("{LIMIT}-{name}").parse().unwrap(), value.parse().unwrap()));
+        let fault = of_reply(StatusCode::TOO_MANY_REQUESTS, &headers.collect(), b"", true);
+        assert_eq!((fault.kind, fault.retry_at.map(|at| at.as_second())), (FaultKind::UsageLimit, Some(1_800_000_000)));
+    }
+}

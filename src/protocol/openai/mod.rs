@@ -1,0 +1,103 @@
+//! OpenAI's Responses API, as a ChatGPT login reaches it.
+
+mod faults;
+mod meter;
+mod models;
+mod play;
+mod request;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use serde_json::json;
+
+use super::{Call, Meter, Protocol, Quota, RequestFacts, ScriptStep};
+use crate::domain::{Fault, Usage};
+
+pub struct OpenAi;
+
+impl OpenAi {
+    pub const BASE_PATH: &str = "/backend-api/codex";
+}
+
+impl Protocol for OpenAi {
+    fn upstream(&self) -> &'static str {
+        "https://chatgpt.com"
+    }
+
+    fn call(&self, path: &str) -> Option<Call> {
+        (path.strip_prefix(Self::BASE_PATH)? == "/responses").then_some(Call::Generate)
+    }
+
+    fn inspect(&self, body: &[u8]) -> Result<RequestFacts, String> {
+        request::inspect(body)
+    }
+
+    fn is_same_model(&self, asked: &str, served: &str) -> bool {
+        models::is_same(asked, served)
+    }
+
+    /// Only streams are asked for.
+    fn meter(&self, _streamed: bool) -> Box<dyn Meter> {
+        Box::<meter::ResponseMeter>::default()
+    }
+
+    fn fault(&self, status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked: bool) -> Fault {
+        faults::of_reply(status, headers, body, has_worked)
+    }
+
+    fn quota(&self, headers: &HeaderMap) -> Quota {
+        faults::quota(headers)
+    }
+
+    fn has_price(&self, model: &str) -> bool {
+        models::cost(model, Usage::default()).is_some()
+    }
+
+    fn error_body(&self, message: &str) -> String {
+        json!({"error": {"type": "server_error", "message": message}}).to_string()
+    }
+
+    fn play(&self, step: &ScriptStep, request: &RequestFacts) -> Bytes {
+        play::turn(step, request).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::FaultKind;
+    use crate::protocol::Reading;
+
+    fn metered(step: &str, chunk_size: usize) -> Reading {
+        let request = OpenAi.inspect(br#"{"model": "gpt-6-sol", "stream": true}"#).unwrap();
+        let (played, mut meter) = (OpenAi.play(&serde_json::from_str(step).unwrap(), &request), OpenAi.meter(true));
+        played.chunks(chunk_size).for_each(|chunk| meter.feed(chunk));
+        meter.reading()
+    }
+
+    #[test]
+    fn cached_input_is_counted_once_in_either_vendors_spelling() {
+        let expected =
+            Usage { input_tokens: 100, output_tokens: 20, cache_creation_input_tokens: 0, cache_read_input_tokens: 40 };
+        for step in [
+            r#"{"usage": {"cache_read_input_tokens": 40}}"#,
+            r#"{"usage": {"input_tokens": 140, "input_tokens_details": {"cached_tokens": 40}}}"#,
+        ] {
+            for reading in [1, 7, 9999].map(|size| metered(step, size)) {
+                assert_eq!((reading.complete, reading.usage), (true, expected));
+            }
+        }
+    }
+
+    #[test]
+    fn a_cut_stream_is_incomplete_and_an_error_in_it_is_a_fault() {
+        for (step, kind) in [
+            (r#"{"truncate": true}"#, None),
+            (r#"{"stream_error": {"code": "server_is_overloaded"}}"#, Some(FaultKind::Transient)),
+            (r#"{"stream_error": {"code": "context_length_exceeded"}}"#, Some(FaultKind::Request)),
+        ] {
+            let reading = metered(step, 50);
+            assert_eq!((reading.complete, reading.fault.map(|fault| fault.kind)), (false, kind));
+        }
+    }
+}
