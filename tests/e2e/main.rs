@@ -10,6 +10,7 @@ mod faults;
 mod formats;
 mod gallery;
 mod harbor;
+mod layering;
 mod leaderboard;
 mod manual;
 mod optimizer;

@@ -185,33 +185,3 @@ fn the_commands_in_sentences_exist_and_the_links_lead_somewhere() {
         }
     }
 }
-
-#[test]
-fn the_architecture_page_lists_every_module_and_imports_point_down_its_table() {
-    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
-    let rows =
-        page.lines().skip_while(|line| !line.starts_with("| in `src/`")).take_while(|line| line.starts_with('|'));
-    let rows: Vec<_> = rows.skip(2).map(|row| row.split('|').nth(1).unwrap()).collect();
-    let row_of = |module: &str| {
-        let row = rows.iter().position(|row| ["/`", ".rs`"].iter().any(|end| row.contains(&format!("`{module}{end}"))));
-        row.unwrap_or_else(|| panic!("the table lacks {module}"))
-    };
-    let source = repository("src");
-    for file in glob::glob(&source.join("**/*.rs").to_string_lossy()).unwrap().flatten() {
-        let top = file.strip_prefix(&source).unwrap().iter().next().unwrap().to_string_lossy();
-        let module = top.trim_end_matches(".rs");
-        if ["lib", "main"].contains(&module) {
-            continue;
-        }
-        let text = fs::read_to_string(&file).unwrap();
-        let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-        for path in code.split("crate::").skip(1) {
-            let names =
-                path.strip_prefix('{').map_or(path.split([':', ';', ' ']).next(), |group| group.split('}').next());
-            for used in names.unwrap().split(',').map(|name| name.trim().split(':').next().unwrap()) {
-                assert!(used == module || row_of(used) > row_of(module), "{} uses {used}", file.display());
-            }
-        }
-        assert!(module == "runtime" || !code.contains("bollard"), "{} uses bollard", file.display());
-    }
-}
