@@ -1,4 +1,4 @@
-//! What a task may ask of the host, and the ways out of a container.
+//! What a task may ask of the host, and which hosts a container may reach.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -51,13 +51,14 @@ pub fn is_billing_variable(name: &str) -> bool {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Egress {
-    /// It has a network of its own, and so reaches all that the engine's bridge does.
+    /// Whether the container has a network of its own, and so reaches all that the engine's bridge does.
     pub open: bool,
+    /// The hosts that it may reach through the proxy.
     pub hosts: Vec<HostRule>,
 }
 
 impl Egress {
-    /// `None` if it reaches nothing.
+    /// Lists what the container can reach, or returns `None` if it reaches nothing.
     pub fn describe(&self) -> Option<String> {
         let hosts = self.hosts.iter().map(ToString::to_string);
         let parts: Vec<_> = self.open.then(|| "an open network".to_owned()).into_iter().chain(hosts).collect();
@@ -69,9 +70,9 @@ impl Egress {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct HostRule {
-    /// As [`canonical_host`] writes it, perhaps after `*.`.
+    /// The host as [`canonical_host`] writes it, perhaps after `*.`.
     host: String,
-    /// With none, 80 and 443.
+    /// The allowed port. `None` allows 80 and 443.
     port: Option<u16>,
 }
 
@@ -85,7 +86,7 @@ impl HostRule {
         is_named && self.port.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
     }
 
-    /// The port, if this rule names one on the host's own loopback.
+    /// Returns the port, if this rule names one on the host's own loopback.
     pub fn loopback_port(&self) -> Option<u16> {
         self.port.filter(|_| self.host == LOCALHOST)
     }
@@ -93,7 +94,7 @@ impl HostRule {
 
 const LOCALHOST: &str = "localhost";
 
-/// One spelling for each host, or `None` if this is neither a name nor an address.
+/// Returns the one spelling that is used for `host`, or `None` if it is neither a name nor an address.
 fn canonical_host(host: &str) -> Option<String> {
     let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
     match bare.parse::<IpAddr>().map(|address| address.to_canonical()) {
@@ -120,7 +121,7 @@ impl FromStr for HostRule {
     fn from_str(text: &str) -> Result<Self, String> {
         let wrong = |why: &str| format!("`{}` {why}", super::text::one_line(text, 100));
         let malformed =
-            || wrong("is no host; write it like example.org, *.example.org or localhost:8081, with no scheme");
+            || wrong("is not a host; write it like example.org, *.example.org or localhost:8081, with no scheme");
         let (host, port) = match text.trim().rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
             Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port > 0).ok_or_else(malformed)?)),
             None => (text.trim(), None),
@@ -149,7 +150,7 @@ impl FromStr for HostRule {
 impl fmt::Display for HostRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.host)?;
-        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
 

@@ -1,8 +1,8 @@
-//! The layouts that a task may be written in.
+//! The formats that a task may be written in.
 
 use serde::{Deserialize, Serialize};
 
-/// Keys of `task.yaml`, and those that say which files make a task, to lay over a task of any format.
+/// The user's overrides for a task of any format: keys of `task.yaml`, and those that select the task's files.
 pub type TaskKeys = serde_json::Map<String, serde_json::Value>;
 
 #[derive(

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 pub enum Gpus {
     All,
     Count(u16),
-    /// By index or UUID.
+    /// The GPUs with these indexes or UUIDs.
     Devices(Vec<String>),
 }
 
-/// As `docker run --gpus` takes them.
+/// Parses the forms that `docker run --gpus` takes.
 impl FromStr for Gpus {
     type Err = String;
 

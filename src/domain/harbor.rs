@@ -1,34 +1,36 @@
-//! What only a Harbor task has: tests that judge the container which the agent leaves.
+//! The parts that only a Harbor task has. Its tests score the container as the agent leaves it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Egress, Forwarded, ImageSource};
+use super::Egress;
+use super::task::environment::{Forwarded, ImageSource};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Harbor {
-    /// With none, the image's.
+    /// The working directory. `None` means the image's.
     pub workdir: Option<String>,
-    /// No Dockerfile reads `environment/`, so it is copied into the working directory.
+    /// Whether `environment/` is copied into the working directory, as it is when no Dockerfile reads it.
     pub copies_environment: bool,
     pub agent: Phase,
     pub verifier: Phase,
-    /// With none, the tests run in the agent's container.
+    /// The verifier's own container. With `None`, the tests run in the agent's container.
     pub separate: Option<Separate>,
     pub artifacts: Vec<Artifact>,
-    /// Run in the agent's container once it has stopped.
+    /// The commands to run in the agent's container once the agent has stopped.
     pub collect: Vec<Collect>,
-    /// Present if the task has `solution/solve.sh`.
+    /// The settings for `solution/solve.sh`, if the task has that script.
     pub oracle: Option<Oracle>,
-    /// Why it cannot work without root. It completes "the task asks to be root, because".
+    /// The reason that the task cannot work without root. It completes "the task asks to be root, because".
     pub needs_root: Option<String>,
 }
 
+/// The user, network and variables of the agent, or of the verifier.
 #[derive(Debug, Clone, Serialize)]
 pub struct Phase {
-    /// As a Dockerfile's `USER` takes it. With none, the image's.
+    /// The user, as a Dockerfile's `USER` takes it. `None` means the image's.
     pub user: Option<String>,
     pub egress: Egress,
     pub env: BTreeMap<String, String>,
@@ -37,21 +39,23 @@ pub struct Phase {
 /// The verifier's own container.
 #[derive(Debug, Clone, Serialize)]
 pub struct Separate {
-    /// It holds the tests. With none, it is the task's image, and the tests are copied.
+    /// The image that holds the tests. With `None`, the task's image is used, and the tests are copied in.
     pub image: Option<ImageSource>,
-    /// It has an `[environment]` of its own, in place of the agent's.
+    /// Whether the verifier has an `[environment]` of its own, in place of the agent's.
     pub has_own_settings: bool,
     pub workdir: Option<String>,
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
 }
 
+/// A path that is copied out of the agent's container.
 #[derive(Debug, Clone, Serialize)]
 pub struct Artifact {
     pub source: String,
     pub exclude: Vec<String>,
 }
 
+/// A command that runs in the agent's container before the artifacts are copied out.
 #[derive(Debug, Clone, Serialize)]
 pub struct Collect {
     pub command: String,
@@ -59,6 +63,7 @@ pub struct Collect {
     pub timeout: Duration,
 }
 
+/// The variables for the task's reference solution.
 #[derive(Debug, Clone, Serialize)]
 pub struct Oracle {
     pub env: BTreeMap<String, String>,

@@ -1,19 +1,19 @@
-//! What the gateway sees of a model.
+//! What the gateway records of model requests: tokens, responses and faults.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Tokens, as the vendor counted them. The four kinds do not overlap.
+/// Token counts, as the vendor reported them. The four kinds do not overlap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Input that was neither read from the prompt cache nor written to it.
+    /// The input tokens that were neither read from the prompt cache nor written to it.
     pub input_tokens: u64,
-    /// Output, reasoning included.
+    /// The output tokens, including reasoning.
     pub output_tokens: u64,
-    /// Input written to the prompt cache.
+    /// The input tokens that were written to the prompt cache.
     pub cache_creation_input_tokens: u64,
-    /// Input read from the prompt cache.
+    /// The input tokens that were read from the prompt cache.
     pub cache_read_input_tokens: u64,
 }
 
@@ -29,7 +29,7 @@ impl Usage {
         }
     }
 
-    /// All input, cached or not.
+    /// Returns the number of input tokens, cached or not.
     pub(crate) fn prompt_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.cache_creation_input_tokens).saturating_add(self.cache_read_input_tokens)
     }
@@ -39,14 +39,14 @@ impl Usage {
     }
 }
 
-/// One answer of the model, whole or not.
+/// One response of the model, which may be incomplete.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub model: String,
     pub usage: Usage,
-    /// At list price; unknown for a model that has none on record.
+    /// The cost at list price, or `None` for a model with no price on record.
     pub cost_usd: Option<f64>,
-    /// It arrived whole, and answered the agent's own conversation.
+    /// Whether the response counts as a turn: it arrived whole, and belongs to the agent's own conversation.
     pub is_turn: bool,
 }
 
@@ -56,7 +56,7 @@ pub struct Fault {
     pub kind: FaultKind,
     pub http_status: Option<u16>,
     pub message: String,
-    /// When the vendor says to come back.
+    /// The time at which the vendor says to try again.
     pub retry_at: Option<Timestamp>,
 }
 
@@ -69,12 +69,12 @@ pub enum FaultKind {
     Model,
     /// The CLI is too old.
     Version,
-    /// The plan's window is spent, or as spent as the user allows.
+    /// The subscription's usage window is spent, or as spent as the user allows.
     UsageLimit,
-    /// Worth trying again soon.
+    /// The failure is temporary, so the request is worth trying again soon.
     #[serde(rename = "passing")]
     Transient,
-    /// This request was refused for what it holds, which the agent can influence.
+    /// The request was refused for its contents, which the agent can influence.
     Request,
 }
 
@@ -87,6 +87,6 @@ impl Fault {
 impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.message)?;
-        self.http_status.iter().try_for_each(|status| write!(f, " (HTTP {status})"))
+        self.http_status.map_or(Ok(()), |status| write!(f, " (HTTP {status})"))
     }
 }

@@ -11,9 +11,9 @@ use super::{Gpus, Grant, Task, TaskMount};
 #[strum(serialize_all = "snake_case")]
 pub enum Need {
     Gpu,
-    /// A server on the host.
+    /// The task needs a server on the host.
     Judge,
-    /// The engine's.
+    /// The task needs the engine's socket.
     Socket,
     DataSet,
     Network,
@@ -21,7 +21,7 @@ pub enum Need {
 }
 
 impl Need {
-    /// Each with its particulars.
+    /// Returns the needs of `task`, each with a description such as the hosts' names.
     pub fn of(task: &Task) -> BTreeMap<Self, String> {
         let environment = &task.environment;
         let gpus = environment.gpus.iter().filter(|gpus| **gpus != Gpus::Count(0)).map(Gpus::to_string);
@@ -46,13 +46,13 @@ impl Need {
         joined
     }
 
-    /// Those that a run with no other flags must be given.
+    /// Returns the grants that a run of `task` must be given if it has no other flags.
     pub fn grants_of(task: &Task) -> Vec<Grant> {
-        let place = match task.environment.local {
+        let runtime_grant = match task.environment.local {
             true => Some(Grant::Local),
             false => task.environment.egress.describe().map(|_| Grant::Network),
         };
-        let mut grants: Vec<_> = task.needs().into_iter().map(|(grant, _)| grant).chain(place).collect();
+        let mut grants: Vec<_> = task.needs().into_iter().map(|(grant, _)| grant).chain(runtime_grant).collect();
         grants.sort();
         grants.dedup();
         grants

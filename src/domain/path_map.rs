@@ -1,12 +1,13 @@
-//! Where the paths of [`container_layout`] really are, as a trial's processes see them.
+//! Maps the paths of [`container_layout`] to those that a trial's processes really see.
 
 use super::container_layout;
 
-/// By default a container's, where each path is itself.
+/// The real locations of the container's paths. The default is for a container, where each path maps to itself.
 #[derive(Debug, Clone)]
 pub struct PathMap {
+    /// The prefix of every path that is not in `mounts`.
     pub root: String,
-    /// Each a path of [`container_layout`], and the folder that stands for it.
+    /// Pairs of a path of [`container_layout`] and the folder that replaces it.
     pub mounts: Vec<(String, String)>,
     pub gateway_port: u16,
 }
@@ -18,6 +19,7 @@ impl Default for PathMap {
 }
 
 impl PathMap {
+    /// Returns the real location of `path`.
     pub fn of(&self, path: &str) -> String {
         let mounted = self.mounts.iter().find(|(target, _)| target == path);
         mounted.map_or_else(|| format!("{}{path}", self.root), |(_, source)| source.clone())

@@ -1,4 +1,4 @@
-//! How a trial is run, once flags, task and defaults have been weighed. Stored, so that it can be resumed.
+//! The settings of a trial, resolved from flags, task and defaults. They are stored, so that the trial can be resumed.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,9 +9,10 @@ use super::units::seconds;
 use super::workflow::Bridge;
 use super::{Egress, Gpus, Skill};
 
+/// How a trial is run. The serde form is a sweep's fingerprint, so a new field must be skipped when it has its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// A CLI's name, `command`, `oracle` or `submission`.
+    /// The agent: a CLI's name, `command`, `oracle` or `submission`.
     pub agent: String,
     pub command: Option<String>,
     pub model: Option<String>,
@@ -20,15 +21,15 @@ pub struct Settings {
     pub agent_path: Option<PathBuf>,
     pub script: Option<PathBuf>,
     pub upstream: Option<String>,
-    /// Told to the agent.
+    /// The number of turns that the agent is told it has.
     pub turns: u32,
-    /// Enforced.
+    /// The number of turns after which the agent is stopped.
     pub max_turns: u32,
     #[serde(with = "seconds")]
     pub timeout: Duration,
     #[serde(with = "seconds")]
     pub silence_timeout: Duration,
-    /// Dollars at list price.
+    /// The cost limit, in dollars at list price.
     pub max_cost: Option<f64>,
     pub max_evaluations: Option<u32>,
     pub max_retries: u32,
@@ -38,34 +39,36 @@ pub struct Settings {
     pub confirm: bool,
     #[serde(default)]
     pub bridge: Option<Bridge>,
-    /// Never blank.
+    /// The advice that is added to the prompt. It is never blank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill: Option<Skill>,
 }
 
-/// What shapes every container of a trial, and so all that is needed to score as it did.
+/// The settings that shape every container of a trial, and so all that is needed to score as the trial did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ContainerSettings {
-    /// Bytes.
+    /// The memory limit, in bytes.
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
     pub gpus: Option<Gpus>,
     pub images: ImageChoice,
     pub egress: Egress,
+    /// Whether a solution's code runs in the evaluator's own process.
     pub shared_scoring: bool,
-    /// Host processes stand in for containers.
+    /// Whether host processes run in place of containers.
     pub local: bool,
-    /// A Harbor task may be root where it would be under Harbor.
+    /// Whether a Harbor task may be root where it would be under Harbor.
     pub root: bool,
 }
 
-/// How much of the user's plan a trial may spend, and what it does then.
+/// How much of the user's subscription a trial may spend, and what the trial does at that limit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct UsagePolicy {
+    /// Whether to wait for a spent usage window to reset.
     pub wait: bool,
     pub allow_overage: bool,
-    /// The share of a window, from 0 to 1.
+    /// The share of a usage window that may be spent, from 0 to 1.
     pub max_usage: Option<f64>,
 }
 
@@ -93,16 +96,16 @@ pub enum IsolationChoice {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Billing {
-    /// The user's plan.
+    /// The user's subscription pays.
     Subscription,
-    /// Nobody: a script played the model.
+    /// Nobody pays, because a script played the model.
     Scripted,
-    /// Nobody: the agent was a command, or there was none.
+    /// Nobody pays, because the agent was a command, or there was no agent.
     None,
 }
 
 impl Settings {
-    /// The `agent` of a solution that was handed in.
+    /// The `agent` of a solution that was submitted, not written in a trial.
     pub const SUBMISSION: &str = "submission";
 
     pub fn is_submission(&self) -> bool {

@@ -1,33 +1,36 @@
-//! One of several even parts of some work.
+//! Splits work evenly among several machines.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// One of several even parts of some work, written like `2/4`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Shard {
     count: u32,
-    /// From 1.
+    /// Which part this is, counting from 1.
     number: u32,
 }
 
 impl Shard {
     pub const WHOLE: Self = Self { count: 1, number: 1 };
 
-    /// Which of as many shards as this has the item at `place`.
-    pub fn owner_of(self, place: u64) -> Self {
-        Self { number: (place % u64::from(self.count)) as u32 + 1, ..self }
+    /// Returns the shard that has the item at `position`, when the work is split into as many parts as for this one.
+    pub fn owner_of(self, position: u64) -> Self {
+        Self { number: (position % u64::from(self.count)) as u32 + 1, ..self }
     }
 
-    pub fn takes(self, place: u64) -> bool {
-        self.owner_of(place) == self
+    /// Whether this shard has the item at `position`.
+    pub fn takes(self, position: u64) -> bool {
+        self.owner_of(position) == self
     }
 
-    /// A trial's place among a sweep's. Each pair is a place among the sorted folders, and their count.
+    /// Returns a trial's position among a sweep's trials. Each pair is an index into the sorted folders, and their
+    /// count.
     ///
-    /// More repeats move no trial. The agents rotate, so that none is always on one machine.
+    /// Adding repeats moves no trial. The agents rotate, so that none always runs on the same machine.
     pub fn place_of((task, tasks): (usize, usize), (agent, agents): (usize, usize), repeat: u32) -> u64 {
         let [task, tasks, agent, agents] = [task, tasks, agent, agents].map(|number| number as u64);
         let round = u64::from(repeat.saturating_sub(1));
@@ -41,8 +44,8 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers = text.split_once('/').and_then(|(number, count)| number.parse().ok().zip(count.parse().ok()));
         let shard = numbers.map(|(number, count)| Self { count, number });
-        let sound = shard.filter(|shard| (1..=shard.count).contains(&shard.number));
-        sound.ok_or_else(|| "write it like 2/4; the first of four is 1/4".into())
+        let valid = shard.filter(|shard| (1..=shard.count).contains(&shard.number));
+        valid.ok_or_else(|| "write it like 2/4; the first of four is 1/4".into())
     }
 }
 
@@ -71,13 +74,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_trial_has_a_place_of_its_own_and_none_is_skipped() {
+    fn every_trial_has_a_position_of_its_own_and_none_is_skipped() {
         for (tasks, agents) in [(1, 1), (3, 2), (2, 5), (4, 4)] {
             let cells = (1..=3).flat_map(|repeat| (0..tasks * agents).map(move |pair| (pair, repeat)));
-            let place = |(pair, repeat)| Shard::place_of((pair / agents, tasks), (pair % agents, agents), repeat);
-            let mut places: Vec<_> = cells.map(place).collect();
-            places.sort();
-            assert_eq!(places, (0..3 * (tasks * agents) as u64).collect::<Vec<_>>());
+            let position = |(pair, repeat)| Shard::place_of((pair / agents, tasks), (pair % agents, agents), repeat);
+            let mut positions: Vec<_> = cells.map(position).collect();
+            positions.sort();
+            assert_eq!(positions, (0..3 * (tasks * agents) as u64).collect::<Vec<_>>());
         }
     }
 

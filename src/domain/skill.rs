@@ -1,4 +1,4 @@
-//! Advice, in Markdown, that is added to an agent's brief.
+//! Advice, in Markdown, that is added to an agent's prompt.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::units;
 
-/// The text itself, so that no later change to its file reaches a trial.
+/// The text of a skill. It holds no path, so that no later change to its file reaches a trial.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Skill(Arc<str>);
@@ -15,7 +15,7 @@ pub struct Skill(Arc<str>);
 impl Skill {
     pub const MAX_BYTES: usize = 32 << 10;
 
-    /// An error completes "the skill".
+    /// Checks `text`, and makes it a skill. An error completes a sentence that starts with "the skill".
     pub fn new(text: &str) -> Result<Self, String> {
         if text.len() > Self::MAX_BYTES {
             return Err(format!("is larger than the limit of {}", units::show_size(Self::MAX_BYTES as u64)));
@@ -35,7 +35,7 @@ impl Skill {
         hex::encode(Sha256::digest(self.text()))
     }
 
-    /// What ends the brief.
+    /// Returns the Markdown section that ends the prompt.
     pub fn section(&self) -> String {
         format!("\n## Advice\n\n{}\n", self.0.trim_matches('\n'))
     }

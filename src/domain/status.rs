@@ -12,9 +12,9 @@ use super::{Error, ErrorKind};
 pub enum Status {
     /// A runner holds the directory.
     Running,
-    /// The agent had its chance.
+    /// The agent ran until it stopped or was stopped, and its work was scored.
     Completed,
-    /// The engine, an image, the host's disk, or a CLI that cannot work in this image.
+    /// The engine, an image or the host's disk failed, or the CLI cannot work in the image.
     EnvironmentFailed,
     /// The vendor refused the login.
     AuthFailed,
@@ -22,18 +22,18 @@ pub enum Status {
     ModelUnavailable,
     /// The agent died before doing anything.
     AgentFailed,
-    /// No verdict for the seed, or the scorer lacks what it needs.
+    /// The scorer gave no verdict for the seed, or lacks something that it needs.
     ScorerFailed,
-    /// The plan's usage window is spent; resume later.
+    /// The subscription's usage window is spent. The trial can be resumed later.
     UsageLimited,
-    /// The vendor kept failing; resume later.
+    /// The vendor kept failing. The trial can be resumed later.
     ProviderFailed,
-    /// A signal, or the runner died.
+    /// A signal stopped the trial, or its runner died.
     Interrupted,
 }
 
 impl Status {
-    /// The exit code of `sandbox run` for this status.
+    /// Returns the exit code of `sandbox run` for this status.
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Completed => 0,
@@ -45,7 +45,7 @@ impl Status {
         }
     }
 
-    /// The status of a trial that `error` cut short.
+    /// Returns the status of a trial that ended with `error`.
     pub(crate) fn of(error: &Error) -> Self {
         match error.kind() {
             ErrorKind::Scorer => Self::ScorerFailed,
@@ -60,7 +60,7 @@ impl Status {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
-    /// It said that it was done.
+    /// The agent said that it was done.
     Finished,
     /// `--max-turns` was spent.
     TurnLimit,
@@ -68,10 +68,10 @@ pub enum StopReason {
     TimeLimit,
     /// `--max-cost` was spent.
     CostLimit,
-    /// It used up the container's memory.
+    /// The agent used up the container's memory.
     OutOfMemory,
-    /// It wrote more than `environment.disk`.
+    /// The agent wrote more than `environment.disk`.
     DiskLimit,
-    /// It crashed or hung after it had begun to work.
+    /// The agent crashed or hung after it had begun to work.
     Crashed,
 }

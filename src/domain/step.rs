@@ -18,17 +18,16 @@ impl Step {
     /// The most characters that a step keeps of one text. `agent.log` has the rest.
     pub const MAX_TEXT: usize = 16_000;
 
-    /// The step with every text cut to [`Step::MAX_TEXT`].
+    /// Returns the step with every text cut to [`Step::MAX_TEXT`].
     pub fn bounded(mut self) -> Self {
         match &mut self {
             Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => cut(text),
             Self::ToolCall { input, .. } => {
-                let fields = input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
-                fields.for_each(|field| {
+                for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
                     if let Value::String(text) = field {
-                        cut(text)
+                        cut(text);
                     }
-                });
+                }
                 let whole = input.to_string();
                 if whole.len() > 16 * Self::MAX_TEXT {
                     *input = text::head(&whole, Self::MAX_TEXT).into();
@@ -38,6 +37,7 @@ impl Step {
         self
     }
 
+    /// Returns the one-word label under which the step is shown.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Text { .. } => "text",
@@ -48,7 +48,7 @@ impl Step {
         }
     }
 
-    /// All that it holds. A call's texts stand as they are, since code is unreadable as JSON.
+    /// Returns the whole step as text. A call's string arguments are not quoted, since code is unreadable as JSON.
     pub fn words(&self) -> String {
         let (name, input) = match self {
             Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => return text.clone(),
@@ -63,7 +63,7 @@ impl Step {
         format!("{name}{}", fields.concat())
     }
 
-    /// One line that says what the step does: `Bash: python bench.py`.
+    /// Returns one line that says what the step does: `Bash: python bench.py`.
     pub fn action(&self, limit: usize) -> String {
         match self {
             Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => {

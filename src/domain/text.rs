@@ -1,9 +1,34 @@
-//! Making other people's text short and safe to show.
+//! Helpers for text: decoding it, shortening it, and making untrusted text safe to show.
+
+use std::path::Path;
+
+use super::error::{Error, Result};
 
 /// Decodes a text file as UTF-8, or as the encoding that its byte order mark names. Gives `None` if it is malformed.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     (!is_malformed).then(|| text.into_owned())
+}
+
+/// Decodes `bytes`, the contents of the file at `path`, with [`decode`]. The error names the file and the line.
+///
+/// A NUL is refused too: it is valid UTF-8, but it means that the file is binary, or UTF-16 with no byte order mark.
+pub fn decode_file(path: &Path, bytes: &[u8]) -> Result<String> {
+    let refuse = |valid_start: &str, why: &str| {
+        let line = 1 + valid_start.matches('\n').count();
+        Error::usage(format!("{}:{line}: {why}", printable(&path.to_string_lossy())))
+            .with_mend("save the file as UTF-8")
+    };
+    let text = decode(bytes).ok_or_else(|| {
+        let valid_start = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        refuse(valid_start, "this is neither UTF-8, nor UTF-16 with a byte order mark")
+    })?;
+    match text.split_once('\0') {
+        Some((start, _)) => {
+            Err(refuse(start, "this has a NUL byte, so it is binary, or UTF-16 with no byte order mark"))
+        }
+        None => Ok(text),
+    }
 }
 
 /// Writes a number with its noun, which takes an `s` unless the number is 1: `1 trial`, `2 trials`.
@@ -12,7 +37,7 @@ pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-/// The first `limit` characters, with a mark if more followed.
+/// Returns the first `limit` characters, with an ellipsis if more followed.
 pub fn head(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -20,7 +45,7 @@ pub fn head(text: &str, limit: usize) -> String {
     }
 }
 
-/// The last `limit` characters, with a mark if more came before.
+/// Returns the last `limit` characters, with an ellipsis if more came before.
 pub fn tail(text: &str, limit: usize) -> String {
     match text.char_indices().rev().nth(limit) {
         Some((start, dropped)) => format!("…{}", &text[start + dropped.len_utf8()..]),
@@ -28,7 +53,7 @@ pub fn tail(text: &str, limit: usize) -> String {
     }
 }
 
-/// Spells out every character that could drive a terminal or reorder text. Newlines and tabs stay.
+/// Escapes every character that could control a terminal or reorder text. Newlines and tabs stay.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
@@ -42,43 +67,43 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// One printable line, cut after `limit` characters.
+/// Joins `text` into one printable line, and cuts it after `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
     let words: Vec<&str> = text.split_whitespace().take(limit + 1).collect();
     printable(&head(&words.join(" "), limit))
 }
 
-/// A name that is safe as one part of a path, and in a shell.
+/// Turns `name` into one that is safe as a path component, and in a shell.
 pub fn file_name(name: &str) -> String {
     let safe = |character: char| if character.is_alphanumeric() || "-_.".contains(character) { character } else { '_' };
-    // One spelling, however the file that holds the name was saved.
+    // Normalising gives one spelling, however the file that holds the name was saved.
     let name: String = unicode_normalization::UnicodeNormalization::nfc(name).map(safe).take(60).collect();
     if name.is_empty() || name.starts_with(['.', '-']) { format!("_{name}") } else { name }
 }
 
-/// Blanks out a secret. One so short that it could be ordinary text is left alone.
+/// Replaces each occurrence of `secret` with `[token]`. A secret so short that it could be ordinary text is left alone.
 pub fn redact<'a>(bytes: &'a [u8], secret: &str) -> std::borrow::Cow<'a, [u8]> {
-    let mut places = memchr::memmem::find_iter(bytes, secret).peekable();
-    if secret.len() < 8 || places.peek().is_none() {
+    let mut offsets = memchr::memmem::find_iter(bytes, secret).peekable();
+    if secret.len() < 8 || offsets.peek().is_none() {
         return bytes.into();
     }
     let (mut clean, mut done) = (Vec::with_capacity(bytes.len()), 0);
-    for place in places {
-        clean.extend_from_slice(&bytes[done..place]);
+    for offset in offsets {
+        clean.extend_from_slice(&bytes[done..offset]);
         clean.extend_from_slice(b"[token]");
-        done = place + secret.len();
+        done = offset + secret.len();
     }
     clean.extend_from_slice(&bytes[done..]);
     clean.into()
 }
 
-/// The known word that `word` is most likely a slip for.
+/// Returns the known word of which `word` is most likely a misspelling.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     known
         .into_iter()
         .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
-        .filter(|(likeness, _)| *likeness > 0.8)
+        .filter(|(similarity, _)| *similarity > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
@@ -96,6 +121,18 @@ mod tests {
     }
 
     #[test]
+    fn a_file_is_decoded_by_its_byte_order_mark_or_refused_with_its_line() {
+        let decoded = |bytes: &[u8]| decode_file(Path::new("f"), bytes).map_err(|error| error.cause().to_owned());
+        for bytes in [&b"a\xc3\xa9"[..], b"\xef\xbb\xbfa\xc3\xa9", b"\xff\xfea\0\xe9\0", b"\xfe\xff\0a\0\xe9"] {
+            assert_eq!(decoded(bytes).as_deref(), Ok("aé"));
+        }
+        assert!(decoded(b"a\ncaf\xe9\n").unwrap_err().starts_with("f:2: this is neither UTF-8"));
+        for bytes in [b"a\0b\0", b"\0a\0b"] {
+            assert!(decoded(bytes).unwrap_err().ends_with("UTF-16 with no byte order mark"));
+        }
+    }
+
+    #[test]
     fn terminal_escapes_become_text() {
         assert_eq!(printable("a\x1b[2J\r\u{202e}\n"), "a\\u{1b}[2J\\r\\u{202e}\n");
         assert_eq!(one_line(" a\n\n b\x07 c", 4), "a b\\u{7}…");
@@ -107,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_finds_its_neighbour() {
+    fn a_misspelling_finds_the_nearest_word() {
         assert_eq!(nearest("timout", ["metric", "timeout"]), Some("timeout"));
         assert_eq!(nearest("zzz", ["metric", "timeout"]), None);
     }

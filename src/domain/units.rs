@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-/// Far beyond any real limit, and small enough that sums and products of limits cannot overflow.
+/// The longest duration. It is far beyond any real limit, and small enough that sums and products of limits cannot
+/// overflow.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
 /// Reads `90`, `90s`, `1.5m`, `1h30m` or `2 days`. A bare number is seconds.
@@ -25,7 +26,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     duration_of(seconds).ok_or_else(|| format!("`{text}` is out of range; use 1ms to 3650d"))
 }
 
-/// A limit of so many seconds, if that is within range.
+/// Converts `seconds` to a time limit, or returns `None` if that is out of range.
 pub fn duration_of(seconds: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok().filter(|limit| (Duration::from_millis(1)..=LONGEST).contains(limit))
 }
@@ -65,7 +66,7 @@ fn quantities(text: &str) -> Option<Vec<(f64, String)>> {
     (!parts.is_empty()).then_some(parts)
 }
 
-/// `0.4s`, `45s`, `2m`, `1h30m`: two units at most.
+/// Formats a duration with at most two units: `0.4s`, `45s`, `2m`, `1h30m`.
 pub fn show_duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let pair = |large: u64, large_unit: char, small: u64, small_unit: char| match small {
@@ -80,7 +81,7 @@ pub fn show_duration(duration: Duration) -> String {
     }
 }
 
-/// `312 B`, `16 MiB`, `1.5 GiB`.
+/// Formats a size in powers of 1024: `312 B`, `16 MiB`, `1.5 GiB`.
 pub fn show_size(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB"];
     let power = (bytes.max(1).ilog(1024) as usize).min(units.len() - 1);

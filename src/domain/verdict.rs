@@ -1,4 +1,4 @@
-//! What the scorer says of one version of a solution.
+//! The scorer's result for one version of a solution.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub struct Verdict {
     pub valid: bool,
     /// The numbers and booleans that the scorer returned. One that is not finite is `None`.
     pub metrics: BTreeMap<String, Option<f64>>,
-    /// The scorer's words for the agent, after the reason if the result is invalid.
+    /// The scorer's feedback for the agent. If the result is invalid, the reason comes first.
     pub feedback: String,
     /// How long the scoring took.
     pub seconds: f64,
@@ -28,11 +28,11 @@ pub struct Verdict {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Isolation {
-    /// It ran in the evaluator's own process.
+    /// The code ran in the evaluator's own process.
     Shared,
-    /// The scorer started it, under the scorer's uid.
+    /// The scorer started the code, under the scorer's uid.
     Subprocess,
-    /// It ran under a uid of its own, or not at all.
+    /// The code ran under a uid of its own, or not at all.
     Sealed,
 }
 
@@ -48,7 +48,7 @@ impl Verdict {
         }
     }
 
-    /// The score, if it counts.
+    /// Returns the score, if the result is valid.
     pub fn valid_score(&self) -> Option<f64> {
         self.combined_score.filter(|_| self.valid)
     }

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct VersionFile {
-    /// The path below a folder solution, with `/` between the parts. Empty for a solution that is one file.
+    /// The path below a folder solution, with `/` between the parts. It is empty for a solution that is one file.
     pub name: String,
     pub executable: bool,
     pub bytes: Bytes,
@@ -41,7 +41,7 @@ impl Version {
         &self.files
     }
 
-    /// The name of each file that differs, with the file as it was and as it is.
+    /// Returns the name of each file that differs from `old`, with the file as it was and as it is.
     pub fn changes_since<'a>(&'a self, old: Option<&'a Self>) -> Vec<(&'a str, [Option<&'a VersionFile>; 2])> {
         let files = old.into_iter().chain([self]).flat_map(Self::files);
         let names: BTreeSet<_> = files.map(|file| file.name.as_str()).collect();
@@ -53,12 +53,14 @@ impl Version {
         self.files.iter().map(|file| file.bytes.len() as u64).sum()
     }
 
-    /// Editors truncate a file before they write it, so a blank one is no version.
+    /// Whether every file is empty or white space. Such a state is no version, since editors truncate a file before
+    /// they write it.
     pub fn is_blank(&self) -> bool {
         self.files.iter().all(|file| file.bytes.trim_ascii().is_empty())
     }
 
-    /// For one file, what `sha256sum` prints. For a folder, the hash of a listing of its files' hashes.
+    /// Returns the version's hash. For one file, it is what `sha256sum` prints; for a folder, it hashes a listing of
+    /// the files' hashes.
     pub fn sha256(&self) -> String {
         if let [only] = self.files.as_slice()
             && only.name.is_empty()

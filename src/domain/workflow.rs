@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub const PLAN_FILE: &str = "PLAN.md";
-/// The bridge's own tools.
+/// The names of the bridge's own tools, which a task's tool cannot take.
 pub const RESERVED_TOOLS: [&str; 6] = ["evaluate", "history", "restore", "read_file", "write_file", "list_files"];
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Workflow {
     pub tools: Vec<TaskTool>,
     pub plan_first: bool,
-    /// Globs from the workspace. With none, there is no scope.
+    /// The globs, from the workspace, of what the agent may change. An empty list allows everything.
     pub scope: Vec<String>,
 }
 
@@ -21,19 +21,19 @@ pub struct Workflow {
 pub struct TaskTool {
     #[serde(flatten)]
     pub spec: ToolSpec,
-    /// `{name}` in a word stands for that argument.
+    /// The command. `{name}` in a word stands for the argument of that name.
     pub argv: Vec<String>,
-    /// In the workspace, as the agent. Otherwise in `/eval`, as the scorer.
+    /// Whether the tool runs in the workspace, as the agent. Otherwise it runs in `/eval`, as the scorer.
     pub as_agent: bool,
     pub timeout: Duration,
 }
 
-/// What a model is told of a tool.
+/// The description of a tool that a model receives.
 #[derive(Debug, Clone, Serialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// Of an object.
+    /// The JSON Schema of the tool's arguments, which form an object.
     pub schema: Value,
 }
 

@@ -1,49 +1,53 @@
 //! A task, whatever format it was written in.
 
-use std::collections::BTreeMap;
+pub(super) mod environment;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::environment::{Environment, Forwarded, ImageSource, MountedFrom, TaskMount};
 use super::harbor::Harbor;
 use super::workflow::Workflow;
-use super::{Egress, Format, Gpus, Grant, TaskKeys, Version};
+use super::{Format, Grant, TaskKeys, Version};
 
-/// A loaded, validated task. What serialises is the normalised task that `hash` covers, so host paths are skipped.
+/// A loaded, validated task. Its serde form is what `hash` covers, so host paths are skipped, and no serde name may
+/// change.
 #[derive(Debug, Clone, Serialize)]
 pub struct Task {
-    /// Not hashed: it defaults to the folder's name, and a task may move.
+    /// The task's name in results. It is not hashed, because it defaults to the folder's name, and a task may move.
     #[serde(skip)]
     pub name: String,
     pub description: String,
     pub solution: Solution,
     /// The best known score.
     pub reference_score: Option<f64>,
-    /// Reported when nothing is valid.
+    /// The score that is reported when no version is valid.
     pub failure_score: f64,
     pub scorer: Scorer,
     pub environment: Environment,
     pub budgets: TaskBudgets,
     pub workflow: Workflow,
-    /// What goes into `/eval`, sorted by name.
+    /// The files that go into `/eval`, sorted by name.
     pub files: Vec<TaskFile>,
-    /// What joins `files` once it is fetched.
+    /// The files that join `files` once they are fetched.
     pub downloads: Vec<Download>,
     #[serde(skip)]
     pub format: Format,
     /// The absolute path that, with `keys`, loads this task again.
     #[serde(skip)]
     pub source: PathBuf,
-    /// What the user laid over the task's own files.
+    /// The user's overrides of what the task's own files say.
     #[serde(skip)]
     pub keys: TaskKeys,
-    /// SHA-256, in hex, of the normalised task and its files.
+    /// The SHA-256, in hex, of the normalised task and its files.
     #[serde(skip)]
     pub hash: String,
 }
 
 impl Task {
+    /// Returns the Harbor settings, if this is a Harbor task.
     pub fn harbor(&self) -> Option<&Harbor> {
         match &self.scorer.program {
             ScorerProgram::Harbor(harbor) => Some(harbor),
@@ -56,7 +60,7 @@ impl Task {
         self.files.iter().any(|file| file.private) || self.environment.mounts.iter().any(|mount| mount.scorer_only)
     }
 
-    /// What it asks of the host, besides its egress. Each text completes "the task asks".
+    /// Returns what the task asks of the host, besides its egress. Each text completes "the task asks".
     pub fn needs(&self) -> Vec<(Grant, String)> {
         let downloads = self.downloads.iter().map(|file| (Grant::Network, format!("to download {}", file.url)));
         let outside = self.environment.mounts.iter().filter_map(TaskMount::host_path);
@@ -74,12 +78,12 @@ impl Task {
 /// One regular file of a task.
 #[derive(Debug, Clone, Serialize)]
 pub struct TaskFile {
-    /// Its path below `/eval`, with `/` between the parts.
+    /// The file's path below `/eval`, with `/` between the parts.
     pub name: String,
     pub executable: bool,
-    /// Named by `scorer.private`: present only when confirming.
+    /// Whether `scorer.private` names the file, so that it is present only when confirming.
     pub private: bool,
-    /// Named by `scorer.hidden`: always present, and readable by the scorer alone.
+    /// Whether `scorer.hidden` names the file, so that it is always present, but only the scorer can read it.
     pub hidden: bool,
     pub sha256: String,
     #[serde(skip)]
@@ -87,13 +91,13 @@ pub struct TaskFile {
 }
 
 impl TaskFile {
-    /// Whether the agent may read it.
+    /// Whether the agent may read the file.
     pub fn is_open(&self) -> bool {
         !self.private && !self.hidden
     }
 }
 
-/// A file of the task's that lies on a server.
+/// A file of the task that is fetched from a server.
 #[derive(Debug, Clone, Serialize)]
 pub struct Download {
     #[serde(skip)]
@@ -101,73 +105,35 @@ pub struct Download {
     pub sha256: String,
     #[serde(skip)]
     pub size: Option<u64>,
-    /// Its path below `/eval`, or that of the folder that it is unpacked as.
+    /// The file's path below `/eval`, or that of the folder into which it is unpacked.
     pub name: String,
     pub unpack: bool,
-    /// A file at that path in the task's folder, which serves if its hash is right.
+    /// A file at that path in the task's folder, which is used if its hash is right.
     #[serde(skip)]
     pub copy: Option<PathBuf>,
-}
-
-/// A variable whose value is the host's.
-#[derive(Debug, Clone, Serialize)]
-pub struct Forwarded {
-    pub name: String,
-    /// Its name on the host.
-    pub from: String,
-    /// With none, the host must have it.
-    pub default: Option<String>,
-    pub scorer_only: bool,
-}
-
-/// Something that a container can read at a path of the task's choice.
-#[derive(Debug, Clone, Serialize)]
-pub struct TaskMount {
-    pub source: MountedFrom,
-    pub target: String,
-    /// Present only when confirming, and readable by the scorer alone.
-    pub scorer_only: bool,
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MountedFrom {
-    /// A file or folder of the task's own, by its name.
-    Task(String),
-    /// Outside the task's folder, and so outside its hash.
-    Host(#[serde(skip)] PathBuf),
-}
-
-impl TaskMount {
-    pub fn host_path(&self) -> Option<&PathBuf> {
-        match &self.source {
-            MountedFrom::Task(_) => None,
-            MountedFrom::Host(path) => Some(path),
-        }
-    }
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Solution {
     pub shape: SolutionKind,
-    /// The version that the agent starts from. Its hash is what serialises.
+    /// The version that the agent starts from. It serialises as its hash.
     pub seed: Option<Version>,
 }
 
-/// What the agent hands in.
+/// The form of what the agent delivers.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum SolutionKind {
-    /// `/workspace/solution<suffix>`. The suffix is empty or starts with a dot.
+    /// The file `/workspace/solution<suffix>`. The suffix is empty or starts with a dot.
     File { suffix: String },
-    /// `/workspace/solution/`.
+    /// The folder `/workspace/solution/`.
     Folder,
-    /// The whole state of its container, which is never stored.
+    /// The whole state of the agent's container, which is never stored.
     Container,
 }
 
 impl SolutionKind {
-    /// The solution's name under `stem`: `solution.py`, or `best` for a folder.
+    /// Returns the solution's file name for `stem`, such as `solution.py`, or `best` for a folder.
     pub fn name(&self, stem: &str) -> String {
         match self {
             Self::File { suffix } => format!("{stem}{suffix}"),
@@ -183,86 +149,45 @@ pub struct Scorer {
     pub timeout: Duration,
     /// The key of the result that is the score.
     pub metric: String,
-    /// The score depends on speed.
+    /// Whether the score depends on speed.
     pub timed: bool,
-    /// The solution's code may run in the evaluator's own process.
+    /// Whether the solution's code may run in the evaluator's own process.
     pub shared: bool,
-    /// The score of an evaluator that never gives `metric`.
+    /// How to compute the score if the evaluator never returns `metric`.
     pub mean: Option<Mean>,
-    /// The command is SkyDiscover's `evaluate.sh`, and its output is read by that tool's rules.
+    /// Whether the command is SkyDiscover's `evaluate.sh`, whose output is read by that tool's rules.
     pub is_benchmark: bool,
 }
 
 /// The mean of a result's numbers.
 #[derive(Debug, Clone, Serialize)]
 pub struct Mean {
-    /// True and false count as 1 and 0.
+    /// Whether true and false count, as 1 and 0.
     pub counts_switches: bool,
+    /// The keys that are left out of the mean.
     pub except: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ScorerProgram {
-    /// A file below `/eval` that defines `evaluate(path)`, or `evaluate_stage1` and its followers.
+    /// A file below `/eval` that defines `evaluate(path)`, or `evaluate_stage1` and the later stages.
     Python { file: String, cascade: Option<Cascade> },
-    /// Runs in `/eval` with the solution's path appended, and prints a JSON object as its last line.
+    /// A program that runs in `/eval` with the solution's path appended, and prints a JSON object as its last line.
     Command { argv: Vec<String> },
-    /// `tests/test.sh`, run once on what the agent has left.
+    /// Harbor's `tests/test.sh`, which runs once on what the agent has left.
     Harbor(Box<Harbor>),
 }
 
 /// How a Python evaluator's stages are chained, if it has any.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Cascade {
-    /// The score that lets a solution into stage 2, and into stage 3.
+    /// The scores that let a solution into stage 2, and into stage 3.
     pub thresholds: Vec<f64>,
-    /// Any later stage is never called.
+    /// The number of the last stage that may be called.
     pub most_stages: Option<u8>,
-    /// A stage that takes longer is a failure.
+    /// The time limit for one stage, past which the scoring fails.
     pub stage_seconds: Option<f64>,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Environment {
-    pub image: ImageSource,
-    pub pip: Vec<String>,
-    pub apt: Vec<String>,
-    /// Variables for the agent and the scorer.
-    pub env: BTreeMap<String, String>,
-    /// Bytes.
-    pub memory: Option<u64>,
-    pub cpus: Option<f64>,
-    /// Bytes that the agent may write.
-    pub disk: Option<u64>,
-    pub egress: Egress,
-    pub mounts: Vec<TaskMount>,
-    pub forwarded: Vec<Forwarded>,
-    /// Variables for the scorer alone. No loader sets them: their values are the host's.
-    #[serde(skip)]
-    pub scorer_env: BTreeMap<String, String>,
-    pub gpus: Option<Gpus>,
-    /// The scorer may start sibling containers.
-    pub docker_access: bool,
-    /// The name of the scorer's cache of downloads, which tasks may share.
-    pub cache: Option<String>,
-    /// It cannot be containerised.
-    pub local: bool,
-}
-
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ImageSource {
-    Named(String),
-    /// Both the file and its context lie within the task's folder, so the task's hash covers them.
-    Dockerfile {
-        #[serde(skip)]
-        file: PathBuf,
-        #[serde(skip)]
-        context: PathBuf,
-        /// The file's path from the task's folder.
-        name: String,
-    },
 }
 
 /// The task's own defaults for the agent's budgets.
