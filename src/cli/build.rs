@@ -1,4 +1,4 @@
-//! `sandbox build`.
+//! `sandbox build`, which prepares the images and caches of tasks ahead of a run.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    reading: task::TaskOptions,
+    task_options: task::TaskOptions,
     #[command(flatten)]
     agent: AgentOptions,
     #[command(flatten)]
@@ -35,59 +35,68 @@ pub struct Arguments {
     consent: Consent,
 }
 
+/// What was built for one task, as `--json` prints it.
 #[derive(Serialize, PartialEq)]
 struct Built {
     task: String,
     #[serde(flatten)]
     pins: Pins,
-    /// The size of its archive in `--out`, which tasks with the same images share.
+    /// The size of the task's archive in `--out`. Tasks with the same images share the archive.
     exported_bytes: Option<u64>,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
-    let orders = arguments.tasks.iter().map(|path| arguments.orders(path)).collect::<Result<Vec<_>>>()?.concat();
-    let clis = orders.iter().map(|(_, options)| config::choose_cli(&options.agent, options.command.is_some()));
+    let targets = arguments.tasks.iter().map(|path| arguments.targets(path)).collect::<Result<Vec<_>>>()?.concat();
+    let clis = targets.iter().map(|(_, options)| config::choose_cli(&options.agent, options.command.is_some()));
     let clis = clis.collect::<Result<Vec<_>>>()?;
     arguments.out.as_deref().map_or(Ok(()), sweep::check_directory)?;
-    let (exports, mut built) = (arguments.out.as_deref().map(Exports::of), Vec::new());
-    for ((task, Options { container, .. }), cli) in orders.iter().zip(&clis) {
+    let exports = arguments.out.as_deref().map(Exports::of);
+    let mut built = Vec::new();
+    for ((task, Options { container, .. }), cli) in targets.iter().zip(&clis) {
         let local = task.environment.local || container.local;
-        let conditions = ContainerSettings { images: container.images.choice(), local, ..ContainerSettings::default() };
+        let settings = ContainerSettings { images: container.images.choice(), local, ..ContainerSettings::default() };
         if let Some(first) = task.downloads.first().filter(|_| !container.consent.grant.contains(&Grant::Network)) {
             return Err(Error::usage(format!("{} asks to download files, such as {}", task.name, first.url))
                 .with_mend("if you trust it with that, give --grant network"));
         }
-        let filling = if local { None } else { filling(container, task, context).await? };
+        let fill_settings = if local { None } else { cache_fill_settings(container, task, context).await? };
         let images =
-            Images::prepare(task, &conditions, cli.as_ref().map(|(cli, source)| (*cli, source)), context).await?;
-        if let Some(conditions) = filling {
-            cache::fill(&images, task, &conditions, context).await?;
+            Images::prepare(task, &settings, cli.as_ref().map(|(cli, source)| (*cli, source)), context).await?;
+        if let Some(settings) = fill_settings {
+            cache::fill(&images, task, &settings, context).await?;
         }
         let mut one = Built { task: task.name.clone(), pins: images.pins(), exported_bytes: None };
         if let Some((exports, images)) = exports.as_ref().zip(images.built.as_ref()) {
-            let (wanted, set) = ((&**task, &conditions.images), images.set());
+            let (wanted, set) = ((&**task, &settings.images), images.set());
             one.exported_bytes = Some(exports.save(&images.engine, wanted, &set, &context.progress).await?);
         }
         if !built.contains(&one) {
             built.push(one);
         }
     }
-    exports.iter().for_each(Exports::tidy);
+    if let Some(exports) = &exports {
+        exports.remove_unused_archives();
+    }
     terminal.result(&built, || built.iter().map(line).collect());
     Ok(0)
 }
 
 impl Arguments {
-    /// A task with our flags, or each of a sweep's tasks with each of its agents.
-    fn orders(&self, path: &Path) -> Result<Vec<(Arc<Task>, Options)>> {
+    /// Returns what to build for `path`: a task with this command's flags, or each of a sweep's tasks with each of its
+    /// agents.
+    fn targets(&self, path: &Path) -> Result<Vec<(Arc<Task>, Options)>> {
         let (images, allow_host, consent) = (self.images.clone(), self.allow_host.clone(), self.consent.clone());
         let container = ContainerOptions { images, allow_host, consent, ..ContainerOptions::default() };
         if !SweepFile::is_at(path) {
             let options = Options { agent: self.agent.clone(), container, ..Options::default() };
-            return Ok(vec![(Arc::new(self.reading.load(path)?), options)]);
+            return Ok(vec![(Arc::new(self.task_options.load(path)?), options)]);
         }
         let AgentOptions { name, agent_version, agent_path } = &self.agent;
-        if name.is_some() || agent_version.is_some() || agent_path.is_some() || !self.reading.keys(path)?.is_empty() {
+        if name.is_some()
+            || agent_version.is_some()
+            || agent_path.is_some()
+            || !self.task_options.keys(path)?.is_empty()
+        {
             return Err(Error::usage(format!(
                 "the flags about a task or an agent cannot apply to the sweep {}",
                 path.display()
@@ -108,8 +117,12 @@ fn line(Built { task, pins, exported_bytes }: &Built) -> String {
     })
 }
 
-/// The conditions under which the task's cache is to be filled, if it is.
-async fn filling(given: &ContainerOptions, task: &Task, context: &RunContext) -> Result<Option<ContainerSettings>> {
+/// Returns the settings of the container that fills the task's cache, or `None` if it is not to be filled.
+async fn cache_fill_settings(
+    given: &ContainerOptions,
+    task: &Task,
+    context: &RunContext,
+) -> Result<Option<ContainerSettings>> {
     let ContainerOptions { images, allow_host, consent, .. } = given;
     if task.environment.cache.is_none() {
         return Ok(None);

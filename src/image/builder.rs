@@ -1,4 +1,4 @@
-//! Making an image once, however many ask for it.
+//! Pulls and builds images, each only once however many tasks and processes ask for it.
 
 use std::fs::{File, TryLockError};
 use std::time::Duration;
@@ -14,20 +14,26 @@ use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir, 
 const DOCKERFILE: &str = ".sandbox.Dockerfile";
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
-/// The image `name`, pulled if the engine lacks it.
-pub(super) async fn present(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
-    // It may be one of ours, given to --image.
+/// Returns the image `name`, and pulls it first if the engine lacks it.
+pub(super) async fn pull_if_missing(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+    // The user may have given one of our own images to --image, and `sandbox clean` must not remove it meanwhile.
     if name.starts_with("sandbox-") {
         usage::hold(name).await;
     }
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
-    let _turn = take_turn(engine, name, progress).await?;
+    let _lock = lock(engine, name, progress).await?;
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
-    let _stage = Stage::begin(progress, format!("Pulling {name}"));
+    pull(engine, name, progress).await
+}
+
+#[tracing::instrument(name = "pull_image", skip_all, fields(image = name))]
+async fn pull(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+    tracing::info!("pulling the image");
+    let _step = Progress::begin(progress, format!("Pulling {name}"));
     engine.pull_image(name, progress).await.map_err(|error| {
         error.with_mend(
             "check the name, the network and `docker login`; or name a local image with --base-image (to build the \
@@ -36,7 +42,7 @@ pub(super) async fn present(engine: &Engine, name: &str, progress: &ProgressSink
     })
 }
 
-/// The image `tag`. Only if the engine lacks it, and nobody else is making it, is `make` awaited.
+/// Returns the image `tag`. It awaits `make` only if the engine still lacks the image once the lock is held.
 pub(super) async fn once(
     engine: &Engine,
     tag: &str,
@@ -47,18 +53,18 @@ pub(super) async fn once(
     if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
     }
-    let _turn = take_turn(engine, tag, progress).await?;
+    let _lock = lock(engine, tag, progress).await?;
     if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
     }
-    // How a container is set up depends on them.
+    // The engine's facts are loaded first, because they decide how `make` sets up a container.
     engine.facts().await?;
     make.await?;
     let made = engine.inspect_image(tag).await?;
     made.ok_or_else(|| Error::environment(format!("the engine ended the build of {tag} without making the image")))
 }
 
-/// Like [`once`], for a volume. `fill` gives the bytes that it put there.
+/// Fills the volume `name` once, as [`once`] makes an image. `fill` returns the number of bytes that it wrote.
 pub(super) async fn volume_once(
     engine: &Engine,
     name: &str,
@@ -70,18 +76,21 @@ pub(super) async fn volume_once(
         return Ok(());
     }
     engine.facts().await?;
-    let _turn = take_turn(engine, name, progress).await?;
+    let _lock = lock(engine, name, progress).await?;
     if engine.has_filled_volume(name).await? { Ok(()) } else { engine.fill_volume(name, fill).await }
 }
 
+/// Builds `recipe` as the image `tag`, and removes what a failed build leaves.
+#[tracing::instrument(name = "build_image", skip_all, fields(image = tag, buildkit = recipe.buildkit))]
 pub(super) async fn build(
     engine: &Engine,
     tag: &str,
     recipe: Recipe,
     progress: &ProgressSink,
 ) -> Result<(), BuildFailure> {
+    tracing::info!("building the image");
     let mut context = recipe.context;
-    // One step; passed as the build's options, each label would cost a step of its own.
+    // The labels share one step. As options of the build, each would cost a step of its own.
     let labels = format!(r#"LABEL {IMAGE_LABEL}={tag} {PARENT_LABEL}="{}" {BUILDER_LABEL}="""#, recipe.parent);
     context.push(Entry::text(DOCKERFILE, format!("{}{labels}\n", recipe.dockerfile)));
     // The classic builder hides these two from `COPY .` if they are listed.
@@ -95,44 +104,41 @@ pub(super) async fn build(
         buildkit: recipe.buildkit,
     };
     let built = engine.build_image(request, progress).await;
-    if built.is_err() {
+    if built.is_err()
+        && let Err(error) = engine.discard_unfinished(tag).await
+    {
         // The build's own failure matters more, and `sandbox clean` finds whatever stays.
-        engine.discard_unfinished(tag).await.ok();
+        tracing::debug!(%error, "cannot remove what the failed build left");
     }
     built
 }
 
+/// Returns the error for a failed build of `what`, with the last lines of the build's output.
 pub(super) fn failed(what: &str, failure: &BuildFailure) -> Error {
     let tail: String = failure.tail.iter().map(|line| format!("\n  | {line}")).collect();
     cannot_build(what, &format!("{}{tail}", failure.reason))
 }
 
-pub(super) fn cannot_build(what: &str, why: &str) -> Error {
-    let error = Error::environment(format!("cannot build {what}: {why}"));
-    if error.cause().to_lowercase().contains("no space left on device") {
-        return error.with_mend("free some of the engine's disk; `sandbox clean` shows what we hold");
+/// Returns the error for a build of `what` that failed with `output`.
+pub(super) fn cannot_build(what: &str, output: &str) -> Error {
+    let error = Error::environment(format!("cannot build {what}: {output}"));
+    // The engine has no error code for a full disk. It only passes on the system's text for ENOSPC.
+    if output.to_lowercase().contains("no space left on device") {
+        return error.with_mend("free some of the engine's disk; `sandbox clean` lists what sandbox keeps there");
     }
     error
 }
 
-/// Reports that slow work has begun and, however it ends, that it is over.
-pub(super) struct Stage<'a>(&'a ProgressSink);
+pub(super) struct Stage;
 
-impl<'a> Stage<'a> {
-    pub fn begin(progress: &'a ProgressSink, title: impl Into<String>) -> Self {
-        progress(Progress::Began(title.into()));
-        Self(progress)
-    }
-}
-
-impl Drop for Stage<'_> {
-    fn drop(&mut self) {
-        (self.0)(Progress::Ended);
+impl Stage {
+    pub fn begin(progress: &ProgressSink, title: String) -> impl Drop {
+        Progress::begin(progress, title)
     }
 }
 
 /// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
-pub(super) async fn take_turn(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<File> {
+pub(super) async fn lock(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<File> {
     let folder = cache_dir()?.join("image-locks");
     let path = folder.join(hex::encode(&Sha256::digest(format!("{name} on {}", engine.identity()))[..16]));
     let cannot_lock = || format!("cannot lock {}", path.display());
@@ -141,7 +147,10 @@ pub(super) async fn take_turn(engine: &Engine, name: &str, progress: &ProgressSi
     loop {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                waiting.get_or_insert_with(|| Stage::begin(progress, format!("Waiting for another run to get {name}")));
+                waiting.get_or_insert_with(|| {
+                    tracing::info!(image = name, "waiting for another run that makes the same image or volume");
+                    Progress::begin(progress, format!("Waiting for another run to get {name}"))
+                });
                 tokio::time::sleep(LOCK_POLL).await;
             }
             locked => return locked.map(|()| file).or_environment(cannot_lock),

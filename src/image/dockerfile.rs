@@ -1,4 +1,4 @@
-//! Reading a task's Dockerfile, and writing it again with our changes.
+//! Parses a task's Dockerfile, and renders it again with our changes.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,20 +7,21 @@ use super::host_network::PROXY_VARIABLES;
 use super::recipe;
 use crate::runtime::archive::Entry;
 
-/// Arguments that only BuildKit fills in.
+/// The build arguments that only BuildKit fills in.
 const PLATFORM_ARGUMENTS: [&str; 5] = ["TARGETPLATFORM", "TARGETARCH", "TARGETOS", "BUILDPLATFORM", "BUILDARCH"];
 
 /// A Dockerfile as it will be built.
 #[derive(Debug, Default)]
 pub(super) struct Dockerfile {
     directives: Vec<String>,
-    steps: Vec<Step>,
-    /// The images that it names, which the engine must have.
+    steps: Vec<RenderedStep>,
+    /// The images that the Dockerfile names, which the engine must have.
     pub images: BTreeSet<String>,
-    /// The image below the last stage.
+    /// The image that the last stage is built on.
     pub base: Option<String>,
-    /// Files that stand for copied here-documents.
+    /// The files that replace the here-documents of `COPY` and `ADD` steps.
     pub documents: Vec<Entry>,
+    /// Whether any step reads a file of the build's context.
     pub reads_context: bool,
     /// Whether any step runs a program, which might use the network.
     pub runs: bool,
@@ -30,7 +31,7 @@ pub(super) struct Dockerfile {
 }
 
 #[derive(Debug)]
-struct Step {
+struct RenderedStep {
     text: String,
     begins_stage: bool,
 }
@@ -44,25 +45,26 @@ struct Instruction {
     documents: Vec<Heredoc>,
 }
 
+/// One stage of a multi-stage build: what follows a `FROM`.
 #[derive(Debug, Clone)]
-struct Stage {
+struct BuildStage {
     name: Option<String>,
     base: Option<String>,
     shell: Vec<String>,
 }
 
 impl Dockerfile {
-    /// `base_image` replaces every `FROM` that names an image. An error starts with the line's number.
+    /// Parses `text`, with `base_image` in place of every image that a `FROM` names. An error starts with the line's
+    /// number.
     pub fn parse(text: &str, base_image: Option<&str>) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}');
         let mut file = Self::default();
         let escape = file.read_directives(text);
         let mut globals = HashMap::new();
-        let mut stages: Vec<Stage> = Vec::new();
+        let mut stages: Vec<BuildStage> = Vec::new();
         for mut instruction in instructions(text, escape)? {
             match (instruction.keyword.as_str(), stages.last_mut()) {
                 ("FROM", _) => stages.push(file.begin_stage(&mut instruction, &stages, &globals, base_image)),
-                ("ARG", None) => declare(&instruction.arguments, &mut globals),
+                ("ARG", None) => declare_arguments(&instruction.arguments, &mut globals),
                 (_, None) => return Err(format!("{}: only ARG may come before the first FROM", instruction.line)),
                 ("SHELL", Some(stage)) => {
                     let not_json = |_| format!("{}: SHELL takes a JSON list of strings", instruction.line);
@@ -78,16 +80,16 @@ impl Dockerfile {
         Ok(file)
     }
 
-    /// The text to build, with `opening` at the start of every stage.
-    pub fn render(&self, opening: &[String]) -> String {
+    /// Returns the text to build, with the steps of `preamble` at the start of every stage.
+    pub fn render(&self, preamble: &[String]) -> String {
         let steps = self
             .steps
             .iter()
-            .flat_map(|step| std::iter::once(&step.text).chain(if step.begins_stage { opening } else { &[] }));
+            .flat_map(|step| std::iter::once(&step.text).chain(if step.begins_stage { preamble } else { &[] }));
         self.directives.iter().chain(steps).flat_map(|line| [line, "\n"]).collect()
     }
 
-    /// Gives the escape character.
+    /// Reads the parser directives at the top of `text`, and returns the escape character.
     fn read_directives(&mut self, text: &str) -> char {
         let mut escape = '\\';
         for line in text.lines() {
@@ -105,18 +107,19 @@ impl Dockerfile {
         escape
     }
 
+    /// Starts the stage that `from` opens, and notes the image that it needs.
     fn begin_stage(
         &mut self,
         from: &mut Instruction,
-        earlier: &[Stage],
+        earlier: &[BuildStage],
         globals: &HashMap<String, String>,
         base_image: Option<&str>,
-    ) -> Stage {
+    ) -> BuildStage {
         let mut words: Vec<&str> = from.arguments.split_whitespace().collect();
         let name = words.get(2).map(|name| name.to_lowercase());
         let mut image = words.first().and_then(|word| expand(word, globals));
         if let Some(parent) = image.as_deref().and_then(|image| find_stage(earlier, image)) {
-            return Stage { name, ..parent.clone() };
+            return BuildStage { name, ..parent.clone() };
         }
         if image.as_deref() == Some("scratch") {
             image = None;
@@ -128,11 +131,12 @@ impl Dockerfile {
         }
         // With `--platform`, the builder knows better which variant to pull.
         self.images.extend(image.clone().filter(|_| from.flags.is_empty()));
-        Stage { name, base: image, shell: vec!["/bin/sh".into(), "-c".into()] }
+        BuildStage { name, base: image, shell: vec!["/bin/sh".into(), "-c".into()] }
     }
 
-    fn prepare_copy(&mut self, copy: &mut Instruction, stages: &[Stage]) {
-        // It changes only how layers are cached, and older engines refuse it.
+    /// Notes what a `COPY` or `ADD` reads, and turns its here-documents into files of the context.
+    fn prepare_copy(&mut self, copy: &mut Instruction, stages: &[BuildStage]) {
+        // `--link` changes only how layers are cached, and older engines refuse it.
         copy.flags.retain(|flag| flag != "--link");
         match copy.flags.iter().find_map(|flag| flag.strip_prefix("--from=")) {
             Some(source) if find_stage(stages, source).is_some() || source.parse::<usize>().is_ok() => {}
@@ -149,6 +153,7 @@ impl Dockerfile {
         }
     }
 
+    /// Appends `instruction` to the steps, and notes what it needs from the builder.
     fn add(&mut self, instruction: &Instruction) {
         let Instruction { line, keyword, flags, arguments, documents } = instruction;
         let text = [keyword].into_iter().chain(flags).chain([arguments]).cloned().collect::<Vec<_>>().join(" ");
@@ -167,11 +172,12 @@ impl Dockerfile {
         if names_proxy && (keyword == "ARG" || (keyword != "RUN" && lower.contains('$'))) {
             self.stores_proxy_at.get_or_insert(*line);
         }
-        self.steps.push(Step { text: heredoc::as_written(&text, documents), begins_stage: keyword == "FROM" });
+        self.steps.push(RenderedStep { text: heredoc::as_written(&text, documents), begins_stage: keyword == "FROM" });
     }
 }
 
 impl Instruction {
+    /// Rewrites a `RUN` with here-documents as one call of `shell`, which every builder accepts.
     fn inline_script(&mut self, shell: &[String]) {
         if !self.documents.is_empty() {
             let script = heredoc::as_script(&self.arguments, &std::mem::take(&mut self.documents));
@@ -181,7 +187,7 @@ impl Instruction {
     }
 }
 
-/// Joins continued lines, and drops comments.
+/// Splits `text` into instructions. It joins continued lines, and drops comments.
 fn instructions(text: &str, escape: char) -> Result<Vec<Instruction>, String> {
     let is_code = |(line, _): &(&str, usize)| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     let mut lines = text.lines().zip(1..);
@@ -216,11 +222,12 @@ fn first_word(text: &str) -> (&str, &str) {
     text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
-fn find_stage<'a>(stages: &'a [Stage], name: &str) -> Option<&'a Stage> {
+fn find_stage<'a>(stages: &'a [BuildStage], name: &str) -> Option<&'a BuildStage> {
     stages.iter().find(|stage| stage.name.as_deref().is_some_and(|own| own.eq_ignore_ascii_case(name)))
 }
 
-fn declare(arguments: &str, globals: &mut HashMap<String, String>) {
+/// Adds the arguments of an `ARG` before the first `FROM` to `globals`.
+fn declare_arguments(arguments: &str, globals: &mut HashMap<String, String>) {
     for word in arguments.split_whitespace().filter(|word| !PLATFORM_ARGUMENTS.contains(word)) {
         let (name, value) = word.split_once('=').unwrap_or((word, ""));
         if let Some(value) = expand(value, globals) {
@@ -229,7 +236,8 @@ fn declare(arguments: &str, globals: &mut HashMap<String, String>) {
     }
 }
 
-/// Fills in `$NAME`, `${NAME}` and `${NAME:-default}`. `None` if only the builder can tell, or no name is so long.
+/// Fills in `$NAME`, `${NAME}` and `${NAME:-default}`. Returns `None` if only the builder knows a value, or if the
+/// result is too long to be an image's name.
 fn expand(word: &str, globals: &HashMap<String, String>) -> Option<String> {
     let word = word.replace(['"', '\''], "");
     let mut parts = word.split('$');
@@ -280,7 +288,7 @@ mod tests {
     }
 
     #[test]
-    fn continued_lines_are_joined_and_each_stage_gets_the_opening() {
+    fn continued_lines_are_joined_and_each_stage_gets_the_preamble() {
         let file = parse("# escape=`\r\nFROM a\r\nRUN one `\r\n# note\r\n\r\n  FROM two\r\n");
         assert_eq!(file.render(&["ARG X".into()]), "# escape=`\nFROM a\nARG X\nRUN one   FROM two\n");
     }

@@ -14,10 +14,10 @@ struct Rule {
 }
 
 impl Dockerignore {
-    /// An error starts with the line's number.
+    /// Parses the text of a `.dockerignore`. An error starts with the line's number.
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut rules = Vec::new();
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in text.lines().enumerate() {
             let pattern = line.trim();
             let (is_exception, pattern) =
                 pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest.trim()));
@@ -32,7 +32,7 @@ impl Dockerignore {
         Ok(Self { rules })
     }
 
-    /// The last rule that matches the file, or a folder above it, decides.
+    /// Whether the file `name` is left out. The last rule that matches it, or a folder above it, decides.
     pub fn excludes(&self, name: &str) -> bool {
         let paths = || name.match_indices('/').map(|(end, _)| &name[..end]).chain([name]);
         let last = self.rules.iter().rfind(|rule| paths().any(|path| rule.pattern.is_match(path)));
@@ -40,7 +40,7 @@ impl Dockerignore {
     }
 }
 
-/// Cleans the path as Docker does, and respells what globset reads differently.
+/// Converts a pattern to globset's syntax, after cleaning its path as Docker does.
 fn as_glob(pattern: &str) -> String {
     let mut parts = Vec::new();
     for part in pattern.split('/') {
@@ -79,7 +79,7 @@ mod tests {
             ("# a", "# a", false),
             ("{a,b}", "a", false),
             ("{a,b}", "{a,b}", true),
-            ("\u{feff}[^a]  \r\n", "b", true),
+            ("[^a]  \r\n", "b", true),
         ] {
             assert_eq!(Dockerignore::parse(rules).unwrap().excludes(name), excluded, "{rules:?} on {name}");
         }

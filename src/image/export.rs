@@ -1,4 +1,5 @@
-//! A sweep's `.images/`, by which every node runs the very same images with no registry.
+//! Exports images to a sweep's `.images/` and loads them from there, so that every node runs the same images with no
+//! registry.
 
 use std::collections::HashSet;
 use std::fs;
@@ -6,20 +7,22 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::builder::{self, Stage};
+use super::builder;
 use super::{Image, recipe};
-use crate::domain::{Context, Error, ImageChoice, ProgressSink, Result, Task};
+use crate::domain::{Context, Error, ImageChoice, Progress, ProgressSink, Result, Task};
 use crate::record::shared;
 use crate::runtime::{Engine, usage};
 
 const FOLDER: &str = ".images";
 
-/// For each task and choice of image, `<key>.json` holds a [`Set`], which names its archive.
+/// The images that were exported for a sweep. For each task and choice of image, `<key>.json` holds a [`Set`], from
+/// which the name of its archive follows.
 #[derive(Debug, Clone)]
 pub struct Exports {
     sweep: PathBuf,
 }
 
+/// The images that one task needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Set {
     pub task: Image,
@@ -32,11 +35,12 @@ impl Exports {
         Self { sweep: sweep.to_owned() }
     }
 
+    /// Whether the sweep has any exported images.
     pub fn exist(&self) -> bool {
         self.files("json").next().is_some()
     }
 
-    /// Gives the archive's size. Tasks that share their images share it.
+    /// Exports `set` for a task, and returns the archive's size. Tasks with the same images share one archive.
     pub async fn save(
         &self,
         engine: &Engine,
@@ -48,57 +52,63 @@ impl Exports {
         let cannot = || format!("cannot write to {}", folder.display());
         let draft = || shared::draft_in(&folder);
         if !archive.exists() {
-            let (_stage, draft) = (Stage::begin(progress, "Exporting the images"), draft().or_environment(cannot)?);
+            tracing::info!(task = task.name, "exporting the images");
+            let _step = Progress::begin(progress, "Exporting the images");
+            let draft = draft().or_environment(cannot)?;
             engine.save_images(&set.images().map(reference).collect::<Vec<_>>(), draft.path()).await?;
             draft.persist(&archive).or_environment(cannot)?;
         }
         let draft = draft().or_environment(cannot)?;
         serde_json::to_writer_pretty(&draft, set).or_environment(cannot)?;
-        draft.persist(self.entry(task, choice)).or_environment(cannot)?;
+        draft.persist(self.set_file(task, choice)).or_environment(cannot)?;
         archive.metadata().map(|archive| archive.len()).or_environment(cannot)
     }
 
     /// Removes the archives that a later build has replaced.
-    pub fn tidy(&self) {
+    pub fn remove_unused_archives(&self) {
         let sets: Option<Vec<Set>> = self.files("json").map(|entry| read(&entry).ok()).collect();
         let Some(needed) = sets.map(|sets| sets.iter().map(|set| self.archive(set)).collect::<HashSet<_>>()) else {
             return;
         };
-        self.files("tar")
-            .filter(|archive| !needed.contains(archive))
-            .for_each(|archive| drop(fs::remove_file(archive)));
+        for archive in self.files("tar").filter(|archive| !needed.contains(archive)) {
+            if let Err(error) = fs::remove_file(&archive) {
+                tracing::warn!(path = ?archive, %error, "cannot remove an unused image archive");
+            }
+        }
     }
 
-    /// Refuses a task that was not exported, since each node would build its own.
+    /// Returns the images that were exported for a task. A task with none is refused, since each node would build its
+    /// own.
     pub fn find(&self, task: &Task, choice: &ImageChoice) -> Result<Set> {
-        let (entry, sweep) = (self.entry(task, choice), self.sweep.display());
+        let (entry, sweep) = (self.set_file(task, choice), self.sweep.display());
         let missing =
             || Error::usage(format!("{sweep} holds exported images, but not those of {} as it is now", task.name));
         (if entry.exists() { read(&entry) } else { Err(missing()) })
             .map_err(|error| error.with_mend(format!("run `sandbox build FILE --out {sweep}`, with the sweep's flags")))
     }
 
-    /// Loads the archive, unless the engine has those very images.
+    /// Loads the archive of `set`, unless the engine already has exactly those images.
     pub async fn load(&self, engine: &Engine, set: &Set, progress: &ProgressSink) -> Result<()> {
         for image in set.images().filter(|image| is_ours(image)) {
             usage::hold(&image.name).await;
         }
-        if lacking(engine, set).await?.is_none() {
+        if first_missing(engine, set).await?.is_none() {
             return Ok(());
         }
         let archive = self.archive(set);
-        let _turn = builder::take_turn(engine, &set.scoring.name, progress).await?;
-        if lacking(engine, set).await?.is_some() {
-            let _stage = Stage::begin(progress, "Loading the exported images");
+        let _lock = builder::lock(engine, &set.scoring.name, progress).await?;
+        if first_missing(engine, set).await?.is_some() {
+            tracing::info!(path = ?archive, "loading the exported images");
+            let _step = Progress::begin(progress, "Loading the exported images");
             engine.load_images(&archive).await?;
         }
-        lacking(engine, set).await?.map_or(Ok(()), |image| {
+        first_missing(engine, set).await?.map_or(Ok(()), |image| {
             Err(Error::environment(format!("{} did not give this engine the image {}", archive.display(), image.id))
                 .with_mend("export it from an engine with the same kind of image store, or use a registry"))
         })
     }
 
-    fn entry(&self, task: &Task, ImageChoice { image, base_image }: &ImageChoice) -> PathBuf {
+    fn set_file(&self, task: &Task, ImageChoice { image, base_image }: &ImageChoice) -> PathBuf {
         let [image, base_image] = [image, base_image].map(|name| name.as_deref().unwrap_or_default());
         self.path(&recipe::digest([&task.hash, image, base_image]), "json")
     }
@@ -132,12 +142,14 @@ fn is_ours(image: &Image) -> bool {
     ["sandbox-task:", "sandbox-scoring:"].iter().any(|kind| image.name.starts_with(kind))
 }
 
-/// A load moves the tags that it brings, so the user's names stay out of it.
+/// Returns the name by which `image` is exported. Loading an archive moves the tags in it, so a user's image goes by
+/// its id.
 fn reference(image: &Image) -> &str {
     if is_ours(image) { &image.name } else { &image.id }
 }
 
-async fn lacking<'a>(engine: &Engine, set: &'a Set) -> Result<Option<&'a Image>> {
+/// Returns the first image of `set` that the engine lacks, or has with another id.
+async fn first_missing<'a>(engine: &Engine, set: &'a Set) -> Result<Option<&'a Image>> {
     for image in set.images() {
         if engine.inspect_image(reference(image)).await?.is_none_or(|found| found.id != image.id) {
             return Ok(Some(image));

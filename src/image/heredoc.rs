@@ -1,9 +1,9 @@
-//! A Dockerfile's here-documents, and how to say the same without them: engines before Docker 23 know them only
-//! through a frontend that they would have to pull.
+//! Reads a Dockerfile's here-documents, and rewrites steps to do without them. Engines before Docker 23 support them
+//! only through a frontend that they would have to pull.
 
 #[derive(Debug, Clone)]
 pub(super) struct Heredoc {
-    /// As written: `<<-'EOF'`.
+    /// The word that opens the document, as it was written: `<<-'EOF'`.
     pub marker: String,
     pub delimiter: String,
     /// The lines as written, each with its newline.
@@ -11,7 +11,8 @@ pub(super) struct Heredoc {
 }
 
 impl Heredoc {
-    /// Reads from `lines` the documents that an instruction's arguments open. An error is a delimiter that never came.
+    /// Reads from `lines` the documents that an instruction's arguments open. The error is a delimiter that no line
+    /// matches.
     pub fn read_all<'a>(arguments: &str, lines: &mut impl Iterator<Item = &'a str>) -> Result<Vec<Self>, String> {
         let mut documents: Vec<Self> = words(arguments).into_iter().filter_map(Self::opened_by).collect();
         for document in &mut documents {
@@ -37,22 +38,23 @@ impl Heredoc {
         if self.marker.contains("<<-") { line.trim_start_matches('\t') } else { line }
     }
 
+    /// Returns the body, without the leading tabs that `<<-` strips.
     pub fn content(&self) -> String {
         self.body.split_inclusive('\n').map(|line| self.unindented(line)).collect()
     }
 
-    /// Whether the builder would put variables into it, were it copied.
+    /// Whether the builder would expand variables in this document if a step copied it.
     pub fn expands(&self) -> bool {
         !self.marker.contains(['"', '\'']) && self.body.contains('$')
     }
 }
 
-/// `line`, followed by its documents as they were written.
+/// Returns `line`, followed by its documents as they were written.
 pub(super) fn as_written(line: &str, documents: &[Heredoc]) -> String {
     documents.iter().fold(line.to_owned(), |text, document| format!("{text}\n{}{}", document.body, document.delimiter))
 }
 
-/// The one script that does what a `RUN` step with documents does.
+/// Returns one shell script that does what a `RUN` step with here-documents does.
 pub(super) fn as_script(command: &str, documents: &[Heredoc]) -> String {
     match documents {
         [only] if only.marker == command && only.content().starts_with("#!") => {

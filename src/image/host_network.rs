@@ -1,16 +1,17 @@
-//! Lending a build the host's way onto the network: its proxies and the certificates that it trusts.
+//! Passes the host's network settings to a build: its proxies, and the certificates that it trusts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::builder;
 use super::recipe::{self, Recipe};
-use crate::domain::{Context, ProgressSink, Result};
+use crate::domain::{Context, Progress, ProgressSink, Result};
 use crate::runtime::Engine;
 use crate::runtime::archive::Entry;
 
-/// The engine gives these to `RUN` steps undeclared, and then keeps them out of the image's history.
+/// The proxy variables. The engine gives them to `RUN` steps with no `ARG`, and then keeps them out of the image's
+/// history.
 pub(super) const PROXY_VARIABLES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
-/// Read on the host, and set for the build.
+/// The variables that name a CA bundle. They are read on the host, and set for the build.
 const BUNDLE_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -20,11 +21,12 @@ const BUNDLE_VARIABLES: [&str; 7] = [
     "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO",
 ];
-/// A variable may name only the company's own certificate, so the system's are added.
+/// The system's CA bundles. They are added because a variable may name only a company's own certificate.
 const SYSTEM_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const TRUST_DIR: &str = "/opt/sandbox-trust";
 
-/// Each in both cases, since apt reads only the lower and some tools only the upper.
+/// Returns the host's proxy variables, each in lower and upper case: apt reads only the lower, and some tools only the
+/// upper.
 pub(super) fn proxies() -> HashMap<String, String> {
     let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let spellings = PROXY_VARIABLES.iter().flat_map(|lower| {
@@ -34,8 +36,8 @@ pub(super) fn proxies() -> HashMap<String, String> {
     spellings.filter_map(|(name, other)| read(&name).or_else(|| read(&other)).map(|value| (name, value))).collect()
 }
 
-/// The steps that make a stage trust the host's CA bundle, if a variable names one, and that set
-/// `others`, each `NAME=value`. No variable outlasts the build.
+/// Returns the steps that make a stage trust the host's CA bundle, if a variable names one, and that set `others`, each
+/// `NAME=value`. No variable outlasts the build.
 ///
 /// The bundle comes from a tiny image of its own, so that a task's `COPY .` does not pick it up.
 pub(super) async fn trust_steps(engine: &Engine, others: &[&str], progress: &ProgressSink) -> Result<Vec<String>> {
@@ -51,7 +53,7 @@ pub(super) async fn trust_steps(engine: &Engine, others: &[&str], progress: &Pro
         ..Recipe::default()
     };
     let make = async {
-        let _stage = builder::Stage::begin(progress, "Packing the host's CA bundle");
+        let _step = Progress::begin(progress, "Packing the host's CA bundle");
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| builder::failed("the image of the host's CA bundle", &failure))
     };
@@ -63,13 +65,14 @@ pub(super) async fn trust_steps(engine: &Engine, others: &[&str], progress: &Pro
     ])
 }
 
-/// The files and variables that make a running container trust the host's CA bundle, if a variable names one.
+/// Returns the files and variables that make a running container trust the host's CA bundle, if a variable names one.
 pub fn host_trust() -> Result<(Vec<Entry>, BTreeMap<String, String>)> {
     const BUNDLE: &str = "/opt/sandbox/bundle.pem";
     let variables = BUNDLE_VARIABLES.map(|name| (name.to_owned(), BUNDLE.to_owned()));
     Ok(host_bundle()?.map(|bundle| (vec![Entry::text(BUNDLE, bundle)], variables.into())).unwrap_or_default())
 }
 
+/// Returns the certificates that the host's variables name, with the system's, or `None` if they name none.
 fn host_bundle() -> Result<Option<String>> {
     let mut certificates = BTreeSet::new();
     for name in BUNDLE_VARIABLES {
@@ -87,7 +90,7 @@ fn host_bundle() -> Result<Option<String>> {
     Ok(Some(certificates.into_iter().collect()))
 }
 
-/// A PEM file may hold a private key too, which must stay on the host.
+/// Extracts the certificates of a PEM file. The file may hold a private key too, which must stay on the host.
 fn certificates_in(pem: &[u8]) -> Vec<String> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";

@@ -1,4 +1,4 @@
-//! What a trial's containers are made from: the task's image, our layer on it, and the volume that holds a CLI.
+//! Builds what a trial's containers start from: the task's image, our layer on it, and the volume that holds a CLI.
 
 mod agent;
 mod builder;

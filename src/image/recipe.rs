@@ -1,4 +1,4 @@
-//! What a build is made from, and the tag that stands for it.
+//! The inputs of a build, and the tag that is derived from them.
 
 use std::collections::HashMap;
 
@@ -12,15 +12,16 @@ use crate::runtime::owner_id;
 pub(super) struct Recipe {
     pub dockerfile: String,
     pub context: Vec<Entry>,
-    /// The id of the image that it is built on, if any.
+    /// The id of the image that this one is built on, or empty.
     pub parent: String,
-    /// For a build that may use the network, its proxy variables.
+    /// The proxy variables of a build that may use the network. With `None`, it has no network.
     pub network: Option<HashMap<String, String>>,
     pub buildkit: bool,
 }
 
 impl Recipe {
-    /// Steps of our own on `parent`. They are labelled first, so that what a failed build leaves is known as ours.
+    /// Returns a recipe that runs our own `steps` on `parent`. The labels come first, so that what a failed build
+    /// leaves is known as ours.
     pub fn layer(tag: &str, parent: &str, steps: &[String]) -> Self {
         let labels = format!("{IMAGE_LABEL}={tag} {PARENT_LABEL}={parent} {BUILDER_LABEL}={}", owner_id());
         let dockerfile = format!("FROM {parent}\nLABEL {labels}\n{}\n", steps.join("\n"));
@@ -28,11 +29,12 @@ impl Recipe {
     }
 }
 
-/// `sandbox-<kind>:<hash of the inputs>`.
+/// Returns `sandbox-<kind>:<hash of the inputs>`.
 pub(super) fn tag(kind: &str, inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     format!("sandbox-{kind}:{}", &digest(inputs)[..24])
 }
 
+/// Hashes `inputs`, each with its length, so that no two lists give the same bytes.
 pub(super) fn digest(inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut hasher = Sha256::new();
     for input in inputs {
@@ -42,7 +44,7 @@ pub(super) fn digest(inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Stri
     hex::encode(hasher.finalize())
 }
 
-/// A `RUN` step that no shell sees.
+/// Returns a `RUN` step in exec form, so that no shell interprets `argv`.
 pub(super) fn run<'a>(argv: impl IntoIterator<Item = &'a str>) -> String {
     format!("RUN {}", serde_json::Value::from_iter(argv))
 }

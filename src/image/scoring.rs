@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 
-use super::builder::{self, Stage};
+use super::builder;
 use super::recipe::{self, Recipe};
 use super::{Image, probe};
 use crate::domain::container_layout::MANAGED_SETTINGS;
-use crate::domain::{Context, Error, ProgressSink, Result, ScorerProgram, Task, container_layout};
+use crate::domain::{Context, Error, Progress, ProgressSink, Result, ScorerProgram, Task, container_layout};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
@@ -19,16 +19,18 @@ use crate::runtime::{CommitSpec, Engine, ImageFacts, User};
 static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.rs"));
 const BYTECODE_SCRIPT: &str = include_str!("../../images/bytecode.py");
 
-/// Nothing of the task's image may stay in these.
-const TRUSTED: [&str; 3] = [container_layout::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
+/// The folders that hold our own files. They are cleared first, so that nothing of the task's image stays in them.
+const TRUSTED_FOLDERS: [&str; 3] = [container_layout::EVAL, "/opt/sandbox", "/var/lib/sandbox"];
 const MOUNT_POINTS: [&str; 2] = [container_layout::WORKSPACE, container_layout::AGENT_HOME];
-/// `true` if the scorer's uid could run Python when the image was made.
+/// The label that is `true` if the scorer's uid could run Python when the image was made.
 const PYTHON_LABEL: &str = "sandbox.python";
+/// The label that holds the hash of the installed packages' versions.
 const PACKAGES_LABEL: &str = "sandbox.packages";
 
-/// Its user is the guest's; it has no entry point or health check.
+/// Returns the scoring image on `task_image`, and builds it if the engine lacks it. Its user is the guest's, and it has
+/// no entry point or health check.
 ///
-/// With it comes a hash of its packages' versions: two builds of one recipe have different ids, and may or may not
+/// Also returns a hash of its packages' versions: two builds of one recipe have different ids, and may or may not
 /// differ in what they installed.
 pub async fn scoring_image(
     engine: &Engine,
@@ -39,7 +41,7 @@ pub async fn scoring_image(
     static OWN_INPUTS: LazyLock<String> = LazyLock::new(|| {
         let layer = layer_entries();
         let layout = layer.iter().map(|entry| format!("{} {} {}", entry.name, entry.mode, entry.owner));
-        let text = layout.chain(command("", &ImageFacts::default())).collect::<Vec<_>>().join("\n");
+        let text = layout.chain(install_command("", &ImageFacts::default())).collect::<Vec<_>>().join("\n");
         let harness = HARNESS.iter().map(|(_, bytes)| *bytes);
         recipe::digest([text.as_bytes(), GUEST, BYTECODE_SCRIPT.as_bytes()].into_iter().chain(harness))
     });
@@ -56,20 +58,23 @@ pub async fn scoring_image(
         ));
     }
     let packages = facts.labels.remove(PACKAGES_LABEL).ok_or_else(|| {
-        Error::environment(format!("the image {} lacks our labels", image.name)).with_mend("remove it, and try again")
+        Error::environment(format!("the image {} lacks the labels that sandbox gave it", image.name))
+            .with_mend("remove it, and try again")
     })?;
     Ok((image, packages))
 }
 
+#[tracing::instrument(name = "build_scoring_image", skip_all, fields(image = tag, base = task_image.name))]
 async fn build(engine: &Engine, tag: &str, task_image: &Image, progress: &ProgressSink) -> Result<()> {
+    tracing::info!("building the scoring image");
     let base = usable_base(engine, task_image).await?;
-    let _stage = Stage::begin(progress, "Building the scoring image");
+    let _step = Progress::begin(progress, "Building the scoring image");
     let what = format!("the scoring image on {}", task_image.name);
     let base = with_volumes_prepared(engine, base, &what, progress).await?;
-    // A name that the image cannot have put anything under.
-    let parcel = format!(".sandbox-{}", hex::encode(rand::random::<[u8; 8]>()));
-    let packed = |entry: Entry| Entry { name: format!("{parcel}/root/{}", entry.name), ..entry };
-    let script = Entry::text(&format!("{parcel}/bytecode.py"), BYTECODE_SCRIPT);
+    // The staging folder's name is random, so that the image cannot have put anything under it.
+    let staging = format!(".sandbox-{}", hex::encode(rand::random::<[u8; 8]>()));
+    let packed = |entry: Entry| Entry { name: format!("{staging}/root/{}", entry.name), ..entry };
+    let script = Entry::text(&format!("{staging}/bytecode.py"), BYTECODE_SCRIPT);
     let (own_tag, parent) = (tag.to_owned(), base.id.clone());
     let labels = move |printed: &[u8]| {
         let printed = String::from_utf8_lossy(printed);
@@ -83,28 +88,30 @@ async fn build(engine: &Engine, tag: &str, task_image: &Image, progress: &Progre
         ];
         HashMap::from(labels.map(|(key, value)| (key.to_owned(), value)))
     };
-    let amendment = CommitSpec {
+    let spec = CommitSpec {
         files: archive::with_folders(layer_entries().into_iter().map(packed).chain([script]).collect()),
-        command: command(&parcel, &base),
+        command: install_command(&staging, &base),
         base,
         tag: tag.into(),
         user: User::of(container_layout::GUEST_UID),
         labels: Box::new(labels),
     };
-    engine.amend_image(amendment).await.map_err(|error| builder::cannot_build(&what, error.cause()))
+    engine.amend_image(spec).await.map_err(|error| builder::cannot_build(&what, error.cause()))
 }
 
-fn command(parcel: &str, base: &ImageFacts) -> Vec<String> {
-    let (guest, parcel) = (format!("/{parcel}/root{}", container_layout::GUEST), format!("/{parcel}"));
-    // A volume is mounted meanwhile, and so cannot be removed.
+/// Returns the guest's command that clears our folders and moves our files there from `staging`.
+fn install_command(staging: &str, base: &ImageFacts) -> Vec<String> {
+    let (guest, staging) = (format!("/{staging}/root{}", container_layout::GUEST), format!("/{staging}"));
+    // A folder that overlaps one of the image's volumes is mounted while the command runs, and so cannot be removed.
     let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
-    let cleared = TRUSTED.into_iter().chain(MANAGED_SETTINGS).chain(mount_points).map(str::to_owned);
+    let cleared = TRUSTED_FOLDERS.into_iter().chain(MANAGED_SETTINGS).chain(mount_points).map(str::to_owned);
     let start =
-        [guest, "furnish".into(), parcel, container_layout::HARNESS.into(), container_layout::SCORER_UID.to_string()];
+        [guest, "furnish".into(), staging, container_layout::HARNESS.into(), container_layout::SCORER_UID.to_string()];
     start.into_iter().chain(cleared).collect()
 }
 
-/// What a container does within a volume is not saved, so our folders there take a build step of their own.
+/// Returns `base` with those of our folders that overlap its volumes. They take a build step of their own, because a
+/// commit does not save what a container wrote to a volume.
 async fn with_volumes_prepared(
     engine: &Engine,
     base: ImageFacts,
@@ -118,7 +125,7 @@ async fn with_volumes_prepared(
     }
     // `ADD` of an archive keeps its owners and modes.
     let mut archive = Vec::new();
-    archive::write(&folders, &mut archive).or_environment(|| "cannot pack our folders")?;
+    archive::write(&folders, &mut archive).or_environment(|| "cannot pack sandbox's folders")?;
     let tag = recipe::tag("folders", [base.id.as_bytes(), &archive]);
     let context = vec![Entry::new("folders.tar", 0o644, Content::Bytes(archive.into()))];
     let recipe = Recipe { context, ..Recipe::layer(&tag, &base.id, &["ADD folders.tar /".into()]) };
@@ -127,7 +134,8 @@ async fn with_volumes_prepared(
     builder::once(engine, &tag, progress, make).await
 }
 
-/// The folders above ours become root's too: whoever could write there could swap ours for another.
+/// Returns the files and folders of our layer. Their parent folders become root's too, because whoever could write
+/// there could swap ours for others.
 pub fn layer_entries() -> Vec<Entry> {
     let folder = |path, mode, owner| Entry { owner, ..Entry::new(path, mode, Content::Folder) };
     let mut entries = vec![
@@ -150,18 +158,19 @@ pub fn layer_entries() -> Vec<Entry> {
     archive::with_folders(entries)
 }
 
-/// Refuses an image that our layers cannot be built on.
+/// Inspects `image`, and refuses it if our layers cannot be built on it.
 pub async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageFacts> {
     let facts = engine.inspect_image(&image.id).await?.ok_or_else(|| {
         Error::environment(format!("the image {} was removed while in use", image.name)).with_mend("try again")
     })?;
-    match objection(&facts) {
+    match why_unusable(&facts) {
         None => Ok(facts),
-        Some((why, mend)) => Err(Error::environment(format!("the image {} {why}", image.name)).with_mend(mend)),
+        Some((why, help)) => Err(Error::environment(format!("the image {} {why}", image.name)).with_mend(help)),
     }
 }
 
-fn objection(image: &ImageFacts) -> Option<(String, String)> {
+/// Returns the reason that our layers cannot be built on `image`, and the fix.
+fn why_unusable(image: &ImageFacts) -> Option<(String, String)> {
     let ours = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -173,16 +182,17 @@ fn objection(image: &ImageFacts) -> Option<(String, String)> {
         return Some((why, format!("pull or build it with `--platform linux/{ours}`, or choose another with --image")));
     }
     if image.has_build_triggers {
-        let why = "has ONBUILD steps, which would run in our layers".into();
+        let why = "has ONBUILD steps, which would run in sandbox's layers".into();
         return Some((why, "name it in the FROM of a Dockerfile of the task's own".into()));
     }
     let volume = image
         .volumes
         .iter()
-        .find(|volume| TRUSTED.iter().chain(&MANAGED_SETTINGS).any(|path| overlap(volume, path)))?;
-    Some((format!("has a volume at {volume:?}, which would cover files of ours"), "remove that VOLUME".into()))
+        .find(|volume| TRUSTED_FOLDERS.iter().chain(&MANAGED_SETTINGS).any(|path| overlap(volume, path)))?;
+    Some((format!("has a volume at {volume:?}, which would cover sandbox's own files"), "remove that VOLUME".into()))
 }
 
+/// Whether one path lies within the other.
 fn overlap(one: &str, other: &str) -> bool {
     let (one, other) = (Path::new("/").join(one), Path::new(other));
     one.starts_with(other) || other.starts_with(one)
@@ -201,14 +211,14 @@ mod tests {
             container_layout::SCORER_SCRATCH,
             container_layout::CANDIDATE_SCRATCH,
         ] {
-            assert!(TRUSTED.iter().any(|folder| Path::new(path).starts_with(folder)), "{path}");
+            assert!(TRUSTED_FOLDERS.iter().any(|folder| Path::new(path).starts_with(folder)), "{path}");
         }
     }
 
     #[test]
     fn a_foreign_image_is_refused_with_its_platform() {
         let image = ImageFacts { os: "linux".into(), architecture: "mips".into(), ..ImageFacts::default() };
-        assert!(objection(&image).unwrap().0.starts_with("is for linux/mips"));
+        assert!(why_unusable(&image).unwrap().0.starts_with("is for linux/mips"));
     }
 
     #[test]

@@ -2,23 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use super::builder::{self, Stage};
+use super::builder;
 use super::dockerfile::Dockerfile;
 use super::dockerignore::Dockerignore;
 use super::recipe::{self, Recipe};
 use super::{Image, host_network, scoring};
-use crate::domain::{Context, Environment, Error, ImageChoice, ImageSource, ProgressSink, Result, Task, TaskFile};
+use crate::domain::{
+    Context, Environment, Error, ImageChoice, ImageSource, Progress, ProgressSink, Result, Task, TaskFile, text,
+};
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{BuildFailure, Engine};
 
-/// With the options that keep apt's indexes from swelling the image.
+/// `apt-get`, with the options that keep its indexes from swelling the image.
 const APT_GET: &str = "apt-get -o Acquire::GzipIndexes=true -o Acquire::Languages=none -o Dir::Cache::pkgcache= \
                        -o Dir::Cache::srcpkgcache=";
-/// Variables, because an older pip refuses the flags.
+/// The settings for apt and pip. They are variables because an older pip refuses the matching flags.
 const INSTALL_VARIABLES: [&str; 3] =
     ["DEBIAN_FRONTEND=noninteractive", "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_ROOT_USER_ACTION=ignore"];
 
-/// Pulls and builds whatever the engine lacks.
+/// Returns the task's image, after pulling and building whatever the engine lacks.
 pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, progress: &ProgressSink) -> Result<Image> {
     let base_image = choice.base_image.as_deref();
     if let Some(name) = &choice.image {
@@ -32,8 +34,7 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
     let base = match &task.environment.image {
         ImageSource::Named(name) => named(engine, base_image.unwrap_or(name), progress).await?,
         ImageSource::Dockerfile { file, context, name } => {
-            let text = std::fs::read(file).or_usage(|| format!("cannot read {}", file.display()))?;
-            let dockerfile = Dockerfile::parse(&String::from_utf8_lossy(&text), base_image)
+            let dockerfile = Dockerfile::parse(&read_text(file)?, base_image)
                 .map_err(|fault| Error::usage(format!("{}:{fault}", file.display())))?;
             let entries =
                 || Ok(context_entries(&task.files, context_name(name, context), &read_ignores(file, context)?));
@@ -43,7 +44,7 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
     with_packages(engine, base, &task.environment, progress).await
 }
 
-/// The image of a Harbor task's separate verifier, if it has one of its own. Its context is `tests/`.
+/// Returns the image of a Harbor task's separate verifier, if it has one of its own. Its context is `tests/`.
 pub async fn verifier_image(
     engine: &Engine,
     task: &Task,
@@ -63,10 +64,10 @@ pub async fn verifier_image(
 
 async fn named(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Image> {
     check_name(name)?;
-    Ok(Image { name: name.into(), id: builder::present(engine, name, progress).await?.id })
+    Ok(Image { name: name.into(), id: builder::pull_if_missing(engine, name, progress).await?.id })
 }
 
-/// A name goes into a URL's path and into Dockerfiles.
+/// Refuses what is not an image's name, since the name goes into a URL's path and into Dockerfiles.
 fn check_name(name: &str) -> Result<()> {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -75,10 +76,11 @@ fn check_name(name: &str) -> Result<()> {
     if name.len() <= 512 && name.split('/').all(is_part) {
         return Ok(());
     }
-    Err(Error::usage(format!("{:?} is not an image's name", crate::domain::text::head(name, 100)))
+    Err(Error::usage(format!("{:?} is not an image's name", text::head(name, 100)))
         .with_mend("write it like python:3.11-slim"))
 }
 
+/// Builds `dockerfile`, which was read from `path`. It calls `context` only if the build reads the context.
 async fn from_dockerfile(
     engine: &Engine,
     dockerfile: &Dockerfile,
@@ -91,7 +93,7 @@ async fn from_dockerfile(
     let mut reads_context = dockerfile.reads_context;
     for name in &dockerfile.images {
         check_name(name)?;
-        let image = builder::present(engine, name, progress).await?;
+        let image = builder::pull_if_missing(engine, name, progress).await?;
         reads_context |= image.has_build_triggers;
         if dockerfile.base.as_ref() == Some(name) {
             parent.clone_from(&image.id);
@@ -117,17 +119,17 @@ async fn from_dockerfile(
         let text = dockerfile.render(&trust);
         let buildkit = dockerfile.needs_buildkit;
         let recipe = Recipe { dockerfile: text, context: entries, parent, network: Some(proxies), buildkit };
-        let _stage = Stage::begin(progress, "Building the task image");
-        let mend = "correct the Dockerfile (private, hidden and ignored files are not in its context), or name a \
+        let _step = Progress::begin(progress, "Building the task image");
+        let help = "correct the Dockerfile (private, hidden and ignored files are not in its context), or name a \
                     finished image with --image";
         let built = builder::build(engine, &tag, recipe, progress).await;
-        built.map_err(|failure| failed(&path.display().to_string(), &failure, mend))
+        built.map_err(|failure| failed(&path.display().to_string(), &failure, help))
     };
     let id = builder::once(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
 }
 
-/// `<Dockerfile>.dockerignore` beats the context's `.dockerignore`. A link is neither.
+/// Reads `<Dockerfile>.dockerignore`, or else the context's `.dockerignore`. A link counts as neither.
 fn read_ignores(dockerfile: &Path, context: &Path) -> Result<Dockerignore> {
     let mut beside = dockerfile.as_os_str().to_owned();
     beside.push(".dockerignore");
@@ -135,17 +137,20 @@ fn read_ignores(dockerfile: &Path, context: &Path) -> Result<Dockerignore> {
     let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok_and(|meta| meta.is_file())) else {
         return Ok(Dockerignore::default());
     };
-    let text = std::fs::read(path).or_usage(|| format!("cannot read {}", path.display()))?;
-    Dockerignore::parse(&String::from_utf8_lossy(&text))
-        .map_err(|fault| Error::usage(format!("{}:{fault}", path.display())))
+    Dockerignore::parse(&read_text(path)?).map_err(|fault| Error::usage(format!("{}:{fault}", path.display())))
 }
 
-/// The context's path from the task's folder: it is a folder on the way to the Dockerfile.
+fn read_text(path: &Path) -> Result<String> {
+    text::decode_file(path, &std::fs::read(path).or_usage(|| format!("cannot read {}", path.display()))?)
+}
+
+/// Returns the context's path from the task's folder. The context is one of the folders above the Dockerfile.
 fn context_name<'a>(dockerfile_name: &'a str, context: &Path) -> &'a Path {
     Path::new(dockerfile_name).ancestors().skip(1).find(|folder| context.ends_with(folder)).unwrap_or(Path::new(""))
 }
 
-/// The agent's container is made from this image, so private and hidden files never reach the builder.
+/// Returns the files of the build's context. Private and hidden files are left out, because the agent's container is
+/// made from this image.
 fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -> Vec<Entry> {
     let entry = |file: &TaskFile| {
         let name = Path::new(&file.name).strip_prefix(context).ok()?.to_str()?;
@@ -166,6 +171,7 @@ fn fingerprint(entry: &Entry) -> String {
     recipe::digest([entry.name.as_bytes(), &entry.mode.to_le_bytes(), content])
 }
 
+/// Returns `base` with the task's apt and pip packages installed.
 async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progress: &ProgressSink) -> Result<Image> {
     let installs = install_steps(&wanted.apt, &wanted.pip);
     if installs.is_empty() {
@@ -179,11 +185,11 @@ async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progr
         steps.extend(installs.iter().cloned());
         steps.extend((!user.is_empty()).then(|| format!("USER {user:?}")));
         let recipe = Recipe { network: Some(host_network::proxies()), ..Recipe::layer(&tag, &base.id, &steps) };
-        let _stage = Stage::begin(progress, "Installing the task's packages");
-        let mend = "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
+        let _step = Progress::begin(progress, "Installing the task's packages");
+        let help = "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
                     --base-image builds on another image";
         let built = builder::build(engine, &tag, recipe, progress).await;
-        built.map_err(|failure| failed(&format!("the task's packages on {}", base.name), &failure, mend))
+        built.map_err(|failure| failed(&format!("the task's packages on {}", base.name), &failure, help))
     };
     let id = builder::once(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
@@ -198,18 +204,20 @@ fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
     wanted.map(|(command, names)| recipe::run(command.into_iter().chain(names.iter().map(String::as_str)))).collect()
 }
 
-fn failed(what: &str, failure: &BuildFailure, usual_mend: &str) -> Error {
+/// Returns the error for a failed build, with help for a network problem if the build's tools printed one.
+fn failed(what: &str, failure: &BuildFailure, default_help: &str) -> Error {
     let error = builder::failed(what, failure);
-    let says = |words: &str| error.cause().to_lowercase().contains(words);
-    let mend = if says("certificate verif") {
+    let output = || failure.tail.iter().chain([&failure.reason]);
+    let printed = |words: &str| output().any(|line| line.to_lowercase().contains(words));
+    let help = if printed("certificate verif") {
         "set SSL_CERT_FILE to the CA bundle that your network needs"
-    } else if says("temporary failure in name resolution") || says("temporary failure resolving") {
+    } else if printed("temporary failure in name resolution") || printed("temporary failure resolving") {
         "builds cannot reach the network: set HTTPS_PROXY and HTTP_PROXY, or name a finished image with --image"
     } else {
-        error.mend().unwrap_or(usual_mend)
+        error.mend().unwrap_or(default_help)
     }
     .to_owned();
-    error.with_mend(mend)
+    error.with_mend(help)
 }
 
 #[cfg(test)]
@@ -230,6 +238,25 @@ mod tests {
         let context = context_name("env/Dockerfile", Path::new("/task/env"));
         let entries = context_entries(&files, context, &Dockerignore::parse("*.log\n!answers").unwrap());
         assert_eq!(entries.iter().map(|entry| &entry.name).collect::<Vec<_>>(), ["a/b"]);
+    }
+
+    #[test]
+    fn a_dockerfile_gives_the_same_build_however_it_was_saved() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let windows = "\u{feff}# escape=`\r\nFROM a\r\nRUN b `\r\n c\r\n";
+        for bytes in [windows.into(), Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes))] {
+            std::fs::write(&file, bytes).unwrap();
+            let dockerfile = Dockerfile::parse(&read_text(file.path()).unwrap(), None).unwrap();
+            assert_eq!(dockerfile.render(&[]), "# escape=`\nFROM a\nRUN b  c\n");
+        }
+    }
+
+    #[test]
+    fn the_help_for_a_failed_build_follows_its_output_and_not_its_name() {
+        let failure = |line: &str| BuildFailure { reason: "exit code 1".into(), tail: vec![line.into()] };
+        assert_eq!(failed("certificate verification/Dockerfile", &failure(""), "usual").mend(), Some("usual"));
+        assert!(failed("a", &failure("Certificate verification failed"), "").mend().unwrap().contains("SSL_CERT_FILE"));
+        assert!(failed("a", &failure("No space left on device"), "").mend().unwrap().contains("sandbox clean"));
     }
 
     #[test]
