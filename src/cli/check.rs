@@ -1,4 +1,4 @@
-//! `sandbox check`.
+//! `sandbox check`, which validates tasks with no engine, and lists what each needs.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -16,12 +16,12 @@ pub struct Arguments {
     #[arg(required = true, value_name = "TASK")]
     tasks: Vec<PathBuf>,
     #[command(flatten)]
-    reading: TaskOptions,
+    task_options: TaskOptions,
 }
 
-/// Of a faulty task, only the path and the fault are known.
+/// The result for one task, as `--json` prints it. A faulty task has only its path, its error and the help.
 #[derive(Default, Serialize)]
-struct Checked {
+struct CheckResult {
     path: String,
     ok: bool,
     error: Option<String>,
@@ -33,25 +33,28 @@ struct Checked {
     grants: Option<Vec<Grant>>,
 }
 
-pub async fn execute(Arguments { tasks, reading }: Arguments, terminal: &Terminal) -> Result<u8> {
+pub async fn execute(Arguments { tasks, task_options }: Arguments, terminal: &Terminal) -> Result<u8> {
     let mut seen = HashSet::new();
-    let found = tasks.iter().flat_map(|path| tasks_at(path, &reading));
+    let found = tasks.iter().flat_map(|path| tasks_at(path, &task_options));
     let found: Vec<_> = found.filter(|(path, _)| seen.insert(path.clone())).collect();
     let loads = stream::iter(found).map(|(path, searched)| {
-        let reading = reading.clone();
-        tokio::task::spawn_blocking(move || Checked::of(&path, searched.and_then(|()| reading.load(&path))))
+        let task_options = task_options.clone();
+        let span = tracing::Span::current();
+        let check = move || CheckResult::of(&path, searched.and_then(|()| task_options.load(&path)));
+        tokio::task::spawn_blocking(move || span.in_scope(check))
     });
-    // Several for each core, so that one large task holds up few others.
-    let at_once = 4 * crate::runtime::cores();
-    let checked: Result<Vec<_>, _> = loads.buffered(at_once).collect::<Vec<_>>().await.into_iter().collect();
-    let checked = checked.or_environment(|| "a check was cut short")?;
-    terminal.result(&checked, || words(&checked));
+    // Each core gets several loads, so that one large task holds up few others.
+    let concurrency = 4 * crate::runtime::cores();
+    let checked: Result<Vec<_>, _> = loads.buffered(concurrency).collect::<Vec<_>>().await.into_iter().collect();
+    let checked = checked.or_environment(|| "the check of a task did not finish")?;
+    terminal.result(&checked, || render(&checked));
     Ok(u8::from(checked.iter().any(|task| !task.ok)))
 }
 
-/// A path with no task below it is taken for one, so that loading it says what is missing.
-fn tasks_at(path: &Path, reading: &TaskOptions) -> Vec<(PathBuf, Result<()>)> {
-    let is_named = reading.program.is_some() || reading.evaluator.is_some();
+/// Returns the tasks at or below `path`, or the error of searching it. A path with no task below it is taken for a
+/// task, so that loading it says what is missing.
+fn tasks_at(path: &Path, task_options: &TaskOptions) -> Vec<(PathBuf, Result<()>)> {
+    let is_named = task_options.program.is_some() || task_options.evaluator.is_some();
     match (path.is_dir() && !is_named).then(|| task::find(path)) {
         Some(Ok(found)) if !found.is_empty() => found.into_iter().map(|path| (path, Ok(()))).collect(),
         Some(Err(error)) => vec![(path.to_owned(), Err(error))],
@@ -59,9 +62,9 @@ fn tasks_at(path: &Path, reading: &TaskOptions) -> Vec<(PathBuf, Result<()>)> {
     }
 }
 
-impl Checked {
+impl CheckResult {
     fn of(path: &Path, loaded: Result<Task>) -> Self {
-        let unknown = Self { path: path.to_string_lossy().into_owned(), ..Self::default() };
+        let blank = Self { path: path.to_string_lossy().into_owned(), ..Self::default() };
         match loaded {
             Ok(task) => Self {
                 ok: true,
@@ -70,17 +73,17 @@ impl Checked {
                 format: Some(task.format),
                 task: Some(task.name),
                 task_hash: Some(task.hash),
-                ..unknown
+                ..blank
             },
-            Err(error) => Self { error: Some(error.cause().into()), mend: error.mend().map(Into::into), ..unknown },
+            Err(error) => Self { error: Some(error.cause().into()), mend: error.mend().map(Into::into), ..blank },
         }
     }
 
-    fn words(&self) -> String {
+    fn render(&self) -> String {
         let path = text::one_line(&self.path, 1000);
         if let Some(error) = &self.error {
-            let mend = self.mend.iter().map(|mend| format!("\nhelp: {mend}")).collect::<String>();
-            let fault = plain(format!("\n{error}{mend}")).replace('\n', "\n        ");
+            let help = self.mend.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+            let fault = plain(format!("\n{error}{help}")).replace('\n', "\n        ");
             return format!("{}  {path}{fault}", styled(BAD, "faulty"));
         }
         let needs = self.needs.iter().flatten().map(|(need, what)| format!("{need} ({})", text::one_line(what, 200)));
@@ -91,15 +94,15 @@ impl Checked {
     }
 }
 
-/// The faults come last, where a long list leaves them in sight.
-fn words(checked: &[Checked]) -> String {
-    let (sound, faulty): (Vec<_>, Vec<_>) = checked.iter().partition(|task| task.ok);
+/// Renders the results and their totals. The faulty tasks come last, so that they stay in sight after a long list.
+fn render(checked: &[CheckResult]) -> String {
+    let (valid, faulty): (Vec<_>, Vec<_>) = checked.iter().partition(|task| task.ok);
     let mut counts = BTreeMap::new();
-    for (need, _) in sound.iter().flat_map(|task| task.needs.iter().flatten()) {
+    for (need, _) in valid.iter().flat_map(|task| task.needs.iter().flatten()) {
         *counts.entry(need).or_insert(0) += 1;
     }
     let counts: Vec<_> = counts.iter().map(|(need, count)| format!("{need} {count}")).collect();
     let needs = if counts.is_empty() { String::new() } else { format!("; needs: {}", counts.join(", ")) };
-    let total = format!("{} ok, {} faulty{needs}", sound.len(), faulty.len());
-    sound.iter().chain(&faulty).map(|task| task.words()).chain([total]).collect::<Vec<_>>().join("\n")
+    let total = format!("{} ok, {} faulty{needs}", valid.len(), faulty.len());
+    valid.iter().chain(&faulty).map(|task| task.render()).chain([total]).collect::<Vec<_>>().join("\n")
 }

@@ -1,4 +1,4 @@
-//! `sandbox init`.
+//! `sandbox init`, which writes a small task that runs as it is.
 
 use std::fs::{self, File};
 use std::io::Write;

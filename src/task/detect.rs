@@ -1,15 +1,15 @@
-//! Telling which format a task is written in, from the names of its files.
+//! Detects a task's format from the names of its files.
 
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::folder::{self, is_litter, is_output};
-use super::keys::Pointers;
-use super::text::{self, shown};
+use super::folder::{self, is_always_skipped, is_output};
+use super::overrides::FileSelection;
+use super::text::{self, show_path};
 use crate::domain::{Context, Error, Format, Result};
 
-/// The first match wins.
+/// The names of each format's manifest. The first format that matches wins.
 const MANIFESTS: [(Format, &[&str]); 3] = [
     (Format::Native, &["task.yaml", "task.yml"]),
     (Format::Harbor, &["task.toml"]),
@@ -17,86 +17,95 @@ const MANIFESTS: [(Format, &[&str]); 3] = [
 ];
 pub const EVALUATOR: &str = "evaluator.py";
 const SEED_STEMS: [&str; 3] = ["initial_program", "init_program", "initial_prompt"];
-const MEND: &str = "give a folder that holds a task.yaml, a task.toml, a card.yaml, or an evaluator.py beside an \
+const HELP: &str = "give a folder that holds a task.yaml, a task.toml, a card.yaml, or an evaluator.py beside an \
                     initial_program; --program and --evaluator name files that are called otherwise";
 
-pub enum Found {
+/// The kind of task that was found at a path.
+pub enum Detected {
+    /// A task of this format, with the path of its manifest.
     Manifest(Format, PathBuf),
-    /// OpenEvolve's or SkyDiscover's, which only its contents can tell apart. With the config that was named, if any.
-    Loose(PathBuf, Option<PathBuf>),
+    /// An OpenEvolve or SkyDiscover folder, with the config that was named, if any. Only the contents tell the two
+    /// apart.
+    Evolve(PathBuf, Option<PathBuf>),
 }
 
-pub fn detect(path: &Path, pointers: &Pointers) -> Result<Found> {
-    let metadata = path.metadata().or_usage(|| format!("cannot read the task {}", shown(path)));
-    let is_loose = matches!(pointers.format, Some(Format::OpenEvolve | Format::SkyDiscover));
-    if !metadata.map_err(|error| error.with_mend(MEND))?.is_dir() {
+pub fn detect(path: &Path, selection: &FileSelection) -> Result<Detected> {
+    let metadata = path.metadata().or_usage(|| format!("cannot read the task {}", show_path(path)));
+    let is_evolve = matches!(selection.format, Some(Format::OpenEvolve | Format::SkyDiscover));
+    if !metadata.map_err(|error| error.with_mend(HELP))?.is_dir() {
         let root = folder::root_of(path)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let by_name = MANIFESTS.iter().find(|(_, names)| names.contains(&&*name)).map(|(format, _)| *format);
-        if is_loose || (pointers.format.is_none() && is_config(&name) && has_loose_task(&root, pointers)) {
-            return Ok(Found::Loose(root, Some(path.to_owned())));
+        if is_evolve || (selection.format.is_none() && is_config(&name) && has_evolve_task(&root, selection)) {
+            return Ok(Detected::Evolve(root, Some(path.to_owned())));
         }
-        return Ok(Found::Manifest(pointers.format.or(by_name).unwrap_or_default(), path.to_owned()));
+        return Ok(Detected::Manifest(selection.format.or(by_name).unwrap_or_default(), path.to_owned()));
     }
-    for (format, names) in MANIFESTS.iter().filter(|(format, _)| pointers.format.is_none_or(|meant| meant == *format)) {
-        let found: Vec<_> = names.iter().map(|name| path.join(name)).filter(|path| is_there(path)).collect();
+    for (format, names) in
+        MANIFESTS.iter().filter(|(format, _)| selection.format.is_none_or(|chosen| chosen == *format))
+    {
+        let found: Vec<_> = names.iter().map(|name| path.join(name)).filter(|path| exists_or_is_link(path)).collect();
         match &found[..] {
-            [] if pointers.format.is_none() => {}
-            [] => return Err(Error::usage(format!("{} holds no {}", shown(path), names[0])).with_mend(MEND)),
-            [manifest] => return Ok(Found::Manifest(*format, manifest.clone())),
+            [] if selection.format.is_none() => {}
+            [] => return Err(Error::usage(format!("{} holds no {}", show_path(path), names[0])).with_mend(HELP)),
+            [manifest] => return Ok(Detected::Manifest(*format, manifest.clone())),
             _ => {
-                return Err(Error::usage(format!("{} holds both {}", shown(path), names.join(" and ")))
+                return Err(Error::usage(format!("{} holds both {}", show_path(path), names.join(" and ")))
                     .with_mend("remove one, or give the path of the one that you mean"));
             }
         }
     }
-    if is_loose || pointers.program.is_some() || has_loose_task(path, pointers) {
-        return Ok(Found::Loose(path.canonicalize().or_usage(|| format!("cannot read {}", shown(path)))?, None));
+    if is_evolve || selection.program.is_some() || has_evolve_task(path, selection) {
+        return Ok(Detected::Evolve(
+            path.canonicalize().or_usage(|| format!("cannot read {}", show_path(path)))?,
+            None,
+        ));
     }
-    Err(Error::usage(format!("{} holds no task.yaml, and no task of another format", shown(path))).with_mend(MEND))
+    Err(Error::usage(format!("{} holds no task.yaml, and no task of another format", show_path(path))).with_mend(HELP))
 }
 
-/// Whether `path` looks like a task, sound or not. A glob skips what does not.
+/// Whether `path` looks like a task, valid or not. A glob skips the paths that do not.
 pub fn is_task(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_manifest = MANIFESTS.iter().any(|(_, names)| names.contains(&&*name));
     if !(if path.is_dir() { !is_output(path) } else { is_manifest }) {
         return false;
     }
-    match detect(path, &Pointers::default()) {
-        Ok(Found::Manifest(Format::Galapagos, card)) => !is_method_card(&card),
+    match detect(path, &FileSelection::default()) {
+        Ok(Detected::Manifest(Format::Galapagos, card)) => !is_method_card(&card),
         Ok(_) => true,
-        Err(_) => MANIFESTS.iter().flat_map(|(_, names)| *names).any(|name| is_there(&path.join(name))),
+        Err(_) => MANIFESTS.iter().flat_map(|(_, names)| *names).any(|name| exists_or_is_link(&path.join(name))),
     }
 }
 
-/// The folders of all tasks at or below `folder`, sorted. Nothing within a task, a run or a sweep is one.
+/// Returns the folders of all tasks at or below `folder`, sorted. It does not search within a task, a run or a sweep.
 pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut tasks = Vec::new();
     let mut walk = WalkDir::new(folder).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
-        let entry = entry.or_usage(|| format!("cannot search {}", shown(folder)))?;
+        let entry = entry.or_usage(|| format!("cannot search {}", show_path(folder)))?;
         let name = entry.file_name().to_string_lossy();
-        let is_passed_over = entry.depth() > 0 && (name.starts_with('.') || is_litter(&name));
+        let is_skipped = entry.depth() > 0 && (name.starts_with('.') || is_always_skipped(&name));
         if !entry.path().is_dir() {
             continue;
         }
-        let is_found = !is_passed_over && is_task(entry.path());
+        let is_found = !is_skipped && is_task(entry.path());
         tasks.extend(is_found.then(|| entry.path().to_owned()));
         // A link to a task counts, but no link is searched.
         let is_entered = entry.file_type().is_dir() || entry.depth() == 0;
-        if is_entered && (is_found || is_passed_over || is_output(entry.path())) {
+        if is_entered && (is_found || is_skipped || is_output(entry.path())) {
             walk.skip_current_dir();
         }
     }
     Ok(tasks)
 }
 
-/// Galapagos describes its search methods by cards too.
+/// Whether `card` describes one of Galapagos' search methods, which have cards as its tasks do.
 pub fn is_method_card(card: &Path) -> bool {
     text::read(card).is_ok_and(|text| text.lines().any(|line| line.starts_with("controller:")))
 }
 
+/// Whether `name` is that of an OpenEvolve or SkyDiscover config.
 pub fn is_config(name: &str) -> bool {
     name.starts_with("config") && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }
@@ -105,20 +114,20 @@ pub fn is_seed(name: &str) -> bool {
     SEED_STEMS.contains(&name.rsplit_once('.').map_or(name, |(stem, _)| stem))
 }
 
-/// The folder, from `root`, of SkyDiscover's `Dockerfile` and `evaluate.sh`.
+/// Returns the folder, from `root`, that holds SkyDiscover's `Dockerfile` and `evaluate.sh`.
 pub fn container_folder(root: &Path) -> Option<&'static str> {
     let holds_both = |name: &&str| ["Dockerfile", "evaluate.sh"].iter().all(|file| root.join(name).join(file).exists());
     ["evaluator", "."].into_iter().find(holds_both)
 }
 
-fn has_loose_task(root: &Path, pointers: &Pointers) -> bool {
+fn has_evolve_task(root: &Path, selection: &FileSelection) -> bool {
     let mut names = root.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    pointers.evaluator.is_some()
+    selection.evaluator.is_some()
         || container_folder(root).is_some()
         || (root.join(EVALUATOR).exists()
-            && (pointers.program.is_some() || names.any(|name| is_seed(&name.to_string_lossy()))))
+            && (selection.program.is_some() || names.any(|name| is_seed(&name.to_string_lossy()))))
 }
 
-fn is_there(path: &Path) -> bool {
+fn exists_or_is_link(path: &Path) -> bool {
     path.is_symlink() || path.exists()
 }

@@ -1,4 +1,4 @@
-//! The flags that say how to read a task. The comments are their help.
+//! The flags that say how to read a task. The doc comments on the fields are their help.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::domain::{Error, Format, Result, Task, TaskKeys};
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None)]
 pub struct TaskOptions {
-    /// The task's format [default: told from its files]
+    /// The task's format [default: detected from its files]
     #[arg(long, help_heading = "Task")]
     pub format: Option<Format>,
     /// The initial program, within the task's folder [default: initial_program.*]
@@ -22,8 +22,8 @@ pub struct TaskOptions {
     /// The config of an OpenEvolve or SkyDiscover task [default: config.yaml]
     #[arg(long, value_name = "PATH", help_heading = "Task")]
     pub config: Option<PathBuf>,
-    /// Lay a key of task.yaml over the task, such as scorer.metric=speedup_score; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting, help_heading = "Task")]
+    /// Override a key of task.yaml, in a task of any format, such as scorer.metric=speedup_score; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_override, help_heading = "Task")]
     pub set: Vec<(String, Value)>,
 }
 
@@ -32,6 +32,7 @@ impl TaskOptions {
         super::load_with(task, &self.keys(task)?)
     }
 
+    /// Returns these flags as overrides for the task at `task`.
     pub fn keys(&self, task: &Path) -> Result<TaskKeys> {
         let mut keys = TaskKeys::new();
         for (key, value) in &self.set {
@@ -51,7 +52,8 @@ impl TaskOptions {
     }
 }
 
-/// A path may start from the task's folder, or from here as a shell completes it.
+/// Returns `path` relative to the task's folder. The user may give it from there, or from the current folder as a shell
+/// completes it.
 fn from_task(task: &Path, path: &Path) -> String {
     let within = || {
         let root = if task.is_dir() { task.canonicalize().ok()? } else { super::folder::root_of(task).ok()? };
@@ -61,8 +63,8 @@ fn from_task(task: &Path, path: &Path) -> String {
     within().as_deref().unwrap_or(path).to_string_lossy().into_owned()
 }
 
-/// Only a list, a map, a switch or a number is read as YAML, so that other text needs no quotes.
-fn setting(text: &str) -> Result<(String, Value), String> {
+/// Parses `KEY=VALUE`. Only a list, a map, a boolean or a number is read as YAML, so that other text needs no quotes.
+fn parse_override(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write it like scorer.timeout=90s")?;
     let value = match serde_json::from_str::<Value>(value) {
         Ok(parsed) if !parsed.is_number() || parsed.to_string().as_str() == value => parsed,

@@ -1,49 +1,50 @@
-//! The files of a task's folder. A task may come from a stranger, so nothing may lead outside it.
+//! Lists the files of a task's folder. A task may be untrusted, so no path or link may lead outside the folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::text::{self, shown};
+use super::text::{self, show_path};
 use crate::domain::text::{head, nearest};
 use crate::domain::units::show_size;
 use crate::domain::{Context, Error, Result, Version, VersionFile};
 
-/// Files and folders together.
+/// The most files and folders, together, that a task may have.
 pub const MAX_ENTRIES: usize = 20_000;
+/// The most bytes that a task's files may have in total.
 pub const MAX_BYTES: u64 = 2 << 30;
 
-/// A folder that holds one of these is a run or a sweep, and no part of the task around it.
+/// The files that mark a folder as a run or a sweep, and so as no part of the task around it.
 const OUTPUT_MARKS: [&str; 3] = ["run_summary.json", "events.jsonl", "sweep.json"];
-const MEND_TOO_LARGE: &str = "give the task a folder of its own, and put large data in its image";
+const HELP_TOO_LARGE: &str = "give the task a folder of its own, and put large data in its image";
 
-pub struct Listed {
-    /// With every link resolved.
+pub struct ListedFile {
+    /// The file's path, with every link resolved.
     pub host_path: PathBuf,
     pub executable: bool,
     pub size: u64,
 }
 
-/// A listing, made without reading any file's contents.
+/// A listing of a task's folder, made without reading any file's contents.
 pub struct Folder {
     root: PathBuf,
-    /// By path from the root, with `/` between the parts.
-    files: BTreeMap<String, Listed>,
+    /// The files by their path from the root, with `/` between the parts.
+    files: BTreeMap<String, ListedFile>,
 }
 
-/// The absolute folder of `manifest`, which must not be a link to somewhere outside it.
+/// Returns the absolute folder of `manifest`, which must not be a link to somewhere outside that folder.
 pub fn root_of(manifest: &Path) -> Result<PathBuf> {
     let parent = manifest.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let root = parent.canonicalize().or_usage(|| format!("cannot read {}", shown(parent)))?;
+    let root = parent.canonicalize().or_usage(|| format!("cannot read {}", show_path(parent)))?;
     resolve(manifest, &root)?;
     Ok(root)
 }
 
-/// Where `path` really is, if that is within `root`.
+/// Resolves the links in `path`, and refuses a target outside `root`.
 fn resolve(path: &Path, root: &Path) -> Result<PathBuf> {
     let refused = |why: &str| {
-        Error::usage(format!("the link {} {why}", shown(path)))
+        Error::usage(format!("the link {} {why}", show_path(path)))
             .with_mend("remove the link, or replace it with a copy of what it stands for")
     };
     let target = path.canonicalize().map_err(|error| refused(&format!("cannot be followed: {error}")))?;
@@ -55,7 +56,7 @@ fn resolve(path: &Path, root: &Path) -> Result<PathBuf> {
     }
 }
 
-/// A path as a manifest writes it, as a name in the listing.
+/// Normalises a path from a manifest to a name in the listing, and refuses one that leads outside the folder.
 pub fn name_of(written: &str) -> Result<String> {
     let outside = || {
         Error::usage(format!("`{written}` leads outside the task's folder"))
@@ -79,49 +80,52 @@ pub fn name_of(written: &str) -> Result<String> {
     Ok(parts.join("/"))
 }
 
-/// The folders that `name` lies in, outermost first.
+/// Returns the folders that `name` lies in, outermost first.
 pub fn parents(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices('/').map(|(slash, _)| &name[..slash])
 }
 
+/// Whether `folder` is the directory of a run or a sweep.
 pub fn is_output(folder: &Path) -> bool {
     OUTPUT_MARKS.iter().any(|mark| folder.join(mark).is_file())
 }
 
-pub fn is_litter(name: &str) -> bool {
+/// Whether `name` is that of a tool's cache or metadata, which is never part of a task.
+pub fn is_always_skipped(name: &str) -> bool {
     matches!(name, ".git" | "__pycache__" | ".DS_Store") || name.ends_with(".pyc")
 }
 
 impl Folder {
-    /// Lists `root`, which is canonical, without `manifest`, litter, and the runs and sweeps within it.
+    /// Lists `root`, which is canonical. It leaves out `manifest`, tools' caches, and the runs and sweeps within it.
     pub fn list(root: &Path, manifest: &Path) -> Result<Self> {
         let mut files = BTreeMap::new();
         let (mut entries, mut bytes) = (0, 0u64);
-        // Each folder's name, with where it and the folders on the way to it really are.
+        // Each item has a folder's name, its real path, and its ancestors' real paths, which reveal a loop of links.
         let mut pending = vec![(String::new(), root.to_owned(), Vec::new())];
-        while let Some((prefix, folder, mut way)) = pending.pop() {
-            way.push(folder.clone());
-            let cannot_list = || format!("cannot list {}", shown(&folder));
+        while let Some((prefix, folder, mut ancestors)) = pending.pop() {
+            ancestors.push(folder.clone());
+            let cannot_list = || format!("cannot list {}", show_path(&folder));
             for entry in fs::read_dir(&folder).or_usage(cannot_list)? {
                 let path = entry.or_usage(cannot_list)?.path();
-                let refused = |why: &str, mend: &str| Error::usage(format!("{} {why}", shown(&path))).with_mend(mend);
+                let refused =
+                    |why: &str, help: &str| Error::usage(format!("{} {why}", show_path(&path))).with_mend(help);
                 let name = path.file_name().and_then(|name| name.to_str());
                 let name = name.ok_or_else(|| refused("has a name that is not UTF-8", "rename it"))?;
-                if is_litter(name) || path == manifest || is_output(&path) {
+                if is_always_skipped(name) || path == manifest || is_output(&path) {
                     continue;
                 }
                 let host_path = if path.is_symlink() { resolve(&path, root)? } else { path.clone() };
-                let metadata = host_path.metadata().or_usage(|| format!("cannot read {}", shown(&path)))?;
+                let metadata = host_path.metadata().or_usage(|| format!("cannot read {}", show_path(&path)))?;
                 if host_path == manifest && metadata.is_file() {
                     continue;
-                } else if way.contains(&host_path) {
+                } else if ancestors.contains(&host_path) {
                     return Err(refused("leads back to a folder that holds it", "remove the link"));
                 } else if metadata.is_dir() {
-                    pending.push((format!("{prefix}{name}/"), host_path, way.clone()));
+                    pending.push((format!("{prefix}{name}/"), host_path, ancestors.clone()));
                 } else if metadata.is_file() {
                     bytes = bytes.saturating_add(metadata.len());
                     let executable = metadata.permissions().mode() & 0o100 != 0;
-                    files.insert(format!("{prefix}{name}"), Listed { host_path, executable, size: metadata.len() });
+                    files.insert(format!("{prefix}{name}"), ListedFile { host_path, executable, size: metadata.len() });
                 } else {
                     return Err(refused(
                         "is a FIFO, socket or device",
@@ -135,10 +139,10 @@ impl Folder {
         Ok(Self { root: root.to_owned(), files })
     }
 
-    /// Takes these files out of the listing, and every link to one.
-    pub fn leave_out(&mut self, is_meant: impl Fn(&str) -> bool) {
-        let meant = self.files.iter().filter(|(name, _)| is_meant(name));
-        let paths: BTreeSet<PathBuf> = meant.map(|(_, listed)| listed.host_path.clone()).collect();
+    /// Removes the files for which `is_excluded` holds from the listing, and every link to one.
+    pub fn leave_out(&mut self, is_excluded: impl Fn(&str) -> bool) {
+        let excluded = self.files.iter().filter(|(name, _)| is_excluded(name));
+        let paths: BTreeSet<PathBuf> = excluded.map(|(_, listed)| listed.host_path.clone()).collect();
         self.files.retain(|_, listed| !paths.contains(&listed.host_path));
     }
 
@@ -146,12 +150,12 @@ impl Folder {
         &self.root
     }
 
-    pub fn files(&self) -> &BTreeMap<String, Listed> {
+    pub fn files(&self) -> &BTreeMap<String, ListedFile> {
         &self.files
     }
 
-    /// The name and entry of the file that a manifest refers to.
-    pub fn file(&self, written: &str) -> Result<(String, &Listed)> {
+    /// Returns the name and entry of the file that a manifest refers to.
+    pub fn file(&self, written: &str) -> Result<(String, &ListedFile)> {
         let name = name_of(written)?;
         match self.files.get(&name) {
             Some(listed) => Ok((name, listed)),
@@ -162,13 +166,13 @@ impl Folder {
         }
     }
 
-    /// The files below the folder `name`, by their paths from it.
-    pub fn below(&self, name: &str) -> impl Iterator<Item = (&str, &Listed)> {
+    /// Returns the files below the folder `name`, by their paths from it.
+    pub fn below(&self, name: &str) -> impl Iterator<Item = (&str, &ListedFile)> {
         let prefix = format!("{name}/");
         self.files.range(prefix.clone()..).map_while(move |(name, listed)| Some((name.strip_prefix(&prefix)?, listed)))
     }
 
-    /// Why `name` is not in the listing.
+    /// Returns the error that explains why `name` is not in the listing.
     pub fn missing(&self, name: &str) -> Error {
         if self.root.join(name).exists() {
             return Error::usage(format!("`{name}` holds none of the task's files")).with_mend(
@@ -176,10 +180,10 @@ impl Folder {
             );
         }
         let names: BTreeSet<&str> = self.files.keys().flat_map(|name| parents(name).chain([name.as_str()])).collect();
-        let same_letters = names.iter().copied().find(|known| known.eq_ignore_ascii_case(name));
+        let other_case = names.iter().copied().find(|known| known.eq_ignore_ascii_case(name));
         let error = Error::usage(format!("the task's folder has no `{name}`"));
-        match same_letters.or_else(|| nearest(&head(name, 256), names)) {
-            Some(meant) => error.with_mend(format!("did you mean `{meant}`?")),
+        match other_case.or_else(|| nearest(&head(name, 256), names)) {
+            Some(suggestion) => error.with_mend(format!("did you mean `{suggestion}`?")),
             None => error.with_mend("create it, or give its path from the task's folder"),
         }
     }
@@ -200,7 +204,7 @@ impl Folder {
         } else if files.iter().map(|(_, listed)| listed.size).sum::<u64>() > Version::MAX_BYTES {
             return Err(too_large(show_size(Version::MAX_BYTES)));
         }
-        let read = |listed: &Listed| text::read_bytes(&listed.host_path, Version::MAX_BYTES);
+        let read = |listed: &ListedFile| text::read_bytes(&listed.host_path, Version::MAX_BYTES);
         if let Some(listed) = single {
             return Ok(Version::of_file(read(listed)?));
         }
@@ -217,5 +221,5 @@ fn check_limits(root: &Path, entries: usize, bytes: u64) -> Result<()> {
         (_, true) => show_size(MAX_BYTES),
         _ => return Ok(()),
     };
-    Err(Error::usage(format!("{} is past a task's limit of {limit}", shown(root))).with_mend(MEND_TOO_LARGE))
+    Err(Error::usage(format!("{} is past a task's limit of {limit}", show_path(root))).with_mend(HELP_TOO_LARGE))
 }

@@ -8,15 +8,16 @@ use serde::de::IgnoredAny;
 
 use super::downloads::Resource;
 use super::folder::{self, Folder};
-use super::keys::Laid;
-use super::native::manifest::{CascadeKey, EnvKey, EnvironmentKeys, Manifest, OneOrMany, ScorerKeys};
+use super::manifest::{CascadeKey, EnvKey, EnvironmentKeys, Manifest, OneOrMany, ScorerKeys};
 use super::native::{self, Draft};
+use super::overrides::Overrides;
 use super::python::Sources;
 use super::rules;
-use super::stages::{self, Habits};
+use super::stages::{self, StageRules};
 use super::yaml::Document;
 use crate::domain::{Error, Format, ImageSource, Mean, Network, Result, Task};
 
+/// Keys of `task.yaml`, each with the card's name for it, which an error uses.
 const ALIASES: [(&str, &str); 11] = [
     ("solution", "components.initial_program"),
     ("scorer.python", "components.evaluator"),
@@ -30,9 +31,10 @@ const ALIASES: [(&str, &str); 11] = [
     ("environment.memory", "evaluation.memory"),
     ("environment.cpus", "evaluation.cpus"),
 ];
-/// Cards, and Galapagos' note of what it has downloaded.
+/// The files that are no part of the task: cards, and Galapagos' record of what it has downloaded.
 const LEFT_OUT: [&str; 3] = ["card.yaml", "card.yml", ".galapagos_resources.json"];
-/// It is published only as source, and the names that cards give it could be anyone's.
+/// The pip requirement for ALE-Bench. It is published only as source, and anyone could own the package names that cards
+/// give it.
 const ALE_BENCH: &str = "ale_bench[eval] @ https://github.com/SakanaAI/ALE-Bench/archive/refs/heads/main.zip";
 
 #[derive(Deserialize)]
@@ -47,9 +49,9 @@ struct Card {
     library: Option<OneOrMany>,
     components: Option<Components>,
     seed: Option<Seed>,
-    prompt: Option<Notes>,
-    metadata: Option<Notes>,
-    constraint: Option<Notes>,
+    prompt: Option<FreeFormMap>,
+    metadata: Option<FreeFormMap>,
+    constraint: Option<FreeFormMap>,
     evaluation: Option<Evaluation>,
     external_resources: Option<Vec<Resource>>,
     controller: Option<IgnoredAny>,
@@ -67,9 +69,9 @@ struct Seed {
     path: Option<String>,
 }
 
-/// What is read of the free-form maps.
+/// The keys that are read from a card's `prompt`, `metadata` and `constraint`.
 #[derive(Deserialize)]
-struct Notes {
+struct FreeFormMap {
     system_message: Option<String>,
     est_runtime_s: Option<String>,
     gpu: Option<String>,
@@ -92,7 +94,7 @@ struct Evaluation {
     cpus: Option<f64>,
 }
 
-pub fn load(path: &Path, laid: &Laid) -> Result<Task> {
+pub fn load(path: &Path, overrides: &Overrides) -> Result<Task> {
     let root = folder::root_of(path)?;
     let source = root.join(path.file_name().unwrap_or_default());
     let document = Document::read(path)?.lenient();
@@ -107,20 +109,20 @@ pub fn load(path: &Path, laid: &Laid) -> Result<Task> {
     let downloads = resources.collect::<Result<_>>()?;
 
     let components = card.components.take().unwrap_or_default();
-    let usual = |names: [&str; 2]| {
+    let first_present = |names: [&str; 2]| {
         names.into_iter().find(|name| folder.files().contains_key(*name)).unwrap_or(names[0]).to_owned()
     };
-    let named = [laid.pointers.program.clone(), components.initial_program, components.seed];
+    let named = [overrides.selection.program.clone(), components.initial_program, components.seed];
     let seed = named.into_iter().flatten().next().or(card.seed.take().and_then(|seed| seed.path));
-    let seed = seed.unwrap_or_else(|| usual(["initial_program.py", "initial_program.txt"]));
-    let evaluator = laid.pointers.evaluator.clone().or(components.evaluator);
-    let evaluator = evaluator.unwrap_or_else(|| usual(["evaluator.py", "eval.py"]));
+    let seed = seed.unwrap_or_else(|| first_present(["initial_program.py", "initial_program.txt"]));
+    let evaluator = overrides.selection.evaluator.clone().or(components.evaluator);
+    let evaluator = evaluator.unwrap_or_else(|| first_present(["evaluator.py", "eval.py"]));
     let sources = Sources::read(&folder, Some(&evaluator), Some(&seed));
     let manifest = Manifest {
         name: card.name.clone(),
-        description: Some(card.brief(&seed)),
+        description: Some(card.task_description(&seed)),
         solution: Some(seed),
-        // What these families' evaluators give for a failure. Their honest scores may be negative.
+        // These families' evaluators give these scores for a failure, since their valid scores may be negative.
         failure_score: [("LLM-SRBench", -30.0), ("ALE-Bench", -1e9)]
             .into_iter()
             .find_map(|(organization, score)| card.is_from(organization).then_some(score)),
@@ -134,12 +136,17 @@ pub fn load(path: &Path, laid: &Laid) -> Result<Task> {
         environment: Some(card.environment(evaluation, &sources, &folder)),
         ..Manifest::default()
     };
-    let mut task = native::build(Draft { manifest, folder, source, document, aliases: &ALIASES }, laid)?;
+    let mut task = native::build(Draft { manifest, folder, source, document, aliases: &ALIASES }, overrides)?;
     if let ImageSource::Dockerfile { context, .. } = &mut task.environment.image {
         *context = root;
     }
     let mean = Mean { counts_switches: true, except: Vec::new() };
-    stages::apply(&mut task.scorer, Habits { most_stages: 3, margin: Duration::from_secs(30), mean }, &sources, laid);
+    stages::apply(
+        &mut task.scorer,
+        StageRules { most_stages: 3, margin: Duration::from_secs(30), mean },
+        &sources,
+        overrides,
+    );
     Ok(Task { format: Format::Galapagos, downloads, ..task })
 }
 
@@ -150,7 +157,7 @@ fn cascade(evaluation: &Evaluation) -> CascadeKey {
     }
 }
 
-/// Free text, which a card may also use to say no.
+/// Whether a free-text value asks for something. A card may also write `none` or `no` there.
 fn is_wanted(text: &str) -> bool {
     !matches!(&*text.trim().to_lowercase(), "" | "false" | "no" | "none" | "off" | "0")
 }
@@ -161,27 +168,28 @@ impl Card {
     }
 
     fn check(&self, evaluation: &Evaluation, document: &Document) -> Result<()> {
-        let fault = |key, cause: &str, mend: &str| Err(document.blame(key, Error::usage(cause).with_mend(mend)));
+        let fault = |key, cause: &str, help: &str| Err(document.blame(key, Error::usage(cause).with_mend(help)));
         if self.controller.is_some() {
             return fault("controller", "this card describes a search method", "give a task's card");
         }
         if evaluation.python_bin.as_deref().is_some_and(|name| !matches!(name, "python" | "python3")) {
-            let mend = "make that interpreter the image's python3, and remove this key";
-            return fault("evaluation.python_bin", "evaluators are run by python3", mend);
+            let help = "make that interpreter the image's python3, and remove this key";
+            return fault("evaluation.python_bin", "evaluators are run by python3", help);
         }
         Ok(())
     }
 
-    fn brief(&self, seed: &str) -> String {
+    fn task_description(&self, seed: &str) -> String {
         let nested = [&self.prompt, &self.metadata].into_iter().flatten().map(|notes| &notes.system_message);
-        let is_said = |text: &&String| !text.trim().is_empty();
-        let role = [&self.system_message].into_iter().chain(nested).flatten().find(is_said);
-        let statement = [&self.description, &self.summary, &self.name].into_iter().flatten().find(is_said);
+        let is_not_blank = |text: &&String| !text.trim().is_empty();
+        let role = [&self.system_message].into_iter().chain(nested).flatten().find(is_not_blank);
+        let statement = [&self.description, &self.summary, &self.name].into_iter().flatten().find(is_not_blank);
         let mut parts: Vec<&str> = role.into_iter().chain(statement).map(|text| text.trim()).collect();
         parts.dedup();
-        native::brief_about(seed, &parts.join("\n\n"))
+        native::description_from(seed, &parts.join("\n\n"))
     }
 
+    /// Returns the time limit for one stage, in seconds, from the card's estimate of its run time.
     fn stage_limit(&self) -> Result<String> {
         let estimates = [&self.constraint, &self.metadata].into_iter().flatten();
         let estimate = estimates.filter_map(|notes| notes.est_runtime_s.as_deref()).find(|text| is_wanted(text));
@@ -191,14 +199,14 @@ impl Card {
     fn environment(&self, evaluation: Evaluation, sources: &Sources, folder: &Folder) -> EnvironmentKeys {
         let dockerfile = evaluation.dockerfile.or_else(|| Some(folder.file("Dockerfile").ok()?.0));
         let (pip, apt) = match (&dockerfile, evaluation.requirements.filter(|list| !list.as_slice().is_empty())) {
-            (Some(_), _) => Default::default(),
+            (Some(_), _) => (Vec::new(), Vec::new()),
             (None, Some(requirements)) => (requirements.as_slice().to_vec(), Vec::new()),
             (None, None) => self.packages(sources, evaluation.base_image.is_none()),
         };
         let constraint = self.constraint.as_ref();
         let needs = |need: Option<&String>| need.is_some_and(|text| is_wanted(text));
         let downloads = needs(constraint.and_then(|notes| notes.network.as_ref()))
-            || ["huggingface_hub", "datasets"].into_iter().any(|module| sources.import(module));
+            || ["huggingface_hub", "datasets"].into_iter().any(|module| sources.imports(module));
         let owner = self.organization.as_deref().or(self.name.as_deref()).unwrap_or("galapagos");
         let cache = owner.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let gpus = needs(constraint.and_then(|notes| notes.gpu.as_ref())).then(|| "all".to_owned());
@@ -211,15 +219,15 @@ impl Card {
             memory: evaluation.memory,
             cpus: evaluation.cpus,
             gpus: evaluation.gpus.or(gpus),
-            docker_access: evaluation.docker_access.or(Some(sources.import("ale_bench"))),
+            docker_access: evaluation.docker_access.or(Some(sources.imports("ale_bench"))),
             cache: downloads.then(|| cache.chars().take(64).collect()),
             network: needs(evaluation.network.as_ref()).then_some(Network::Bridge),
-            allow_hosts: sources.mention("FRONTIERCS_JUDGE_URL").then(|| OneOrMany::One("localhost:8081".into())),
+            allow_hosts: sources.mentions("FRONTIERCS_JUDGE_URL").then(|| OneOrMany::One("localhost:8081".into())),
             ..EnvironmentKeys::default()
         }
     }
 
-    /// For pip and for apt. `library` also names toolchains, crates and R packages.
+    /// Returns the packages for pip and for apt. A card's `library` also names toolchains, crates and R packages.
     fn packages(&self, sources: &Sources, is_our_base: bool) -> (Vec<String>, Vec<String>) {
         let language = self.language.as_deref().unwrap_or_default().to_lowercase();
         let toolchain = match &*language {
@@ -234,13 +242,13 @@ impl Card {
             match entry {
                 "ale_bench" | "ale_bench_eval" => pip.push(ALE_BENCH.to_owned()),
                 "mlir" | "llvm" | "cargo" => {}
-                _ if toolchain.is_none() || sources.import(entry) => pip.push(entry.to_owned()),
+                _ if toolchain.is_none() || sources.imports(entry) => pip.push(entry.to_owned()),
                 _ if language == "r" && !matches!(entry, "numpy" | "scipy") => {
                     apt.push(format!("r-cran-{}", entry.to_lowercase()));
                 }
                 _ => {}
             }
         }
-        (sources.complete(pip), if is_our_base { apt } else { Vec::new() })
+        (sources.with_imported_packages(pip), if is_our_base { apt } else { Vec::new() })
     }
 }

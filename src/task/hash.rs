@@ -1,4 +1,4 @@
-//! The hashes that pin a task.
+//! Computes the hashes that identify a task and its files.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -9,10 +9,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::folder::Folder;
-use super::text::shown;
+use super::text::show_path;
 use crate::domain::{Context, Result, Task, TaskFile};
 
-/// Reads every file of the folder. The sets hold host paths.
+/// Hashes every file of `folder`. `private` and `hidden` hold the host paths of the files to mark as such.
 pub fn files(folder: &Folder, private: &BTreeSet<&Path>, hidden: &BTreeSet<&Path>) -> Result<Vec<TaskFile>> {
     let files = folder.files().iter().map(|(name, listed)| {
         Ok(TaskFile {
@@ -20,14 +20,14 @@ pub fn files(folder: &Folder, private: &BTreeSet<&Path>, hidden: &BTreeSet<&Path
             executable: listed.executable,
             private: private.contains(listed.host_path.as_path()),
             hidden: hidden.contains(listed.host_path.as_path()),
-            sha256: of_file(&listed.host_path).or_usage(|| format!("cannot read {}", shown(&listed.host_path)))?,
+            sha256: of_file(&listed.host_path).or_usage(|| format!("cannot read {}", show_path(&listed.host_path)))?,
             host_path: listed.host_path.clone(),
         })
     });
     files.collect()
 }
 
-/// What `sha256sum` prints, in constant memory.
+/// Returns a file's SHA-256 as `sha256sum` prints it, using constant memory.
 pub fn of_file(path: &Path) -> io::Result<String> {
     let mut reader = BufReader::with_capacity(1 << 16, File::open(path)?);
     let mut hasher = Sha256::new();
@@ -39,17 +39,20 @@ pub fn of_file(path: &Path) -> io::Result<String> {
     Ok(hex::encode(hasher.finalize()))
 }
 
+/// Returns the `task_hash` of `task`.
 pub fn of_task(task: &Task) -> Result<String> {
     serde_json::to_value(task).or_usage(|| "cannot hash the task").map(of_value)
 }
 
+/// Hashes JSON, whatever the order of its keys, and without its empty fields.
 pub fn of_value(mut value: Value) -> String {
     drop_empty_fields(&mut value);
     value.sort_all_objects();
     hex::encode(Sha256::digest(value.to_string()))
 }
 
-/// So that a field added in a later release leaves the hash of a task that does not use it as it was.
+/// Removes the fields that are null, false or empty, so that a field added in a later release does not change the hash
+/// of a task that does not use it.
 fn drop_empty_fields(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_empty_fields),

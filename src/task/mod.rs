@@ -1,4 +1,4 @@
-//! Loading a task from the files that describe it.
+//! Loads a task from the files that describe it, in any supported format.
 
 mod bare;
 mod detect;
@@ -9,13 +9,15 @@ mod folder;
 mod galapagos;
 mod harbor;
 pub(crate) mod hash;
-mod keys;
+mod manifest;
 mod mounts;
 mod native;
 mod outline;
+mod overrides;
 mod private;
 mod python;
 pub(crate) mod rules;
+mod script;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -27,11 +29,11 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::bare::bare;
-use self::detect::Found;
+use self::detect::Detected;
 pub(crate) use self::detect::{find, is_config, is_task};
 pub(crate) use self::flags::TaskOptions;
-use self::keys::Laid;
 pub(crate) use self::native::schema;
+use self::overrides::Overrides;
 pub(crate) use self::yaml::Document;
 use crate::domain::{Error, Format, Result, Skill, Task, TaskKeys};
 
@@ -40,28 +42,31 @@ pub(crate) fn load(path: &Path) -> Result<Task> {
     load_with(path, &TaskKeys::new())
 }
 
-/// Like [`load`], with `keys` laid over the task: those of `task.yaml`, and `format`, `program`, `evaluator` and `config`.
+/// Loads a task as [`load`] does, with `keys` overriding it: those of `task.yaml`, and `format`, `program`, `evaluator`
+/// and `config`.
 pub(crate) fn load_with(path: &Path, keys: &TaskKeys) -> Result<Task> {
-    let laid = Laid::parse(keys)?;
-    let mut task = match detect::detect(path, &laid.pointers)? {
-        Found::Manifest(format, _) if laid.pointers.config.is_some() => return Err(cannot_apply("config", format)),
-        Found::Manifest(Format::Harbor, manifest) => load_harbor(&manifest, &laid)?,
-        Found::Manifest(Format::Native, manifest) => native::load(&manifest, &laid)?,
-        Found::Manifest(_, card) => galapagos::load(&card, &laid)?,
-        Found::Loose(root, config) => evolve::load(root, config.as_deref(), &laid)?,
+    let overrides = Overrides::parse(keys)?;
+    let mut task = match detect::detect(path, &overrides.selection)? {
+        Detected::Manifest(format, _) if overrides.selection.config.is_some() => {
+            return Err(cannot_apply("config", format));
+        }
+        Detected::Manifest(Format::Harbor, manifest) => load_harbor(&manifest, &overrides)?,
+        Detected::Manifest(Format::Native, manifest) => native::load(&manifest, &overrides)?,
+        Detected::Manifest(_, card) => galapagos::load(&card, &overrides)?,
+        Detected::Evolve(root, config) => evolve::load(root, config.as_deref(), &overrides)?,
     };
     task.keys.clone_from(keys);
     task.hash = hash::of_task(&task)?;
     Ok(task)
 }
 
-fn load_harbor(manifest: &Path, laid: &Laid) -> Result<Task> {
-    let named = [("program", &laid.pointers.program), ("evaluator", &laid.pointers.evaluator)];
+fn load_harbor(manifest: &Path, overrides: &Overrides) -> Result<Task> {
+    let named = [("program", &overrides.selection.program), ("evaluator", &overrides.selection.evaluator)];
     if let Some((key, _)) = named.into_iter().find(|(_, name)| name.is_some()) {
         return Err(cannot_apply(key, Format::Harbor));
     }
     let mut task = harbor::load(manifest)?;
-    native::amend(&mut task, laid)?;
+    native::apply_overrides(&mut task, overrides)?;
     Ok(task)
 }
 
@@ -69,12 +74,13 @@ fn cannot_apply(key: &str, format: Format) -> Error {
     Error::usage(format!("--{key} cannot apply to a {format} task")).with_mend("remove it, or give another --format")
 }
 
+/// Reads a skill from a Markdown file.
 pub(crate) fn read_skill(path: &Path) -> Result<Skill> {
-    let refuse = |why| Error::usage(format!("the skill {} {why}", text::shown(path))).with_mend("shorten it");
+    let refuse = |why| Error::usage(format!("the skill {} {why}", text::show_path(path))).with_mend("shorten it");
     Skill::new(&text::read(path)?).map_err(refuse)
 }
 
-/// Reads a YAML or JSON file. An error names the file, the line and the likely mend.
+/// Reads a YAML or JSON file. An error names the file, the line and the likely fix.
 pub(crate) fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     yaml::Document::read(path)?.parse()
 }

@@ -1,11 +1,11 @@
-//! What a task mounts, whatever its format.
+//! Parses and checks a task's mounts, whatever its format.
 
 use std::path::{Path, PathBuf};
 
 use super::folder::{Folder, name_of};
 use crate::domain::{Error, MountedFrom, Result, TaskFile, TaskMount, container_layout};
 
-/// A mount may not cover these, nor lie within them.
+/// The folders that a mount may neither cover nor lie within.
 const RESERVED: [&str; 9] = [
     container_layout::WORKSPACE,
     container_layout::AGENT_HOME,
@@ -18,7 +18,7 @@ const RESERVED: [&str; 9] = [
     "/usr",
 ];
 
-/// From `SOURCE:TARGET`, or `SOURCE:TARGET:ro`.
+/// Splits `SOURCE:TARGET`, or `SOURCE:TARGET:ro`, into its source and target.
 pub fn split(line: &str) -> Result<(&str, &str)> {
     if line.ends_with(":rw") {
         return Err(Error::usage("mounts are read-only").with_mend("remove `:rw`"));
@@ -27,6 +27,7 @@ pub fn split(line: &str) -> Result<(&str, &str)> {
     parts.ok_or_else(|| Error::usage(format!("`{line}` has no target")).with_mend("write it like data:/data"))
 }
 
+/// Checks a mount's target, and finds its source in the task's folder or on the host.
 pub fn resolve((source, target): (&str, &str), scorer_only: bool, folder: &Folder) -> Result<TaskMount> {
     let not_absolute = || Error::usage(format!("`{target}` is not an absolute path")).with_mend("write it like /data");
     let target = format!("/{}", name_of(target.strip_prefix('/').ok_or_else(not_absolute)?)?);
@@ -44,14 +45,15 @@ pub fn resolve((source, target): (&str, &str), scorer_only: bool, folder: &Folde
             MountedFrom::Task(name)
         }
         (None, Ok(name)) => return Err(folder.missing(&name)),
-        (Some(rest), _) => MountedFrom::Host(real(&std::env::home_dir().unwrap_or_default().join(rest))),
-        (None, Err(_)) => MountedFrom::Host(real(&folder.root().join(source))),
+        (Some(rest), _) => MountedFrom::Host(real_path(&std::env::home_dir().unwrap_or_default().join(rest))),
+        (None, Err(_)) => MountedFrom::Host(real_path(&folder.root().join(source))),
     };
     Ok(TaskMount { source, target, scorer_only })
 }
 
-/// So that the user agrees to the real place. One that is missing is reported when a container is about to need it.
-fn real(path: &Path) -> PathBuf {
+/// Resolves the links in `path`, so that the user agrees to the real location. A missing path is reported later, when a
+/// container needs it.
+fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
@@ -66,11 +68,11 @@ pub fn check(mounts: &[TaskMount], files: &[TaskFile]) -> Result<()> {
         let (MountedFrom::Host(source), false) = (&mount.source, mount.scorer_only) else { continue };
         let closed_files = files.iter().filter(|file| !file.is_open()).map(|file| &file.host_path);
         let closed_mounts = others().filter(|other| other.scorer_only).filter_map(TaskMount::host_path);
-        if let Some(shown) = closed_files.chain(closed_mounts).find(|closed| closed.starts_with(source)) {
+        if let Some(exposed) = closed_files.chain(closed_mounts).find(|closed| closed.starts_with(source)) {
             return Err(Error::usage(format!(
                 "the mount at {} would show the agent {}",
                 mount.target,
-                shown.display()
+                exposed.display()
             ))
             .with_mend("mount a folder that holds nothing private or hidden"));
         }

@@ -1,4 +1,4 @@
-//! Which keys a YAML document has and on which lines, and which keys a schema allows.
+//! Finds the keys of a YAML document and their lines, and the keys that a schema allows.
 
 use std::fmt;
 
@@ -8,36 +8,36 @@ use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
 
 /// The keys of a map, or the positions of a list. A scalar has none.
 #[derive(Default)]
-pub struct Outline(Vec<Entry>);
+pub struct Outline(Vec<Node>);
 
-struct Entry {
+struct Node {
     key: String,
     line: u64,
-    within: Outline,
+    children: Outline,
 }
 
 impl Outline {
-    /// Empty if `text` is not YAML.
+    /// Returns the outline of `text`, which is empty if `text` is not YAML.
     pub fn of(text: &str) -> Self {
         let options = serde_saphyr::options! { non_finite_float_policy: NonFiniteFloatPolicy::AsString };
         serde_saphyr::from_str_with_options(text, options).unwrap_or_default()
     }
 
-    /// The line of a key like `environment.pip.0`, or of its nearest parent that is there.
+    /// Returns the line of a key like `environment.pip.0`, or else that of its nearest parent in the document.
     pub fn line_of(&self, key: &str) -> Option<u64> {
         let (first, rest) = key.split_once('.').unwrap_or((key, ""));
-        let whole = self.0.iter().find(|entry| entry.key == key).map(|entry| entry.line);
-        let parent = self.0.iter().find(|entry| entry.key == first);
-        whole.or_else(|| parent.map(|entry| entry.within.line_of(rest).unwrap_or(entry.line)))
+        let whole = self.0.iter().find(|node| node.key == key).map(|node| node.line);
+        let parent = self.0.iter().find(|node| node.key == first);
+        whole.or_else(|| parent.map(|node| node.children.line_of(rest).unwrap_or(node.line)))
     }
 
-    /// The key that `line` belongs to. It stops above a line that holds several.
+    /// Returns the key that `line` belongs to. For a line that holds several keys, it returns their parent.
     pub fn key_at(&self, line: u64) -> Option<String> {
-        let entry = self.0.iter().rfind(|entry| entry.line <= line)?;
-        if self.0.iter().filter(|other| other.line == entry.line).count() > 1 {
+        let node = self.0.iter().rfind(|node| node.line <= line)?;
+        if self.0.iter().filter(|other| other.line == node.line).count() > 1 {
             return None;
         }
-        Some(entry.within.key_at(line).map_or_else(|| entry.key.clone(), |inner| format!("{}.{inner}", entry.key)))
+        Some(node.children.key_at(line).map_or_else(|| node.key.clone(), |inner| format!("{}.{inner}", node.key)))
     }
 }
 
@@ -67,20 +67,20 @@ impl<'de> Visitor<'de> for Outline {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         while let Some(item) = list.next_element::<Spanned<Outline>>()? {
-            self.0.push(Entry { key: self.0.len().to_string(), line: item.referenced.line(), within: item.value });
+            self.0.push(Node { key: self.0.len().to_string(), line: item.referenced.line(), children: item.value });
         }
         Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, within)) = map.next_entry::<Spanned<String>, Outline>()? {
-            self.0.push(Entry { key: key.value, line: key.referenced.line(), within });
+        while let Some((key, children)) = map.next_entry::<Spanned<String>, Outline>()? {
+            self.0.push(Node { key: key.value, line: key.referenced.line(), children });
         }
         Ok(self)
     }
 }
 
-/// Every key that `T` allows in its maps, like `scorer` and `scorer.timeout`.
+/// Returns every key that `T` allows in its maps, like `scorer` and `scorer.timeout`.
 pub fn allowed_keys<T: schemars::JsonSchema>() -> Vec<String> {
     fn collect(schema: &Value, prefix: &str, keys: &mut Vec<String>) {
         for (key, inner) in schema["properties"].as_object().into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! Which of a task's files are kept from the agent.
+//! Finds the files of a task that are kept from the agent.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -8,8 +8,8 @@ use globset::{GlobBuilder, GlobSet};
 use super::folder::{Folder, name_of, parents};
 use crate::domain::{Error, Result};
 
-/// Where the files that `entry` (a file, a folder or a glob) names really are, so that a link to one is private too.
-/// `needed` names the files and folders that cannot be private, each with its role.
+/// Returns the real paths of the files that `entry` (a file, a folder or a glob) names, so that a link to one is
+/// private too. `needed` lists the files and folders that cannot be private, each with its role.
 pub fn files_of<'a>(entry: &str, folder: &'a Folder, needed: &[(&str, String)]) -> Result<BTreeSet<&'a Path>> {
     let pattern = name_of(entry)?;
     // What is not a well-formed glob may still be a file's name.

@@ -1,4 +1,4 @@
-//! What a task's Python files show of the packages that it needs. No format lists them all.
+//! Infers the packages that a task needs from its Python files, since no format lists them all.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,8 @@ use super::folder::{Folder, name_of};
 use super::text;
 use crate::domain::{Error, Result};
 
-/// Modules with their packages. An import outside this list installs nothing: anyone may own a package of that name.
+/// Well-known modules, each with its package. An import outside this list installs nothing, because anyone may own a
+/// package of that name.
 const PACKAGES: [(&str, &str); 19] = [
     ("PIL", "pillow"),
     ("cvxpy", "cvxpy"),
@@ -29,55 +30,59 @@ const PACKAGES: [(&str, &str); 19] = [
     ("yaml", "pyyaml"),
 ];
 
+/// What was read from a task's evaluator and seed.
 pub struct Sources {
-    /// The evaluator, and the task's modules that it imports.
+    /// The source of the evaluator, and of the task's modules that it imports.
     scorer: String,
+    /// The imported modules that are not the task's own.
     modules: BTreeSet<String>,
 }
 
 impl Sources {
-    /// A file that is missing or unreadable shows nothing; that is reported where it is needed.
+    /// Reads the evaluator and the seed. A missing or unreadable file is skipped here, and reported where it is needed.
     pub fn read(folder: &Folder, evaluator: Option<&str>, seed: Option<&str>) -> Self {
         let read = |name: &str| folder.file(name).and_then(|(_, listed)| text::read(&listed.host_path)).ok();
-        let beside = evaluator.map_or("", beside);
+        let prefix = evaluator.map_or("", folder_prefix);
         let (mut scorer, mut modules) = (String::new(), BTreeSet::new());
         let mut pending: Vec<String> = evaluator.and_then(read).into_iter().collect();
         while let Some(source) = pending.pop() {
-            for module in source.lines().map(str::trim_start).flat_map(imports) {
-                let name = format!("{beside}{module}.py");
+            for module in source.lines().map(str::trim_start).flat_map(imported_modules) {
+                let name = format!("{prefix}{module}.py");
                 if modules.insert(module.to_owned()) && folder.files().contains_key(&name) {
                     pending.extend(read(&name));
                 }
             }
             scorer.push_str(&source);
         }
-        // What a seed imports within a function is mostly for plots that no scoring draws.
+        // Only a seed's top-level imports count. Those within a function are mostly for plots that no scoring draws.
         let seed = seed.filter(|name| name.ends_with(".py")).and_then(read).unwrap_or_default();
-        modules.extend(seed.lines().flat_map(imports).map(str::to_owned));
-        modules.retain(|module| !folder.files().contains_key(&format!("{beside}{module}.py")));
+        modules.extend(seed.lines().flat_map(imported_modules).map(str::to_owned));
+        modules.retain(|module| !folder.files().contains_key(&format!("{prefix}{module}.py")));
         Self { scorer, modules }
     }
 
-    pub fn mention(&self, words: &str) -> bool {
+    /// Whether the evaluator's source contains `words`.
+    pub fn mentions(&self, words: &str) -> bool {
         self.scorer.contains(words)
     }
 
-    pub fn import(&self, module: &str) -> bool {
+    pub fn imports(&self, module: &str) -> bool {
         self.modules.contains(module)
     }
 
     /// Whether the evaluator has this key anywhere in its code.
     pub fn has_key(&self, key: &str) -> bool {
-        [format!("\"{key}\""), format!("'{key}'"), format!("{key}=")].iter().any(|form| self.mention(form))
+        [format!("\"{key}\""), format!("'{key}'"), format!("{key}=")].iter().any(|form| self.mentions(form))
     }
 
-    /// The well-known packages that are imported.
+    /// Returns the well-known packages that are imported.
     pub fn packages(&self) -> impl Iterator<Item = &'static str> {
-        PACKAGES.iter().filter(|(module, _)| self.import(module)).map(|(_, package)| *package)
+        PACKAGES.iter().filter(|(module, _)| self.imports(module)).map(|(_, package)| *package)
     }
 
-    /// `listed` with what it omits, sorted so that tasks with the same needs share an image.
-    pub fn complete(&self, mut listed: Vec<String>) -> Vec<String> {
+    /// Adds the imported packages that `listed` omits. The result is sorted, so that tasks with the same needs share an
+    /// image.
+    pub fn with_imported_packages(&self, mut listed: Vec<String>) -> Vec<String> {
         let name = |entry: &String| entry.split(|c| "<>=!~[;@ ".contains(c)).next().unwrap_or_default().to_lowercase();
         let names: BTreeSet<String> = listed.iter().map(name).collect();
         listed.extend(self.packages().filter(|package| !names.contains(*package)).map(str::to_owned));
@@ -87,18 +92,18 @@ impl Sources {
     }
 }
 
-/// The start of the names of the files beside `name`.
-pub fn beside(name: &str) -> &str {
+/// Returns the folder part of `name` with its final slash, which is empty for a top-level file.
+pub fn folder_prefix(name: &str) -> &str {
     name.rfind('/').map_or("", |slash| &name[..=slash])
 }
 
-fn imports(line: &str) -> impl Iterator<Item = &str> {
+fn imported_modules(line: &str) -> impl Iterator<Item = &str> {
     let names = line.strip_prefix("import ").or_else(|| Some(line.strip_prefix("from ")?.split_once(" import")?.0));
     let names = names.and_then(|names| names.split('#').next()).unwrap_or_default().split(',');
     names.filter_map(|name| name.trim().split(['.', ' ', ';']).next()).filter(|name| !name.is_empty())
 }
 
-/// The packages of a `requirements.txt`, and of the files that it includes.
+/// Returns the packages of a `requirements.txt`, and of the files that it includes.
 pub fn requirements(folder: &Folder, name: &str) -> Result<Vec<String>> {
     let (mut packages, mut pending, mut seen) = (Vec::new(), vec![name.to_owned()], BTreeSet::new());
     while let Some(name) = pending.pop() {
@@ -110,9 +115,9 @@ pub fn requirements(folder: &Folder, name: &str) -> Result<Vec<String>> {
             let line = format!(" {line}");
             let line = line.split(" #").next().and_then(|line| line.split(" --hash").next()).unwrap_or_default().trim();
             if let Some(other) = line.strip_prefix("-r").or(line.strip_prefix("--requirement")) {
-                pending.push(name_of(&format!("{}{}", beside(&name), other.trim_start_matches([' ', '='])))?);
+                pending.push(name_of(&format!("{}{}", folder_prefix(&name), other.trim_start_matches([' ', '='])))?);
             } else if line.starts_with(['-', '.', '/']) {
-                return Err(Error::usage(format!("{}: `{line}` is not a package's name", text::shown(path)))
+                return Err(Error::usage(format!("{}: `{line}` is not a package's name", text::show_path(path)))
                     .with_mend("name the packages with --set 'environment.pip=[a, b]', which replaces this file"));
             } else if !line.is_empty() {
                 packages.push(line.to_owned());

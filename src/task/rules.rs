@@ -1,14 +1,14 @@
-//! What a task's values must satisfy, whatever its format.
+//! Checks the values of a task, whatever its format.
 
 use std::time::Duration;
 
 use crate::domain::units::{parse_duration, parse_size, show_size};
 use crate::domain::{Error, Result, is_billing_variable};
 
-/// Docker refuses less.
-const LEAST_MEMORY: u64 = 6 << 20;
+/// The lowest memory limit that Docker accepts.
+const MIN_MEMORY: u64 = 6 << 20;
 
-/// A name or a key: one short line.
+/// Checks a name or a key, which must be one short line.
 pub fn label(text: &str) -> Result<String> {
     let text = text.trim();
     if text.is_empty() || text.len() > 200 || text.contains(char::is_control) {
@@ -17,7 +17,7 @@ pub fn label(text: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// Empty, or with its dot, which may be left out.
+/// Checks a solution's suffix, and returns it with its dot, which the user may leave out. It may be empty.
 pub fn suffix(text: &str) -> Result<String> {
     let letters = text.strip_prefix('.').unwrap_or(text);
     let plain = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_+-".contains(c));
@@ -28,7 +28,7 @@ pub fn suffix(text: &str) -> Result<String> {
     }
 }
 
-/// It becomes part of a volume's name.
+/// Checks the name of a cache, which becomes part of a volume's name.
 pub fn cache_name(name: &str) -> Result<String> {
     let is_plain = name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     if !is_plain || matches!(name, "" | "true" | "false") {
@@ -38,6 +38,7 @@ pub fn cache_name(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
+/// Checks the name of an image.
 pub fn image(name: &str) -> Result<String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-:/@".contains(c);
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(allowed) {
@@ -47,7 +48,7 @@ pub fn image(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-/// An argument for pip or apt.
+/// Checks a package's name, which becomes an argument of pip or apt.
 pub fn package(entry: &str) -> Result<String> {
     let package = entry.trim_matches(' ');
     if package.is_empty() || package.contains(char::is_control) {
@@ -61,6 +62,7 @@ pub fn package(entry: &str) -> Result<String> {
     Ok(package.to_owned())
 }
 
+/// Checks a variable that a task sets or forwards.
 pub fn variable(name: &str, value: &str) -> Result<()> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -87,8 +89,8 @@ pub fn size(text: &str) -> Result<u64> {
 
 pub fn memory(text: &str) -> Result<u64> {
     let bytes = size(text)?;
-    if bytes < LEAST_MEMORY {
-        let cause = format!("{} is less than Docker's least, {}", show_size(bytes), show_size(LEAST_MEMORY));
+    if bytes < MIN_MEMORY {
+        let cause = format!("{} is less than Docker's minimum, {}", show_size(bytes), show_size(MIN_MEMORY));
         return Err(Error::usage(cause).with_mend("write it with a unit, like 512m or 4g"));
     }
     Ok(bytes)

@@ -1,30 +1,33 @@
-//! What Galapagos, OpenEvolve and SkyDiscover have in common: a limit for each stage, and a mean in place of a score.
+//! The rules that Galapagos, OpenEvolve and SkyDiscover share: a time limit for each stage, and a mean in place of a
+//! score.
 
 use std::time::Duration;
 
-use super::keys::Laid;
+use super::overrides::Overrides;
 use super::python::Sources;
 use crate::domain::{Mean, Scorer, ScorerProgram};
 
-pub struct Habits {
+/// How one of these tools runs an evaluator's stages and computes its score.
+pub struct StageRules {
     pub most_stages: u8,
-    /// Added to the stages' limits, for the limit of the whole.
+    /// The time that is added to the sum of the stages' limits, to give the limit of the whole scoring.
     pub margin: Duration,
     pub mean: Mean,
 }
 
-/// `scorer.timeout` is, so far, the limit that the task's file gives for one stage.
-pub fn apply(scorer: &mut Scorer, habits: Habits, sources: &Sources, laid: &Laid) {
+/// Applies `rules` to a Python scorer. On entry, `scorer.timeout` is the limit that the task's file gives for one
+/// stage.
+pub fn apply(scorer: &mut Scorer, rules: StageRules, sources: &Sources, overrides: &Overrides) {
     let ScorerProgram::Python { cascade, .. } = &mut scorer.program else { return };
     if let Some(cascade) = cascade {
-        cascade.most_stages = Some(habits.most_stages);
-        if sources.mention("evaluate_stage1") && !laid.has("scorer.timeout") {
+        cascade.most_stages = Some(rules.most_stages);
+        if sources.mentions("evaluate_stage1") && !overrides.has("scorer.timeout") {
             cascade.stage_seconds = Some(scorer.timeout.as_secs_f64());
-            scorer.timeout = scorer.timeout * u32::from(habits.most_stages) + habits.margin;
+            scorer.timeout = scorer.timeout * u32::from(rules.most_stages) + rules.margin;
         }
     }
     // Where an evaluator knows the key, a result without it is a failure, which a mean could reward.
-    if !laid.has("scorer.metric") && !sources.has_key(&scorer.metric) {
-        scorer.mean = Some(habits.mean);
+    if !overrides.has("scorer.metric") && !sources.has_key(&scorer.metric) {
+        scorer.mean = Some(rules.mean);
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::*;
 use crate::domain::{ErrorKind, ImageSource, ScorerProgram, SolutionKind, Version};
 
-/// Four lines that end within `scorer`.
-const LEAST: &str = "description: Pack circles\nsolution: seed.py\nscorer:\n  python: evaluator.py\n";
+/// The smallest valid manifest. It has four lines, and ends within `scorer`.
+const MINIMAL: &str = "description: Pack circles\nsolution: seed.py\nscorer:\n  python: evaluator.py\n";
 
 struct Fixture {
     outer: tempfile::TempDir,
@@ -47,8 +47,8 @@ impl Fixture {
 }
 
 #[test]
-fn the_least_manifest_gets_the_defaults() {
-    let fixture = Fixture::new(LEAST);
+fn a_minimal_manifest_gets_the_defaults() {
+    let fixture = Fixture::new(MINIMAL);
     let task = fixture.task();
     assert_eq!((&*task.name, &*task.scorer.metric, task.failure_score), ("a task, v:1", "combined_score", 0.0));
     assert_eq!(task.scorer.timeout, Duration::from_secs(300));
@@ -86,14 +86,14 @@ fn values_are_read_as_people_write_them() {
 
 #[test]
 fn without_a_seed_the_suffix_names_the_shape() {
-    let task = Fixture::new(&LEAST.replace("solution: seed.py", "solution_suffix: cpp")).task();
+    let task = Fixture::new(&MINIMAL.replace("solution: seed.py", "solution_suffix: cpp")).task();
     assert_eq!((task.solution.shape.name("solution"), task.solution.seed), ("solution.cpp".into(), None));
 }
 
 #[test]
-fn a_wrong_manifest_gets_its_line_and_mend() {
-    let after = |more: &str| format!("{LEAST}{more}\n");
-    let command = |command: &str| LEAST.replace("python: evaluator.py", &format!("command: {command}"));
+fn a_wrong_manifest_gets_its_line_and_help() {
+    let after = |more: &str| format!("{MINIMAL}{more}\n");
+    let command = |command: &str| MINIMAL.replace("python: evaluator.py", &format!("command: {command}"));
     let cases = [
         (after("  timout: 2m"), 5, "did you mean `timeout`?"),
         (after("pip: [numpy]"), 5, "belongs under `environment:`"),
@@ -126,10 +126,10 @@ fn a_wrong_manifest_gets_its_line_and_mend() {
         (after("environment:\n  env: [A=b]"), 6, "NAME: value"),
         (after("agent:\n  turns: 9\n  max_turns: 8"), 7, "below `turns`"),
         (after("agent:\n  turns: -1"), 6, "whole number"),
-        (LEAST.replace("evaluator.py", "evalutor.py"), 4, "did you mean `evaluator.py`?"),
-        (LEAST.replace("python: evaluator.py", "timed: true"), 3, "neither `python` nor `command`"),
-        (LEAST.replace("seed.py", "../seed.py"), 2, "outside the task's folder"),
-        (LEAST.replace("seed.py", "/seed.py"), 2, "absolute path"),
+        (MINIMAL.replace("evaluator.py", "evalutor.py"), 4, "did you mean `evaluator.py`?"),
+        (MINIMAL.replace("python: evaluator.py", "timed: true"), 3, "neither `python` nor `command`"),
+        (MINIMAL.replace("seed.py", "../seed.py"), 2, "outside the task's folder"),
+        (MINIMAL.replace("seed.py", "/seed.py"), 2, "absolute path"),
         (command("./evaluator.py"), 4, "chmod +x"),
         (command("evaluator.py"), 4, "write ./evaluator.py"),
         (command("make && ./score"), 4, "needs a shell"),
@@ -139,40 +139,42 @@ fn a_wrong_manifest_gets_its_line_and_mend() {
     let wrong: Vec<String> = cases
         .iter()
         .map(|(manifest, line, words)| (Fixture::new(manifest).refusal(), line, words))
-        .filter(|(said, line, words)| {
-            !said.contains(&format!("task.yaml:{line}: ")) || !said.contains(**words) || said.contains('\x1b')
+        .filter(|(message, line, words)| {
+            !message.contains(&format!("task.yaml:{line}: ")) || !message.contains(**words) || message.contains('\x1b')
         })
-        .map(|(said, line, words)| format!("wanted line {line} and {words:?}, got {said}"))
+        .map(|(message, line, words)| format!("wanted line {line} and {words:?}, got {message}"))
         .collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
 fn encodings_and_line_ends_do_not_change_the_task() {
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     let hash = fixture.task().hash;
-    let windows = format!("\u{feff}{}", LEAST.replace('\n', "\r\n"));
+    let windows = format!("\u{feff}{}", MINIMAL.replace('\n', "\r\n"));
     let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     for bytes in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         assert_eq!(fixture.write("task.yaml", bytes).task().hash, hash);
     }
+    let unmarked = &utf16(u16::to_le_bytes)[2..];
+    assert!(fixture.write("task.yaml", unmarked).refusal().contains("UTF-16 with no byte order mark"));
     assert!(fixture.write("task.yaml", b"name: a\ndescription: caf\xe9\n").refusal().contains("task.yaml:2: "));
 }
 
 #[test]
 fn the_hash_is_pinned() {
-    assert_eq!(Fixture::new(LEAST).task().hash, "c168cb07c3e816e2bed7ab48d4b2a3fb0b05f78fe14bcad20f6883075ed60335");
+    assert_eq!(Fixture::new(MINIMAL).task().hash, "c168cb07c3e816e2bed7ab48d4b2a3fb0b05f78fe14bcad20f6883075ed60335");
 }
 
 #[test]
-fn the_hash_ignores_place_litter_runs_and_spelt_out_defaults() {
-    let fixture = Fixture::new(LEAST);
+fn the_hash_ignores_location_caches_runs_and_spelt_out_defaults() {
+    let fixture = Fixture::new(MINIMAL);
     let hash = fixture.task().hash;
     for name in [".git/HEAD", "__pycache__/a", "a.pyc", ".DS_Store", "runs/1/events.jsonl", "runs/1/best.py"] {
         fixture.write(name, "x");
     }
     fixture.write("all/sweep.json", "{}").link("latest", "runs/1").link("runs/1/outside", "../../..");
-    fixture.write("task.yaml", format!("{LEAST}  timeout: 300s # as before\n  private: []\nagent:\n"));
+    fixture.write("task.yaml", format!("{MINIMAL}  timeout: 300s # as before\n  private: []\nagent:\n"));
     let moved = fixture.outer.path().join("moved");
     fs::rename(&fixture.root, &moved).unwrap();
     assert_eq!(load(&moved).unwrap().hash, hash);
@@ -180,20 +182,20 @@ fn the_hash_ignores_place_litter_runs_and_spelt_out_defaults() {
 
 #[test]
 fn the_hash_follows_contents_modes_and_keys() {
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     let mut hashes = std::collections::BTreeSet::from([fixture.task().hash]);
     assert!(hashes.insert(fixture.write("data", "1").task().hash));
     assert!(hashes.insert(fixture.write("data", "2").task().hash));
     fs::set_permissions(fixture.root.join("data"), fs::Permissions::from_mode(0o755)).unwrap();
     assert!(hashes.insert(fixture.task().hash));
     for key in ["  private: data", "  cascade: false", "  timed: true", "environment: {env: {A: ''}}"] {
-        assert!(hashes.insert(fixture.write("task.yaml", format!("{LEAST}{key}\n")).task().hash), "{key}");
+        assert!(hashes.insert(fixture.write("task.yaml", format!("{MINIMAL}{key}\n")).task().hash), "{key}");
     }
 }
 
 #[test]
 fn a_link_within_the_folder_is_followed_and_stays_private() {
-    let fixture = Fixture::new(&format!("{LEAST}  private: held/\n"));
+    let fixture = Fixture::new(&format!("{MINIMAL}  private: held/\n"));
     fixture.write("held/answers", "42").write("held.txt", "open").link("alias", "held");
     let task = fixture.task();
     let private: Vec<_> = task.files.iter().filter(|file| file.private).map(|file| &file.name).collect();
@@ -205,15 +207,15 @@ fn links_that_leave_or_loop_and_fifos_are_refused() {
     for (target, words) in
         [("../beside", "outside"), (".", "leads back"), ("gone", "cannot be followed"), (".git/config", "into .git")]
     {
-        let fixture = Fixture::new(LEAST);
-        let said = fixture.write("../beside", "x").write(".git/config", "x").link("link", target).refusal();
-        assert!(said.contains(words), "{said}");
+        let fixture = Fixture::new(MINIMAL);
+        let message = fixture.write("../beside", "x").write(".git/config", "x").link("link", target).refusal();
+        assert!(message.contains(words), "{message}");
     }
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     nix::unistd::mkfifo(&fixture.root.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     assert!(fixture.refusal().contains("FIFO"));
     assert!(load(&fixture.root.join("pipe")).unwrap_err().cause().contains("not a regular file"));
-    fixture.write("../other.yaml", LEAST).link("linked.yaml", "../other.yaml");
+    fixture.write("../other.yaml", MINIMAL).link("linked.yaml", "../other.yaml");
     assert!(load(&fixture.root.join("linked.yaml")).unwrap_err().cause().contains("outside"));
 }
 
@@ -224,12 +226,12 @@ fn what_is_past_a_limit_is_refused() {
         ("seed.py", Version::MAX_BYTES, "16 MiB"),
         ("task.yaml", text::MAX_BYTES, "4 MiB"),
     ] {
-        let fixture = Fixture::new(LEAST);
+        let fixture = Fixture::new(MINIMAL);
         fs::File::create(fixture.root.join(name)).unwrap().set_len(limit + 1).unwrap();
         assert!(fixture.refusal().contains(words), "{name}");
     }
     // Each level doubles what the links show.
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     fixture.write("level20/file", "");
     for level in 0..20 {
         let next = format!("../level{}", level + 1);
@@ -241,17 +243,61 @@ fn what_is_past_a_limit_is_refused() {
 
 #[test]
 fn json_is_read_too() {
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     let path = fixture.write("script.json", "{\n\t\"say\": \"\\ud83d\\ude00\"\n}").root.join("script.json");
     assert_eq!(read_yaml::<BTreeMap<String, String>>(&path).unwrap()["say"], "😀");
     fixture.write("script.json", "{\n \"a\": 1,\n \"b\": \"x\"\n}");
-    let said = read_yaml::<BTreeMap<String, u32>>(&path).unwrap_err().to_string();
-    assert!(said.contains("script.json:3: b: this must be a whole number"), "{said}");
+    let message = read_yaml::<BTreeMap<String, u32>>(&path).unwrap_err().to_string();
+    assert!(message.contains("script.json:3: b: this must be a whole number"), "{message}");
 }
 
 #[test]
-fn keys_are_laid_over_a_task_and_change_its_hash() {
-    let fixture = Fixture::new(LEAST);
+fn json_has_the_values_that_a_json_parser_gives() {
+    let value = serde_json::json!({
+        "texts": ["", "~", "null", "yes", "1.10", " a\tb ", "a: b # c", "\0\x1b\u{85}\u{a0}\u{2028}\u{feff}😀"],
+        "numbers": [0, -1, u64::MAX, i64::MIN, 0.1, 1.0, 1e300, -2.5e-9, 2.6358627564136983],
+        "<<": {"a": null, "": [[], {}], "1": true},
+        "k".repeat(1000): "v".repeat(100_000),
+    });
+    let fixture = Fixture::new(MINIMAL);
+    for text in [value.to_string(), format!("{value:#}"), format!("{value:#}").replace("  ", "\t")] {
+        let path = fixture.write("a.json", text).root.join("a.json");
+        assert!(read_yaml::<serde_json::Value>(&path).unwrap() == value);
+    }
+}
+
+#[test]
+fn an_override_may_hold_characters_that_yaml_allows_only_as_escapes() {
+    let description = "a\x7f\u{80}\u{9f}\u{fffe}\u{ffff}b";
+    let keys = serde_json::json!({"description": description});
+    assert_eq!(load_with(&Fixture::new(MINIMAL).root, keys.as_object().unwrap()).unwrap().description, description);
+}
+
+#[test]
+fn a_repeated_key_is_refused_in_json_too() {
+    let manifest = r#"{"description": "a", "scorer": {"python": "evaluator.py"},
+        "environment": {"env": {"A": "1", "A": "2"}}}"#;
+    let message = Fixture::new(manifest).refusal();
+    assert!(message.contains("task.yaml:2: ") && message.contains("keep one of the two"), "{message}");
+}
+
+#[test]
+fn a_script_that_linux_cannot_run_is_refused_with_the_cause() {
+    let fixture = Fixture::new(&MINIMAL.replace("python: evaluator.py", "command: ./score"));
+    for (bytes, cause) in [
+        (&b"#!/bin/sh\r\n"[..], "has Windows line ends"),
+        (b"\xef\xbb\xbf#!/bin/sh\n", "starts with a UTF-8 byte order mark"),
+        (b"\xff\xfe#\0!\0", "starts with a UTF-16LE byte order mark"),
+    ] {
+        assert!(fixture.write("score", bytes).refusal().contains(cause), "{cause}");
+    }
+    fs::set_permissions(fixture.root.join("score"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert!(load(&fixture.write("score", b"\x7fELF\x02\x01\x01\0\r\n").root).is_ok());
+}
+
+#[test]
+fn overrides_apply_to_a_task_and_change_its_hash() {
+    let fixture = Fixture::new(MINIMAL);
     let keys = serde_json::json!({"scorer": {"timed": true, "timeout": 90}});
     let task = load_with(&fixture.root, keys.as_object().unwrap()).unwrap();
     assert!(task.scorer.timed && task.scorer.timeout == Duration::from_secs(90) && task.hash != fixture.task().hash);
@@ -260,7 +306,7 @@ fn keys_are_laid_over_a_task_and_change_its_hash() {
 
 #[test]
 fn a_card_gets_what_it_needs_and_no_more() {
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     fixture.write(
         "c/card.yml",
         "library: [mlir, h5py]\nconstraint: {gpu: CUDA, est_runtime_s: 10}\nsummary: a\nsummary: b",
@@ -275,13 +321,13 @@ fn a_card_gets_what_it_needs_and_no_more() {
 
 #[test]
 fn what_was_pasted_in_with_a_manifest_is_named() {
-    assert!(Fixture::new(&format!("```yaml\n{LEAST}```\n")).refusal().contains(":1: this is a Markdown fence"));
-    assert!(Fixture::new(&LEAST.replace(": ", ":\u{a0}")).refusal().contains(":1: this line has a no-break space"));
+    assert!(Fixture::new(&format!("```yaml\n{MINIMAL}```\n")).refusal().contains(":1: this is a Markdown fence"));
+    assert!(Fixture::new(&MINIMAL.replace(": ", ":\u{a0}")).refusal().contains(":1: this line has a no-break space"));
 }
 
 #[test]
 fn tasks_are_found_but_not_within_each_other() {
-    let fixture = Fixture::new(LEAST);
+    let fixture = Fixture::new(MINIMAL);
     for (name, text) in [("inner/card.yaml", ""), ("../b/c/card.yaml", ""), ("../method/card.yaml", "controller: x")] {
         fixture.write(name, text);
     }

@@ -1,4 +1,4 @@
-//! Parsing YAML, with errors that name the file, the line and the likely mend.
+//! Parses YAML, and so also JSON, with errors that name the file, the line and the likely fix.
 
 use std::path::Path;
 
@@ -15,39 +15,53 @@ use crate::domain::{Error, Result};
 
 /// A file's text, kept so that a fault found after parsing still gets its line.
 pub struct Document {
-    /// What an error calls it.
+    /// The document's name in an error.
     name: String,
     text: String,
-    /// Whether the user can see its lines.
+    /// Whether the text came from a file, so that a line number helps the user.
     is_file: bool,
+    /// Whether `yes` for true, a repeated key and a number that is not finite are errors.
     is_strict: bool,
 }
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { name: text::shown(path), text: text::read(path)?, is_file: true, is_strict: true })
+        Ok(Self { name: text::show_path(path), text: text::read(path)?, is_file: true, is_strict: true })
     }
 
+    /// Wraps a value that came from no file. An error calls it `name`.
     pub fn of_value(name: &str, value: &serde_json::Value) -> Self {
-        Self { name: name.to_owned(), text: format!("{value:#}"), is_file: false, is_strict: true }
+        let mut text = String::new();
+        for character in format!("{value:#}").chars() {
+            match character {
+                // JSON allows these in a string as they are, but YAML only as escapes.
+                '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                    text.push_str(&format!("\\u{:04x}", u32::from(character)));
+                }
+                _ => text.push(character),
+            }
+        }
+        Self { name: name.to_owned(), text, is_file: false, is_strict: true }
     }
 
-    /// Reads as Python's YAML does, for another tool's file: `yes` is true, and a repeated key's last value counts.
+    /// Makes the document parse as in Python's YAML, for another tool's file: `yes` is true, and a repeated key's last
+    /// value counts.
     pub fn lenient(self) -> Self {
         Self { is_strict: false, ..self }
     }
 
+    /// Whether the document has only comments and blank lines.
     pub fn is_blank(&self) -> bool {
         self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse_knowing(Vec::new)
+        self.parse_with_keys(Vec::new)
     }
 
-    /// Like [`Self::parse`], and says where a key at the wrong level belongs.
+    /// Parses as [`Self::parse`] does. An error also says where a key at the wrong level belongs.
     pub fn parse_by_schema<T: DeserializeOwned + JsonSchema>(&self) -> Result<T> {
-        self.parse_knowing(allowed_keys::<T>)
+        self.parse_with_keys(allowed_keys::<T>)
     }
 
     /// Puts the file, the line and `key` (like `environment.pip.0`) before an error about that key's value.
@@ -61,16 +75,16 @@ impl Document {
         let cause = one_line(&format!("{subject}{}", error.cause()), 600);
         let line = if self.is_file { format!(":{line}") } else { String::new() };
         let located = Error::usage(format!("{}{line}: {cause}", self.name));
-        error.mend().into_iter().fold(located, |located, mend| located.with_mend(one_line(mend, 600)))
+        match error.mend() {
+            Some(help) => located.with_mend(one_line(help, 600)),
+            None => located,
+        }
     }
 
-    fn parse_knowing<T: DeserializeOwned>(&self, all_keys: fn() -> Vec<String>) -> Result<T> {
+    /// Parses the text. `all_keys` lists the allowed keys, and is called only to explain an error.
+    fn parse_with_keys<T: DeserializeOwned>(&self, all_keys: fn() -> Vec<String>) -> Result<T> {
         if self.is_blank() {
             return Err(self.locate(1, "", Error::usage("the file is empty")));
-        }
-        // Some JSON is not YAML, such as the surrogate pairs that Python writes for an emoji.
-        if let Ok(value) = serde_json::from_str(&self.text) {
-            return Ok(value);
         }
         let options = serde_saphyr::options! {
             strict_booleans: self.is_strict,
@@ -83,27 +97,27 @@ impl Document {
 
     fn explain(&self, error: &YamlError, all_keys: fn() -> Vec<String>) -> Error {
         let line = error.location().map_or(1, |location| location.line().max(1));
-        if let Some((line, error)) = self.pasted_in() {
+        if let Some((line, error)) = self.find_paste_error() {
             return self.locate(line, "", error);
         }
         let key = Outline::of(&self.text).key_at(line).unwrap_or_default();
-        let said = Error::usage(UserMessageFormatter.format_message(error.original_error()));
+        let message = Error::usage(UserMessageFormatter.format_message(error.original_error()));
         let (key, error) = match error.original_error() {
             YamlError::SerdeUnknownField { field, expected, .. } => {
-                let mend = mend_unknown_key(field, expected, &all_keys());
-                ("", Error::usage(format!("unknown key `{field}`")).with_mend(mend))
+                let help = help_for_unknown_key(field, expected, &all_keys());
+                ("", Error::usage(format!("unknown key `{field}`")).with_mend(help))
             }
             YamlError::SerdeMissingField { field, .. } => {
                 ("", Error::usage(format!("the key `{field}` is missing")).with_mend(format!("add `{field}:`")))
             }
             YamlError::SerdeUnknownVariant { variant, expected, .. } => {
-                let mend = match nearest(variant, expected.iter().copied()) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
+                let help = match nearest(variant, expected.iter().copied()) {
+                    Some(suggestion) => format!("did you mean `{suggestion}`?"),
                     None => format!("use one of: {}", expected.join(", ")),
                 };
-                (&*key, Error::usage(format!("unknown value `{variant}`")).with_mend(mend))
+                (&*key, Error::usage(format!("unknown value `{variant}`")).with_mend(help))
             }
-            YamlError::DuplicateMappingKey { .. } => ("", said.with_mend("keep one of the two")),
+            YamlError::DuplicateMappingKey { .. } => ("", message.with_mend("keep one of the two")),
             YamlError::NonFiniteFloat { value, .. } => {
                 (&*key, Error::usage(format!("`{value}` is not a finite number")).with_mend("write a number like 1.5"))
             }
@@ -122,19 +136,20 @@ impl Document {
                 &*key,
                 expected("a single value").with_mend("put text in quotes if it holds `: ` or starts with [ or {"),
             ),
-            YamlError::ExternalMessage { .. } => return self.explain_syntax(line, said),
-            _ => (&*key, said),
+            YamlError::ExternalMessage { .. } => return self.explain_syntax(line, message),
+            _ => (&*key, message),
         };
         self.locate(line, key, error)
     }
 
-    /// What comes along when YAML is copied from a page, and which the parser's own error would not name.
-    fn pasted_in(&self) -> Option<(u64, Error)> {
+    /// Finds a Markdown fence or a no-break space, which come along when YAML is copied from a page. It only explains a
+    /// parse that has already failed, since the parser's own error would not name them.
+    fn find_paste_error(&self) -> Option<(u64, Error)> {
         (1..).zip(self.text.lines()).find_map(|(line, text)| {
-            let has_hard_space = text.split_once(':').is_some_and(|(key, rest)| {
+            let has_no_break_space = text.split_once(':').is_some_and(|(key, rest)| {
                 !key.trim().contains(' ') && (key.contains('\u{a0}') || rest.starts_with('\u{a0}'))
             });
-            let error = match (text.starts_with("```"), has_hard_space) {
+            let error = match (text.starts_with("```"), has_no_break_space) {
                 (true, _) => Error::usage("this is a Markdown fence").with_mend("remove the ``` lines"),
                 (_, true) => Error::usage("this line has a no-break space").with_mend("type a plain space there"),
                 _ => return None,
@@ -143,15 +158,15 @@ impl Document {
         })
     }
 
-    fn explain_syntax(&self, line: u64, said: Error) -> Error {
+    fn explain_syntax(&self, line: u64, message: Error) -> Error {
         // The parser blames the value that it was reading when it met a tab.
         let mut from_here = (1..).zip(self.text.lines()).skip(line as usize - 1);
         let tabbed = from_here.find(|(_, text)| text.trim_start_matches(' ').starts_with('\t'));
-        let (line, mend) = match tabbed.filter(|_| said.cause().contains("tab")) {
+        let (line, help) = match tabbed.filter(|_| message.cause().contains("tab")) {
             Some((line, _)) => (line, "indent with spaces, not tabs"),
             None => (line, "check indentation, quotes and brackets near here; put text in quotes if it holds `: `"),
         };
-        self.locate(line, "", said.with_mend(mend))
+        self.locate(line, "", message.with_mend(help))
     }
 }
 
@@ -169,22 +184,22 @@ fn kind_of_scalar(rust_type: &str) -> &str {
     }
 }
 
-fn mend_unknown_key(key: &str, allowed_here: &[&str], all_keys: &[String]) -> String {
-    let homes: Vec<String> = all_keys
+fn help_for_unknown_key(key: &str, allowed_here: &[&str], all_keys: &[String]) -> String {
+    let levels: Vec<String> = all_keys
         .iter()
         .filter_map(|known| match known.rsplit_once('.') {
             Some((parent, last)) => (last == key).then(|| format!("under `{parent}:`")),
             None => (known == key).then(|| "at the top level".to_owned()),
         })
         .collect();
-    if !homes.is_empty() {
-        return format!("`{key}` belongs {}", homes.join(" or "));
+    if !levels.is_empty() {
+        return format!("`{key}` belongs {}", levels.join(" or "));
     }
     match nearest(key, allowed_here.iter().copied()) {
         _ if all_keys.iter().any(|known| known == key) => {
             format!("nest it: `{}:`", key.replace('.', ":` above an indented `"))
         }
-        Some(meant) => format!("did you mean `{meant}`?"),
+        Some(suggestion) => format!("did you mean `{suggestion}`?"),
         None => format!("the keys here are: {}", allowed_here.join(", ")),
     }
 }

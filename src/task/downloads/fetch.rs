@@ -1,4 +1,4 @@
-//! Fetching a task's downloads into the cache, where each is named by its hash.
+//! Fetches a task's downloads into the cache, where each is named by its hash.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -10,20 +10,22 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 
 use super::unpack;
+use crate::domain::text::one_line;
 use crate::domain::units::show_size;
 use crate::domain::{Context, Download, Error, Progress, ProgressSink, Result, TaskFile};
 use crate::task::folder::{Folder, MAX_BYTES};
 use crate::task::hash;
 
-const MOST_REDIRECTS: usize = 10;
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const MAX_REDIRECTS: usize = 10;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Where `download` is kept. The names of all else that belongs to it begin with this one and a dot.
+/// Returns the path of `download` in the cache. The names of its other files there start with this name and a dot.
 pub fn place(download: &Download, cache: &Path) -> PathBuf {
     cache.join("downloads").join(&download.sha256)
 }
 
-/// The files that `download` adds to its task. A process hashes them once; each upload checks them again.
+/// Returns the files that `download` adds to its task, and fetches it if need be. A process hashes them once; each
+/// upload checks them again.
 pub async fn fetch(download: &Download, cache: &Path, progress: &ProgressSink) -> Result<Vec<TaskFile>> {
     static KNOWN: Mutex<BTreeMap<(PathBuf, String, bool), Vec<TaskFile>>> = Mutex::new(BTreeMap::new());
     let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -33,7 +35,7 @@ pub async fn fetch(download: &Download, cache: &Path, progress: &ProgressSink) -
         return Ok(files);
     }
     let files = find_or_store(download, cache, progress).await?;
-    // A copy in the task's folder is the user's to change.
+    // A copy in the task's folder is not remembered, because the user may change it.
     if download.copy.is_none() {
         known().insert(key, files.clone());
     }
@@ -44,15 +46,14 @@ async fn find_or_store(download: &Download, cache: &Path, progress: &ProgressSin
     let cached = place(download, cache);
     let folder = cached.parent().unwrap_or(cache).to_owned();
     std::fs::create_dir_all(&folder).or_environment(|| format!("cannot make {}", folder.display()))?;
-    let (places, sha256) = ([download.copy.clone(), Some(cached.clone())], download.sha256.clone());
-    let is_sound = move |path: &PathBuf| hash::of_file(path).is_ok_and(|found| found == sha256);
-    let path = match blocking(move || Ok(places.into_iter().flatten().find(is_sound))).await? {
+    let (candidates, sha256) = ([download.copy.clone(), Some(cached.clone())], download.sha256.clone());
+    let has_right_hash = move |path: &PathBuf| hash::of_file(path).is_ok_and(|found| found == sha256);
+    let path = match blocking(move || Ok(candidates.into_iter().flatten().find(has_right_hash))).await? {
         Some(path) => path,
         None => {
-            progress(Progress::Began(format!("Downloading {}", crate::domain::text::one_line(&download.name, 100))));
-            let stored = store(download, &folder, &cached).await;
-            progress(Progress::Ended);
-            stored.map(|()| cached.clone())?
+            let _step = Progress::begin(progress, format!("Downloading {}", one_line(&download.name, 100)));
+            store(download, &folder, &cached).await?;
+            cached.clone()
         }
     };
     let Download { name, sha256, unpack, .. } = download.clone();
@@ -68,7 +69,11 @@ async fn find_or_store(download: &Download, cache: &Path, progress: &ProgressSin
     .await
 }
 
+/// Downloads a file into `folder`, checks its size and hash, and renames it to `cached`.
+// The span leaves out the URL, whose query may hold a signature or a key.
+#[tracing::instrument(name = "download", skip_all, fields(file = download.name, sha256 = download.sha256))]
 async fn store(download: &Download, folder: &Path, cached: &Path) -> Result<()> {
+    tracing::info!("downloading a file of the task");
     let Download { url, sha256, name, .. } = download;
     let cannot_fetch = |error: reqwest::Error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -76,7 +81,7 @@ async fn store(download: &Download, folder: &Path, cached: &Path) -> Result<()> 
             .with_mend(format!("try again, or put the file at {}", cached.display()))
     };
     let cannot_write = || format!("cannot write to {}", folder.display());
-    let unlike = |what: String| {
+    let mismatch = |what: String| {
         Error::environment(format!("{url} is not the file that the task names as `{name}`: {what}"))
             .with_mend("correct the card, if you trust the new file")
     };
@@ -88,32 +93,36 @@ async fn store(download: &Download, folder: &Path, cached: &Path) -> Result<()> 
     while let Some(chunk) = response.chunk().await.map_err(cannot_fetch)? {
         size += chunk.len() as u64;
         if size > limit {
-            return Err(unlike(format!("it is larger than {}", show_size(limit))));
+            return Err(mismatch(format!("it is larger than {}", show_size(limit))));
         }
         file.write_all(&chunk).or_environment(cannot_write)?;
     }
     let found = hash::of_file(file.path()).or_environment(cannot_write)?;
     if found != *sha256 {
-        return Err(unlike(format!("its SHA-256 is {found}, not {sha256}")));
+        return Err(mismatch(format!("its SHA-256 is {found}, not {sha256}")));
     }
     file.persist(cached).map(drop).or_environment(cannot_write)
 }
 
-/// The user agreed to one server, which must not send the host on to a plain service of its own network.
+/// Returns a client that follows a redirect to another server only over https. The user agreed to one server, which
+/// must not send the host on to a plain service of the host's own network.
 fn client(url: &str) -> reqwest::Result<Client> {
     let policy = Policy::custom(|attempt| {
         let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-        match (attempt.previous().len() > MOST_REDIRECTS, stays || attempt.url().scheme() == "https") {
+        match (attempt.previous().len() > MAX_REDIRECTS, stays || attempt.url().scheme() == "https") {
             (true, _) => attempt.error("it redirects too often"),
             (_, false) => attempt.error("it redirects to another server without https"),
             _ => attempt.follow(),
         }
     });
-    let builder = Client::builder().redirect(policy).connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT);
+    let builder = Client::builder().redirect(policy).connect_timeout(IDLE_TIMEOUT).read_timeout(IDLE_TIMEOUT);
     let is_loopback = |url: Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     if Url::parse(url).is_ok_and(is_loopback) { builder.no_proxy() } else { builder }.build()
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.or_environment(|| "a download was cut short")?
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work))
+        .await
+        .or_environment(|| "the work on a download did not finish")?
 }

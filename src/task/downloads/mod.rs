@@ -1,4 +1,5 @@
-//! Files that a task names by URL. Loading only checks the declaration; they are fetched with the images.
+//! Handles the files that a task names by URL. Loading a task only checks their declarations; they are fetched with the
+//! images.
 
 mod fetch;
 mod unpack;
@@ -25,14 +26,15 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// Takes what lies at its place out of `folder`, so that the task's hash is the same with and without a copy.
+    /// Checks the declaration, and removes whatever lies at its path from `folder`, so that the task's hash is the same
+    /// with and without a local copy.
     pub fn resolve(&self, folder: &mut Folder) -> Result<Download> {
         let url = Url::parse(&self.uri).or_usage(|| format!("`{}` is not a URL", self.uri))?;
         if !matches!(url.scheme(), "http" | "https") || !url.username().is_empty() || url.password().is_some() {
             return Err(Error::usage("only an http or https URL with no login in it is fetched")
                 .with_mend("put the file in the task's folder, and remove this entry"));
         }
-        // With a hash, a task can get from the host's network only what its author already has.
+        // The hash is required, so that a task can get from the host's network only what its author already has.
         let sha256 = self.sha256.as_deref().unwrap_or_default().trim().to_lowercase();
         if sha256.len() != 64 || !sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(Error::usage(format!("{url} has no `sha256` of 64 hex digits"))

@@ -1,4 +1,5 @@
-//! Unpacking a stranger's archive: only files and folders, all within one folder, and no more than a task may hold.
+//! Unpacks an untrusted archive. It may hold only files and folders, all within one folder, and no more than a task may
+//! hold.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek};
@@ -9,21 +10,21 @@ use crate::domain::text::one_line;
 use crate::domain::units::show_size;
 use crate::task::folder::{MAX_BYTES, MAX_ENTRIES, name_of};
 
-/// Unpacks a zip, tar or tar.gz file as `folder`, unless that exists. Gives its canonical path.
+/// Unpacks a zip, tar or tar.gz file as `folder`, unless that exists. Returns the folder's canonical path.
 pub fn once(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
     if !folder.exists() {
         let scratch = tempfile::TempDir::with_prefix_in(
             folder.file_name().unwrap_or_default(),
             folder.parent().unwrap_or(folder),
         )?;
-        let mut target = Target { root: scratch.path(), entries: 0, bytes: 0 };
+        let mut extractor = Extractor { root: scratch.path(), entries: 0, bytes: 0 };
         let (mut file, mut start) = (BufReader::new(File::open(archive)?), [0; 4]);
         file.read_exact(&mut start)?;
         file.rewind()?;
         match start {
-            [b'P', b'K', 3, 4] => target.zip(file)?,
-            [0x1f, 0x8b, ..] => target.tar(flate2::read::MultiGzDecoder::new(file))?,
-            _ => target.tar(file)?,
+            [b'P', b'K', 3, 4] => extractor.zip(file)?,
+            [0x1f, 0x8b, ..] => extractor.tar(flate2::read::MultiGzDecoder::new(file))?,
+            _ => extractor.tar(file)?,
         }
         // Another trial may have been quicker.
         fs::rename(scratch.path(), folder).or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
@@ -31,13 +32,14 @@ pub fn once(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
     folder.canonicalize()
 }
 
-struct Target<'a> {
+/// Writes an archive's files below `root`, and counts them against a task's limits.
+struct Extractor<'a> {
     root: &'a Path,
     entries: usize,
     bytes: u64,
 }
 
-impl Target<'_> {
+impl Extractor<'_> {
     fn zip(&mut self, file: impl Read + Seek) -> io::Result<()> {
         let mut archive = zip::ZipArchive::new(file)?;
         for index in 0..archive.len() {
@@ -51,7 +53,7 @@ impl Target<'_> {
     }
 
     fn tar(&mut self, file: impl Read) -> io::Result<()> {
-        let unknown = |_| io::Error::other("it is not a sound zip, tar or tar.gz file");
+        let unknown = |_| io::Error::other("it is not a valid zip, tar or tar.gz file");
         for entry in tar::Archive::new(file).entries()? {
             let entry = entry.map_err(unknown)?;
             let (kind, mode) = (entry.header().entry_type(), entry.header().mode().unwrap_or_default());

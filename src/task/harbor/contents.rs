@@ -1,17 +1,18 @@
-//! What a Harbor task's files say, besides its manifest.
+//! Reads a Harbor task's files other than its manifest.
 
 use std::collections::BTreeSet;
 
-use globset::{GlobBuilder, GlobMatcher};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::domain::{Error, Result, TaskFile};
+use crate::domain::{Context, Error, Result, TaskFile};
 use crate::task::folder::{Folder, parents};
 use crate::task::{hash, text};
 
 const IGNORE_FILE: &str = ".harborignore";
 const PACKAGE_MANAGERS: [&str; 6] = ["apt-get", "apt", "apk", "dnf", "yum", "microdnf"];
 
-/// Without the canary comments at its top, which mark the file for those who filter training data.
+/// Reads `instruction.md` without the canary comments at its top, which mark the file for those who filter training
+/// data.
 pub fn instruction(folder: &Folder) -> Result<String> {
     let whole = text::read(&folder.file("instruction.md")?.1.host_path)?;
     let is_canary = |line: &&str| {
@@ -24,55 +25,35 @@ pub fn instruction(folder: &Folder) -> Result<String> {
     }
 }
 
-/// Only `environment/` is open, to the image's builder.
+/// Returns the task's files, without those that `.harborignore` names. All are private except `environment/`, which the
+/// image's builder needs.
 pub fn files(folder: &Folder) -> Result<Vec<TaskFile>> {
-    let ignores = ignores(folder)?;
+    let rules = ignore_rules(folder)?;
+    // As in git, no rule brings back a file whose folder is ignored.
     let is_ignored = |name: &str| {
-        let is_match = |path: &str, is_folder: bool| {
-            let last = ignores.iter().rfind(|rule| (is_folder || !rule.only_folders) && rule.glob.is_match(path));
-            last.is_some_and(|rule| !rule.keeps)
-        };
-        parents(name).any(|parent| is_match(parent, true)) || is_match(name, false)
+        parents(name).any(|parent| rules.matched(parent, true).is_ignore()) || rules.matched(name, false).is_ignore()
     };
     let files = hash::files(folder, &BTreeSet::new(), &BTreeSet::new())?.into_iter();
     let files = files.map(|file| TaskFile { private: !file.name.starts_with("environment/"), ..file });
     Ok(files.filter(|file| !(file.private && is_ignored(&file.name))).collect())
 }
 
-/// A line of an ignore file, in git's syntax.
-struct Ignore {
-    glob: GlobMatcher,
-    keeps: bool,
-    only_folders: bool,
+/// Reads the rules of `.harborignore`, which has git's syntax.
+fn ignore_rules(folder: &Folder) -> Result<Gitignore> {
+    let Some(listed) = folder.files().get(IGNORE_FILE) else { return Ok(Gitignore::empty()) };
+    let mut builder = GitignoreBuilder::new(".");
+    builder.allow_unclosed_class(false);
+    for (number, line) in (1..).zip(text::read(&listed.host_path)?.lines()) {
+        builder.add_line(None, line.trim_end()).or_usage(|| format!("{IGNORE_FILE}:{number}"))?;
+    }
+    builder.build().or_usage(|| IGNORE_FILE)
 }
 
-fn ignores(folder: &Folder) -> Result<Vec<Ignore>> {
-    let Some(listed) = folder.files().get(IGNORE_FILE) else { return Ok(Vec::new()) };
-    let read = |line: &str| {
-        let pattern = line.trim_start_matches('!').trim_end_matches('/');
-        let anywhere = if pattern.contains('/') { "" } else { "**/" };
-        let glob = GlobBuilder::new(&format!("{anywhere}{}", pattern.trim_start_matches('/')))
-            .literal_separator(true)
-            .build()
-            .map_err(|error| Error::usage(format!("{IGNORE_FILE}: {error}")))?;
-        Ok(Ignore { glob: glob.compile_matcher(), keeps: line.starts_with('!'), only_folders: line.ends_with('/') })
-    };
-    let whole = text::read(&listed.host_path)?;
-    whole.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with('#')).map(read).collect()
-}
-
-/// Refuses a script that Linux cannot start, and gives the system's package manager if the script installs with it.
-pub fn check_script(file: &TaskFile) -> Result<Option<&'static str>> {
+/// Returns the system's package manager with which a shell script installs packages, if it does.
+pub fn package_manager(file: &TaskFile) -> Result<Option<&'static str>> {
+    // A shell runs a script in any encoding, and only ASCII words are looked for.
     let bytes = text::read_bytes(&file.host_path, text::MAX_BYTES * 16)?;
     let script = String::from_utf8_lossy(&bytes);
-    let has_mark = script.starts_with('\u{feff}') || bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-    if has_mark || script.split('\n').next().is_some_and(|first| first.ends_with('\r')) {
-        return Err(Error::usage(format!(
-            "{} has Windows line ends or a byte order mark, so it cannot run",
-            file.name
-        ))
-        .with_mend("save it as plain UTF-8 with LF line ends"));
-    }
     let installs = |line: &str| {
         let mut words = line.split([' ', '\t', ';', '&', '(']).take_while(|word| !word.starts_with('#'));
         let manager = words.find_map(|word| PACKAGE_MANAGERS.into_iter().find(|manager| *manager == word))?;

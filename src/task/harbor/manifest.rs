@@ -1,4 +1,4 @@
-//! `task.toml` as it is written. Like Harbor, it passes over keys that it does not know.
+//! The keys of `task.toml`. Unknown keys are ignored, as in Harbor.
 
 use std::collections::BTreeMap;
 
@@ -7,39 +7,39 @@ use serde::de::IgnoredAny;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Manifest {
-    pub task: Package,
-    pub agent: Phase,
-    pub verifier: Phase,
-    pub environment: Environment,
-    pub solution: Phase,
-    pub artifacts: Vec<Artifact>,
+pub struct TaskToml {
+    pub task: TaskTable,
+    pub agent: PhaseTable,
+    pub verifier: PhaseTable,
+    pub environment: EnvironmentTable,
+    pub solution: PhaseTable,
+    pub artifacts: Vec<ArtifactEntry>,
     pub steps: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Package {
+pub struct TaskTable {
     pub name: Option<String>,
 }
 
-/// `[agent]`, `[verifier]` or `[solution]`; each uses some of the keys.
+/// The table `[agent]`, `[verifier]` or `[solution]`. Each uses only some of the keys.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Phase {
+pub struct PhaseTable {
     pub timeout_sec: Option<Scalar>,
     pub user: Option<Scalar>,
     pub env: BTreeMap<String, Scalar>,
     pub network_mode: Option<NetworkMode>,
-    pub allowed_hosts: Option<Words>,
+    pub allowed_hosts: Option<StringList>,
     pub environment_mode: Option<EnvironmentMode>,
-    pub environment: Option<Environment>,
-    pub collect: Vec<Collect>,
+    pub environment: Option<EnvironmentTable>,
+    pub collect: Vec<CollectTable>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Environment {
+pub struct EnvironmentTable {
     pub docker_image: Option<String>,
     pub os: Option<String>,
     pub cpus: Option<Scalar>,
@@ -51,7 +51,7 @@ pub struct Environment {
     pub workdir: Option<String>,
     pub env: BTreeMap<String, Scalar>,
     pub network_mode: Option<NetworkMode>,
-    pub allowed_hosts: Option<Words>,
+    pub allowed_hosts: Option<StringList>,
     pub allow_internet: Option<bool>,
     pub tpu: Option<IgnoredAny>,
     pub healthcheck: Option<IgnoredAny>,
@@ -76,13 +76,13 @@ pub enum EnvironmentMode {
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a path, or a table with `source`")]
-pub enum Artifact {
+pub enum ArtifactEntry {
     Path(String),
-    Table { source: String, exclude: Option<Words>, service: Option<String> },
+    Table { source: String, exclude: Option<StringList>, service: Option<String> },
 }
 
 #[derive(Deserialize)]
-pub struct Collect {
+pub struct CollectTable {
     pub command: String,
     pub service: Option<String>,
     pub timeout_sec: Option<Scalar>,
@@ -107,19 +107,20 @@ impl Scalar {
     }
 }
 
+/// A list of strings, or one string.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a list of strings")]
-pub enum Words {
+pub enum StringList {
     One(String),
     Many(Vec<String>),
 }
 
-impl Words {
-    pub fn list(words: &Option<Self>) -> &[String] {
-        match words {
+impl StringList {
+    pub fn list(strings: &Option<Self>) -> &[String] {
+        match strings {
             None => &[],
-            Some(Self::One(word)) => std::slice::from_ref(word),
-            Some(Self::Many(words)) => words,
+            Some(Self::One(string)) => std::slice::from_ref(string),
+            Some(Self::Many(strings)) => strings,
         }
     }
 }

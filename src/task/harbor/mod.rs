@@ -1,4 +1,4 @@
-//! Harbor's format: `task.toml`, `instruction.md`, `environment/`, `tests/` and perhaps `solution/`.
+//! The loader for Harbor's format: `task.toml`, `instruction.md`, `environment/`, `tests/` and perhaps `solution/`.
 
 mod contents;
 mod manifest;
@@ -6,13 +6,14 @@ mod manifest;
 mod tests;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use self::manifest::{EnvironmentMode, Manifest};
+use self::manifest::{EnvironmentMode, EnvironmentTable, PhaseTable, TaskToml};
 use self::values::{at, optional, unsupported};
 use super::folder::{self, Folder};
-use super::{rules, text};
+use super::{rules, script, text};
 use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
 use crate::domain::text::{head, printable};
 use crate::domain::{
@@ -29,17 +30,17 @@ pub fn load(path: &Path) -> Result<Task> {
     let written = text::read(path)?;
     let manifest = toml::from_str(&written).map_err(|error| {
         let line = error.span().map_or(1, |span| 1 + written.bytes().take(span.start).filter(|b| *b == b'\n').count());
-        // Quoted, so that a no-break space shows.
-        let there = head(written.lines().nth(line - 1).unwrap_or_default(), 100);
-        Error::usage(format!("{}:{line}: {}, in {there:?}", text::shown(path), printable(error.message())))
+        // The line is quoted, so that a no-break space shows.
+        let excerpt = head(written.lines().nth(line - 1).unwrap_or_default(), 100);
+        Error::usage(format!("{}:{line}: {}, in {excerpt:?}", text::show_path(path), printable(error.message())))
     })?;
     let root = folder::root_of(path)?;
     let source = root.join(path.file_name().unwrap_or_default());
     let folder = Folder::list(&root, &source)?;
-    at(&text::shown(path), task(&manifest, &folder, &source))
+    at(&text::show_path(path), task(&manifest, &folder, &source))
 }
 
-fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
+fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
     if !manifest.steps.is_empty() {
         return Err(unsupported("`steps` makes this a multi-step task"));
     }
@@ -60,7 +61,7 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
         memory: values::memory("environment", written)?,
         cpus: values::cpus("environment", written)?,
         disk: values::storage(written)?,
-        egress: together(&harbor.agent.egress, &harbor.verifier.egress),
+        egress: union(&harbor.agent.egress, &harbor.verifier.egress),
         mounts: Vec::new(),
         forwarded,
         scorer_env: Default::default(),
@@ -100,10 +101,10 @@ fn task(manifest: &Manifest, folder: &Folder, source: &Path) -> Result<Task> {
     })
 }
 
-/// The image that `table` names, or else the one that is built from the folder `context`.
+/// Returns the image that `table` names, or else the one that is built from the folder `context`.
 fn image(
     table: &str,
-    written: Option<&manifest::Environment>,
+    written: Option<&EnvironmentTable>,
     context: &str,
     folder: &Folder,
 ) -> Result<Option<ImageSource>> {
@@ -119,20 +120,19 @@ fn image(
     Ok(file.map(|file| ImageSource::Dockerfile { file, context: folder.root().join(context), name }))
 }
 
-/// Adds what the verifier forwards to `forwarded`.
-fn harbor(manifest: &Manifest, folder: &Folder, files: &[TaskFile], forwarded: &mut Vec<Forwarded>) -> Result<Harbor> {
+/// Loads the settings that only a Harbor task has, and adds the verifier's forwarded variables to `forwarded`.
+fn harbor(manifest: &TaskToml, folder: &Folder, files: &[TaskFile], forwarded: &mut Vec<Forwarded>) -> Result<Harbor> {
     let separate = separate(&manifest.verifier, folder)?;
     let (agent, verifier) = phases(manifest, forwarded)?;
-    let is_covered =
-        agent.egress.open || together(&agent.egress, &verifier.egress) == together(&agent.egress, &agent.egress);
+    let is_covered = agent.egress.open || union(&agent.egress, &verifier.egress) == union(&agent.egress, &agent.egress);
     if separate.is_none() && !is_covered {
         return Err(Error::usage(
             "the verifier has more network than the agent, and a container cannot change its own",
         )
         .with_mend("set verifier.environment_mode = \"separate\", or give both the same network_mode"));
     }
-    let script = |name: &str| files.iter().find(|file| file.name == name);
-    if script(TEST_SCRIPT).is_none() && separate.as_ref().is_none_or(|separate| separate.image.is_none()) {
+    let file = |name: &str| files.iter().find(|file| file.name == name);
+    if file(TEST_SCRIPT).is_none() && separate.as_ref().is_none_or(|separate| separate.image.is_none()) {
         return Err(folder.missing(TEST_SCRIPT));
     }
     let collect = manifest.verifier.collect.iter().map(values::collect);
@@ -143,7 +143,9 @@ fn harbor(manifest: &Manifest, folder: &Folder, files: &[TaskFile], forwarded: &
     let root = users.iter().find(|(_, user)| user.as_deref().is_some_and(names_root));
     let mut needs_root = root.map(|(key, _)| format!("{key} is root"));
     for (name, user) in [(TEST_SCRIPT, &verifier.user), (SOLVE_SCRIPT, &agent.user)] {
-        let manager = script(name).map(contents::check_script).transpose()?.flatten().filter(|_| user.is_none());
+        let Some(file) = file(name) else { continue };
+        script::check(name, &file.host_path)?;
+        let manager = contents::package_manager(file)?.filter(|_| user.is_none());
         needs_root = needs_root.or(manager.map(|manager| format!("{name} installs packages with {manager}")));
     }
     let (env, forwarded) = values::variables("solution", &manifest.solution.env, false)?;
@@ -155,23 +157,26 @@ fn harbor(manifest: &Manifest, folder: &Folder, files: &[TaskFile], forwarded: &
         separate,
         artifacts: at("artifacts", manifest.artifacts.iter().map(values::artifact).collect())?,
         collect,
-        oracle: script(SOLVE_SCRIPT).map(|_| Oracle { env, forwarded }),
+        oracle: file(SOLVE_SCRIPT).map(|_| Oracle { env, forwarded }),
         needs_root,
     })
 }
 
-fn phases(manifest: &Manifest, forwarded: &mut Vec<Forwarded>) -> Result<(Phase, Phase)> {
+/// Loads the agent's phase and the verifier's, and adds the verifier's forwarded variables to `forwarded`.
+fn phases(manifest: &TaskToml, forwarded: &mut Vec<Forwarded>) -> Result<(Phase, Phase)> {
     let mut baseline = values::baseline_egress("environment", &manifest.environment)?;
-    let phase = |table: &str, written: &manifest::Phase, baseline: &Egress, env| {
+    let phase = |table: &str, written: &PhaseTable, baseline: &Egress, env| {
         let user = optional(&format!("{table}.user"), &written.user, rules::label)?;
         Ok::<_, Error>(Phase { user, egress: values::phase_egress(table, written, baseline)?, env })
     };
     let agent = phase("agent", &manifest.agent, &baseline, Default::default())?;
-    let (mut env, mut from_host) = Default::default();
-    if let Some(own) = &manifest.verifier.environment {
-        baseline = values::baseline_egress("verifier.environment", own)?;
-        (env, from_host) = values::variables("verifier.environment", &own.env, true)?;
-    }
+    let (mut env, from_host) = match &manifest.verifier.environment {
+        Some(own) => {
+            baseline = values::baseline_egress("verifier.environment", own)?;
+            values::variables("verifier.environment", &own.env, true)?
+        }
+        None => (BTreeMap::new(), Vec::new()),
+    };
     let (more, more_from_host) = values::variables("verifier", &manifest.verifier.env, true)?;
     env.retain(|name, _| !manifest.verifier.env.contains_key(name));
     env.extend(more);
@@ -179,7 +184,8 @@ fn phases(manifest: &Manifest, forwarded: &mut Vec<Forwarded>) -> Result<(Phase,
     Ok((agent, phase("verifier", &manifest.verifier, &baseline, env)?))
 }
 
-fn separate(verifier: &manifest::Phase, folder: &Folder) -> Result<Option<Separate>> {
+/// Loads the settings of the verifier's own container, if it has one.
+fn separate(verifier: &PhaseTable, folder: &Folder) -> Result<Option<Separate>> {
     let (table, own) = ("verifier.environment", verifier.environment.as_ref());
     match (verifier.environment_mode, own) {
         (Some(EnvironmentMode::Shared), Some(_)) => {
@@ -197,7 +203,7 @@ fn separate(verifier: &manifest::Phase, folder: &Folder) -> Result<Option<Separa
     }
 }
 
-fn together(one: &Egress, other: &Egress) -> Egress {
+fn union(one: &Egress, other: &Egress) -> Egress {
     let mut hosts = [&one.hosts[..], &other.hosts].concat();
     hosts.sort();
     hosts.dedup();

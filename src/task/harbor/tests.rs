@@ -37,6 +37,16 @@ fn canaries_and_ignored_files_are_left_out_and_only_the_environment_is_open() {
 }
 
 #[test]
+fn the_ignore_file_follows_gits_rules() {
+    let rules = "\u{feff}*.log\r\n!keep.log\r\ncache/\r\n!tests/cache/a\r\n/top\r\n\\#b\r\n";
+    let names = ["tests/#b", "tests/a.log", "tests/cache/a", "tests/keep.log", "tests/top", "tests/x/cache", "top"];
+    let files: Vec<_> = names.into_iter().map(|name| (name, "")).chain([(".harborignore", rules)]).collect();
+    let task = load_with(IMAGE, &files).unwrap();
+    let kept: Vec<_> = names.into_iter().filter(|name| task.files.iter().any(|file| file.name == *name)).collect();
+    assert_eq!(kept, ["tests/keep.log", "tests/top", "tests/x/cache"]);
+}
+
+#[test]
 fn host_variables_and_root_are_needs() {
     let manifest = format!("{IMAGE}env = {{A = '${{B:-c}}', D = 'x${{E}}'}}");
     let task = load_with(&manifest, &[(TEST_SCRIPT, "apt-get update && apt-get install -y jq\n")]).unwrap();
@@ -53,6 +63,9 @@ fn what_cannot_run_is_refused_by_name() {
         ("[[steps]]\nname = 'one'", ("a", ""), "multi-step task"),
         ("os = 'windows'", ("a", ""), "environment.os"),
         ("", (TEST_SCRIPT, "#!/bin/sh\r\n"), "Windows line ends"),
+        ("", (TEST_SCRIPT, "exit 0\r\n"), "Windows line ends"),
+        ("", (SOLVE_SCRIPT, "\u{feff}#!/bin/sh\n"), "byte order mark"),
+        ("", (".harborignore", "a\n[b\n"), ".harborignore:2"),
         ("memory = '1G'\nmemory_mb = 5000", ("a", ""), "differ"),
         ("allowed_hosts = ['a.test']", ("a", ""), "allowlist"),
         ("[agent]\nnetwork_mode = 'no-network'", ("a", ""), "more network"),

@@ -1,10 +1,10 @@
-//! The keys under `environment`.
+//! Loads the keys under `environment`.
 
 use std::collections::BTreeMap;
 
 use super::Loader;
-use super::manifest::{EnvKey, EnvironmentKeys, OneOrMany, ScorerKeys};
 use crate::domain::{Egress, Environment, Error, Forwarded, ImageSource, Network, Result, TaskMount};
+use crate::task::manifest::{EnvKey, EnvironmentKeys, OneOrMany, ScorerKeys};
 use crate::task::{folder, mounts, rules};
 
 pub const DEFAULT_IMAGE: &str = "python:3.11-slim";
@@ -26,8 +26,8 @@ impl Loader<'_> {
                 ImageSource::Dockerfile { file: listed.host_path.clone(), context, name }
             }
             (Some(_), Some(_)) => {
-                let mend = "keep one; a Dockerfile names its base in its FROM line";
-                return Err(self.fault("environment.dockerfile", "`image` is given too", mend));
+                let help = "keep one; a Dockerfile names its base in its FROM line";
+                return Err(self.fault("environment.dockerfile", "`image` is given too", help));
             }
         };
         let (mut env, mut forwarded) = (BTreeMap::new(), Vec::new());

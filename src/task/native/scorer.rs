@@ -1,14 +1,14 @@
-//! The keys under `scorer`.
+//! Loads the keys under `scorer`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
-use super::{DEFAULT_TIMEOUT, Loader, check_script};
+use super::{DEFAULT_TIMEOUT, Loader};
 use crate::domain::{
     Cascade, Error, IsolationChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount, container_layout,
 };
-use crate::task::{folder, private, rules};
+use crate::task::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
+use crate::task::{folder, private, rules, script};
 
 const DEFAULT_METRIC: &str = "combined_score";
 const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
@@ -26,8 +26,8 @@ impl Loader<'_> {
             (None, Some(command)) => ScorerProgram::Command { argv: self.at("scorer.command", self.argv(command))? },
             (Some(_), Some(_)) => return Err(self.fault("scorer.command", "`python` is given too", "keep one")),
             (None, None) => {
-                let mend = "put `python: evaluator.py` or `command: [./score.sh]` under `scorer:`";
-                return Err(self.fault("scorer", "neither `python` nor `command` is given", mend));
+                let help = "put `python: evaluator.py` or `command: [./score.sh]` under `scorer:`";
+                return Err(self.fault("scorer", "neither `python` nor `command` is given", help));
             }
         };
         let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
@@ -44,6 +44,7 @@ impl Loader<'_> {
         })
     }
 
+    /// Splits a command into words, and checks that its program can run if it is one of the task's files.
     pub(super) fn argv(&self, command: &OneOrMany) -> Result<Vec<String>> {
         let argv = match command {
             OneOrMany::One(line) => rules::words(line)?,
@@ -62,7 +63,7 @@ impl Loader<'_> {
         // Any other absolute path is the image's own.
         if program.contains('/') && !from_eval(program).starts_with('/') {
             let (name, listed) = self.folder.file(from_eval(program))?;
-            check_script(&name, &listed.host_path)?;
+            script::check(&name, &listed.host_path)?;
             if !listed.executable {
                 return Err(Error::usage(format!("`{name}` is not executable"))
                     .with_mend(format!("run `chmod +x {name}`, or name its interpreter first, like [sh, {name}]")));
@@ -71,6 +72,7 @@ impl Loader<'_> {
         Ok(argv)
     }
 
+    /// Returns the host paths of the files that are present only when confirming.
     pub(super) fn private(
         &self,
         manifest: &Manifest,
@@ -81,7 +83,7 @@ impl Loader<'_> {
         let scorer = match program {
             ScorerProgram::Python { file, .. } => Some(file.clone()),
             ScorerProgram::Harbor(_) => None,
-            // The program itself, or the script that follows an interpreter.
+            // The evaluator is the program itself, or the script that follows an interpreter.
             ScorerProgram::Command { argv } => {
                 argv.iter().take(2).find_map(|word| self.folder.file(from_eval(word)).ok()).map(|(name, _)| name)
             }
@@ -103,6 +105,7 @@ impl Loader<'_> {
         Ok(sets.into_iter().flatten().collect())
     }
 
+    /// Returns the host paths of the files that only the scorer can read.
     pub(super) fn hidden(&self, manifest: &Manifest, keys: &ScorerKeys) -> Result<BTreeSet<&Path>> {
         let read = |entry: &str| private::files_of(entry, &self.folder, &[]);
         match &keys.hidden {
@@ -133,7 +136,7 @@ fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
     }
 }
 
-/// `/eval/score.sh` as `score.sh`; any other word as it is.
+/// Strips a leading `/eval/` from `word`, if it has one.
 fn from_eval(word: &str) -> &str {
     word.strip_prefix(container_layout::EVAL).and_then(|rest| rest.strip_prefix('/')).unwrap_or(word)
 }

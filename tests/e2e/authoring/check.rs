@@ -16,9 +16,9 @@ fn every_faulty_task_is_reported_at_once_with_no_engine() {
     scene.write("many/a/task.yaml", "descripton: x\n");
     scene.write("many/deep/b/task.yaml", "description: x\nscorer: {python: gone.py}\n");
     scene.call(&["init", "many/c"]).exited(0);
-    let said = check(&scene, &["many", "task", "absent", "home"]).exited(1).stdout.clone();
+    let output = check(&scene, &["many", "task", "absent", "home"]).exited(1).stdout.clone();
     for phrase in ["many/a/task.yaml:1:", "did you mean `description`?", "gone.py", "absent", "2 ok, 4 faulty"] {
-        assert!(said.contains(phrase), "no `{phrase}` in:\n{said}");
+        assert!(output.contains(phrase), "no `{phrase}` in:\n{output}");
     }
     let listed = check(&scene, &["many", "--json"]).exited(1).json();
     let outcomes: Vec<_> = listed.as_array().unwrap().iter().map(|task| json!([task["path"], task["ok"]])).collect();
@@ -40,11 +40,14 @@ fn what_a_task_needs_is_named_with_the_grants_that_a_run_asks_for() {
 }
 
 #[test]
-fn the_faults_of_one_task_are_told_together() {
+fn the_faults_of_one_task_are_reported_together() {
     let scene = Scene::new();
     scene.task(
         serde_json::json!({"solution": "sed.txt", "scorer": {"timeout": "soon"}, "environment": {"memory": "1"}}),
     );
-    let said = scene.call(&["check", "task"]).exited(1).stdout.clone();
-    assert!(["`seed.txt`", "scorer.timeout", "environment.memory"].iter().all(|words| said.contains(words)), "{said}");
+    let output = scene.call(&["check", "task"]).exited(1).stdout.clone();
+    assert!(
+        ["`seed.txt`", "scorer.timeout", "environment.memory"].iter().all(|words| output.contains(words)),
+        "{output}"
+    );
 }

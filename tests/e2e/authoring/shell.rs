@@ -13,10 +13,10 @@ use serde_json::json;
 
 use crate::support::{Finished, Scene, containers_of};
 
-/// Only there so that a hang ends.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// The longest wait for output. It only ends a test that hangs.
+const HANG_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// No shell leaves a container or a file.
+/// Pipes `lines` into `sandbox shell`, and checks that it leaves no container or temporary file.
 fn piped(scene: &Scene, flags: &[&str], lines: &str) -> Finished {
     scene.write("lines", lines);
     fs::create_dir_all(scene.path("temp")).unwrap();
@@ -78,14 +78,14 @@ fn a_terminal_is_resized_passes_ctrl_c_on_and_is_left_as_it_was() {
         keyboard.write_all(keys.as_bytes()).unwrap();
         let mut seen = Vec::new();
         while !seen.ends_with(awaited.as_bytes()) {
-            let byte = shown.recv_timeout(PATIENCE);
+            let byte = shown.recv_timeout(HANG_TIMEOUT);
             seen.push(byte.unwrap_or_else(|_| panic!("no `{awaited}` in:\n{}", String::from_utf8_lossy(&seen))));
         }
     };
     exchange("", "/workspace$ ");
     exchange("stty size\r", "31 99");
     resize("42");
-    // It is not the process's controlling terminal, so the kernel does not tell it.
+    // The pty is not the process's controlling terminal, so the kernel sends it no signal.
     kill(Pid::from_raw(child.id() as i32), Signal::SIGWINCH).unwrap();
     exchange("until stty size | grep -v ^31; do sleep 0.1; done\r", "42 99");
     exchange("sh -c 'echo $((6 * 7))nd; exec sleep 600'\r", "42nd");

@@ -1,3 +1,5 @@
+//! The files that a Galapagos card names by URL.
+
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
@@ -6,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::*;
 use crate::support::Running;
 
-/// Answers one request on the loopback, and is then gone.
+/// Starts a loopback server that answers one request with `body`, and returns its URL.
 fn serve_once(body: Vec<u8>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/data", listener.local_addr().unwrap());
@@ -36,7 +38,7 @@ fn scene_with(declared: &[u8], served: &[u8], keys: &str) -> Scene {
     scene_of(&[("card.yaml", &card), ("evaluator.py", evaluator)])
 }
 
-fn granted(scene: &Scene) -> Finished {
+fn score_with_grant(scene: &Scene) -> Finished {
     let mut command = scene.sandbox(&["score", "task", "--json", "--image", BASE_IMAGE, "--grant", "network"]);
     command.env("XDG_CACHE_HOME", scene.path("cache"));
     Running::start(command).finish()
@@ -48,21 +50,21 @@ fn a_download_needs_consent_and_is_fetched_once() {
     assert_refused(&score(&scene, &[]), 2, "to download http://127.0.0.1");
     assert_refused(&scene.call(&["build", "task", "--agent", "command"]), 2, "--grant network");
     for _ in 0..2 {
-        assert_eq!(printed(&granted(&scene), 0)["combined_score"], 5.0);
+        assert_eq!(printed(&score_with_grant(&scene), 0)["combined_score"], 5.0);
     }
     assert!(!scene.path("task/data").exists());
 }
 
 #[test]
 fn an_archive_is_unpacked_only_within_its_folder() {
-    let unpacked = |name| granted(&scene_with(&archive(name), &archive(name), "name: data, unpack: true"));
+    let unpacked = |name| score_with_grant(&scene_with(&archive(name), &archive(name), "name: data, unpack: true"));
     assert_eq!(printed(&unpacked("./n"), 0)["combined_score"], 5.0);
     assert_refused(&unpacked("../n"), 2, "leads outside");
 }
 
 #[test]
 fn another_file_than_the_declared_one_is_refused() {
-    assert_refused(&granted(&scene_with(b"5", b"6", "path: data/n")), 3, "its SHA-256 is");
-    assert_refused(&granted(&scene_with(b"5", b"55", "size_bytes: 1")), 3, "it is larger than");
-    assert_refused(&granted(&scene_with(b"5", b"5", "path: ../n")), 2, "leads outside");
+    assert_refused(&score_with_grant(&scene_with(b"5", b"6", "path: data/n")), 3, "its SHA-256 is");
+    assert_refused(&score_with_grant(&scene_with(b"5", b"55", "size_bytes: 1")), 3, "it is larger than");
+    assert_refused(&score_with_grant(&scene_with(b"5", b"5", "path: ../n")), 2, "leads outside");
 }

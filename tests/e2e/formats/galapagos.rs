@@ -1,3 +1,5 @@
+//! Tasks that are described by a Galapagos card.
+
 use super::*;
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::support::{BASE_IMAGE, Finished, Scene};
 
-/// The usual scene with no `task.yaml`, and with these files in `task/`.
+/// Returns the usual scene with no `task.yaml`, and with `files` in `task/`.
 fn scene_of(files: &[(&str, &str)]) -> Scene {
     let scene = Scene::new();
     fs::remove_file(scene.path("task/task.yaml")).unwrap();

@@ -1,59 +1,65 @@
-//! Laying the user's keys over a task's own.
+//! Applies the user's overrides to a task's own keys.
 
 use super::Loader;
-use super::manifest::{AgentKeys, EnvKey, EnvironmentKeys, Manifest, ScorerKeys};
 use crate::domain::{Error, Result, Task};
+use crate::task::manifest::{AgentKeys, EnvKey, EnvironmentKeys, Manifest, ScorerKeys};
 use crate::task::rules;
 
-/// Names every field, so that a new key cannot be forgotten here.
-macro_rules! lay {
+/// Builds a struct from the fields of `$over`, or else those of `$under`. It names every field, so that a new key
+/// cannot be forgotten here.
+macro_rules! merge_keys {
     ($kind:ident, $over:expr, $under:expr; $($field:ident),+ $(; $($own:ident: $value:expr),+)?) => {
         $kind { $($field: $over.$field.or($under.$field),)+ $($($own: $value,)+)? }
     };
 }
 
-/// A list replaces a list, but variables add up. A key also displaces the one that it excludes.
-pub fn merge(over: Manifest, mut under: Manifest) -> Manifest {
+/// Merges the keys of `over` into `under`. A list replaces a list, but variables add up. A key also removes the one
+/// that it excludes.
+pub fn manifests(over: Manifest, mut under: Manifest) -> Manifest {
     if over.description.is_some() || over.description_file.is_some() {
-        (under.description, under.description_file) = (None, None);
+        under.description = None;
+        under.description_file = None;
     }
     let (agent, own_agent) = (over.agent.unwrap_or_default(), under.agent.unwrap_or_default());
-    lay!(Manifest, over, under;
+    merge_keys!(Manifest, over, under;
         name, description, description_file, solution, solution_suffix, reference_score, failure_score,
         tools, plan_first, scope;
         scorer: Some(scorer(over.scorer.unwrap_or_default(), under.scorer.unwrap_or_default())),
         environment: Some(environment(over.environment.unwrap_or_default(), under.environment.unwrap_or_default())),
-        agent: Some(lay!(AgentKeys, agent, own_agent; turns, max_turns, timeout, max_evaluations))
+        agent: Some(merge_keys!(AgentKeys, agent, own_agent; turns, max_turns, timeout, max_evaluations))
     )
 }
 
 fn scorer(over: ScorerKeys, mut under: ScorerKeys) -> ScorerKeys {
     if over.python.is_some() || over.command.is_some() {
-        (under.python, under.command) = (None, None);
+        under.python = None;
+        under.command = None;
         under.cascade = under.cascade.filter(|_| over.command.is_none());
     }
-    lay!(ScorerKeys, over, under; python, command, cascade, timeout, metric, timed, isolation, private, hidden, mounts)
+    merge_keys!(ScorerKeys, over, under; python, command, cascade, timeout, metric, timed, isolation, private, hidden, mounts)
 }
 
 fn environment(over: EnvironmentKeys, mut under: EnvironmentKeys) -> EnvironmentKeys {
     if over.image.is_some() || over.dockerfile.is_some() {
-        (under.image, under.dockerfile) = (None, None);
+        under.image = None;
+        under.dockerfile = None;
     }
     let variables = [under.env, over.env].into_iter().flatten().flat_map(EnvKey::into_map);
-    lay!(EnvironmentKeys, over, under;
+    merge_keys!(EnvironmentKeys, over, under;
         image, dockerfile, pip, apt, memory, cpus, disk, mounts, gpus, docker_access, cache, local, network, allow_hosts;
         env: Some(EnvKey::Values(variables.collect()))
     )
 }
 
 impl Loader<'_> {
-    /// For a format that no `task.yaml` can express. The keys that would change its files or its scorer are refused.
-    pub(super) fn amend(&self, task: &mut Task) -> Result<()> {
-        let keys = self.laid.manifest.clone();
+    /// Applies the overrides to a loaded task whose format no `task.yaml` can express. It refuses the keys that would
+    /// change the task's files or its scorer.
+    pub(super) fn apply_overrides(&self, task: &mut Task) -> Result<()> {
+        let keys = self.overrides.manifest.clone();
         let scorer = keys.scorer.clone().unwrap_or_default();
         let environment = self.environment(keys.environment.clone().unwrap_or_default(), &ScorerKeys::default())?;
         let budgets = self.budgets(&keys.agent.clone().unwrap_or_default())?;
-        for key in self.laid.names() {
+        for key in self.overrides.names() {
             let (own, given) = (&mut task.environment, environment.clone());
             match &*key {
                 "name" => task.name = self.at(&key, rules::label(keys.name.as_deref().unwrap_or_default()))?,
@@ -87,7 +93,7 @@ impl Loader<'_> {
                 "agent.max_evaluations" => task.budgets.max_evaluations = budgets.max_evaluations,
                 _ => {
                     let error = Error::usage(format!("it cannot apply to a {} task", task.format));
-                    return Err(self.laid.blame(&key, error.with_mend("remove it")));
+                    return Err(self.overrides.blame(&key, error.with_mend("remove it")));
                 }
             }
         }

@@ -1,4 +1,5 @@
-//! `task.yaml` as it is written. The doc comments are the descriptions in its JSON Schema.
+//! The keys of `task.yaml`, into which most other formats are converted too. The doc comments are the descriptions in
+//! its JSON Schema.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -148,7 +149,7 @@ pub struct AgentKeys {
     pub max_evaluations: Option<u32>,
 }
 
-/// A `String` field takes any scalar as it is written; these types tell the schema so.
+/// Defines a type whose schema allows these JSON types, since a `String` field takes any scalar as it is written.
 macro_rules! schema_of_types {
     ($name:ident: $($kind:literal),+) => {
         struct $name;
@@ -193,7 +194,7 @@ pub enum EnvKey {
 }
 
 impl EnvKey {
-    /// Each name, with its value unless that is the host's.
+    /// Returns each name with its value, which is `None` if the host's value is to be used.
     pub fn into_map(self) -> BTreeMap<String, Option<String>> {
         match self {
             Self::Values(values) => values,
@@ -218,11 +219,11 @@ pub enum CascadeKey {
     Thresholds(Vec<f64>),
 }
 
-// serde's `untagged` would lose both the line of an error and the spelling of a word like `1.10`.
+// These are written by hand, because serde's `untagged` would lose both the line of an error and the spelling of a word like `1.10`.
 impl<'de> Deserialize<'de> for OneOrMany {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
+        struct AnyForm;
+        impl<'de> Visitor<'de> for AnyForm {
             type Value = OneOrMany;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -237,14 +238,14 @@ impl<'de> Deserialize<'de> for OneOrMany {
                 Vec::deserialize(SeqAccessDeserializer::new(list)).map(OneOrMany::Many)
             }
         }
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(AnyForm)
     }
 }
 
 impl<'de> Deserialize<'de> for EnvKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
+        struct AnyForm;
+        impl<'de> Visitor<'de> for AnyForm {
             type Value = EnvKey;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -263,14 +264,14 @@ impl<'de> Deserialize<'de> for EnvKey {
                 BTreeMap::deserialize(MapAccessDeserializer::new(map)).map(EnvKey::Values)
             }
         }
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(AnyForm)
     }
 }
 
 impl<'de> Deserialize<'de> for CascadeKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
+        struct AnyForm;
+        impl<'de> Visitor<'de> for AnyForm {
             type Value = CascadeKey;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -285,6 +286,6 @@ impl<'de> Deserialize<'de> for CascadeKey {
                 Vec::deserialize(SeqAccessDeserializer::new(list)).map(CascadeKey::Thresholds)
             }
         }
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(AnyForm)
     }
 }
