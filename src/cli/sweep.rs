@@ -1,4 +1,4 @@
-//! `sandbox sweep`.
+//! `sandbox sweep` runs the trials that a sweep's directory is missing.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,9 +16,11 @@ use crate::domain::{Result, Shard, Status, text, units};
 use crate::environment::RunContext;
 use crate::record::shared::DEFAULT_LEASE;
 use crate::sweep::{
-    self, Concurrency, Found, Overrides, Selection, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus,
+    self, Concurrency, Overrides, Selection, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus,
+    TrialState,
 };
 
+/// The exit code of a sweep that ended with trials that have not completed.
 const TRIALS_ARE_MISSING: u8 = 75;
 
 #[derive(clap::Args)]
@@ -58,19 +60,24 @@ pub struct PaceOptions {
     #[arg(long, value_name = "N", default_value_t = 2)]
     retries: u32,
     /// Other workers take over this one's trials once it has been silent for so long [default: 1m]
-    #[arg(long, value_name = "DURATION", value_parser = lease, help_heading = "Many machines")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_lease, help_heading = "Many machines")]
     lease: Option<Duration>,
 }
 
-fn lease(text: &str) -> Result<Duration, String> {
+fn parse_lease(text: &str) -> Result<Duration, String> {
     let lease = units::parse_duration(text)?;
     (lease >= Duration::from_secs(2)).then_some(lease).ok_or_else(|| "give 2s or more".into())
 }
 
 impl PaceOptions {
+    /// Resolves the flags' defaults for `sweep`, and raises this process's limit on open files to suit.
     pub fn pace(&self, sweep: &Sweep) -> Result<Concurrency> {
         // Each trial holds some twenty descriptors, and the usual soft limit is 1024.
-        let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+        let raised =
+            getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        if let Err(error) = raised {
+            tracing::debug!(%error, "cannot raise the limit on open files");
+        }
         let jobs = self.jobs.map_or_else(|| sweep::default_jobs(sweep), |jobs| Ok(jobs.into()))?;
         Ok(Concurrency { jobs, retries: self.retries, lease: self.lease.unwrap_or(DEFAULT_LEASE) })
     }
@@ -80,48 +87,54 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let name = text::file_name(&arguments.file.file_stem().unwrap_or_default().to_string_lossy());
     let out = arguments.out.unwrap_or_else(|| Path::new("sweeps").join(name));
     let sweep = Sweep::new(SweepFile::read(&arguments.file)?, &arguments.overrides)?;
-    let (order, is_in_job) = (arguments.slurm.order()?, arguments.slurm.slurm_worker);
-    // Whoever submitted the job has archived them, and a worker would take the new trials for old.
+    let (request, is_in_job) = (arguments.slurm.request()?, arguments.slurm.slurm_worker);
+    // A Slurm worker ignores --redo. The submitter has archived those trials, so it would archive their new runs.
     let redo = Selection::new("--redo", if is_in_job { &[] } else { &arguments.redo }, &sweep)?;
     let mut survey = sweep::survey(&sweep, &out, &Selection::new("--only", &arguments.only, &sweep)?, &redo)?;
-    arguments.shard.into_iter().for_each(|shard| survey.keep_shard(&sweep, shard));
-    let pace = arguments.pace.pace(&sweep)?;
-    let by = order
+    if let Some(shard) = arguments.shard {
+        survey.keep_shard(&sweep, shard);
+    }
+    let concurrency = arguments.pace.pace(&sweep)?;
+    let parallelism = request
         .as_ref()
-        .map_or_else(|| format!("{} at a time", pace.jobs), |order| format!("{} worker(s)", order.workers));
-    let heading = heading(&sweep, &survey, &by, &out);
-    match &order {
-        Some(order) => order.check().await?,
-        None => sweep::check_fit(&sweep, &pace)?,
+        .map_or_else(|| format!("{} at a time", concurrency.jobs), |request| text::count(request.workers, "worker"));
+    let heading = heading(&sweep, &survey, &parallelism, &out);
+    match &request {
+        Some(request) => request.check().await?,
+        None => sweep::check_fit(&sweep, &concurrency)?,
     }
     if arguments.dry_run {
-        let trials: Vec<_> = survey.cells.iter().map(|(cell, found)| (sweep.path(*cell), *found)).collect();
-        let listed: Vec<_> = trials.iter().map(|(path, found)| json!({"path": path, "state": found})).collect();
-        let lines = trials.iter().map(|(path, found)| plain(format!("{:<8}{path}\n", verb(*found))));
-        terminal.result(&json!({"jobs": pace.jobs, "trials": listed}), || lines.chain([heading]).collect());
+        let trials: Vec<_> = survey.trials.iter().map(|(id, state)| (sweep.path(*id), *state)).collect();
+        let listed: Vec<_> = trials.iter().map(|(path, state)| json!({"path": path, "state": state})).collect();
+        let lines = trials.iter().map(|(path, state)| plain(format!("{:<8}{path}\n", verb(*state))));
+        terminal.result(&json!({"jobs": concurrency.jobs, "trials": listed}), || lines.chain([heading]).collect());
         return Ok(0);
     }
     terminal.note(heading);
     warn_if_local(&sweep, terminal);
-    match order {
+    match request {
         Some(_) => signals::forward_quietly(context),
         None => signals::forward(terminal, context),
     }
-    let was_warned = is_in_job.then(|| slurm::heed_time_limit(terminal, context)).transpose()?;
-    let outcome = match &order {
-        Some(order) => {
-            slurm::submit_and_watch(order, (&sweep, &survey, &out), terminal, &context.cancel, news(terminal)).await
+    let was_warned = is_in_job.then(|| slurm::stop_at_time_limit(terminal, context)).transpose()?;
+    let outcome = match &request {
+        Some(request) => {
+            slurm::submit_and_watch(request, (&sweep, &survey, &out), terminal, &context.cancel, news(terminal)).await
         }
-        None => sweep::run(sweep, survey, &out, &pace, context, news(terminal)).await.map(|standing| (standing, None)),
+        None => {
+            sweep::run(sweep, survey, &out, &concurrency, context, news(terminal)).await.map(|status| (status, None))
+        }
     };
     terminal.status(None);
-    let (standing, advice) = outcome?;
-    terminal.result(&standing, || closing(&standing, &out, advice.as_deref()));
-    advice.filter(|_| terminal.is_json()).into_iter().for_each(|advice| terminal.note(plain(advice)));
-    if standing.missing() > 0 && was_warned.is_some_and(|warned| warned.is_cancelled()) {
-        sweep::slurm::requeue(&standing).await?;
+    let (status, advice) = outcome?;
+    terminal.result(&status, || closing_lines(&status, &out, advice.as_deref()));
+    if let Some(advice) = advice.filter(|_| terminal.is_json()) {
+        terminal.note(plain(advice));
     }
-    Ok(match standing.missing() {
+    if status.missing() > 0 && was_warned.is_some_and(|warned| warned.is_cancelled()) {
+        sweep::slurm::requeue(&status).await?;
+    }
+    Ok(match status.missing() {
         0 => 0,
         _ if context.cancel.is_cancelled() => Status::Interrupted.exit_code(),
         _ => TRIALS_ARE_MISSING,
@@ -129,42 +142,45 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
 }
 
 pub fn warn_if_local(sweep: &Sweep, terminal: &Terminal) {
-    let local = sweep.pairs.iter().map(|pair| &pair.settings.conditions).find(|conditions| conditions.local);
-    local.into_iter().for_each(|conditions| narrative::warn_if_local(conditions, terminal));
-}
-
-fn verb(found: Found) -> &'static str {
-    match found {
-        Found::New => "run",
-        Found::Unfinished => "resume",
-        Found::Completed => "keep",
-        Found::Redo => "redo",
+    if let Some(pair) = sweep.pairs.iter().find(|pair| pair.settings.conditions.local) {
+        narrative::warn_if_local(&pair.settings.conditions, terminal);
     }
 }
 
-fn heading(sweep: &Sweep, survey: &Survey, by: &str, out: &Path) -> String {
-    let mut counts = BTreeMap::new();
-    survey.cells.iter().for_each(|(_, found)| *counts.entry(verb(*found)).or_insert(0) += 1);
-    let counts: Vec<_> = counts.iter().map(|(verb, count)| format!("{count} to {verb}")).collect();
-    let (tasks, agents, repeats) = (sweep.tasks.len(), sweep.agents.len(), sweep.repeats);
-    let size = format!("{tasks} task(s) x {agents} agent(s) x {repeats} repeat(s)");
-    plain(format!("{size}: {}; {by}, in {}", counts.join(", "), out.display()))
+/// Returns what the sweep will do with a trial in that state.
+fn verb(state: TrialState) -> &'static str {
+    match state {
+        TrialState::New => "run",
+        TrialState::Unfinished => "resume",
+        TrialState::Completed => "keep",
+        TrialState::Redo => "redo",
+    }
 }
 
+fn heading(sweep: &Sweep, survey: &Survey, parallelism: &str, out: &Path) -> String {
+    let states = [TrialState::Completed, TrialState::Redo, TrialState::Unfinished, TrialState::New];
+    let counts = states.into_iter().map(|state| (survey.count(state), verb(state))).filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = counts.map(|(count, verb)| format!("{count} to {verb}")).collect();
+    let (tasks, agents) = (text::count(sweep.tasks.len(), "task"), text::count(sweep.agents.len(), "agent"));
+    let size = format!("{tasks} x {agents} x {}", text::count(sweep.repeats, "repeat"));
+    plain(format!("{size}: {}; {parallelism}, in {}", counts.join(", "), out.display()))
+}
+
+/// Returns a callback that shows a sweep's events on the terminal, and announces each usage limit once.
 pub fn news(terminal: &Terminal) -> SweepEventSink {
     let (terminal, announced) = (terminal.clone(), Mutex::new(BTreeMap::new()));
-    Arc::new(move |news| match news {
-        SweepEvent::Ended { path, summary } => terminal.note(match summary.final_score {
+    Arc::new(move |event| match event {
+        SweepEvent::TrialEnded { path, summary } => terminal.note(match summary.final_score {
             Some(score) => format!("{}: {}", plain(path), number(score)),
             None => {
                 let why = summary.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default();
                 format!("{}: {} ({})", plain(path), styled(WARN, summary.status), text::one_line(why, 160))
             }
         }),
-        SweepEvent::Trouble(words) => terminal.note(styled(WARN, words)),
-        SweepEvent::SweepStatus(standing) => {
+        SweepEvent::Warning(warning) => terminal.note(styled(WARN, warning)),
+        SweepEvent::Status(status) => {
             let mut announced = announced.lock().unwrap_or_else(PoisonError::into_inner);
-            for (account, until) in &standing.waiting {
+            for (account, until) in &status.waiting {
                 if announced.insert(account.clone(), *until) != Some(*until) {
                     terminal.note(styled(
                         WARN,
@@ -172,35 +188,34 @@ pub fn news(terminal: &Terminal) -> SweepEventSink {
                     ));
                 }
             }
-            terminal.status(Some(status_line(standing)));
+            terminal.status(Some(status_line(status)));
         }
     })
 }
 
-fn status_line(standing: &SweepStatus) -> String {
-    let mut parts =
-        vec![format!("{}/{} done", standing.completed, standing.total), format!("{} running", standing.running)];
-    parts.extend(
-        standing.waiting.iter().map(|(account, until)| format!("{account} waits until {}", local_time(*until))),
-    );
-    parts.extend(standing.failed.iter().map(|(status, count)| format!("{count} {status}")));
-    let left = standing.seconds_left.map(|seconds| units::show_duration(Duration::from_secs(seconds)));
+fn status_line(status: &SweepStatus) -> String {
+    let mut parts = vec![format!("{}/{} done", status.completed, status.total), format!("{} running", status.running)];
+    parts.extend(status.waiting.iter().map(|(account, until)| format!("{account} waits until {}", local_time(*until))));
+    parts.extend(status.failed.iter().map(|(cause, count)| format!("{count} {cause}")));
+    let left = status.seconds_left.map(|seconds| units::show_duration(Duration::from_secs(seconds)));
     parts.extend(left.map(|left| format!("about {left} left")));
     plain(parts.join(", "))
 }
 
-fn closing(standing: &SweepStatus, out: &Path, advice: Option<&str>) -> String {
-    let count = format!("{} of {} trial(s) completed", standing.completed, standing.total);
-    let mut lines = vec![styled(if standing.missing() == 0 { GOOD } else { BAD }, count)];
-    for (status, count) in &standing.failed {
-        let example = standing.errors.get(status).map(|error| text::head(error, 1000).replace('\n', "\n    "));
-        lines.push(plain(format!("  {count} {status}, such as {}", example.unwrap_or_default())));
+fn closing_lines(status: &SweepStatus, out: &Path, advice: Option<&str>) -> String {
+    let count = format!("{} of {} completed", status.completed, text::count(status.total, "trial"));
+    let mut lines = vec![styled(if status.missing() == 0 { GOOD } else { BAD }, count)];
+    for (cause, count) in &status.failed {
+        let example = status.errors.get(cause).map(|error| text::head(error, 1000).replace('\n', "\n    "));
+        lines.push(plain(format!("  {count} {cause}, such as {}", example.unwrap_or_default())));
     }
     let out = shlex::try_quote(&out.to_string_lossy()).unwrap_or_default().into_owned();
-    lines.push(match (advice, standing.missing()) {
+    lines.push(match (advice, status.missing()) {
         (Some(advice), _) => plain(advice),
         (None, 0) => plain(format!("`sandbox leaderboard {out}` ranks them.")),
-        (None, missing) => format!("The same command, without --redo, takes up the {missing} that are missing."),
+        (None, missing) => {
+            format!("The same command, without --redo, takes up the {}.", text::count(missing, "missing trial"))
+        }
     });
     lines.join("\n")
 }

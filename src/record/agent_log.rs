@@ -1,4 +1,4 @@
-//! `agent.log`: what the agent's program printed, over all segments.
+//! `agent.log` holds what the agent's program printed, over all segments.
 
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -10,11 +10,11 @@ use crate::domain::{Result, units};
 
 const MAX_BYTES: u64 = 256 << 20;
 
-/// The last `most` bytes, with a mark if more came before.
-pub fn end_of_output(dir: &Path, most: u64) -> Option<String> {
+/// Returns the last `max_bytes` of the log, with a mark if more came before.
+pub fn end_of_output(dir: &Path, max_bytes: u64) -> Option<String> {
     let (mut file, mut bytes) = (File::open(dir.join(name::AGENT_LOG)).ok()?, Vec::new());
-    let cut = file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(most))).ok()?;
-    file.take(most).read_to_end(&mut bytes).ok()?;
+    let cut = file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(max_bytes))).ok()?;
+    file.take(max_bytes).read_to_end(&mut bytes).ok()?;
     let mark = if cut > 0 { format!("[… {cut} bytes cut …]") } else { String::new() };
     Some(mark + &String::from_utf8_lossy(&bytes))
 }
@@ -33,6 +33,7 @@ impl AgentLog {
         Ok(Self { length: file.metadata().map_or(0, |file| file.len()), path, file })
     }
 
+    /// Appends lines. Once the log has reached its size limit, it says so and drops the rest.
     pub fn add<'a>(&mut self, lines: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
         if self.length > MAX_BYTES {
             return Ok(());

@@ -1,4 +1,4 @@
-//! `diagnostics.json`: why a trial ended as it did, for a person to read.
+//! `diagnostics.json` explains to a person why a trial ended as it did.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{State, files, name};
-use crate::domain::{Billing, Fault, Result, SegmentEnd, Status, StopReason};
+use crate::domain::{Billing, Fault, Result, SegmentEnd, Status, StopReason, text};
 
 #[derive(Serialize)]
 struct Diagnostics<'a> {
@@ -72,24 +72,29 @@ pub fn write(dir: &Path, state: &State) -> Result<()> {
     files::replace_json(&dir.join(name::DIAGNOSTICS), &diagnostics)
 }
 
-/// What the agent got done, in one sentence.
+/// Says in one sentence what the agent achieved.
 fn headline(state: &State) -> String {
     let (tally, versions) = (&state.tally, state.next_checkpoint() - 1);
     let is_command = state.start.settings.command.is_some();
-    let worked = if is_command { "The command ran".into() } else { format!("The agent took {} turn(s)", tally.turns) };
+    let worked = if is_command {
+        "The command ran".into()
+    } else {
+        format!("The agent took {}", text::count(tally.turns, "turn"))
+    };
+    let wrote = format!("{worked} and wrote {}", text::count(versions, "version"));
     match state.best {
         Some(_) if state.start.settings.is_submission() => "The submitted solution is valid.".into(),
         None if state.start.settings.is_submission() => "The submission holds nothing valid.".into(),
         _ if tally.segments == 0 => "The agent was never started.".into(),
         _ if !is_command && tally.responses == 0 => {
             format!(
-                "The agent never reached the model: {} request(s) were sent, and none was answered.",
-                tally.requests
+                "The agent never reached the model: it sent {}, and got no answer.",
+                text::count(tally.requests, "request")
             )
         }
         _ if versions == 0 => format!("{worked} and never changed the solution."),
-        Some(best @ 1..) => format!("{worked} and wrote {versions} version(s); checkpoint {best} is the best."),
-        Some(0) => format!("{worked} and wrote {versions} version(s); nothing improved on the seed."),
-        None => format!("{worked} and wrote {versions} version(s); none is valid."),
+        Some(best @ 1..) => format!("{wrote}; checkpoint {best} is the best."),
+        Some(0) => format!("{wrote}; nothing improved on the seed."),
+        None => format!("{wrote}; none is valid."),
     }
 }

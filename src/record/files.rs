@@ -1,4 +1,4 @@
-//! The names in a run directory, and writing a file whole or not at all.
+//! The file names of a run directory, and helpers that write a file atomically or read a stranger's safely.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -7,8 +7,9 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
 
-use super::read_version;
+use super::untrusted::read_version;
 use crate::domain::{Context, Error, FORMAT_VERSION, Result, SolutionKind};
 
 pub mod name {
@@ -29,7 +30,7 @@ pub mod name {
     pub const HOME: &str = "home";
 }
 
-/// A reader sees the old file or the new one. Only the directory's holder writes, so one draft's name is enough.
+/// Replaces a file atomically. The temporary file has a fixed name, since only the directory's holder writes there.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let draft = path.with_file_name(".draft");
     let replace = || {
@@ -38,7 +39,9 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
         file.flush()?;
         fs::rename(&draft, path)
     };
-    replace().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(|error| write_failed(path, &error))
+    replace()
+        .inspect_err(|_| log_failed_removal(&draft, fs::remove_file(&draft)))
+        .map_err(|error| write_failed(path, &error))
 }
 
 pub fn replace_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -48,13 +51,19 @@ pub fn replace_json(path: &Path, value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// Like [`replace`], in a folder that we do not hold, and in which any name may be a stranger's link.
+/// Replaces a file atomically in a folder that we do not hold, where any name may be a stranger's link.
 pub fn publish(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut draft = draft_in(folder)?;
     draft.write_all(text.as_bytes())?;
     draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Creates a temporary file in `folder`, to be renamed once it is complete. Its mode follows the umask, since another
+/// user's worker may have to read it.
+pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder)?;
+    tempfile::Builder::new().suffix(".draft").permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
 pub fn publish_text(path: &Path, text: &str) -> Result<()> {
@@ -66,14 +75,14 @@ pub fn publish_json(path: &Path, value: &impl Serialize) -> Result<()> {
     publish_text(path, &(text + "\n"))
 }
 
-/// A regular file of bounded size, if there is one. The error says why it cannot be read.
+/// Reads a regular file of bounded size without following a link. Returns `None` if it is missing.
 pub fn read_plain(dir: &Path, name: &str) -> Result<Option<bytes::Bytes>> {
     let file = read_version(dir, name, &SolutionKind::File { suffix: String::new() });
     let file = file.or_usage(|| format!("in {}", dir.display()))?;
     Ok(file.and_then(|file| Some(file.files().first()?.bytes.clone())))
 }
 
-/// A record that may be a stranger's, or a later release's.
+/// Reads a JSON record that may be a stranger's, and refuses one from a later format.
 pub fn read_record<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option<T>> {
     let Some(bytes) = read_plain(dir, name)? else { return Ok(None) };
     let cannot = || format!("cannot read {}", dir.join(name).display());
@@ -84,10 +93,21 @@ pub fn read_record<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option
     serde_json::from_value(value).or_usage(cannot)
 }
 
+/// Makes the error for a failed write, with advice if the disk is full.
 pub fn write_failed(path: &Path, error: &io::Error) -> Error {
     let failure = Error::environment(format!("cannot write {}: {error}", path.display()));
-    match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => failure.with_mend("free some space on that disk"),
-        _ => failure,
+    if is_disk_full(error) { failure.with_mend("free some space on that disk") } else { failure }
+}
+
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Logs a failed clean-up that the caller can go on without. A path that was already gone is no failure.
+pub fn log_failed_removal(path: &Path, removal: io::Result<()>) {
+    if let Err(error) = removal
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::debug!(?path, %error, "cannot remove a path");
     }
 }

@@ -1,4 +1,4 @@
-//! Finding the runs and sweeps below some directories.
+//! Finds the runs and sweeps below some directories.
 
 use std::collections::HashSet;
 use std::fs;
@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use super::{name, sweep};
 use crate::domain::{Context, Error, Result};
 
-/// Each list is in the order of the directories given, and then of names.
+/// The folders that a search found. Each list is ordered by the directories given, and then by name.
 #[derive(Debug, Default)]
-pub struct Found {
+pub struct FoundRecords {
     pub runs: Vec<PathBuf>,
     /// The folders that hold a `sweep.json`.
     pub sweeps: Vec<PathBuf>,
@@ -19,26 +19,35 @@ pub struct Found {
     pub unreadable: Vec<(PathBuf, String)>,
 }
 
-/// Each of `dirs` is a run, or has runs or a sweep below it. Dot folders are passed over, and a folder that is reached
-/// twice counts once. Nothing inside a run is looked at, since its agent could have written a run of its own there.
-pub fn find(dirs: &[PathBuf]) -> Result<Found> {
+/// Finds the runs and sweeps at or below `dirs`. It skips dot folders, and counts a folder that it reaches twice once.
+/// It never looks inside a run, since the agent could have written a run of its own there.
+pub fn find(dirs: &[PathBuf]) -> Result<FoundRecords> {
     walk(dirs, |_| true)
 }
 
-/// For a stranger's directories: a link to a folder outside them is listed as unreadable.
-pub fn find_within(dirs: &[PathBuf]) -> Result<Found> {
+/// Works like [`find`] on a stranger's directories: a link to a folder outside them is listed as unreadable.
+pub fn find_within(dirs: &[PathBuf]) -> Result<FoundRecords> {
     let roots: Vec<_> = dirs.iter().flat_map(|dir| dir.canonicalize()).collect();
     walk(dirs, |link| link.canonicalize().is_ok_and(|real| roots.iter().any(|root| real.starts_with(root))))
 }
 
-fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<Found> {
-    let (mut found, mut seen) = (Found::default(), HashSet::new());
+/// Whether `dir` holds anything but dot files. A directory that cannot be listed holds nothing.
+pub fn has_visible_entries(dir: &Path) -> bool {
+    dir.read_dir().is_ok_and(|entries| entries.flatten().any(|entry| is_visible(&entry)))
+}
+
+fn is_visible(entry: &fs::DirEntry) -> bool {
+    !entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<FoundRecords> {
+    let (mut found, mut seen) = (FoundRecords::default(), HashSet::new());
     for dir in dirs {
         fs::read_dir(dir).or_usage(|| format!("cannot read the directory {}", dir.display()))?;
         let mut pending = vec![dir.clone()];
         while let Some(folder) = pending.pop() {
-            let Ok(facts) = folder.metadata() else { continue };
-            if !facts.is_dir() || !seen.insert((facts.dev(), facts.ino())) {
+            let Ok(metadata) = folder.metadata() else { continue };
+            if !metadata.is_dir() || !seen.insert((metadata.dev(), metadata.ino())) {
                 continue;
             }
             if folder.is_symlink() && !may_follow(&folder) {
@@ -65,7 +74,7 @@ fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<Found> {
     Ok(found)
 }
 
-/// A run that has lost its records is still known by its mounts.
+/// Whether `folder` is a run directory. A run that has lost its records is still recognised by its mounts.
 fn is_run(folder: &Path) -> bool {
     holds_file(folder, name::SUMMARY)
         || holds_file(folder, name::EVENTS)
@@ -80,7 +89,7 @@ fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut children = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if !entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.file_type()?.is_file() {
+        if is_visible(&entry) && !entry.file_type()?.is_file() {
             children.push(entry.path());
         }
     }

@@ -1,4 +1,4 @@
-//! Checking the files of a run directory against its events. The directory may be a stranger's.
+//! Checks the files of a run directory against its events. The directory may be a stranger's.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -8,10 +8,22 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{Solutions, State, Summary, name, read_version};
-use crate::domain::{Flag, Isolation, Status, Verdict, text};
+use super::{Solutions, State, Summary, name, read_state, read_version};
+use crate::domain::{Error, Flag, Isolation, Result, SolutionKind, Status, Verdict, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
+
+/// Reads the state of a run that may be a stranger's, and refuses one that could lead a reader outside `dir`.
+///
+/// `check_suffix` is the task loaders' rule for a solution's suffix, which becomes part of the paths that are read.
+pub fn read_untrusted_state(dir: &Path, check_suffix: fn(&str) -> Result<String>) -> Result<State> {
+    check_plain(dir).map_err(Error::usage)?;
+    let state = read_state(dir)?;
+    if let SolutionKind::File { suffix } = &state.start.task.shape {
+        check_suffix(suffix)?;
+    }
+    Ok(state)
+}
 
 /// Refuses a link, a pipe or a device in the place of anything that is read. Call it before any other reading.
 pub fn check_plain(dir: &Path) -> Result<(), String> {
@@ -28,7 +40,7 @@ pub fn check_plain(dir: &Path) -> Result<(), String> {
     Ok(())
 }
 
-/// All that is at odds with the events, or among them.
+/// Lists each way in which the files contradict the events, or the events contradict each other.
 pub fn problems(dir: &Path, state: &State) -> Vec<String> {
     let mut problems = summary_problems(dir, state).unwrap_or_else(|problem| vec![problem]);
     if !state.start.task.is_verifiable() {
@@ -64,12 +76,13 @@ fn read_json<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<T, String> {
     serde_json::from_reader(BufReader::new(file.take(MAX_JSON_BYTES))).map_err(|error| format!("{name}: {error}"))
 }
 
+/// Compares the stored summary with the one that the events give. Another release's may lack keys.
 fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
     let stored: Value = read_json(dir, name::SUMMARY)?;
     let folded = serde_json::to_value(Summary::of(dir, state)).map_err(|error| error.to_string())?;
     let is_other_release = state.start.sandbox_version != env!("CARGO_PKG_VERSION");
     let differences = folded.as_object().into_iter().flatten().filter_map(|(key, folded)| {
-        let is_alike = match (key.as_str(), stored.get(key)) {
+        let agrees = match (key.as_str(), stored.get(key)) {
             ("run_dir", _) => true,
             ("status", Some(status)) if state.end.is_none() => status != "completed",
             // The summary of a trial that has not ended lags behind its events.
@@ -78,7 +91,7 @@ fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
             (_, Some(stored)) => stored == folded,
         };
         let shown = |value: &Value| text::head(&value.to_string(), 100);
-        (!is_alike).then(|| {
+        (!agrees).then(|| {
             format!("{} has {key} {}, but the events give {}", name::SUMMARY, shown(&stored[key]), shown(folded))
         })
     });
@@ -87,12 +100,12 @@ fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
 
 fn check_verdict(dir: &Path, folder: &str, recorded: &Verdict) -> Result<(), String> {
     let name = format!("{folder}/{}", name::VERDICT);
-    // A state does not keep all feedback.
+    // The feedback is not compared, because a state keeps only its start.
     let stored = Verdict { feedback: recorded.feedback.clone(), ..read_json(dir, &name)? };
     if stored == *recorded { Ok(()) } else { Err(format!("{name} is not the verdict in the events")) }
 }
 
-/// The final score must follow from the verdicts, by the rule that chose it.
+/// Checks that the final score follows from the verdicts, by the rule that a trial uses to choose it.
 fn check_ending(state: &State) -> Result<(), String> {
     let confirmed = |number: u32| match state.confirmations.get(&number) {
         Some(verdict) => Ok(verdict.valid_score().map(|score| (number, score))),
@@ -115,17 +128,21 @@ fn check_ending(state: &State) -> Result<(), String> {
     Ok(())
 }
 
+/// Lists the flags that the settings and the verdicts call for, but that the events lack.
 fn missing_flags(state: &State) -> impl Iterator<Item = Flag> {
-    let (settings, conditions) = (&state.start.settings, &state.start.settings.conditions);
+    let (settings, container) = (&state.start.settings, &state.start.settings.conditions);
     let is_shared = |verdict: &Verdict| verdict.valid && verdict.isolation == Isolation::Shared;
-    let due = [
+    let expected = [
         (Flag::Unconfirmed, !settings.confirm),
         (Flag::Scripted, settings.script.is_some()),
-        (Flag::Local, conditions.local),
-        (Flag::OpenNetwork, conditions.egress.open && !conditions.local),
-        (Flag::AllowedHosts, !conditions.egress.open && !conditions.egress.hosts.is_empty()),
+        (Flag::Local, container.local),
+        (Flag::OpenNetwork, container.egress.open && !container.local),
+        (Flag::AllowedHosts, !container.egress.open && !container.egress.hosts.is_empty()),
         (Flag::SharedScoring, state.confirmations.values().any(is_shared)),
         (Flag::NothingValid, state.end.as_ref().is_some_and(|end| end.final_checkpoint.is_none())),
     ];
-    due.into_iter().filter(|(flag, is_due)| *is_due && !state.flags.contains_key(flag)).map(|(flag, _)| flag)
+    expected
+        .into_iter()
+        .filter(|(flag, is_expected)| *is_expected && !state.flags.contains_key(flag))
+        .map(|(flag, _)| flag)
 }

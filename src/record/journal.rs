@@ -1,25 +1,26 @@
-//! The one writer of a run directory. It appends events, and keeps what is derived from them up to date.
+//! The only writer of a run's records. It appends events, and keeps the files derived from them up to date.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use tracing::{debug, warn};
 
-use super::files::{replace_json, write_failed};
+use super::files::{log_failed_removal, replace_json, write_failed};
 use super::log::{self, Events};
 use super::{Solutions, State, Summary, diagnostics, name, trace, trajectory};
 use crate::domain::{Context, End, Error, Event, EventKind, Result, Start, Version};
 
-/// Space that is set aside, so that a full disk still has room to say so.
+/// A file that reserves space, so that a trial can still record its end on a full disk.
 const RESERVE: &str = ".reserve";
 const RESERVE_BYTES: i64 = 512 << 10;
 
 pub struct Journal {
     dir: PathBuf,
-    /// Locked for as long as we live.
+    /// The event log, which stays locked until the journal is dropped.
     log: File,
-    /// What the disk has not taken yet.
+    /// The encoded events that have not been written yet.
     unwritten: Vec<u8>,
     progress: Option<File>,
     trace: Option<File>,
@@ -28,10 +29,12 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// Starts a new run in `dir`, and refuses a directory that is in use.
     pub fn create(dir: &Path, start: Start) -> Result<Self> {
         Self::create_at(dir, start, Timestamp::now())
     }
 
+    /// Starts a new run whose first event has the given `time`.
     pub fn create_at(dir: &Path, start: Start, time: Timestamp) -> Result<Self> {
         log::check_unused(dir)?;
         fs::create_dir_all(dir).or_usage(|| format!("--out: cannot create {}", dir.display()))?;
@@ -40,7 +43,7 @@ impl Journal {
             OpenOptions::new().append(true).create(true).open(&path).map_err(|error| write_failed(&path, &error))?;
         log::hold(&log, dir)?;
         // Another runner may have come and gone before we had the lock.
-        if !log::never_began(dir) {
+        if !log::never_started(dir) {
             return Err(log::holds_run(dir));
         }
         log.set_len(0).map_err(|error| write_failed(&path, &error))?;
@@ -49,7 +52,7 @@ impl Journal {
         journal.take_failure().map_or(Ok(journal), Err)
     }
 
-    /// Takes over a run that nobody holds. Nothing is changed before [`Journal::append`].
+    /// Opens a run that nobody holds, and cuts off a torn last line. Nothing else changes until [`Journal::append`].
     pub fn reopen(dir: &Path) -> Result<Self> {
         let log =
             OpenOptions::new().append(true).open(dir.join(name::EVENTS)).map_err(|error| log::no_run(dir, &error))?;
@@ -67,7 +70,7 @@ impl Journal {
         Ok(Self { dir, log, unwritten: Vec::new(), progress: None, trace: None, state, failure: None })
     }
 
-    /// Absolute.
+    /// Returns the absolute path of the run directory.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -84,7 +87,7 @@ impl Journal {
         self.solutions().load(number, self.state.checkpoints.get(&number).map_or("", |checkpoint| &checkpoint.sha256))
     }
 
-    /// If the disk refuses the event, it is kept for a later try, and [`Journal::take_failure`] says so.
+    /// Appends an event. If the write fails, it is tried again with the next, and [`Journal::take_failure`] reports it.
     pub fn append(&mut self, agent_seconds: f64, kind: EventKind) -> Event {
         let event = Event { time: Timestamp::now(), agent_seconds: (agent_seconds * 1e3).round() / 1e3, kind };
         self.replay(&event);
@@ -95,20 +98,20 @@ impl Journal {
     pub fn replay(&mut self, event: &Event) {
         self.state.apply(event);
         if let Err(error) = self.write(event) {
-            let _ = fs::remove_file(self.dir.join(RESERVE));
+            self.release_reserve();
             self.failure.get_or_insert(error);
         }
     }
 
-    /// The first failure to write since the last call.
+    /// Returns the first failure to write since the last call.
     pub fn take_failure(&mut self) -> Option<Error> {
         self.failure.take()
     }
 
-    /// Records the end, and writes all that is left to derive.
+    /// Records the trial's end, and writes the remaining derived files.
     pub fn end(&mut self, agent_seconds: f64, end: End) -> Result<Event> {
-        let _ = fs::remove_file(self.dir.join(RESERVE));
-        // First, so that whoever sees the end also finds the best solution.
+        self.release_reserve();
+        // The best solution is copied first, so that a reader who sees the end also finds it.
         let copied = self.state.best.map_or(Ok(()), |best| self.solutions().publish_best(best));
         let end = match copied {
             Err(error) if end.error.is_none() => End::of(&error),
@@ -116,27 +119,41 @@ impl Journal {
         };
         self.failure = None;
         let event = self.append(agent_seconds, EventKind::Ended(Box::new(end)));
-        let _ = self.log.sync_data();
+        if let Err(error) = self.log.sync_data() {
+            warn!(%error, "cannot flush {} to the disk", name::EVENTS);
+        }
         self.failure.take().map_or(Ok(()), Err)?;
-        self.explain();
+        self.write_explanations();
         Ok(event)
     }
 
-    /// Derives the files of a trial that has ended once more, since its runner may have died before it could.
+    /// Writes the derived files of an ended trial again, since its runner may have died before it could.
     pub fn republish(&self) -> Result<Summary> {
         let summary = Summary::of(&self.dir, &self.state);
         replace_json(&self.dir.join(name::SUMMARY), &summary)?;
-        self.explain();
+        self.write_explanations();
         Ok(summary)
     }
 
-    /// These files only explain a result, so failing to write them fails no trial.
-    fn explain(&self) {
-        let _ = diagnostics::write(&self.dir, &self.state);
-        let _ = trace::write(&self.dir);
-        let _ = trajectory::write(&self.dir, &self.state);
+    /// Writes the diagnostics, the trace and the trajectory. They only explain a result, so a failure fails no trial.
+    fn write_explanations(&self) {
+        for written in [
+            diagnostics::write(&self.dir, &self.state),
+            trace::write(&self.dir),
+            trajectory::write(&self.dir, &self.state),
+        ] {
+            if let Err(error) = written {
+                warn!(%error, "a file that explains the trial is missing or out of date");
+            }
+        }
     }
 
+    fn release_reserve(&self) {
+        let path = self.dir.join(RESERVE);
+        log_failed_removal(&path, fs::remove_file(&path));
+    }
+
+    /// Writes an event to the log, after any that the disk refused earlier, and updates the derived files.
     fn write(&mut self, event: &Event) -> Result<()> {
         let path = self.dir.join(name::EVENTS);
         serde_json::to_writer(&mut self.unwritten, event).or_environment(|| "cannot encode an event")?;
@@ -146,14 +163,16 @@ impl Journal {
             self.unwritten.drain(..written);
         }
         if let EventKind::Started(_) | EventKind::Resumed { .. } = event.kind {
-            self.prepare()?;
+            self.open_derived_files()?;
         }
         if let (Some(line), Some(progress)) = (trace::progress_line(event), &mut self.progress) {
             progress
                 .write_all(line.as_bytes())
                 .map_err(|error| write_failed(&self.dir.join(name::PROGRESS), &error))?;
         }
-        self.trace.iter_mut().for_each(|file| trace::add(file, event));
+        if let Some(file) = &mut self.trace {
+            trace::add(file, event);
+        }
         use EventKind::*;
         match event.kind {
             Started(_) | Resumed { .. } | Turn { .. } | Scored { .. } | Waiting { .. } | Waited { .. } | Ended(_) => {
@@ -163,15 +182,20 @@ impl Journal {
         }
     }
 
-    fn prepare(&mut self) -> Result<()> {
-        for name in [name::AGENT_LOG, name::PROGRESS] {
+    fn open_derived_files(&mut self) -> Result<()> {
+        let open = |name: &str| {
             let path = self.dir.join(name);
-            let file = OpenOptions::new().append(true).create(true).open(&path);
-            self.progress = Some(file.map_err(|error| write_failed(&path, &error))?);
-        }
+            OpenOptions::new().append(true).create(true).open(&path).map_err(|error| write_failed(&path, &error))
+        };
+        // A run has an agent.log even if its agent never starts.
+        open(name::AGENT_LOG)?;
+        self.progress = Some(open(name::PROGRESS)?);
         self.trace = trace::reopen(&self.dir);
-        if let Ok(reserve) = File::create(self.dir.join(RESERVE)) {
-            let _ = nix::fcntl::fallocate(&reserve, nix::fcntl::FallocateFlags::empty(), 0, RESERVE_BYTES);
+        let reserved = File::create(self.dir.join(RESERVE)).and_then(|reserve| {
+            Ok(nix::fcntl::fallocate(&reserve, nix::fcntl::FallocateFlags::empty(), 0, RESERVE_BYTES)?)
+        });
+        if let Err(error) = reserved {
+            debug!(%error, "cannot reserve space for the trial's last events");
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What is stored: a run's event log, all that is derived from it and its two mounts; and sweeps and tunings.
+//! Reads and writes what is stored: a run's event log, the files derived from it and its mounts; sweeps; and tunings.
 
 mod agent_log;
 mod diagnostics;
@@ -26,10 +26,10 @@ pub(crate) mod tuning;
 mod untrusted;
 
 pub(crate) use agent_log::{AgentLog, end_of_output};
-pub(crate) use files::{name, publish};
+pub(crate) use files::{draft_in, name, publish};
 pub(crate) use history::{History, Moment};
 pub(crate) use journal::Journal;
-pub(crate) use log::{Events, check_unused, is_held, read_state};
+pub(crate) use log::{Events, check_unused, is_held, read_state, read_state_if_started};
 pub(crate) use mounts::Mounts;
 pub(crate) use places::{archive, claim};
 pub(crate) use progress::{SweepProgress, TrialProgress};

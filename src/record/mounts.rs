@@ -1,4 +1,4 @@
-//! Changing `workspace/` and `home/`. Only while no process of the agent's runs, and never through a link.
+//! Changes a run's `workspace/` and `home/`. It is used only while the agent is not running, and follows no link.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
@@ -9,20 +9,22 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use nix::fcntl::AtFlags;
 use nix::unistd::fchownat;
+use tracing::trace;
 
 use super::files::write_failed;
 use super::name;
-use super::untrusted::{Next, disarm, open, walk};
+use super::untrusted::{Next, open, reset_all_permissions, reset_permissions, try_walk, walk};
 use crate::domain::{Result, SolutionKind, Version};
 
 const MAX_SESSION_FILES: usize = 100;
-/// The paths go into one event, which must stay short enough to be read again.
+/// The longest path of a session file. The paths go into one event, which must stay short enough to be read again.
 const MAX_SESSION_PATH_BYTES: usize = 1024;
 
+/// The two folders of a run directory that are mounted into the agent's container.
 pub struct Mounts {
     pub workspace: PathBuf,
     pub home: PathBuf,
-    /// The uid and gid that the agent has, if we must give it its files.
+    /// The agent's uid and gid, if the files that we write must be given to it.
     owner: Option<(u32, u32)>,
 }
 
@@ -31,23 +33,23 @@ impl Mounts {
         let mounts = Self { workspace: dir.join(name::WORKSPACE), home: dir.join(name::HOME), owner };
         for folder in [&mounts.workspace, &mounts.home] {
             let create = || {
-                // Closed to the scorer's and the candidate's uids.
+                // This mode keeps out the scorer's and the solution's users.
                 DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
-                // A stranger's run could otherwise have any folder of ours mounted.
+                // A link is refused, or a stranger's run could have any of our folders mounted.
                 if folder.is_symlink() {
                     return Err(io::Error::other("it is a link"));
                 }
-                owner.map_or(Ok(()), |owner| hand_over(folder, owner))
+                owner.map_or(Ok(()), |owner| chown_recursively(folder, owner))
             };
             create().map_err(|error| write_failed(folder, &error))?;
         }
         Ok(mounts)
     }
 
-    /// Whether either belongs to a user other than us.
+    /// Whether either folder belongs to a user other than ours.
     pub fn are_lent(&self) -> bool {
-        let us = nix::unistd::geteuid().as_raw();
-        [&self.workspace, &self.home].iter().any(|folder| folder.metadata().is_ok_and(|folder| folder.uid() != us))
+        let own_uid = nix::unistd::geteuid().as_raw();
+        [&self.workspace, &self.home].iter().any(|folder| folder.metadata().is_ok_and(|folder| folder.uid() != own_uid))
     }
 
     /// Writes a file into the workspace, in place of whatever has its name.
@@ -55,6 +57,7 @@ impl Mounts {
         self.in_workspace(name, |workspace| self.create_file(workspace, name, mode, bytes))
     }
 
+    /// Writes `version` into the workspace as the solution.
     pub fn put_solution(&self, shape: &SolutionKind, version: &Version) -> Result<()> {
         let name = shape.name("solution");
         self.in_workspace(&name, |workspace| {
@@ -73,78 +76,83 @@ impl Mounts {
         })
     }
 
-    /// Removes all below `configuration` in the home folder, but for session files.
+    /// Removes everything below the CLI's `configuration` paths in the home folder, except its session files.
     pub fn reset_home(&self, configuration: &[&str], is_session_file: fn(&str) -> bool) -> Result<()> {
-        let home = unlocked(&self.home).map_err(|error| write_failed(&self.home, &error))?;
+        let home = open_mount(&self.home).map_err(|error| write_failed(&self.home, &error))?;
         let mut is_clean = true;
-        let walked = walk(&home, &mut |found| {
-            if !configuration.iter().any(|name| found.path.starts_with(name)) {
-                let leads_there = configuration.iter().any(|name| Path::new(name).starts_with(found.path));
-                return if leads_there { Next::Enter } else { Next::Pass };
+        let is_whole = try_walk(&home, &mut |entry| {
+            if !configuration.iter().any(|name| entry.path.starts_with(name)) {
+                let leads_there = configuration.iter().any(|name| Path::new(name).starts_with(entry.path));
+                return if leads_there { Next::Enter } else { Next::Skip };
             }
-            disarm(found);
-            let is_kept = found.metadata.is_file() && found.path.to_str().is_some_and(is_session_file);
-            if !is_kept && !found.metadata.is_dir() {
-                is_clean &= found.parent.remove_file(found.name).is_ok();
+            reset_permissions(entry);
+            let is_kept = entry.metadata.is_file() && entry.path.to_str().is_some_and(is_session_file);
+            if !is_kept && !entry.metadata.is_dir() {
+                is_clean &= entry.parent.remove_file(entry.name).is_ok();
             }
             Next::Enter
         });
-        // A folder where the CLI wants a file would stop it. Only empty ones go.
-        configuration.iter().for_each(|name| drop(home.remove_dir(name)));
-        if !is_clean || walked.is_break() {
+        // Empty folders are removed too, because a folder where the CLI expects a file would stop it.
+        for name in configuration {
+            if let Err(error) = home.remove_dir(name) {
+                trace!(name, %error, "the configuration path is not an empty folder");
+            }
+        }
+        if !is_clean || !is_whole {
             let mut present = configuration.iter().filter(|name| home.symlink_metadata(name).is_ok());
             present.try_for_each(|name| move_aside(&home, name)).map_err(|error| write_failed(&self.home, &error))?;
         }
         Ok(())
     }
 
-    /// The paths are from the run directory.
+    /// Lists the CLI's session files, by their paths relative to the run directory.
     pub fn session_files(&self, configuration: &[&str], is_session_file: fn(&str) -> bool) -> Vec<String> {
         let mut files = Vec::new();
-        let Ok(home) = unlocked(&self.home) else { return files };
-        let _ = walk(&home, &mut |found| {
-            if found.path.as_os_str().len() > MAX_SESSION_PATH_BYTES {
-                return Next::Pass;
+        let Ok(home) = open_mount(&self.home) else { return files };
+        walk(&home, &mut |entry| {
+            if entry.path.as_os_str().len() > MAX_SESSION_PATH_BYTES {
+                return Next::Skip;
             }
-            let path = found.path.to_str().filter(|path| found.metadata.is_file() && is_session_file(path));
+            let path = entry.path.to_str().filter(|path| entry.metadata.is_file() && is_session_file(path));
             files.extend(path.map(|path| format!("{}/{path}", name::HOME)));
-            match configuration.iter().any(|name| found.path.starts_with(name)) {
+            match configuration.iter().any(|name| entry.path.starts_with(name)) {
                 _ if files.len() == MAX_SESSION_FILES => Next::Stop,
                 true => Next::Enter,
-                false => Next::Pass,
+                false => Next::Skip,
             }
         });
         files.sort();
         files
     }
 
-    /// Leaves both so that the host's user can delete them, and no file in them runs with another's rights.
+    /// Resets the permissions in both folders, so that the host's user can delete them and no file is set-id.
     pub fn tidy(&self) {
-        for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| unlocked(folder)) {
-            let _ = walk(&folder, &mut |found| {
-                disarm(found);
-                Next::Enter
-            });
+        for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| open_mount(folder)) {
+            reset_all_permissions(&folder);
         }
     }
 
-    /// Removes files of `least_bytes` or more, never the solution, when the agent has left no room to record its trial.
-    pub fn make_room(&self, solution: &str, least_bytes: u64, is_enough: impl Fn() -> bool) {
-        for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| unlocked(folder)) {
-            let _ = walk(&folder, &mut |found| match found.metadata {
-                _ if found.path == Path::new(solution) => Next::Pass,
-                entry if entry.is_dir() && least_bytes > 0 => Next::Enter,
-                entry if entry.len() < least_bytes => Next::Pass,
+    /// Removes files of at least `min_bytes` until `is_enough`, when the agent has left no space to record its trial.
+    /// The solution is never removed.
+    pub fn make_room(&self, solution: &str, min_bytes: u64, is_enough: impl Fn() -> bool) {
+        for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| open_mount(folder)) {
+            walk(&folder, &mut |entry| match entry.metadata {
+                _ if entry.path == Path::new(solution) => Next::Skip,
+                metadata if metadata.is_dir() && min_bytes > 0 => Next::Enter,
+                metadata if metadata.len() < min_bytes => Next::Skip,
                 _ if is_enough() => Next::Stop,
-                entry if entry.is_dir() => found.parent.remove_dir(found.name).map_or(Next::Enter, |()| Next::Pass),
-                _ => found.parent.remove_file(found.name).map_or(Next::Pass, |()| Next::Pass),
+                metadata if metadata.is_dir() => {
+                    entry.parent.remove_dir(entry.name).map_or(Next::Enter, |()| Next::Skip)
+                }
+                _ => entry.parent.remove_file(entry.name).map_or(Next::Skip, |()| Next::Skip),
             });
         }
     }
 
+    /// Removes whatever has `name` in the workspace, and calls `create` to put something in its place.
     fn in_workspace(&self, name: &str, create: impl FnOnce(&Dir) -> io::Result<()>) -> Result<()> {
         let replace = || {
-            let workspace = unlocked(&self.workspace)?;
+            let workspace = open_mount(&self.workspace)?;
             if workspace.remove_file(name).is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
                 move_aside(&workspace, name)?;
             }
@@ -155,31 +163,33 @@ impl Mounts {
 
     fn create_file(&self, folder: &Dir, path: &str, mode: u32, bytes: &[u8]) -> io::Result<()> {
         let mut file = folder.open_with(path, OpenOptions::new().write(true).create_new(true).mode(mode))?;
-        self.owner.iter().try_for_each(|(uid, gid)| fchown(&file, Some(*uid), Some(*gid)))?;
+        self.set_owner(&file)?;
         file.write_all(bytes)
     }
 
     fn create_folder(&self, folder: &Dir, path: &str) -> io::Result<()> {
         folder.create_dir(path)?;
-        // The handle of a folder cannot change its owner; one that is opened as a file can.
+        // The folder is opened as a file, because a directory handle cannot change its owner.
         let created = folder.open_dir_nofollow(path)?.open(".")?;
-        self.owner.iter().try_for_each(|(uid, gid)| fchown(&created, Some(*uid), Some(*gid)))
+        self.set_owner(&created)
+    }
+
+    fn set_owner(&self, file: &cap_std::fs::File) -> io::Result<()> {
+        self.owner.map_or(Ok(()), |(uid, gid)| fchown(file, Some(uid), Some(gid)))
     }
 }
 
-/// A run that root has copied or unpacked is root's throughout, and its agent could change none of its own files.
-fn hand_over(folder: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
+/// Gives `folder` and its contents to the agent's user. A run that root copied or unpacked belongs to root throughout,
+/// so its agent could otherwise change none of its own files.
+fn chown_recursively(folder: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
     if folder.metadata()?.uid() != uid {
-        let _ = walk(&open(folder)?, &mut |found| {
-            // Another name of the file may lie outside.
-            if found.metadata.is_dir() || cap_std::fs::MetadataExt::nlink(found.metadata) == 1 {
-                let _ = fchownat(
-                    found.parent,
-                    found.name,
-                    Some(uid.into()),
-                    Some(gid.into()),
-                    AtFlags::AT_SYMLINK_NOFOLLOW,
-                );
+        walk(&open(folder)?, &mut |entry| {
+            // A file with several hard links is left alone, because another of them may lie outside.
+            if entry.metadata.is_dir() || cap_std::fs::MetadataExt::nlink(entry.metadata) == 1 {
+                let (uid, gid) = (Some(uid.into()), Some(gid.into()));
+                if let Err(error) = fchownat(entry.parent, entry.name, uid, gid, AtFlags::AT_SYMLINK_NOFOLLOW) {
+                    trace!(%error, "cannot give a file to the agent's user");
+                }
             }
             Next::Enter
         });
@@ -187,13 +197,13 @@ fn hand_over(folder: &Path, (uid, gid): (u32, u32)) -> io::Result<()> {
     chown(folder, Some(uid), Some(gid))
 }
 
-/// The agent can change a mount's mode, but cannot put a link in its place.
-fn unlocked(mount: &Path) -> io::Result<Dir> {
+/// Restores a mount's mode and opens it. The agent can change the mode, but cannot put a link in the mount's place.
+fn open_mount(mount: &Path) -> io::Result<Dir> {
     fs::set_permissions(mount, Permissions::from_mode(0o700))?;
     open(mount)
 }
 
-/// A folder of the agent's may be too large or too deep to remove.
+/// Renames an entry out of the way, since a folder of the agent's may be too large or too deep to remove.
 fn move_aside(parent: &Dir, name: &str) -> io::Result<()> {
     parent.rename(name, parent, format!("{name}.{:08x}", rand::random::<u32>()))
 }

@@ -1,4 +1,4 @@
-//! How far a sweep's directory has come, for a reader who does not run it.
+//! Reads the progress of a sweep from its directory, for a process that does not run it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -6,24 +6,25 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::log::never_began;
-use super::shared::is_attended;
-use super::sweep::SweepRecord;
-use super::{Summary, name, read_state};
+use super::log::never_started;
+use super::shared::has_live_worker;
+use super::sweep::{SweepRecord, stored_repeats};
+use super::{Summary, name, read_state_if_started};
 use crate::domain::{Result, Status};
 
+/// The state of every trial in a sweep's directory. `show --json` prints it.
 #[derive(Debug, Default, Serialize)]
 pub struct SweepProgress {
-    /// A sweep, or one of its trials, is running.
+    /// Whether a worker or one of the trials is running.
     pub live: bool,
     pub total: usize,
     pub not_started: usize,
     pub statuses: BTreeMap<Status, usize>,
-    /// Until when a CLI's account, or one trial, waits.
+    /// The time until which each waiting account or trial waits.
     pub waiting: BTreeMap<String, Timestamp>,
-    /// Why, by `task/agent/repeat`.
+    /// The reason that each unreadable trial cannot be read, by `task/agent/repeat`.
     pub unreadable: BTreeMap<String, String>,
-    /// By `task/agent/repeat`.
+    /// The trials that have started, by `task/agent/repeat`.
     pub trials: BTreeMap<String, TrialProgress>,
     #[serde(skip)]
     pub record: SweepRecord,
@@ -38,21 +39,24 @@ pub struct TrialProgress {
 }
 
 impl SweepProgress {
-    /// Trials that had completed in `before` are not read again.
+    /// Reads the sweep in `dir`. Trials that had completed in `before` are not read again.
     pub fn read(dir: &Path, before: &Self) -> Result<Self> {
-        let live = is_attended(dir);
+        let live = has_live_worker(dir);
         let (record, now) = (SweepRecord::read(dir)?.unwrap_or_default(), Timestamp::now());
         let mut progress = Self { live, waiting: record.gates.clone(), ..Self::default() };
         let pairs = record.tasks.keys().flat_map(|task| record.agents.keys().map(move |agent| (task, agent)));
         for (task, agent) in pairs {
             let pair = format!("{task}/{agent}");
-            let entries = dir.join(&pair).read_dir().into_iter().flatten().flatten();
-            let repeats: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+            let repeats = stored_repeats(&dir.join(&pair));
             progress.total +=
                 record.repeats_here(task, agent).chain(repeats.iter().copied()).collect::<HashSet<_>>().len();
-            repeats.iter().for_each(|repeat| progress.add(dir, format!("{pair}/{repeat}"), before));
+            for repeat in repeats {
+                progress.add(dir, format!("{pair}/{repeat}"), before);
+            }
         }
-        progress.trials.values().for_each(|trial| *progress.statuses.entry(trial.status).or_default() += 1);
+        for trial in progress.trials.values() {
+            *progress.statuses.entry(trial.status).or_default() += 1;
+        }
         progress.not_started = progress.total.saturating_sub(progress.trials.len() + progress.unreadable.len());
         progress.waiting.retain(|_, until| *until > now);
         progress.live |= progress.statuses.contains_key(&Status::Running);
@@ -61,17 +65,19 @@ impl SweepProgress {
 
     fn add(&mut self, dir: &Path, path: String, before: &Self) {
         let dir = dir.join(&path);
-        if !dir.join(name::EVENTS).exists() || never_began(&dir) {
+        if !dir.join(name::EVENTS).exists() || never_started(&dir) {
             return;
         }
         if let Some(trial) = before.trials.get(&path).filter(|trial| trial.status == Status::Completed) {
             self.trials.insert(path, trial.clone());
             return;
         }
-        // A worker may move it while it is read.
-        match read_state(&dir).or_else(|_| read_state(&dir)) {
-            Err(error) => drop(self.unreadable.insert(path, error.cause().to_owned())),
-            Ok(state) => {
+        match read_state_if_started(&dir) {
+            Ok(None) => {}
+            Err(error) => {
+                self.unreadable.insert(path, error.cause().to_owned());
+            }
+            Ok(Some(state)) => {
                 let Summary { status, final_score, error, flags, .. } = Summary::of(&dir, &state);
                 let wait = state.waiting_until.filter(|_| status == Status::Running);
                 self.waiting.extend(wait.map(|until| (path.clone(), until)));
@@ -80,9 +86,9 @@ impl SweepProgress {
         }
     }
 
-    /// The trials of one task and one agent, by the names of their folders.
+    /// Lists the trials of one task and one agent, which are named by their folders.
     pub fn cell(&self, task: &str, agent: &str) -> impl Iterator<Item = &TrialProgress> {
-        // `0` follows `/`.
+        // The range covers exactly the prefix, because `0` is the character after `/`.
         self.trials.range(format!("{task}/{agent}/")..format!("{task}/{agent}0")).map(|(_, trial)| trial)
     }
 }

@@ -1,11 +1,11 @@
-//! The stored solutions and verdicts: `checkpoints/`, `confirmation/` and the best.
+//! Stores and loads a run's solutions and verdicts: `checkpoints/`, `confirmation/` and the best solution.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{replace_json, write_failed};
+use super::files::{log_failed_removal, replace_json, write_failed};
 use super::{name, read_version};
 use crate::domain::{Context, Error, Result, SolutionKind, Verdict, Version};
 
@@ -23,15 +23,15 @@ impl<'a> Solutions<'a> {
         self.dir.join(name::CHECKPOINTS).join(format!("{checkpoint:04}"))
     }
 
-    /// Replaces what a runner that died left under this number, which no event names.
+    /// Stores a checkpoint's solution. It replaces whatever a dead runner left under that number, which no event names.
     pub fn store(&self, checkpoint: u32, version: &Version) -> Result<()> {
         let folder = self.folder(checkpoint);
-        let _ = fs::remove_dir_all(&folder);
+        log_failed_removal(&folder, fs::remove_dir_all(&folder));
         let stored = self.write(&folder.join(self.shape.name("solution")), version);
-        stored.inspect_err(|_| drop(fs::remove_dir_all(&folder)))
+        stored.inspect_err(|_| log_failed_removal(&folder, fs::remove_dir_all(&folder)))
     }
 
-    /// Refuses bytes other than those that were captured.
+    /// Loads a checkpoint's solution, and refuses it unless it has the hash that was captured.
     pub fn load(&self, checkpoint: u32, sha256: &str) -> Result<Version> {
         let version = self.read(checkpoint)?;
         if version.sha256() != sha256 {
@@ -59,22 +59,25 @@ impl<'a> Solutions<'a> {
         serde_json::from_slice(&fs::read(self.folder(checkpoint).join(name::VERDICT)).ok()?).ok()
     }
 
-    /// `is_fallback` means that it is the seed's, after the best checkpoint failed.
+    /// Stores a confirmation. `is_fallback` means that it is the seed's, after the best checkpoint failed.
     pub fn store_confirmation(&self, is_fallback: bool, verdict: &Verdict, log: &[u8]) -> Result<()> {
         let folder = self.dir.join(name::CONFIRMATION);
         store_scoring(&if is_fallback { folder.join("seed") } else { folder }, verdict, log)
     }
 
-    /// Of a Harbor task's tests. Gives the folder.
+    /// Stores the verdict of a Harbor task's tests, and returns the folder that holds it.
     pub fn store_verification(&self, verdict: &Verdict, log: &[u8]) -> Result<PathBuf> {
         let folder = self.dir.join(name::VERIFIER);
         store_scoring(&folder, verdict, log).map(|()| folder)
     }
 
+    /// Copies a checkpoint's solution to `best` in the run directory.
     pub fn publish_best(&self, checkpoint: u32) -> Result<()> {
         let path = self.dir.join(self.shape.name("best"));
         let version = self.read(checkpoint)?;
-        let _ = fs::remove_dir_all(&path);
+        if path.is_dir() || path.is_symlink() {
+            log_failed_removal(&path, fs::remove_dir_all(&path));
+        }
         self.write(&path, &version)
     }
 

@@ -1,19 +1,20 @@
-//! How much room a disk has left.
+//! Measures the free space of a disk.
 
 use std::path::Path;
 
 use nix::sys::statvfs::{Statvfs, statvfs};
 
-const BYTES_FOR_AN_INODE: u64 = 32 << 10;
+/// The most space that one free inode is counted for.
+const BYTES_PER_INODE: u64 = 32 << 10;
 
-/// On the disk that holds `path`, or would. One that has few inodes left has little room, whatever its blocks.
+/// Returns the free bytes on the disk that holds `path`, or would hold it. A lack of inodes lowers the result.
 pub fn free_bytes(path: &Path) -> Option<u64> {
     let disk = disk_of(path)?;
-    let by_inodes = inodes_left(&disk).map_or(u64::MAX, |inodes| inodes.saturating_mul(BYTES_FOR_AN_INODE));
+    let by_inodes = inodes_left(&disk).map_or(u64::MAX, |inodes| inodes.saturating_mul(BYTES_PER_INODE));
     Some(disk.blocks_available().saturating_mul(disk.fragment_size()).min(by_inodes))
 }
 
-/// `None` if the disk makes them as it needs them.
+/// Returns the free inodes on that disk, or `None` if its file system allocates them on demand.
 pub fn free_inodes(path: &Path) -> Option<u64> {
     inodes_left(&disk_of(path)?)
 }

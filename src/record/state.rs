@@ -9,16 +9,19 @@ use crate::domain::{
     Verdict, WaitCause, text,
 };
 
-const MAX_KEPT_NOTES: usize = 50;
+/// How many of the latest segment ends, faults, refusals and rejections a state keeps of each.
+const MAX_KEPT_ITEMS: usize = 50;
 
+/// Everything that a trial's events add up to.
 #[derive(Debug, Clone)]
 pub struct State {
-    /// With the task's path, the settings and the login of the latest resumption.
+    /// The trial's start, updated with the task's path, the settings and the login of the latest resumption.
     pub start: Start,
     pub pins: Option<Pins>,
     pub started_at: Timestamp,
+    /// The time of the latest event.
     pub latest_at: Timestamp,
-    /// While some runner held the trial.
+    /// The time during which some runner held the trial.
     pub wall_seconds: f64,
     pub agent_seconds: f64,
     pub waited_seconds: f64,
@@ -27,27 +30,32 @@ pub struct State {
     pub session_id: Option<String>,
     pub cli_version: Option<String>,
     pub segment_ends: Vec<SegmentEnd>,
-    /// The newest of each.
+    /// The latest faults of the model's vendor.
     pub faults: Vec<Fault>,
+    /// The latest requests that the gateway refused, each with the reason.
     pub refusals: Vec<String>,
+    /// The latest reasons why what stood at the solution's path could not be a solution.
     pub rejections: Vec<String>,
     pub checkpoints: BTreeMap<u32, Checkpoint>,
-    /// The valid checkpoint with the highest score, the earliest on a tie. A submission's seed is never it.
+    /// The valid checkpoint with the highest score, or the earliest on a tie. A submission's seed is never the best.
     pub best: Option<u32>,
     pub stop_reason: Option<StopReason>,
+    /// When the agent wrote its plan, for a task that asks for one.
     pub planned_at: Option<Timestamp>,
+    /// The paths that the agent changed against the task's rules, each with its flag.
     pub strays: Vec<(Flag, String)>,
     pub confirmations: BTreeMap<u32, Verdict>,
-    /// What a Harbor task's tests said.
+    /// The verdict of a Harbor task's tests.
     pub verification: Option<Verdict>,
-    /// Of a submission.
+    /// The rules under which a submission was scored.
     pub terms: SubmissionRules,
     pub flags: BTreeMap<Flag, String>,
     pub end: Option<End>,
-    /// No runner holds the directory.
+    /// Whether no runner holds the directory.
     pub is_abandoned: bool,
 }
 
+/// The counters of a trial.
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     pub segments: u32,
@@ -58,20 +66,22 @@ pub struct Tally {
     pub renewals: u32,
     pub requests: u64,
     pub responses: u64,
-    /// As the gateway counted them.
+    /// The number of turns, as the gateway counted them.
     pub turns: u32,
-    /// The responses that the CLI showed, which may include a broken one.
+    /// The number of responses that the CLI showed, which may include a broken one.
     pub shown_turns: u32,
     pub usage: Usage,
-    /// Turns were seen whose usage has not been reported: in this segment, and in an earlier one.
+    /// Whether this segment has turns whose usage has not been reported yet.
     awaits_usage: bool,
+    /// Whether an earlier segment ended without reporting the usage of its turns.
     has_lost_usage: bool,
     pub cost_usd: f64,
+    /// Whether any response has no known price.
     pub has_unpriced: bool,
     pub served_model: Option<String>,
-    /// The versions that the agent asked about, the seed not counted.
+    /// The number of versions that the agent asked to have scored, not counting the seed.
     pub evaluations: u32,
-    /// The seed is not counted.
+    /// The number of versions that were scored, not counting the seed.
     pub scored: u32,
     pub repeated_scorings: u32,
 }
@@ -81,7 +91,7 @@ pub struct Checkpoint {
     pub sha256: String,
     pub requested: bool,
     pub skipped: bool,
-    /// Its feedback is cut short; `verdict.json` has it all.
+    /// The verdict, with its feedback cut short. `verdict.json` has all of it.
     pub verdict: Option<Verdict>,
 }
 
@@ -133,40 +143,47 @@ impl State {
         self.score_of(self.best?)
     }
 
-    /// Number 0 is the seed's, whether or not there is one.
+    /// Returns the number of the next checkpoint. Number 0 is reserved for the seed, even if the task has none.
     pub fn next_checkpoint(&self) -> u32 {
         self.checkpoints.last_key_value().map_or(1, |(last, _)| last + 1)
     }
 
-    /// Whether the agent has had a turn, or left a version. What a command does to a container does not show.
+    /// Whether the agent has had a turn or left a version. A command that ran on a Harbor task is assumed to have
+    /// worked, since its changes to the container cannot be seen.
     pub fn has_worked(&self) -> bool {
         let may_have = self.start.task.is_pass_fail() && self.start.settings.command.is_some();
         self.tally.turns > 0 || self.next_checkpoint() > 1 || (may_have && self.tally.segments > 0)
     }
 
-    /// Whether the agent's work went with its container, untested. Such a trial cannot be resumed, only run anew.
+    /// Whether the agent's work was lost with its container before it was tested. Such a trial cannot be resumed.
     pub fn has_lost_its_work(&self) -> bool {
         !self.start.task.is_verifiable() && self.has_worked() && self.verification.is_none()
     }
 
-    /// Unknown until a model has answered, and if one has no price on record.
+    /// Returns the cost at list price. It is unknown until a model has answered, and if any response has no price.
     pub fn cost_usd(&self) -> Option<f64> {
         (self.tally.responses > 0 && !self.tally.has_unpriced).then(|| (self.tally.cost_usd * 1e9).round() / 1e9)
     }
 
+    /// Folds the next event into the state.
     pub fn apply(&mut self, event: &Event) {
         if !matches!(event.kind, EventKind::Resumed { .. } | EventKind::Regraded { .. }) {
             self.wall_seconds += event.time.duration_since(self.latest_at).as_secs_f64().max(0.0);
         }
-        (self.latest_at, self.agent_seconds) = (event.time, event.agent_seconds);
+        self.latest_at = event.time;
+        self.agent_seconds = event.agent_seconds;
         let tally = &mut self.tally;
         match &event.kind {
-            EventKind::Started(_) => (self.started_at, self.wall_seconds) = (event.time, 0.0),
+            EventKind::Started(_) => {
+                self.started_at = event.time;
+                self.wall_seconds = 0.0;
+            }
             EventKind::Resumed { task_path, settings, auth_source } => {
                 self.start.task.path.clone_from(task_path);
                 self.start.settings.clone_from(settings);
                 self.start.auth_source = auth_source.clone().or(self.start.auth_source.take());
-                (self.end, self.waiting_until) = (None, None);
+                self.end = None;
+                self.waiting_until = None;
                 tally.resumptions += 1;
             }
             EventKind::ImagesReady(pins) => self.pins = Some((**pins).clone()),
@@ -175,21 +192,24 @@ impl State {
                 tally.has_lost_usage |= tally.awaits_usage;
             }
             EventKind::TurnSeen => {
-                (tally.requests, tally.responses, tally.turns) =
-                    (tally.requests + 1, tally.responses + 1, tally.turns + 1);
-                (tally.awaits_usage, tally.has_unpriced) = (true, true);
+                tally.requests += 1;
+                tally.responses += 1;
+                tally.turns += 1;
+                tally.awaits_usage = true;
+                tally.has_unpriced = true;
             }
             EventKind::UsageSeen(usage) => {
                 tally.usage.add(*usage);
                 tally.awaits_usage = false;
             }
             EventKind::Session { id, cli_version } => {
-                (self.session_id, self.cli_version) = (Some(id.clone()), cli_version.clone());
+                self.session_id = Some(id.clone());
+                self.cli_version.clone_from(cli_version);
             }
             EventKind::Request => tally.requests += 1,
-            EventKind::Response(response) => tally.count(response),
-            EventKind::Fault(fault) => note(&mut self.faults, fault.clone()),
-            EventKind::Refused { request, reason } => note(&mut self.refusals, format!("{request}: {reason}")),
+            EventKind::Response(response) => tally.add_response(response),
+            EventKind::Fault(fault) => push_bounded(&mut self.faults, fault.clone()),
+            EventKind::Refused { request, reason } => push_bounded(&mut self.refusals, format!("{request}: {reason}")),
             EventKind::Turn { turn, .. } => tally.shown_turns = *turn,
             EventKind::Captured { checkpoint, sha256, .. } => {
                 let captured = Checkpoint { sha256: sha256.clone(), requested: false, skipped: false, verdict: None };
@@ -198,18 +218,19 @@ impl State {
             EventKind::Requested { checkpoint: number } => {
                 if let Some(checkpoint) = self.checkpoints.get_mut(number) {
                     tally.evaluations += u32::from(*number > 0 && !checkpoint.requested);
-                    (checkpoint.requested, checkpoint.skipped) = (true, false);
+                    checkpoint.requested = true;
+                    checkpoint.skipped = false;
                 }
             }
             EventKind::Skipped { checkpoint } => {
                 self.checkpoints.entry(*checkpoint).and_modify(|checkpoint| checkpoint.skipped = true);
             }
-            EventKind::Rejected { reason } => note(&mut self.rejections, reason.clone()),
+            EventKind::Rejected { reason } => push_bounded(&mut self.rejections, reason.clone()),
             EventKind::ScoringRepeated { .. } => tally.repeated_scorings += 1,
-            EventKind::Scored { checkpoint, verdict } => self.scored(*checkpoint, verdict),
+            EventKind::Scored { checkpoint, verdict } => self.apply_verdict(*checkpoint, verdict),
             EventKind::SegmentEnded(end) => {
                 tally.crashes += u32::from(end.crashed);
-                note(&mut self.segment_ends, (**end).clone());
+                push_bounded(&mut self.segment_ends, (**end).clone());
             }
             EventKind::Waiting { cause, until, .. } => {
                 self.waiting_until = Some(*until);
@@ -219,19 +240,25 @@ impl State {
                 }
             }
             EventKind::Waited { seconds } => {
-                (self.waited_seconds, self.waiting_until) = (self.waited_seconds + seconds, None)
+                self.waited_seconds += seconds;
+                self.waiting_until = None;
             }
             EventKind::Planned { written_at } => self.planned_at = Some(*written_at),
             EventKind::Strayed { flag, path } => self.strays.push((*flag, path.clone())),
             EventKind::LoginRenewed => tally.renewals += 1,
             EventKind::AgentStopped { stop_reason } => self.stop_reason = Some(*stop_reason),
             EventKind::Confirmed { checkpoint, verdict } => {
-                drop(self.confirmations.insert(*checkpoint, verdict.clone()))
+                self.confirmations.insert(*checkpoint, verdict.clone());
             }
             EventKind::Verified { verdict } => self.verification = Some(verdict.clone()),
             EventKind::Submitted(terms) => self.terms = *terms,
-            EventKind::Flagged { flag, detail } => drop(self.flags.insert(*flag, detail.clone())),
-            EventKind::Ended(end) => (self.end, self.waiting_until) = (Some((**end).clone()), None),
+            EventKind::Flagged { flag, detail } => {
+                self.flags.insert(*flag, detail.clone());
+            }
+            EventKind::Ended(end) => {
+                self.end = Some((**end).clone());
+                self.waiting_until = None;
+            }
             EventKind::Step { .. }
             | EventKind::ToolCalled { .. }
             | EventKind::Paused
@@ -243,15 +270,19 @@ impl State {
         }
     }
 
-    fn scored(&mut self, number: u32, verdict: &Verdict) {
+    fn apply_verdict(&mut self, number: u32, verdict: &Verdict) {
         let Some(checkpoint) = self.checkpoints.get_mut(&number) else { return };
         let feedback = if verdict.valid { String::new() } else { text::head(&verdict.feedback, 400) };
         self.tally.scored += u32::from(number > 0 && checkpoint.verdict.is_none());
-        (checkpoint.verdict, checkpoint.skipped) = (Some(Verdict { feedback, ..verdict.clone() }), false);
+        checkpoint.verdict = Some(Verdict { feedback, ..verdict.clone() });
+        checkpoint.skipped = false;
         let is_anchor = number == 0 && self.start.settings.is_submission();
         let Some(score) = verdict.valid_score().filter(|_| !is_anchor) else { return };
-        // Checkpoints are not scored in order.
-        if self.best.zip(self.best_score()).is_none_or(|(held, best)| score > best || (score == best && number < held))
+        // A tie compares the numbers, because checkpoints are not scored in order.
+        if self
+            .best
+            .zip(self.best_score())
+            .is_none_or(|(best_number, best)| score > best || (score == best && number < best_number))
         {
             self.best = Some(number);
         }
@@ -259,12 +290,12 @@ impl State {
 }
 
 impl Tally {
-    /// A part is never given as the whole.
+    /// Returns the token usage only if all of it is known, so that a part is never reported as the whole.
     pub fn known_usage(&self) -> Option<Usage> {
         (self.responses > 0 && !self.awaits_usage && !self.has_lost_usage).then_some(self.usage)
     }
 
-    fn count(&mut self, response: &Response) {
+    fn add_response(&mut self, response: &Response) {
         self.responses += 1;
         self.usage.add(response.usage);
         self.cost_usd += response.cost_usd.unwrap_or(0.0);
@@ -276,9 +307,10 @@ impl Tally {
     }
 }
 
-fn note<T>(notes: &mut Vec<T>, note: T) {
-    if notes.len() == MAX_KEPT_NOTES {
-        notes.remove(0);
+/// Appends `item`, and drops the oldest one if the list is full.
+fn push_bounded<T>(items: &mut Vec<T>, item: T) {
+    if items.len() == MAX_KEPT_ITEMS {
+        items.remove(0);
     }
-    notes.push(note);
+    items.push(item);
 }

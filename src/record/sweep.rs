@@ -1,4 +1,4 @@
-//! `sweep.json`: what a sweep directory is meant to hold, and what its workers share. The trials hold all else.
+//! `sweep.json` holds a sweep's plan and what its workers share. The trials' directories hold everything else.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
@@ -14,18 +14,19 @@ use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shard, Verdict};
 
 pub const FILE: &str = "sweep.json";
 const LOCK: &str = ".sweep.lock";
-/// A worker holds the lock for a moment. One that holds it for so long is frozen, and must not hold up the rest.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for the lock. A worker holds it for a moment, so one that holds it for this long is frozen.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SweepRecord {
     pub format_version: u32,
     pub repeats: u32,
-    /// By the name of their folder, as are the agents.
+    /// The tasks, by the name of their folder.
     pub tasks: BTreeMap<String, SweepTask>,
+    /// The agents, by the name of their folder.
     pub agents: BTreeMap<String, SweepAgent>,
-    /// For each CLI whose account has met a usage limit, when that ends.
+    /// For each CLI whose account has met a usage limit, the time when it ends.
     pub gates: BTreeMap<String, Timestamp>,
     /// The parts of the sweep that ran here, if `--shard` ever split it.
     pub shards: BTreeSet<Shard>,
@@ -36,7 +37,7 @@ pub struct SweepRecord {
 pub struct SweepTask {
     pub name: String,
     pub hash: String,
-    /// As a confirmation scores it.
+    /// The seed's verdict, scored as a confirmation is.
     pub seed: Option<Verdict>,
 }
 
@@ -44,14 +45,14 @@ pub struct SweepTask {
 #[serde(default)]
 pub struct SweepAgent {
     pub name: String,
-    /// As the sweep's file names it.
+    /// The model's name in the sweep's file, which may be an alias.
     pub model: Option<String>,
     /// The model that first answered to that name.
     pub pinned_model: Option<String>,
 }
 
 impl SweepRecord {
-    /// `None` if `dir` is no sweep.
+    /// Reads the record in `dir`. Returns `None` if `dir` is not a sweep.
     pub fn read(dir: &Path) -> Result<Option<Self>> {
         let path = dir.join(FILE);
         let cannot = || format!("cannot read {}", path.display());
@@ -66,26 +67,23 @@ impl SweepRecord {
         Ok(Some(record))
     }
 
-    /// By which `--shard` deals out a trial. The task and the agent are named by their folders.
+    /// Returns a trial's position in this sweep's [`ShardOrder`].
     pub fn place_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
-        fn among<T>(all: &BTreeMap<String, T>, name: &str) -> (usize, usize) {
-            (all.keys().take_while(|other| other.as_str() < name).count(), all.len())
-        }
-        Shard::place_of(among(&self.tasks, task), among(&self.agents, agent), repeat)
+        ShardOrder::new(self.tasks.keys(), self.agents.keys()).place_of(task, agent, repeat)
     }
 
-    /// The repeats that are meant to run in this directory.
+    /// Lists the repeats that are meant to run in this directory, which holds only its own shards.
     pub fn repeats_here(&self, task: &str, agent: &str) -> impl Iterator<Item = u32> {
         let is_here =
             move |repeat: &u32| self.shards.iter().any(|shard| shard.takes(self.place_of(task, agent, *repeat)));
         (1..=self.repeats).filter(move |repeat| self.shards.is_empty() || is_here(repeat))
     }
 
-    /// Applies `change` to the record as it is now, with other workers locked out, and gives the result.
+    /// Applies `change` to the current record while other workers are locked out, and returns the result.
     pub fn update(dir: &Path, change: impl FnOnce(&mut Self)) -> Result<Self> {
         let path = dir.join(LOCK);
         let lock = fs::create_dir_all(dir).and_then(|()| File::create(&path));
-        let _lock = lock.and_then(hold).map_err(|error| write_failed(&path, &error))?;
+        let _lock = lock.and_then(wait_for_lock).map_err(|error| write_failed(&path, &error))?;
         let before = Self::read(dir)?;
         let mut record = Self { format_version: FORMAT_VERSION, ..before.clone().unwrap_or_default() };
         change(&mut record);
@@ -96,13 +94,48 @@ impl SweepRecord {
     }
 }
 
-fn hold(lock: File) -> io::Result<File> {
+/// The order in which `--shard` deals out a sweep's trials. It follows the sorted names of the tasks' and the agents'
+/// folders, so that reordering the sweep's file moves no trial.
+pub struct ShardOrder<'a> {
+    tasks: Vec<&'a String>,
+    agents: Vec<&'a String>,
+}
+
+impl<'a> ShardOrder<'a> {
+    pub fn new(tasks: impl Iterator<Item = &'a String>, agents: impl Iterator<Item = &'a String>) -> Self {
+        let mut order = Self { tasks: tasks.collect(), agents: agents.collect() };
+        order.tasks.sort_unstable();
+        order.agents.sort_unstable();
+        order
+    }
+
+    /// Returns a trial's position in the order. The task and the agent are named by their folders.
+    pub fn place_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
+        let rank = |all: &[&String], name: &str| (all.partition_point(|other| other.as_str() < name), all.len());
+        Shard::place_of(rank(&self.tasks, task), rank(&self.agents, agent), repeat)
+    }
+}
+
+/// Lists the repeats that exist in the folder of one task and one agent.
+pub fn stored_repeats(pair_dir: &Path) -> Vec<u32> {
+    let entries = pair_dir.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Waits for the lock, and goes on without it after [`LOCK_TIMEOUT`].
+fn wait_for_lock(lock: File) -> io::Result<File> {
     let began = Instant::now();
     loop {
         match lock.try_lock() {
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(2)),
-            _ => return Ok(lock),
+            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                std::thread::sleep(Duration::from_millis(2))
+            }
+            Err(TryLockError::WouldBlock) => {
+                tracing::warn!("another worker does not release {LOCK}, so this one goes on without the lock");
+                return Ok(lock);
+            }
+            Ok(()) => return Ok(lock),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `trajectory.json`, in the Agent Trajectory Interchange Format. It is written step by step, in bounded memory.
+//! Writes `trajectory.json` in the Agent Trajectory Interchange Format (ATIF), step by step and in bounded memory.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -11,8 +11,9 @@ use super::log::Events;
 use super::{State, files, name};
 use crate::domain::{EventKind, Response, Result, Step};
 
+/// One step of the trajectory: a prompt, or all that the agent did in one turn.
 #[derive(Serialize)]
-struct Entry {
+struct AtifStep {
     step_id: u32,
     timestamp: Timestamp,
     source: &'static str,
@@ -27,7 +28,7 @@ struct Entry {
     observation: Observation,
     #[serde(skip_serializing_if = "Option::is_none")]
     metrics: Option<Value>,
-    /// `None` for a prompt.
+    /// The agent's turn, or `None` for a prompt.
     #[serde(skip)]
     turn: Option<u32>,
 }
@@ -56,7 +57,9 @@ pub fn write(dir: &Path, state: &State) -> Result<()> {
     });
     files::replace(&dir.join(name::TRAJECTORY), |file| {
         write!(file, "{{\"schema_version\": \"ATIF-v1.8\",\n\"agent\": {agent},\n")?;
-        state.session_id.iter().try_for_each(|id| writeln!(file, "\"session_id\": {},", json!(id)))?;
+        if let Some(id) = &state.session_id {
+            writeln!(file, "\"session_id\": {},", json!(id))?;
+        }
         file.write_all(b"\"steps\": [")?;
         let steps = write_steps(file, events, turns, state.started_at)?;
         let known = |count: u64| tally.known_usage().map(|_| count);
@@ -71,43 +74,47 @@ pub fn write(dir: &Path, state: &State) -> Result<()> {
     })
 }
 
-/// Returns how many it wrote.
+/// Writes the steps, and returns their number.
 fn write_steps(
     file: &mut dyn Write,
     events: Events,
     mut responses: impl Iterator<Item = Response>,
     started_at: Timestamp,
 ) -> io::Result<u32> {
-    let mut open: Option<Entry> = None;
+    let mut current: Option<AtifStep> = None;
     for event in events.map_while(Result::ok) {
         let (turn, step) = match event.kind {
             EventKind::SegmentStarted { prompt, .. } => (None, Step::Text { text: prompt }),
             EventKind::Step { turn, step } => (Some(turn), step),
             _ => continue,
         };
-        let mut entry = match open.take() {
+        let mut entry = match current.take() {
             Some(entry) if turn.is_some() && entry.turn == turn => entry,
             before => {
-                before.iter().try_for_each(|entry| entry.write(file))?;
-                let mut entry = Entry::new(before.map_or(1, |entry| entry.step_id + 1), event.time, turn);
-                turn.and_then(|_| responses.next()).into_iter().for_each(|response| entry.measure(response));
+                if let Some(finished) = &before {
+                    finished.write(file)?;
+                }
+                let mut entry = AtifStep::new(before.map_or(1, |entry| entry.step_id + 1), event.time, turn);
+                if let Some(response) = turn.and_then(|_| responses.next()) {
+                    entry.set_metrics(response);
+                }
                 entry
             }
         };
         entry.add(step);
-        open = Some(entry);
+        current = Some(entry);
     }
-    // The format wants at least one step.
-    let unstarted = || Entry {
+    // The format requires at least one step.
+    let unstarted = || AtifStep {
         source: "system",
         message: "The agent was never started.".into(),
-        ..Entry::new(1, started_at, None)
+        ..AtifStep::new(1, started_at, None)
     };
-    let last = open.unwrap_or_else(unstarted);
+    let last = current.unwrap_or_else(unstarted);
     last.write(file).map(|()| last.step_id)
 }
 
-impl Entry {
+impl AtifStep {
     fn new(step_id: u32, timestamp: Timestamp, turn: Option<u32>) -> Self {
         Self {
             step_id,
@@ -123,7 +130,7 @@ impl Entry {
         }
     }
 
-    fn measure(&mut self, Response { model, usage, cost_usd, .. }: Response) {
+    fn set_metrics(&mut self, Response { model, usage, cost_usd, .. }: Response) {
         self.model_name = Some(model);
         self.metrics = Some(json!({"prompt_tokens": usage.prompt_tokens(), "completion_tokens": usage.output_tokens,
             "cached_tokens": usage.cache_read_input_tokens, "cost_usd": cost_usd}));

@@ -1,4 +1,4 @@
-//! Reading folders that an agent can write, also while it does: no link is followed, and everything is bounded.
+//! Reads folders that an agent can write, even while it does. No link is followed, and every size is bounded.
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -14,33 +14,42 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use crate::domain::wire::NOT_SOLUTION;
 use crate::domain::{SolutionKind, Version, VersionFile, text, units};
 
-/// Each level holds descriptors open.
+/// The deepest level that a walk enters, since each level holds descriptors open.
 pub const MAX_DEPTH: usize = 128;
 
-pub(super) struct Found<'a> {
+pub(super) struct WalkEntry<'a> {
     pub parent: &'a Dir,
     pub name: &'a OsStr,
-    /// From the start of the walk.
+    /// The path relative to the folder where the walk began.
     pub path: &'a Path,
     pub metadata: &'a Metadata,
 }
 
+/// What a walk does after it has visited an entry.
 pub(super) enum Next {
     Enter,
-    Pass,
+    Skip,
     Stop,
 }
 
-/// Visits a folder before what it holds. It breaks when told to stop, and at a folder that lies too deep.
-pub(super) fn walk(folder: &Dir, visit: &mut dyn FnMut(&Found) -> Next) -> ControlFlow<()> {
-    walk_below(folder, &mut PathBuf::new(), 0, visit)
+/// Visits each folder before its contents, until `visit` stops it or a folder lies deeper than [`MAX_DEPTH`].
+pub(super) fn walk(folder: &Dir, visit: &mut dyn FnMut(&WalkEntry) -> Next) {
+    if !try_walk(folder, visit) {
+        tracing::trace!("a walk ended early");
+    }
+}
+
+/// Works like [`walk`], and returns whether it finished: false if `visit` stopped it, or a folder lay too deep.
+#[must_use]
+pub(super) fn try_walk(folder: &Dir, visit: &mut dyn FnMut(&WalkEntry) -> Next) -> bool {
+    walk_below(folder, &mut PathBuf::new(), 0, visit).is_continue()
 }
 
 fn walk_below(
     folder: &Dir,
     path: &mut PathBuf,
     depth: usize,
-    visit: &mut dyn FnMut(&Found) -> Next,
+    visit: &mut dyn FnMut(&WalkEntry) -> Next,
 ) -> ControlFlow<()> {
     if depth > MAX_DEPTH {
         return ControlFlow::Break(());
@@ -48,7 +57,7 @@ fn walk_below(
     for entry in folder.entries().into_iter().flatten().map_while(Result::ok) {
         let (name, Ok(metadata)) = (entry.file_name(), entry.metadata()) else { continue };
         path.push(&name);
-        match visit(&Found { parent: folder, name: &name, path, metadata: &metadata }) {
+        match visit(&WalkEntry { parent: folder, name: &name, path, metadata: &metadata }) {
             Next::Stop => return ControlFlow::Break(()),
             Next::Enter if metadata.is_dir() => {
                 if let Ok(inner) = folder.open_dir_nofollow(&name) {
@@ -66,34 +75,46 @@ pub(super) fn open(folder: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(folder, ambient_authority())
 }
 
-/// Gives the owner its rights to a folder back, and takes set-id bits from a file.
-pub(super) fn disarm(found: &Found) {
-    let mode = found.metadata.mode() & 0o7777;
-    let wanted = if found.metadata.is_dir() { mode | 0o700 } else { mode & !0o6000 };
-    if wanted != mode && !found.metadata.is_symlink() {
-        let _ = found.parent.set_permissions(found.name, cap_std::fs::PermissionsExt::from_mode(wanted));
+/// Gives a folder's owner full access to it again, and removes a file's set-id bits.
+pub(super) fn reset_permissions(entry: &WalkEntry) {
+    let mode = entry.metadata.mode() & 0o7777;
+    let wanted = if entry.metadata.is_dir() { mode | 0o700 } else { mode & !0o6000 };
+    if wanted != mode
+        && !entry.metadata.is_symlink()
+        && let Err(error) = entry.parent.set_permissions(entry.name, cap_std::fs::PermissionsExt::from_mode(wanted))
+    {
+        tracing::trace!(%error, "cannot reset the permissions of an agent's file");
     }
 }
 
-/// The bytes of disk below `folder`, with at least `entry_bytes` for each entry. It gives up past `enough`; what is
-/// too deep to measure counts as endless.
-pub fn measure(folder: &Path, entry_bytes: u64, enough: u64) -> u64 {
-    let mut bytes = 0_u64;
-    let mut count = |found: &Found| {
-        // An agent with our own uid could hide files from us in a folder that it locked.
-        if found.metadata.is_dir() && found.metadata.mode() & 0o500 != 0o500 {
-            disarm(found);
-        }
-        bytes = bytes.saturating_add(entry_bytes.max(found.metadata.blocks() * 512));
-        if bytes > enough { Next::Stop } else { Next::Enter }
-    };
-    let is_whole = open(folder).map_or(true, |folder| walk(&folder, &mut count).is_continue());
-    if is_whole || bytes > enough { bytes } else { u64::MAX }
+/// Applies [`reset_permissions`] to everything below `folder`.
+pub(super) fn reset_all_permissions(folder: &Dir) {
+    walk(folder, &mut |entry| {
+        reset_permissions(entry);
+        Next::Enter
+    });
 }
 
-/// Changes whenever a solution does.
+/// Returns the disk usage below `folder`, counting at least `entry_bytes` for each entry. It stops once past `limit`,
+/// and returns `u64::MAX` if the folders are too deep to measure.
+pub fn measure(folder: &Path, entry_bytes: u64, limit: u64) -> u64 {
+    let mut bytes = 0_u64;
+    let mut count = |entry: &WalkEntry| {
+        // An agent with our own uid could hide files from us in a folder that it locked.
+        if entry.metadata.is_dir() && entry.metadata.mode() & 0o500 != 0o500 {
+            reset_permissions(entry);
+        }
+        bytes = bytes.saturating_add(entry_bytes.max(entry.metadata.blocks() * 512));
+        if bytes > limit { Next::Stop } else { Next::Enter }
+    };
+    let is_whole = open(folder).map_or(true, |folder| try_walk(&folder, &mut count));
+    if is_whole || bytes > limit { bytes } else { u64::MAX }
+}
+
+/// A hash of a solution's metadata, which changes whenever the solution does.
 pub type Stamp = u64;
 
+/// Returns the stamp of the solution `name` in `folder`, without reading its contents.
 pub fn stamp(folder: &Path, name: &str) -> Stamp {
     let mut hasher = DefaultHasher::new();
     let mut add = |file: &Metadata| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
@@ -101,12 +122,12 @@ pub fn stamp(folder: &Path, name: &str) -> Stamp {
     match (folder.open_dir_nofollow(name), folder.symlink_metadata(name)) {
         (Ok(solution), _) => {
             let mut seen = 0;
-            let _ = walk(&solution, &mut |found| {
-                if !is_part(found) {
-                    return Next::Pass;
+            walk(&solution, &mut |entry| {
+                if !can_be_in_solution(entry) {
+                    return Next::Skip;
                 }
                 seen += 1;
-                add(found.metadata);
+                add(entry.metadata);
                 if seen > Version::MAX_FILES { Next::Stop } else { Next::Enter }
             });
         }
@@ -116,30 +137,33 @@ pub fn stamp(folder: &Path, name: &str) -> Stamp {
     hasher.finish()
 }
 
-/// Lends a descriptor of each folder of a folder solution, up to `most` of them.
-pub fn visit_folders(folder: &Path, name: &str, most: usize, mut visit: impl FnMut(BorrowedFd)) {
+/// Calls `visit` with a descriptor of each folder of a folder solution, up to `max_folders` of them.
+pub fn visit_folders(folder: &Path, name: &str, max_folders: usize, mut visit: impl FnMut(BorrowedFd)) {
     let Ok(solution) = open(folder).and_then(|folder| folder.open_dir_nofollow(name)) else { return };
     visit(solution.as_fd());
     let (mut folders, mut entries) = (1, 0);
-    let _ = walk(&solution, &mut |found| {
+    walk(&solution, &mut |entry| {
         entries += 1;
-        if folders >= most || entries > Version::MAX_FILES {
+        if folders >= max_folders || entries > Version::MAX_FILES {
             return Next::Stop;
         }
-        if !is_part(found) || !found.metadata.is_dir() {
-            return Next::Pass;
+        if !can_be_in_solution(entry) || !entry.metadata.is_dir() {
+            return Next::Skip;
         }
         folders += 1;
-        found.parent.open_dir_nofollow(found.name).iter().for_each(|inner| visit(inner.as_fd()));
+        if let Ok(inner) = entry.parent.open_dir_nofollow(entry.name) {
+            visit(inner.as_fd());
+        }
         Next::Enter
     });
 }
 
-pub(super) fn is_part(found: &Found) -> bool {
-    !NOT_SOLUTION.iter().any(|name| found.name == *name)
+/// Whether the entry counts as part of a solution, which a tool's cache or `.git` does not.
+pub(super) fn can_be_in_solution(entry: &WalkEntry) -> bool {
+    !NOT_SOLUTION.iter().any(|name| entry.name == *name)
 }
 
-/// The solution called `name` in `folder`, if there is one. An error says why it cannot be a solution.
+/// Reads the solution `name` in `folder`, if there is one. An error says why it cannot be a solution.
 pub fn read_version(folder: &Path, name: &str, shape: &SolutionKind) -> Result<Option<Version>, String> {
     let found = open(folder).and_then(|folder| Ok((folder.symlink_metadata(name)?, folder)));
     let (metadata, folder) = match found {
@@ -155,58 +179,58 @@ pub fn read_version(folder: &Path, name: &str, shape: &SolutionKind) -> Result<O
             folder.open_dir_nofollow(name).map_err(|_| "is not a folder".into()).and_then(|folder| read_folder(&folder))
         }
     };
-    version.map(Some).map_err(|why| format!("{name} {why}"))
+    version.map(Some).map_err(|reason| format!("{name} {reason}"))
 }
 
 fn read_folder(folder: &Dir) -> Result<Version, String> {
-    let (mut files, mut entries, mut room) = (Vec::new(), 0, Version::MAX_BYTES);
-    let mut add = |found: &Found| {
+    let (mut files, mut entries, mut bytes_left) = (Vec::new(), 0, Version::MAX_BYTES);
+    let mut add = |entry: &WalkEntry| {
         entries += 1;
         if entries > Version::MAX_FILES {
             return Err(format!("has more than the limit of {} files and folders", Version::MAX_FILES));
         }
-        let name = found.path.to_str().filter(|name| name.len() <= Version::MAX_NAME_BYTES);
+        let name = entry.path.to_str().filter(|name| name.len() <= Version::MAX_NAME_BYTES);
         let name = name.ok_or("holds a name that is too long, or not UTF-8")?;
-        if !found.metadata.is_dir() {
-            let bytes = read_file(found.parent, found.name, found.metadata, room);
-            let bytes = bytes.map_err(|why| format!("holds {}, which {why}", text::one_line(name, 100)))?;
-            room -= bytes.len() as u64;
+        if !entry.metadata.is_dir() {
+            let bytes = read_file(entry.parent, entry.name, entry.metadata, bytes_left);
+            let bytes = bytes.map_err(|reason| format!("holds {}, which {reason}", text::one_line(name, 100)))?;
+            bytes_left -= bytes.len() as u64;
             files.push(VersionFile {
                 name: name.to_owned(),
-                executable: found.metadata.mode() & 0o100 != 0,
+                executable: entry.metadata.mode() & 0o100 != 0,
                 bytes: bytes.into(),
             });
         }
         Ok(())
     };
     let mut problem = "has folders that lie too deep".to_owned();
-    let walked = walk(folder, &mut |found| match is_part(found).then(|| add(found)) {
-        None => Next::Pass,
+    let is_whole = try_walk(folder, &mut |entry| match can_be_in_solution(entry).then(|| add(entry)) {
+        None => Next::Skip,
         Some(Ok(())) => Next::Enter,
-        Some(Err(why)) => {
-            problem = why;
+        Some(Err(reason)) => {
+            problem = reason;
             Next::Stop
         }
     });
-    if walked.is_break() { Err(problem) } else { Ok(Version::of_folder(files)) }
+    if is_whole { Ok(Version::of_folder(files)) } else { Err(problem) }
 }
 
-fn read_file(folder: &Dir, name: &OsStr, seen: &Metadata, room: u64) -> Result<Vec<u8>, String> {
+fn read_file(folder: &Dir, name: &OsStr, seen: &Metadata, bytes_left: u64) -> Result<Vec<u8>, String> {
     let too_large = || format!("is larger than the limit of {}", units::show_size(Version::MAX_BYTES));
     let check = |file: &Metadata| match file {
         _ if file.is_symlink() => Err("is a link, not a regular file".to_owned()),
         _ if file.is_dir() => Err("is a folder, not a regular file".to_owned()),
         _ if !file.is_file() => Err("is not a regular file".to_owned()),
-        _ if file.len() > room => Err(too_large()),
+        _ if file.len() > bytes_left => Err(too_large()),
         _ => Ok(()),
     };
     let unreadable = |error: io::Error| format!("cannot be read: {error}");
     check(seen)?;
-    // It may have been swapped since it was seen, so opening must not block, and it is checked again.
+    // The file may have been swapped since it was seen, so the open must not block and the check is repeated.
     let file = folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true));
     let file = file.map_err(unreadable)?;
     check(&file.metadata().map_err(unreadable)?)?;
     let mut bytes = Vec::with_capacity(seen.len() as usize);
-    file.take(room + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > room { Err(too_large()) } else { Ok(bytes) }
+    file.take(bytes_left + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > bytes_left { Err(too_large()) } else { Ok(bytes) }
 }

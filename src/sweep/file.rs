@@ -1,4 +1,4 @@
-//! Reading `sweep.yaml`.
+//! Reads `sweep.yaml`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,17 +13,19 @@ use crate::task::{self, Document, rules};
 
 pub(super) const MAX_REPEATS: u64 = 10_000;
 const OWN_KEYS: [&str; 3] = ["tasks", "agents", "repeats"];
-/// More of a sweep's faulty tasks than this are only counted.
-const MOST_SHOWN: usize = 20;
+/// How many of the faulty tasks' errors are shown. The rest are only counted.
+const MAX_SHOWN_ERRORS: usize = 20;
 
+/// The contents of a `sweep.yaml`, with its tasks loaded.
 pub struct SweepFile {
     pub tasks: Vec<Arc<Task>>,
+    /// Each agent's name and options.
     pub agents: Vec<(String, Options)>,
     pub repeats: u32,
 }
 
 impl SweepFile {
-    /// Whether `path` is meant as one, and not as a task.
+    /// Whether the file at `path` is a sweep's and not a task's, judging by its keys.
     pub fn is_at(path: &Path) -> bool {
         let keys = path.is_file().then(|| Document::read(path).and_then(|document| document.parse::<Keys>()));
         keys.is_some_and(|keys| keys.is_ok_and(|keys| keys.contains_key("tasks") && keys.contains_key("agents")))
@@ -37,7 +39,7 @@ impl SweepFile {
             .map_or(Some(1), |repeats| repeats.as_u64().or_else(|| repeats.as_str()?.parse().ok()))
             .filter(|n| (1..=MAX_REPEATS).contains(n));
         let repeats = repeats.ok_or_else(|| reader.fault("repeats", format!("this must be 1 to {MAX_REPEATS}")))?;
-        // Alone first, so that a wrong one is not taken for an entry's.
+        // The top-level keys are parsed alone first, so that a wrong one is not blamed on an agent's entry.
         let peers_max_turns = reader.options::<Options>("", &keys, &OWN_KEYS)?.max_turns;
         let agents = reader.list("agents", agents)?.into_iter().map(|(at, entry)| reader.agent(&at, entry, &keys));
         let agents = agents.map(|agent| agent.map(|(name, options)| (name, Options { peers_max_turns, ..options })));
@@ -49,23 +51,25 @@ impl SweepFile {
     }
 }
 
-/// Reads the parts of a file, each at a key like `agents.0`.
+/// Reads the parts of a sweep's or a tuning's file. Each `at` is a key path, such as `agents.0`, for error messages.
 pub struct Reader {
     pub document: Document,
+    /// The folder from which the file's relative paths start.
     pub folder: PathBuf,
 }
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
-        let whole = std::path::absolute(path).or_usage(|| format!("cannot find {}", path.display()))?;
-        Ok(Self { document: Document::read(path)?, folder: whole.parent().unwrap_or(&whole).to_owned() })
+        let absolute = std::path::absolute(path).or_usage(|| format!("cannot find {}", path.display()))?;
+        Ok(Self { document: Document::read(path)?, folder: absolute.parent().unwrap_or(&absolute).to_owned() })
     }
 
+    /// Makes an error that names the line of the key `at`.
     pub fn fault(&self, at: &str, cause: impl Into<String>) -> Error {
         self.document.blame(at, Error::usage(cause))
     }
 
-    /// One item stands for a list of one.
+    /// Returns a list's items, each with its key path. A single item stands for a list of one.
     fn list(&self, at: &str, value: Option<Value>) -> Result<Vec<(String, Value)>> {
         let items = match value {
             Some(Value::Array(items)) => items,
@@ -78,11 +82,13 @@ impl Reader {
         Ok(items.into_iter().enumerate().map(|(index, item)| (format!("{at}.{index}"), item)).collect())
     }
 
+    /// Parses `keys` as the flags of `T`. `others` are the keys that the caller has taken out.
     pub fn options<T: clap::Args>(&self, at: &str, keys: &Keys, others: &[&str]) -> Result<T> {
         let blame = |(key, error): (String, Error)| self.document.blame(format!("{at}.{key}").trim_matches('.'), error);
         keys::options(keys, &self.folder, others).map_err(blame)
     }
 
+    /// Reads an agent's entry, laid over the `common` keys. Its name defaults to its CLI, model and effort.
     fn agent(&self, at: &str, entry: Value, common: &Keys) -> Result<(String, Options)> {
         let Value::Object(mut own) = entry else {
             return Err(self.fault(at, "this must be a map").with_mend("write it like {name: sonnet, model: sonnet}"));
@@ -97,7 +103,7 @@ impl Reader {
         Ok((rules::label(&name).map_err(|error| self.document.blame(&format!("{at}.name"), error))?, options))
     }
 
-    /// Loads them all, and refuses all that are faulty at once.
+    /// Loads every task of a list, and reports all faulty ones in one error.
     pub fn tasks(&self, at: &str, entries: Option<Value>) -> Result<Vec<Arc<Task>>> {
         let (mut tasks, mut faults) = (Vec::new(), Vec::new());
         for (at, entry) in self.list(at, entries)? {
@@ -120,9 +126,9 @@ impl Reader {
             [] => Ok(tasks),
             [only] => Err(only.clone()),
             _ => {
-                let shown: String = faults.iter().take(MOST_SHOWN).map(|fault| format!("\n{fault}")).collect();
+                let shown: String = faults.iter().take(MAX_SHOWN_ERRORS).map(|fault| format!("\n{fault}")).collect();
                 Err(Error::usage(format!("{} tasks are faulty:{shown}", faults.len()))
-                    .with_mend("mend them, or leave them out with `exclude`; `sandbox check` lists them all"))
+                    .with_mend("fix them, or leave them out with `exclude`; `sandbox check` lists them all"))
             }
         }
     }
@@ -137,6 +143,7 @@ impl Reader {
         set.build().map_err(|error| self.fault(at, error.to_string()))
     }
 
+    /// Returns the path that `pattern` names, or else the tasks that it matches as a glob.
     fn paths(&self, at: &str, pattern: &str, excluded: &GlobSet) -> Result<Vec<PathBuf>> {
         let literal = self.folder.join(pattern);
         if literal.exists() {
@@ -144,7 +151,7 @@ impl Reader {
         }
         let escaped = PathBuf::from(glob::Pattern::escape(&self.folder.to_string_lossy())).join(pattern);
         let matches = glob::glob(&escaped.to_string_lossy()).map_err(|error| self.fault(at, error.msg))?;
-        // By its name, that of a folder on the way to it, or its whole path.
+        // A task is excluded by its name, by the name of a folder above it, or by its whole path.
         let is_excluded = |path: &Path| {
             let within = path.strip_prefix(&self.folder).unwrap_or(path);
             excluded.is_match(within) || within.iter().any(|part| excluded.is_match(part))

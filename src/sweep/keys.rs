@@ -1,4 +1,4 @@
-//! The flags of `run` as keys of a file. They go through the flags' own parser, so the two cannot drift apart.
+//! Reads the flags of `run` as keys of a file. They go through the flags' own parser, so the two cannot drift apart.
 
 use std::path::Path;
 
@@ -10,10 +10,10 @@ use crate::domain::{Error, Result, text};
 
 pub type Keys = Map<String, Value>;
 
-/// Their values are paths from the file's folder.
-const PATHS: [&str; 4] = ["script", "agent_path", "skill", "optimizer_script"];
-/// Given for all entries, these pass over one that is a command.
-const FOR_MODELS: [&str; 14] = [
+/// The keys whose values are paths, relative to the file's folder.
+const PATH_KEYS: [&str; 4] = ["script", "agent_path", "skill", "optimizer_script"];
+/// The top-level keys that an agent does not inherit if it is a command, since it has no model.
+const MODEL_KEYS: [&str; 14] = [
     "agent",
     "agent_version",
     "agent_path",
@@ -30,12 +30,12 @@ const FOR_MODELS: [&str; 14] = [
     "max_usage",
 ];
 
-/// The flags of `sweep` that beat every entry's keys.
+/// The flags of `sweep` that override the keys of every agent's entry.
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None)]
 pub struct Overrides {
     #[command(flatten)]
-    pub plan: SubscriptionOptions,
+    pub subscription: SubscriptionOptions,
     #[command(flatten)]
     pub container: ContainerOptions,
 }
@@ -44,10 +44,10 @@ impl Overrides {
     pub fn apply(&self, options: &mut Options) {
         options.container.overlay(&self.container);
         if options.command.is_none() {
-            let (plan, given) = (&mut options.plan, &self.plan);
-            plan.no_wait |= given.no_wait;
-            plan.allow_overage |= given.allow_overage;
-            plan.max_usage = given.max_usage.or(plan.max_usage);
+            let (own, given) = (&mut options.plan, &self.subscription);
+            own.no_wait |= given.no_wait;
+            own.allow_overage |= given.allow_overage;
+            own.max_usage = given.max_usage.or(own.max_usage);
         }
     }
 }
@@ -60,42 +60,45 @@ fn key_of(flag: &Arg) -> String {
     flag.get_long().unwrap_or_default().replace('-', "_")
 }
 
-/// `own` laid over what of `common` applies to it.
+/// Returns an agent's `own` keys, laid over the `common` keys that apply to it.
 pub fn merged(common: &Keys, own: &Keys) -> Keys {
     let is_command = own.contains_key("command") || own.get("agent").is_some_and(|agent| agent == "oracle");
-    let inherited = common.iter().filter(|(key, _)| !(is_command && FOR_MODELS.contains(&key.as_str())));
+    let inherited = common.iter().filter(|(key, _)| !(is_command && MODEL_KEYS.contains(&key.as_str())));
     inherited.chain(own).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-/// An error comes with the key that it is about. `others` are the keys that the caller has taken out.
+/// Parses `keys` as the flags of `T`, and returns an error with the key that caused it. `others` are the keys that
+/// the caller has taken out.
 pub fn options<T: Args>(keys: &Keys, folder: &Path, others: &[&str]) -> Result<T, (String, Error)> {
-    let (parser, mut words) = (parser::<T>(), Vec::new());
+    let (parser, mut arguments) = (parser::<T>(), Vec::new());
     for (key, value) in keys {
         let about_key = |error| (key.clone(), error);
         let flag = parser.get_arguments().find(|flag| key_of(flag) == *key);
-        let flag = flag.ok_or_else(|| about_key(unknown(key, &parser, others)))?;
-        words.extend(words_of(flag, value, PATHS.contains(&key.as_str()).then_some(folder)).map_err(about_key)?);
-        // After each key, so that an error has its line.
-        parse::<T>(&parser, &words).map_err(about_key)?;
+        let flag = flag.ok_or_else(|| about_key(unknown_key(key, &parser, others)))?;
+        arguments
+            .extend(arguments_of(flag, value, PATH_KEYS.contains(&key.as_str()).then_some(folder)).map_err(about_key)?);
+        // Parsing after each key finds the one that an error belongs to.
+        parse::<T>(&parser, &arguments).map_err(about_key)?;
     }
-    parse(&parser, &words).map_err(|error| (String::new(), error))
+    parse(&parser, &arguments).map_err(|error| (String::new(), error))
 }
 
-fn parse<T: FromArgMatches>(parser: &Command, words: &[String]) -> Result<T> {
-    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches));
+fn parse<T: FromArgMatches>(parser: &Command, arguments: &[String]) -> Result<T> {
+    let parsed = parser.clone().try_get_matches_from(arguments).and_then(|matches| T::from_arg_matches(&matches));
     parsed.map_err(|error| {
-        let said = error.to_string();
-        Error::usage(said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+        let message = error.to_string();
+        Error::usage(message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
     })
 }
 
-fn words_of(flag: &Arg, value: &Value, folder: Option<&Path>) -> Result<Vec<String>> {
+/// Turns a key's value into command-line arguments. With a `folder`, a string is a path relative to it.
+fn arguments_of(flag: &Arg, value: &Value, folder: Option<&Path>) -> Result<Vec<String>> {
     let name = format!("--{}", flag.get_long().unwrap_or_default());
     if !flag.get_action().takes_values() {
         let is_on = value.as_bool().ok_or_else(|| Error::usage("this must be true or false"))?;
         return Ok(is_on.then_some(name).into_iter().collect());
     }
-    let word = |value: &Value| match (value, folder) {
+    let argument = |value: &Value| match (value, folder) {
         (Value::String(path), Some(folder)) => Ok(format!("{name}={}", folder.join(path).display())),
         (Value::String(text), None) => Ok(format!("{name}={text}")),
         (Value::Number(_) | Value::Bool(_), _) => Ok(format!("{name}={value}")),
@@ -104,12 +107,12 @@ fn words_of(flag: &Arg, value: &Value, folder: Option<&Path>) -> Result<Vec<Stri
     match value {
         Value::Null => Ok(Vec::new()),
         Value::Bool(false) if flag.get_num_args().is_some_and(|count| count.min_values() == 0) => Ok(Vec::new()),
-        Value::Array(values) => values.iter().map(word).collect(),
-        value => Ok(vec![word(value)?]),
+        Value::Array(values) => values.iter().map(argument).collect(),
+        value => Ok(vec![argument(value)?]),
     }
 }
 
-fn unknown(key: &str, parser: &Command, others: &[&str]) -> Error {
+fn unknown_key(key: &str, parser: &Command, others: &[&str]) -> Error {
     let known: Vec<String> = parser.get_arguments().map(key_of).collect();
     let nearest = text::nearest(key, known.iter().map(String::as_str).chain(others.iter().copied()));
     Error::usage("there is no such key").with_mend(nearest.map_or_else(
@@ -118,7 +121,7 @@ fn unknown(key: &str, parser: &Command, others: &[&str]) -> Error {
     ))
 }
 
-/// Each key's JSON Schema.
+/// Returns the JSON Schema of each of `T`'s flags, by its key.
 pub fn properties<T: Args>() -> Keys {
     let property = |flag: &Arg| {
         let kinds = match flag.get_action() {

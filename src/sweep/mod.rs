@@ -1,4 +1,4 @@
-//! Tasks × agents × repeats. The directory is the state, so the same sweep again does only what is missing.
+//! Runs tasks × agents × repeats. The directory holds all state, so running a sweep again does only what is missing.
 
 mod file;
 mod job;
@@ -10,9 +10,11 @@ pub(crate) mod slurm;
 mod status;
 mod store;
 mod watch;
+mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -22,70 +24,89 @@ pub(crate) use keys::{Keys, Overrides, properties};
 pub(crate) use plan::{Selection, Sweep};
 pub(crate) use schema::schema;
 pub(crate) use status::{SweepEvent, SweepEventSink, SweepStatus};
-pub(crate) use store::{Found, Survey, check_directory, survey};
-pub(crate) use watch::Watch;
+pub(crate) use store::{Survey, TrialState, check_directory, survey};
+pub(crate) use watch::SweepWatcher;
 
+use self::scheduler::Scheduler;
+use self::worker::Worker;
 use crate::domain::Result;
 use crate::environment::RunContext;
 use crate::image::Exports;
 use crate::record::shared::{DEFAULT_LEASE, WorkerRegistration};
 use crate::runtime::{allocation, cores};
 
-const MEMORY_FOR_A_TRIAL: u64 = 2 << 30;
+/// The memory that the default of `--jobs` assumes for a trial with no limit of its own.
+const ASSUMED_TRIAL_MEMORY: u64 = 2 << 30;
 
+/// How one worker runs its share of a sweep.
+#[derive(Clone, Copy)]
 pub struct Concurrency {
+    /// How many jobs run at once.
     pub jobs: usize,
-    /// How often a trial that the machine or the vendor failed is resumed.
+    /// How often a trial is resumed after a failure of the machine or the vendor.
     pub retries: u32,
     /// How long this worker may be silent before others take over its trials.
     pub lease: Duration,
 }
 
-/// Does what `survey` found missing. An error means that the directory cannot be used; a trial's is in the result.
+/// Runs the trials that `survey` found missing. An error means that the directory or the allocation cannot be used; the
+/// failures of trials are counted in the status.
+#[tracing::instrument(name = "sweep", skip_all)]
 pub async fn run(
     sweep: Sweep,
     survey: Survey,
     out: &Path,
-    pace: &Concurrency,
+    concurrency: &Concurrency,
     context: &RunContext,
-    news: SweepEventSink,
+    events: SweepEventSink,
 ) -> Result<SweepStatus> {
-    check_fit(&sweep, pace)?;
-    allocation()?.divide(pace.jobs);
-    let (exports, registration) = (exports(&sweep, out)?, Arc::new(WorkerRegistration::join(out, pace.lease)?));
-    let record = store::open(&sweep, &survey, out, &registration)?;
-    let context = RunContext { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..context.clone() };
-    scheduler::run(Arc::new(sweep), survey, record, registration, pace, context, news).await
+    check_fit(&sweep, concurrency)?;
+    allocation()?.divide(concurrency.jobs);
+    let exports = exports(&sweep, out)?;
+    let registration = Arc::new(WorkerRegistration::join(out, concurrency.lease)?);
+    let record = store::open(&sweep, &survey, &registration)?;
+    tracing::info!(trials = survey.trials.len(), jobs = concurrency.jobs, "the sweep starts");
+    let sweep = Arc::new(sweep);
+    let worker = Worker {
+        sweep: sweep.clone(),
+        registration,
+        context: RunContext { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..context.clone() },
+        failed_starts: Arc::new(survey.failed_starts),
+        has_advanced: Arc::default(),
+    };
+    let scheduler = Scheduler::new(worker.clone(), sweep, &survey.trials, out, record, *concurrency, events);
+    let status = scheduler.run(&context.cancel).await?;
+    Ok(SweepStatus { has_advanced: worker.has_advanced.load(Ordering::Relaxed), ..status })
 }
 
-/// Refuses more, or larger, containers than a scheduler's allocation holds.
-pub fn check_fit(sweep: &Sweep, pace: &Concurrency) -> Result<()> {
-    sweep.pairs.iter().try_for_each(|pair| allocation()?.check(pace.jobs, &pair.settings.conditions))
+/// Refuses more containers, or larger ones, than the cluster's allocation holds.
+pub fn check_fit(sweep: &Sweep, concurrency: &Concurrency) -> Result<()> {
+    sweep.pairs.iter().try_for_each(|pair| allocation()?.check(concurrency.jobs, &pair.settings.conditions))
 }
 
-/// For workers that are yet to start: archives what is to be redone, and records the plan.
+/// Prepares `out` for workers that start later: archives the trials to redo, and writes `sweep.json`.
 pub fn prepare_directory(sweep: &Sweep, survey: &Survey, out: &Path) -> Result<()> {
     exports(sweep, out)?;
-    store::open(sweep, survey, out, &Arc::new(WorkerRegistration::join(out, DEFAULT_LEASE)?)).map(drop)
+    store::open(sweep, survey, &Arc::new(WorkerRegistration::join(out, DEFAULT_LEASE)?)).map(drop)
 }
 
-/// The images that `sandbox build` put in the directory, which must then be all that the sweep needs.
+/// Returns the images that `sandbox build` exported to `out`, if any. It refuses exports that lack one of the sweep's.
 fn exports(sweep: &Sweep, out: &Path) -> Result<Option<Exports>> {
     let Some(exports) = Some(Exports::of(out)).filter(Exports::exist) else { return Ok(None) };
-    for cell in sweep.cells().take_while(|cell| cell.repeat == 1) {
-        let conditions = &sweep.pair(cell).settings.conditions;
-        if !conditions.local {
-            exports.find(&sweep.tasks[cell.task].value, &conditions.images)?;
+    for id in sweep.first_repeats() {
+        let container = &sweep.pair(id).settings.conditions;
+        if !container.local {
+            exports.find(&sweep.tasks[id.task].value, &container.images)?;
         }
     }
     Ok(Some(exports))
 }
 
-/// An agent mostly waits for its model, so a core serves two.
+/// Returns the default of `--jobs`: two for each core, since an agent mostly waits for its model, as memory allows.
 pub fn default_jobs(sweep: &Sweep) -> Result<usize> {
-    let (ours, conditions) = (allocation()?, sweep.pairs.iter().map(|pair| &pair.settings.conditions));
-    let asked = conditions.clone().filter_map(|conditions| conditions.memory).max();
-    let memory = ours.memory.or(nix::sys::sysinfo::sysinfo().ok().map(|machine| machine.ram_total()));
-    let jobs = (memory.unwrap_or(u64::MAX) / asked.unwrap_or(MEMORY_FOR_A_TRIAL)).clamp(1, 2 * cores() as u64);
-    Ok(conditions.map(|conditions| ours.most_jobs(conditions)).fold(jobs as usize, usize::min))
+    let (allocation, containers) = (allocation()?, sweep.pairs.iter().map(|pair| &pair.settings.conditions));
+    let per_trial = containers.clone().filter_map(|container| container.memory).max().unwrap_or(ASSUMED_TRIAL_MEMORY);
+    let memory = allocation.memory.or(nix::sys::sysinfo::sysinfo().ok().map(|machine| machine.ram_total()));
+    let jobs = (memory.unwrap_or(u64::MAX) / per_trial).clamp(1, 2 * cores() as u64);
+    Ok(containers.map(|container| allocation.most_jobs(container)).fold(jobs as usize, usize::min))
 }

@@ -1,11 +1,12 @@
-//! Every trial of a sweep, checked before any starts.
+//! The plan of a sweep: all its trials, checked before any of them starts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::{Overrides, SweepFile};
+use super::file::SweepFile;
+use super::keys::Overrides;
 use crate::config::{self, Options, TrialConfig};
 use crate::domain::{Error, Result, Settings, Task, text};
 use crate::record::sweep::FILE;
@@ -16,24 +17,26 @@ pub struct Sweep {
     pub tasks: Vec<Named<Arc<Task>>>,
     pub agents: Vec<Named<Options>>,
     pub repeats: u32,
-    /// For each task, each agent.
+    /// One entry for each task and agent, ordered by task and then by agent.
     pub pairs: Vec<Pair>,
 }
 
+/// A task or an agent, with its name and the name of its folder in the sweep's directory.
 pub struct Named<T> {
     pub name: String,
     pub folder: String,
     pub value: T,
 }
 
+/// The settings that all repeats of one task and one agent share.
 pub struct Pair {
     pub settings: Settings,
     pub fingerprint: String,
 }
 
-/// One trial.
+/// Identifies a trial by the indices of its task and its agent, and by its repeat, which counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Cell {
+pub struct TrialId {
     pub task: usize,
     pub agent: usize,
     pub repeat: u32,
@@ -48,12 +51,14 @@ impl Sweep {
         }
         let tasks = named("tasks", file.tasks.into_iter().map(|task| (task.name.clone(), task)))?;
         let mut agents = named("agents", file.agents)?;
-        agents.iter_mut().for_each(|agent| overrides.apply(&mut agent.value));
+        for agent in &mut agents {
+            overrides.apply(&mut agent.value);
+        }
         let mut pairs = Vec::new();
         for (index, task) in tasks.iter().enumerate() {
             for agent in &agents {
                 let about = |error: Error| error.about(format!("the agent `{}` on {}", agent.name, task.name));
-                // A login and a script are the same for every task.
+                // The login and the script are the same for every task, so they are checked only with the first.
                 if index == 0 {
                     TrialConfig::new(task.value.clone(), &agent.value).map_err(about)?;
                 }
@@ -64,27 +69,48 @@ impl Sweep {
         Ok(Self { tasks, agents, repeats: file.repeats, pairs })
     }
 
-    /// The agents take turns, and turns at going first, so that whatever drifts with time hits all alike.
-    pub fn cells(&self) -> impl Iterator<Item = Cell> {
+    /// Lists every trial in running order. The agents alternate, and take turns at going first, so that any drift over
+    /// time affects all alike.
+    pub fn cells(&self) -> impl Iterator<Item = TrialId> {
         let (tasks, agents) = (self.tasks.len(), self.agents.len());
         let rounds = (1..=self.repeats).flat_map(move |repeat| (0..tasks).map(move |task| (repeat, task)));
         rounds.flat_map(move |(repeat, task)| {
-            (0..agents).map(move |turn| Cell { task, agent: (turn + task + repeat as usize - 1) % agents, repeat })
+            (0..agents).map(move |position| TrialId {
+                task,
+                agent: (position + task + repeat as usize - 1) % agents,
+                repeat,
+            })
         })
     }
 
-    pub fn pair(&self, cell: Cell) -> &Pair {
-        &self.pairs[cell.task * self.agents.len() + cell.agent]
+    /// Lists one trial of each task and agent.
+    pub fn first_repeats(&self) -> impl Iterator<Item = TrialId> {
+        self.cells().take_while(|id| id.repeat == 1)
     }
 
-    /// From the sweep's directory.
-    pub fn path(&self, cell: Cell) -> String {
-        format!("{}/{}/{}", self.tasks[cell.task].folder, self.agents[cell.agent].folder, cell.repeat)
+    /// Returns an agent's settings on the first task. Its CLI, model and usage policy are the same on every task.
+    pub fn agent_settings(&self, agent: usize) -> &Settings {
+        &self.pairs[agent].settings
+    }
+
+    /// Returns the account whose usage limits an agent meets. That is the name of its CLI, since each has one login.
+    pub fn account(&self, agent: usize) -> &str {
+        &self.agent_settings(agent).agent
+    }
+
+    pub fn pair(&self, id: TrialId) -> &Pair {
+        &self.pairs[id.task * self.agents.len() + id.agent]
+    }
+
+    /// Returns the trial's path, relative to the sweep's directory.
+    pub fn path(&self, id: TrialId) -> String {
+        format!("{}/{}/{}", self.tasks[id.task].folder, self.agents[id.agent].folder, id.repeat)
     }
 }
 
+/// Gives each item a folder name, and refuses two that would share one.
 fn named<T>(what: &str, items: impl IntoIterator<Item = (String, T)>) -> Result<Vec<Named<T>>> {
-    // Some file systems ignore case.
+    // Names are compared in lower case, because some file systems ignore case.
     let mut taken = HashMap::from([FILE, "report.html"].map(|name| (name.to_owned(), name.to_owned())));
     let name = |(name, value): (String, T)| {
         let folder = text::file_name(&name);
@@ -99,18 +125,18 @@ fn named<T>(what: &str, items: impl IntoIterator<Item = (String, T)>) -> Result<
     items.into_iter().map(name).collect()
 }
 
-/// Globs over `task/agent/repeat`. One that matches a folder takes all below it.
+/// A set of globs over `task/agent/repeat`. A glob that matches a folder selects every trial below it.
 #[derive(Default)]
 pub struct Selection(Vec<GlobMatcher>);
 
 impl Selection {
-    /// Refuses a glob that matches no trial, since that is a slip.
+    /// Compiles the patterns of `flag`. It refuses one that matches no trial, since that is likely a typo.
     pub fn new(flag: &str, patterns: &[String], sweep: &Sweep) -> Result<Self> {
         let read = |pattern: &String| {
             let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
             let glob = glob.map_err(|error| Error::usage(format!("{flag}: {error}")))?.compile_matcher();
             let one = Self(vec![glob.clone()]);
-            if sweep.cells().any(|cell| one.takes(&sweep.path(cell))) {
+            if sweep.cells().any(|id| one.matches(&sweep.path(id))) {
                 return Ok(glob);
             }
             Err(Error::usage(format!("{flag} {} matches no trial", text::one_line(pattern, 200)))
@@ -123,8 +149,8 @@ impl Selection {
         self.0.is_empty()
     }
 
-    pub fn takes(&self, path: &str) -> bool {
-        let mut places = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
-        places.any(|place| self.0.iter().any(|glob| glob.is_match(place)))
+    pub fn matches(&self, path: &str) -> bool {
+        let mut prefixes = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        prefixes.any(|prefix| self.0.iter().any(|glob| glob.is_match(prefix)))
     }
 }

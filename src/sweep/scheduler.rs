@@ -1,365 +1,253 @@
-//! One loop decides which trial starts when, and what each ending means for the others.
+//! The loop that starts a sweep's jobs, takes in their outcomes and reports the progress.
 
-use std::collections::{HashMap, VecDeque};
+mod failures;
+mod queue;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug, info, info_span, trace, warn};
 
-use super::job::{Outcome, Worker};
-use super::plan::{Cell, Sweep};
-use super::store::{Found, Survey};
-use super::{Concurrency, SweepEvent, SweepEventSink, SweepStatus};
+use self::failures::EngineOutage;
+use self::queue::{Job, JobKind, Queue};
+use super::Concurrency;
+use super::job::{JobOutcome, JobRunner, ModelAnswer};
+use super::plan::{Sweep, TrialId};
+use super::status::{SweepEvent, SweepEventSink, SweepStatus};
+use super::store::TrialState;
 use crate::agent;
 use crate::domain::{Context, Result, Status};
-use crate::environment::RunContext;
-use crate::record::Summary;
-use crate::record::shared::WorkerRegistration;
 use crate::record::sweep::SweepRecord;
 
+/// How often the scheduler reads `sweep.json`, reports its status and looks for a wait that has ended.
 const TICK: Duration = Duration::from_millis(500);
-const ENGINE_PAUSE: Duration = Duration::from_secs(5);
-const ENGINE_PATIENCE: Duration = Duration::from_secs(15 * 60);
-/// Of one account, with no turn in between.
-const MAX_LIMITS_IN_A_ROW: u32 = 24;
+/// How long the scheduler leaves a trial alone that another process is running.
+const CLAIMED_RETRY_DELAY: Duration = Duration::from_secs(1);
 
-struct Ticket {
-    cell: Cell,
-    failures: u32,
-    not_before: Instant,
-    /// When last tried, another process had it.
-    is_claimed: bool,
+struct FinishedJob {
+    job: Job,
+    outcome: JobOutcome,
+    has_lost_engine: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Readiness {
-    Unknown,
-    /// One job is finding out, and the others wait for it.
-    Trying,
-    Ready,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Job {
-    Prepare,
-    /// The first of its agent, which alone may meet a dead login or a refused model.
-    FirstTrial,
-    Trial,
-}
-
-struct Scheduler<'a> {
-    worker: Worker,
-    pace: &'a Concurrency,
-    news: SweepEventSink,
-    record: SweepRecord,
-    queue: VecDeque<Ticket>,
-    jobs: JoinSet<(Job, Ticket, Outcome, bool)>,
-    tasks: Vec<Readiness>,
-    agents: Vec<Readiness>,
-    /// Why a task's, or an agent's, trials are no longer started.
-    stopped_tasks: HashMap<usize, Status>,
-    stopped_agents: HashMap<usize, Status>,
-    limits_in_a_row: HashMap<String, u32>,
-    /// Since when, and when to try again.
-    engine_lost: Option<(Instant, Instant)>,
-    standing: SweepStatus,
-    /// The trials completed since the start, and the time in which any ran.
-    worked: (u32, Duration),
-}
-
-pub async fn run(
+/// Decides which job starts when, and what each outcome means for the other trials.
+pub struct Scheduler<R> {
+    runner: R,
     sweep: Arc<Sweep>,
-    survey: Survey,
+    /// The sweep's directory.
+    out: PathBuf,
+    /// The latest copy of `sweep.json`, which other workers change too.
     record: SweepRecord,
-    registration: Arc<WorkerRegistration>,
-    pace: &Concurrency,
-    context: RunContext,
-    news: SweepEventSink,
-) -> Result<SweepStatus> {
-    let (answers, mut answered) = mpsc::unbounded_channel();
-    let missing = survey.cells.iter().filter(|(_, found)| *found != Found::Completed);
-    let queue: VecDeque<_> = missing
-        .map(|(cell, _)| Ticket { cell: *cell, failures: 0, not_before: Instant::now(), is_claimed: false })
-        .collect();
-    let has_model = sweep.pairs.iter().take(sweep.agents.len()).map(|pair| pair.settings.model.is_some());
-    let mut scheduler = Scheduler {
-        standing: SweepStatus {
-            total: survey.cells.len(),
-            completed: survey.cells.len() - queue.len(),
-            ..SweepStatus::default()
-        },
-        tasks: vec![Readiness::Unknown; sweep.tasks.len()],
-        agents: has_model.map(|has_model| if has_model { Readiness::Unknown } else { Readiness::Ready }).collect(),
-        worker: Worker {
-            sweep,
-            registration,
-            context,
-            answers,
-            failed_starts: Arc::new(survey.failed_starts),
-            has_advanced: Arc::default(),
-        },
-        pace,
-        news,
-        record,
-        queue,
-        jobs: JoinSet::new(),
-        stopped_tasks: HashMap::new(),
-        stopped_agents: HashMap::new(),
-        limits_in_a_row: HashMap::new(),
-        engine_lost: None,
-        worked: Default::default(),
-    };
-    let mut ticks = tokio::time::interval(TICK);
-    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        let is_stopping = scheduler.worker.context.cancel.is_cancelled();
-        if !is_stopping {
-            scheduler.start_jobs();
-        }
-        if scheduler.jobs.is_empty() && (is_stopping || scheduler.queue.is_empty()) {
-            scheduler.publish();
-            return Ok(scheduler.standing);
-        }
-        tokio::select! {
-            biased;
-            Some((agent, model)) = answered.recv() => scheduler.note_answer(agent, model),
-            Some(done) = scheduler.jobs.join_next() => {
-                let (job, ticket, outcome, has_lost_engine) = done.or_environment(|| "a trial was cut short")?;
-                scheduler.weigh(job, ticket, outcome, has_lost_engine);
-            }
-            _ = ticks.tick() => scheduler.tick(),
-        }
-    }
+    concurrency: Concurrency,
+    events: SweepEventSink,
+    queue: Queue,
+    running: JoinSet<FinishedJob>,
+    /// For each account, how many usage limits it has met since its model last answered.
+    limit_streaks: HashMap<String, u32>,
+    engine_outage: Option<EngineOutage>,
+    status: SweepStatus,
+    completed_at_start: usize,
+    /// The time during which any trial ran, from which the time left is estimated.
+    busy_time: Duration,
 }
 
-impl Scheduler<'_> {
-    fn start_jobs(&mut self) {
-        let (now, mut index) = (Instant::now(), 0);
-        let is_paused = self.engine_lost.is_some_and(|(_, retry_at)| now < retry_at);
-        while self.jobs.len() < self.pace.jobs
-            && let Some(&Ticket { cell, not_before, .. }) = self.queue.get(index)
-        {
-            if let Some(status) = self.stopped_tasks.get(&cell.task).or(self.stopped_agents.get(&cell.agent)) {
-                *self.standing.failed.entry(*status).or_default() += 1;
-                self.queue.remove(index);
-                continue;
+impl<R: JobRunner> Scheduler<R> {
+    /// Queues those of `trials` that have not completed, in the order given.
+    pub fn new(
+        runner: R,
+        sweep: Arc<Sweep>,
+        trials: &[(TrialId, TrialState)],
+        out: &Path,
+        record: SweepRecord,
+        concurrency: Concurrency,
+        events: SweepEventSink,
+    ) -> Self {
+        let missing = trials.iter().filter(|(_, state)| *state != TrialState::Completed).map(|(id, _)| *id);
+        let queue = Queue::new(&sweep, missing);
+        let completed = trials.len() - queue.waiting().count();
+        Self {
+            runner,
+            sweep,
+            out: out.to_owned(),
+            record,
+            concurrency,
+            events,
+            queue,
+            running: JoinSet::new(),
+            limit_streaks: HashMap::new(),
+            engine_outage: None,
+            status: SweepStatus { total: trials.len(), completed, ..SweepStatus::default() },
+            completed_at_start: completed,
+            busy_time: Duration::ZERO,
+        }
+    }
+
+    /// Runs until every trial has completed or been given up. After `cancel`, it only waits for the running jobs.
+    pub async fn run(mut self, cancel: &CancellationToken) -> Result<SweepStatus> {
+        let (answer_sender, mut answers) = mpsc::unbounded_channel();
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let is_cancelled = cancel.is_cancelled();
+            if !is_cancelled {
+                self.start_jobs(&answer_sender);
             }
-            let job = match (self.tasks[cell.task], self.agents[cell.agent]) {
-                _ if is_paused || now < not_before || self.is_gated(cell) => None,
-                (Readiness::Trying, _) | (Readiness::Ready, Readiness::Trying) => None,
-                (Readiness::Unknown, _) => Some(Job::Prepare),
-                (Readiness::Ready, Readiness::Unknown) => Some(Job::FirstTrial),
-                (Readiness::Ready, Readiness::Ready) => Some(Job::Trial),
-            };
-            match job.and_then(|job| Some((job, self.queue.remove(index)?))) {
-                Some((job, ticket)) => self.start(job, ticket),
-                None => index += 1,
+            if self.running.is_empty() && (is_cancelled || self.queue.is_empty()) {
+                self.report_status();
+                return Ok(self.status);
+            }
+            tokio::select! {
+                biased;
+                Some(answer) = answers.recv() => self.handle_answer(answer),
+                Some(finished) = self.running.join_next() => {
+                    self.handle_outcome(finished.or_environment(|| "a trial was cut short")?);
+                }
+                _ = ticks.tick() => self.tick(),
             }
         }
     }
 
-    fn start(&mut self, job: Job, ticket: Ticket) {
-        let (worker, cell) = (self.worker.clone(), ticket.cell);
-        match job {
-            Job::Prepare => self.tasks[cell.task] = Readiness::Trying,
-            Job::FirstTrial => self.agents[cell.agent] = Readiness::Trying,
-            Job::Trial => {}
+    fn start_jobs(&mut self, answers: &mpsc::UnboundedSender<ModelAnswer>) {
+        let is_paused = self.engine_outage.as_ref().is_some_and(EngineOutage::pauses_jobs);
+        let is_held_back: Vec<_> =
+            (0..self.sweep.agents.len()).map(|agent| is_paused || self.is_gated(agent)).collect();
+        let free_slots = self.concurrency.jobs - self.running.len();
+        for job in self.queue.take_jobs(free_slots, &is_held_back, &mut self.status.failed) {
+            self.spawn(job, answers.clone());
         }
-        let has_seed_score =
-            self.record.tasks.get(&worker.sweep.tasks[cell.task].folder).is_some_and(|task| task.seed.is_some());
-        let pinned = self
-            .record
-            .agents
-            .get(&worker.sweep.agents[cell.agent].folder)
-            .and_then(|agent| agent.pinned_model.clone());
-        self.jobs.spawn(async move {
-            let outcome = match job {
-                Job::Prepare => Box::pin(worker.prepare(cell, has_seed_score)).await,
-                Job::FirstTrial | Job::Trial => Box::pin(worker.trial(cell, pinned)).await,
+    }
+
+    fn spawn(&mut self, job: Job, answers: mpsc::UnboundedSender<ModelAnswer>) {
+        let (runner, id) = (self.runner.clone(), job.trial.id);
+        let (task, agent) = (&self.sweep.tasks[id.task].folder, &self.sweep.agents[id.agent].folder);
+        let has_seed_score = self.record.tasks.get(task).is_some_and(|task| task.seed.is_some());
+        let pinned_model = self.record.agents.get(agent).and_then(|agent| agent.pinned_model.clone());
+        let span = match job.kind {
+            JobKind::Prepare => info_span!("prepare_task", %task),
+            JobKind::FirstTrial | JobKind::Trial => info_span!("sweep_trial", %task, %agent, repeat = id.repeat),
+        };
+        let run = async move {
+            let outcome = match job.kind {
+                JobKind::Prepare => Box::pin(runner.prepare(id, has_seed_score)).await,
+                JobKind::FirstTrial | JobKind::Trial => Box::pin(runner.run_trial(id, pinned_model, answers)).await,
             };
-            let status = match &outcome {
-                Outcome::Ended(summary) => Some(summary.status),
-                Outcome::Failed(status, _) => Some(*status),
-                _ => None,
-            };
-            let has_lost_engine = status == Some(Status::EnvironmentFailed) && worker.has_lost_engine().await;
-            (job, ticket, outcome, has_lost_engine)
-        });
+            log_outcome(&outcome);
+            let has_lost_engine = outcome.is_environment_failure() && runner.has_lost_engine().await;
+            FinishedJob { job, outcome, has_lost_engine }
+        };
+        self.running.spawn(run.instrument(span));
     }
 
-    /// The CLI, since each has one login.
-    fn account(&self, agent: usize) -> &str {
-        &self.worker.sweep.pairs[agent].settings.agent
+    /// Whether the agent's trials must wait for its account's usage limit to end.
+    fn is_gated(&self, agent: usize) -> bool {
+        let gate = self.record.gates.get(self.sweep.account(agent));
+        gate.is_some_and(|until| self.runner.now() < *until && self.sweep.agent_settings(agent).usage_policy.wait)
     }
 
-    fn is_gated(&self, cell: Cell) -> bool {
-        let gate = self.record.gates.get(self.account(cell.agent));
-        gate.is_some_and(|until| Timestamp::now() < *until && self.waits(cell.agent))
-    }
-
-    fn waits(&self, agent: usize) -> bool {
-        self.worker.sweep.pairs[agent].settings.usage_policy.wait
-    }
-
-    /// A failure to write is left to the trials, which meet it too.
+    /// Changes `sweep.json`, or only our copy if the file cannot be written. The trials will report such a disk.
     fn update_record(&mut self, change: impl Fn(&mut SweepRecord)) {
-        match SweepRecord::update(self.worker.out(), &change) {
+        match SweepRecord::update(&self.out, &change) {
             Ok(record) => self.record = record,
-            Err(_) => change(&mut self.record),
+            Err(error) => {
+                warn!(%error, "cannot update sweep.json");
+                change(&mut self.record);
+            }
         }
     }
 
-    fn note_answer(&mut self, agent: usize, model: String) {
-        self.limits_in_a_row.remove(&self.worker.sweep.pairs[agent].settings.agent);
-        if std::mem::replace(&mut self.agents[agent], Readiness::Ready) == Readiness::Ready {
+    /// At an agent's first answer, lets its other trials start and pins the model that answered.
+    fn handle_answer(&mut self, ModelAnswer { agent, model }: ModelAnswer) {
+        let sweep = self.sweep.clone();
+        self.limit_streaks.remove(sweep.account(agent));
+        if !self.queue.mark_agent_ready(agent) {
             return;
         }
-        let sweep = self.worker.sweep.clone();
-        let settings = &sweep.pairs[agent].settings;
-        let pinned =
-            agent::named(&settings.agent).zip(settings.model.as_ref()).and_then(|(cli, asked)| cli.pin(asked, &model));
+        let (settings, folder) = (sweep.agent_settings(agent), &sweep.agents[agent].folder);
+        let cli = agent::named(&settings.agent);
+        let pinned = cli.zip(settings.model.as_ref()).and_then(|(cli, asked)| cli.pin(asked, &model));
+        debug!(agent = %folder, ?pinned, "the agent's model has answered");
         self.update_record(|record| {
-            let known = record.agents.get_mut(&sweep.agents[agent].folder);
-            known.into_iter().for_each(|known| known.pinned_model = known.pinned_model.take().or(pinned.clone()));
+            if let Some(stored) = record.agents.get_mut(folder).filter(|stored| stored.pinned_model.is_none()) {
+                stored.pinned_model.clone_from(&pinned);
+            }
         });
     }
 
-    fn weigh(&mut self, job: Job, mut ticket: Ticket, outcome: Outcome, has_lost_engine: bool) {
-        let (cell, path) = (ticket.cell, self.worker.sweep.path(ticket.cell));
-        match job {
-            Job::Prepare => self.tasks[cell.task] = Readiness::Unknown,
-            Job::FirstTrial if self.agents[cell.agent] == Readiness::Trying => {
-                self.agents[cell.agent] = Readiness::Unknown
-            }
-            _ => {}
+    fn handle_outcome(&mut self, FinishedJob { mut job, outcome, has_lost_engine }: FinishedJob) {
+        self.queue.finish(&job);
+        if let JobOutcome::Ended(summary) | JobOutcome::UsageLimited { summary, .. } = &outcome {
+            (self.events)(SweepEvent::TrialEnded { path: &self.sweep.path(job.trial.id), summary });
         }
-        if let Outcome::Ended(summary) | Outcome::Limited(summary, _) = &outcome {
-            (self.news)(SweepEvent::Ended { path: &path, summary });
-        }
-        ticket.is_claimed = matches!(outcome, Outcome::Claimed);
+        job.trial.is_claimed = matches!(outcome, JobOutcome::Claimed);
         if has_lost_engine {
-            return self.wait_for_engine(ticket);
+            return self.handle_lost_engine(job.trial);
         }
-        self.engine_lost = None;
+        self.engine_outage = None;
         match outcome {
-            Outcome::Prepared => {
-                self.tasks[cell.task] = Readiness::Ready;
-                self.queue.push_front(ticket);
+            JobOutcome::Prepared => {
+                self.queue.mark_task_ready(job.trial.id.task);
+                self.queue.push_front(job.trial);
             }
-            Outcome::Done => self.complete(),
-            Outcome::Ended(summary) if summary.status == Status::Completed => self.complete(),
-            Outcome::Claimed => self.queue.push_back(Ticket { not_before: Instant::now() + 2 * TICK, ..ticket }),
-            Outcome::Limited(summary, reset) => self.close_gate(ticket, &summary, reset),
-            Outcome::Ended(summary) => self.fail(job, ticket, summary.status, &summary.error.unwrap_or_default()),
-            Outcome::Failed(status, error) => self.fail(job, ticket, status, &error.to_string()),
-        }
-    }
-
-    fn complete(&mut self) {
-        self.standing.completed += 1;
-        self.worked.0 += 1;
-    }
-
-    fn fail(&mut self, job: Job, mut ticket: Ticket, status: Status, error: &str) {
-        let (cell, sweep) = (ticket.cell, self.worker.sweep.clone());
-        let is_passing = matches!(status, Status::EnvironmentFailed | Status::ProviderFailed);
-        if status == Status::Interrupted {
-            return self.queue.push_front(ticket);
-        } else if is_passing && ticket.failures < self.pace.retries {
-            ticket.failures += 1;
-            ticket.not_before = Instant::now() + Duration::from_secs(4u64.pow(ticket.failures.min(4)) / 2);
-            if job != Job::Prepare {
-                return self.queue.push_back(ticket);
+            JobOutcome::AlreadyCompleted => self.status.completed += 1,
+            JobOutcome::Ended(summary) if summary.status == Status::Completed => self.status.completed += 1,
+            JobOutcome::Claimed => {
+                job.trial.backoff.not_before = Instant::now() + CLAIMED_RETRY_DELAY;
+                self.queue.push_back(job.trial);
             }
-            // The task's other trials would each try in its place.
-            for other in self.queue.iter_mut().filter(|other| other.cell.task == cell.task) {
-                (other.failures, other.not_before) = (ticket.failures, ticket.not_before);
+            JobOutcome::UsageLimited { summary, reset } => {
+                self.handle_usage_limit(job.trial, reset, &summary.error.unwrap_or_default());
             }
-            return self.queue.push_back(ticket);
+            JobOutcome::Ended(summary) => self.handle_failure(job, summary.status, &summary.error.unwrap_or_default()),
+            JobOutcome::Failed(status, error) => self.handle_failure(job, status, &error.to_string()),
         }
-        *self.standing.failed.entry(status).or_default() += 1;
-        self.standing.errors.entry(status).or_insert_with(|| format!("{}: {error}", sweep.path(cell)));
-        let stopped = if job == Job::Prepare || status == Status::ScorerFailed {
-            self.stopped_tasks
-                .insert(cell.task, status)
-                .is_none()
-                .then(|| format!("the task {}", sweep.tasks[cell.task].name))
-        } else if matches!(status, Status::AuthFailed | Status::ModelUnavailable) {
-            self.stopped_agents
-                .insert(cell.agent, status)
-                .is_none()
-                .then(|| format!("the agent `{}`", sweep.agents[cell.agent].name))
-        } else {
-            None
-        };
-        stopped
-            .into_iter()
-            .for_each(|what| (self.news)(SweepEvent::Trouble(format!("No more trials of {what} start: {error}"))));
-    }
-
-    fn close_gate(&mut self, ticket: Ticket, summary: &Summary, reset: Option<Timestamp>) {
-        let account = self.account(ticket.cell.agent).to_owned();
-        let is_news = !self.is_gated(ticket.cell);
-        let in_a_row = self.limits_in_a_row.entry(account.clone()).or_default();
-        *in_a_row += u32::from(is_news);
-        // A reset that has passed, by our clock, must not make us ask without pause.
-        let least = Timestamp::now().checked_add(Duration::from_secs(1 << (*in_a_row).min(10))).ok();
-        let until = reset.max(least).filter(|_| reset.is_some() && *in_a_row <= MAX_LIMITS_IN_A_ROW);
-        let error = summary.error.clone().unwrap_or_default();
-        let sharers: Vec<_> = (0..self.agents.len()).filter(|agent| self.account(*agent) == account).collect();
-        for agent in sharers {
-            // After the wait, one trial finds out whether the window is really open.
-            self.agents[agent] = Readiness::Unknown;
-            if until.is_none() || !self.waits(agent) {
-                self.stopped_agents.insert(agent, Status::UsageLimited);
-                self.standing.errors.entry(Status::UsageLimited).or_insert_with(|| error.clone());
-            }
-        }
-        if let Some(until) = until {
-            self.update_record(|record| record.gates.extend([(account.clone(), until)]));
-        }
-        self.queue.push_front(ticket);
-    }
-
-    /// An engine that restarts is no trial's fault, so it costs none a retry.
-    fn wait_for_engine(&mut self, ticket: Ticket) {
-        let since = self.engine_lost.map_or_else(Instant::now, |(since, _)| since);
-        if self.engine_lost.replace((since, Instant::now() + ENGINE_PAUSE)).is_none() {
-            (self.news)(SweepEvent::Trouble("The engine does not answer; waiting for it.".into()));
-        }
-        if since.elapsed() > ENGINE_PATIENCE {
-            self.stopped_tasks.extend((0..self.tasks.len()).map(|task| (task, Status::EnvironmentFailed)));
-            self.standing.errors.insert(Status::EnvironmentFailed, "the engine stopped answering".into());
-        }
-        self.queue.push_front(ticket);
     }
 
     fn tick(&mut self) {
-        // Another worker may have met a limit, or pinned a model.
-        if let Ok(Some(record)) = SweepRecord::read(self.worker.out()) {
-            self.record = record;
+        // Another worker may have met a usage limit, or pinned a model.
+        match SweepRecord::read(&self.out) {
+            Ok(Some(record)) => self.record = record,
+            Ok(None) => {}
+            Err(error) => trace!(%error, "cannot read sweep.json, so the last copy is used"),
         }
-        if !self.jobs.is_empty() || self.queue.iter().any(|ticket| ticket.is_claimed) {
-            self.worked.1 += TICK;
+        if !self.running.is_empty() || self.queue.waiting().any(|trial| trial.is_claimed) {
+            self.busy_time += TICK;
         }
-        self.publish();
+        self.report_status();
     }
 
-    fn publish(&mut self) {
-        let now = Timestamp::now();
-        let mut waiting = self.record.gates.clone();
-        waiting.retain(|account, until| {
-            now < *until && self.queue.iter().any(|ticket| self.account(ticket.cell.agent) == account)
+    fn report_status(&mut self) {
+        let now = self.runner.now();
+        let mut gates = self.record.gates.clone();
+        gates.retain(|account, until| {
+            now < *until && self.queue.waiting().any(|trial| self.sweep.account(trial.id.agent) == account)
         });
-        let elsewhere = self.queue.iter().filter(|ticket| ticket.is_claimed).count();
-        let (standing, (done, time)) = (&mut self.standing, self.worked);
-        (standing.running, standing.pending) = (self.jobs.len() + elsewhere, self.queue.len() - elsewhere);
-        standing.waiting = waiting;
-        standing.has_advanced = self.worker.has_advanced.load(Ordering::Relaxed);
-        standing.estimate(done, time);
-        (self.news)(SweepEvent::SweepStatus(standing));
+        let running_elsewhere = self.queue.waiting().filter(|trial| trial.is_claimed).count();
+        self.status.running = self.running.len() + running_elsewhere;
+        self.status.pending = self.queue.waiting().count() - running_elsewhere;
+        self.status.waiting = gates;
+        self.status.estimate_time_left(self.status.completed - self.completed_at_start, self.busy_time, now);
+        (self.events)(SweepEvent::Status(&self.status));
     }
 }
+
+/// Logs how a job ended. It leaves out the error's text, which can quote a scorer or an agent.
+fn log_outcome(outcome: &JobOutcome) {
+    match outcome {
+        JobOutcome::Prepared => info!("the task is prepared"),
+        JobOutcome::AlreadyCompleted => debug!("the trial had completed already"),
+        JobOutcome::Claimed => trace!("another process is running the trial"),
+        JobOutcome::Ended(summary) | JobOutcome::UsageLimited { summary, .. } => {
+            info!(status = %summary.status, "the trial has ended");
+        }
+        JobOutcome::Failed(status, _) => info!(%status, "the job has failed"),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! `sweep.yaml`, described for editors.
+//! The JSON Schema of `sweep.yaml`, for editors.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::file::MAX_REPEATS;
 use super::keys::{self, Keys};
 use crate::config::Options;
 
-/// The JSON Schema of the file. `task` is that of `task.yaml`.
+/// Builds the schema. `task` is the schema of `task.yaml`, whose keys a task's entry takes.
 pub fn schema(task: &Value) -> Value {
     let with = |mut keys: Keys, more: Value| {
         keys.extend(more.as_object().cloned().unwrap_or_default());
@@ -25,7 +25,9 @@ pub fn schema(task: &Value) -> Value {
     schema["description"] = "Tasks × agents × repeats. A flag of `run` as a key here applies to every agent.".into();
     schema["required"] = json!(["tasks", "agents"]);
     for key in ["$schema", "$defs", "definitions"] {
-        task.get(key).into_iter().for_each(|value| schema[key] = value.clone());
+        if let Some(value) = task.get(key) {
+            schema[key] = value.clone();
+        }
     }
     schema
 }

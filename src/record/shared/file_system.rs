@@ -1,4 +1,4 @@
-//! What workers need of the file system that they share, as far as one host can see it.
+//! Checks, as far as one host can, that the shared file system can do what workers need.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -6,21 +6,20 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use crate::domain::{Error, Result};
+use crate::record::files::{is_disk_full, log_failed_removal, write_failed};
 
-/// Of NFS, Lustre and CIFS.
+/// The mount options of NFS, Lustre and CIFS that hide a host's locks from other hosts.
 const LOCAL_LOCK_OPTIONS: [&str; 5] = ["nolock", "local_lock=all", "local_lock=flock", "localflock", "nobrl"];
 
-/// Tries each thing in `probe`, a folder that does not exist yet.
+/// Tries each operation that workers need in `probe`, a folder that does not exist yet.
 pub(super) fn check(probe: &Path) -> Result<()> {
     let (file, link, moved) = (probe.join("a/file"), probe.join("link"), probe.join("b"));
-    let has = |what: &str, works: io::Result<bool>| match works {
+    let require = |ability: &str, works: io::Result<bool>| match works {
         Ok(true) => Ok(()),
-        Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
-            Err(crate::record::files::write_failed(probe, &error))
-        }
+        Err(error) if is_disk_full(&error) => Err(write_failed(probe, &error)),
         other => {
-            let said = other.err().map(|error| format!(" ({error})")).unwrap_or_default();
-            Err(Error::usage(format!("the file system of {} cannot {what}{said}", probe.display()))
+            let cause = other.err().map(|error| format!(" ({error})")).unwrap_or_default();
+            Err(Error::usage(format!("the file system of {} cannot {ability}{cause}", probe.display()))
                 .with_mend("give --out a directory on a local disk, NFS, Lustre, GPFS or CephFS"))
         }
     };
@@ -34,15 +33,15 @@ pub(super) fn check(probe: &Path) -> Result<()> {
         holder.try_lock()?;
         Ok(matches!(File::open(&file)?.try_lock_shared(), Err(TryLockError::WouldBlock)))
     };
-    let checked = has("create a file exclusively", is_exclusive())
-        .and_then(|()| has("lock a file", locks()))
-        .and_then(|()| has("rename a folder", fs::rename(probe.join("a"), &moved).map(|()| !file.exists())))
-        .and_then(|()| has("hold a symbolic link", symlink("b", &link).map(|()| link.join("file").exists())));
-    let _ = fs::remove_dir_all(probe);
+    let checked = require("create a file exclusively", is_exclusive())
+        .and_then(|()| require("lock a file", locks()))
+        .and_then(|()| require("rename a folder", fs::rename(probe.join("a"), &moved).map(|()| !file.exists())))
+        .and_then(|()| require("hold a symbolic link", symlink("b", &link).map(|()| link.join("file").exists())));
+    log_failed_removal(probe, fs::remove_dir_all(probe));
     checked
 }
 
-/// The mount option by which other hosts do not see our locks in `dir`.
+/// Returns the mount option that hides our locks in `dir` from other hosts, if one is set.
 pub(super) fn keeps_locks_local(dir: &Path) -> Option<&'static str> {
     local_lock_option(&fs::read_to_string("/proc/self/mounts").ok()?, &dir.canonicalize().ok()?)
 }

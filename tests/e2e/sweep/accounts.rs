@@ -1,4 +1,4 @@
-//! What one trial's meeting with the vendor means for the others.
+//! How a vendor's refusal of one trial affects the others.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,8 +26,8 @@ fn error(status: u16) -> Value {
 #[test]
 fn a_dead_login_stops_its_agent_at_the_first_trial() {
     let (scene, upstream) = (Scene::new(), Upstream::playing(json!([error(401)])));
-    let standing = start(&scene, &upstream, 3, &["--jobs", "6"]).finish().exited(75).json();
-    assert_eq!((&standing["completed"], &standing["failed"]), (&json!(3), &json!({"auth_failed": 3})));
+    let status = start(&scene, &upstream, 3, &["--jobs", "6"]).finish().exited(75).json();
+    assert_eq!((&status["completed"], &status["failed"]), (&json!(3), &json!({"auth_failed": 3})));
     assert_eq!(upstream.requests().len(), 1);
 }
 
@@ -56,15 +56,15 @@ fn a_usage_limit_pauses_its_vendor_while_others_go_on_and_the_alias_is_pinned() 
 #[test]
 fn with_no_wait_a_usage_limit_ends_its_vendors_part() {
     let (scene, upstream) = (Scene::new(), Upstream::playing(json!([spent(FAR_RESET)])));
-    let standing = start(&scene, &upstream, 2, &["--no-wait"]).finish().exited(75).json();
-    assert_eq!((&standing["completed"], &standing["failed"]), (&json!(2), &json!({"usage_limited": 2})));
+    let status = start(&scene, &upstream, 2, &["--no-wait"]).finish().exited(75).json();
+    assert_eq!((&status["completed"], &status["failed"]), (&json!(2), &json!({"usage_limited": 2})));
     assert_eq!(upstream.requests().len(), 1);
 }
 
 #[test]
 fn a_failing_vendor_is_tried_a_bounded_number_of_times_and_every_attempt_is_kept() {
     let (scene, upstream) = (Scene::new(), Upstream::playing(json!([error(500)])));
-    let standing = start(&scene, &upstream, 1, &["--retries", "1"]).finish().exited(75).json();
-    assert_eq!(standing["failed"], json!({"provider_failed": 1}));
+    let status = start(&scene, &upstream, 1, &["--retries", "1"]).finish().exited(75).json();
+    assert_eq!(status["failed"], json!({"provider_failed": 1}));
     assert_eq!(count_events(&scene, "task/model/1", "ended"), 2);
 }

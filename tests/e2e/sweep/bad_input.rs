@@ -6,7 +6,7 @@ use super::{assert_says, sweep, write_sweep};
 use crate::support::Scene;
 
 #[test]
-fn a_wrong_file_gets_its_line_and_mend_and_starts_nothing() {
+fn a_wrong_file_gets_its_line_and_help_and_starts_nothing() {
     let scene = Scene::new();
     let agent = "agents:\n  - {name: a, command: 'true'}\n";
     for (text, phrases) in [

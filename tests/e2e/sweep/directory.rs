@@ -65,11 +65,8 @@ fn a_broken_task_or_agent_is_counted_by_cause_and_stops_no_other() {
     let tasks = json!(["task", {"path": "task", "name": "broken", "scorer": {"python": "broken.py"}}]);
     let agents = json!([{"name": "idle", "command": "true"}, {"name": "dead", "command": "false"}]);
     write_sweep(&scene, json!({"tasks": tasks, "agents": agents}));
-    let standing = sweep(&scene, &[]).exited(75).json();
-    assert_eq!(
-        (&standing["completed"], &standing["failed"]),
-        (&json!(1), &json!({"agent_failed": 1, "scorer_failed": 2}))
-    );
-    assert_says(standing["errors"]["scorer_failed"].as_str().unwrap(), &["no_such_judge"]);
+    let status = sweep(&scene, &[]).exited(75).json();
+    assert_eq!((&status["completed"], &status["failed"]), (&json!(1), &json!({"agent_failed": 1, "scorer_failed": 2})));
+    assert_says(status["errors"]["scorer_failed"].as_str().unwrap(), &["no_such_judge"]);
     assert!(!scene.path("out/broken").exists());
 }

@@ -85,8 +85,8 @@ fn nothing_is_submitted_that_cannot_work() {
     assert_says(&refusal(&["--slurm", "2"]), &["cannot run sbatch"]);
     assert_says(&refusal(&["--slurm", "2", "--", "--array=1-9"]), &["--slurm sets the array"]);
     assert_says(&refusal(&["--", "--mem=1G"]), &["--slurm <N>"]);
-    let said = refusal(&["--slurm", "2", "--", "--export=ALL,T=made-up-token"]);
-    assert!(said.contains("$CLAUDE_CODE_OAUTH_TOKEN") && !said.contains("made-up-token"), "{said}");
+    let stderr = refusal(&["--slurm", "2", "--", "--export=ALL,T=made-up-token"]);
+    assert!(stderr.contains("$CLAUDE_CODE_OAUTH_TOKEN") && !stderr.contains("made-up-token"), "{stderr}");
     assert!(!scene.path("out").exists());
 
     fs::create_dir_all(scene.path("out/.images")).unwrap();

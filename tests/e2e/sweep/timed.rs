@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{Running, Scene};
 
-/// When confirming, it adds noise that it asks the test for.
+/// An evaluator that, when confirming, adds noise that it asks the test for.
 const EVALUATOR: &str = r#"
 import os, socket
 def evaluate(path):
@@ -33,7 +33,7 @@ fn a_timed_task_gets_the_median_of_five_runs_while_another_runners_agent_is_paus
     timed.task(json!({"scorer": {"timed": true}}));
     let mut run = timed.start_command("echo 100 > solution.txt", &["--allow-host", &format!("localhost:{port}")]);
     let mut beats = Vec::new();
-    // The seed's and the solution's, in turn. A negative one makes the run invalid.
+    // The runs alternate between the seed and the solution. Negative noise makes a run invalid.
     for noise in [0, 9, 0, -1, 1, 4, 0, 2, 0, 3] {
         run.until("a run", || {
             server.accept().is_ok_and(|(mut client, _)| {

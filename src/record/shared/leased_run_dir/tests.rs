@@ -10,12 +10,12 @@ fn join(out: &Path) -> Arc<WorkerRegistration> {
 }
 
 fn entered(registration: &Arc<WorkerRegistration>) -> LeasedRunDir {
-    let workplace = LeasedRunDir::take(registration, PATH).unwrap().unwrap();
-    workplace.enter().unwrap();
-    workplace
+    let run_dir = LeasedRunDir::take(registration, PATH).unwrap().unwrap();
+    run_dir.enter().unwrap();
+    run_dir
 }
 
-/// As when its host cannot be reached.
+/// Makes a worker look silent, as when its host cannot be reached.
 fn silence(registration: &WorkerRegistration) {
     let file = fs::File::open(registration.dir.join(".workers").join(&registration.id)).unwrap();
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
@@ -43,6 +43,7 @@ fn nothing_that_a_replaced_worker_writes_reaches_the_trial() {
     fs::create_dir_all(first.dir().join("workspace")).unwrap();
     fs::write(first.dir().join("workspace/notes"), "kept").unwrap();
     symlink("/etc/passwd", first.dir().join("workspace/link")).unwrap();
+    fs::write(first.dir().join(name::DEBUG_LOG), "logged").unwrap();
     let mut log = fs::File::create(first.dir().join(name::EVENTS)).unwrap();
     log.write_all(b"before").unwrap();
     assert!(LeasedRunDir::take(&new, PATH).unwrap().is_none());
@@ -53,9 +54,9 @@ fn nothing_that_a_replaced_worker_writes_reaches_the_trial() {
     fs::create_dir_all(first.dir().join("workspace")).unwrap();
     fs::write(first.dir().join("workspace/notes"), "spoilt").unwrap();
     assert!(first.lease.is_lost() && !first.leave().unwrap());
-    assert!(second.leave().unwrap() && LeasedRunDir::is_at_rest(&place));
+    assert!(second.leave().unwrap() && LeasedRunDir::is_in_place(&place));
     let read = |name| fs::read_to_string(place.join(name)).unwrap();
-    assert_eq!([read(name::EVENTS), read("workspace/notes")], ["before", "kept"]);
+    assert_eq!([read(name::EVENTS), read(name::DEBUG_LOG), read("workspace/notes")], ["before", "logged", "kept"]);
     assert_eq!(place.join("workspace/link").read_link().unwrap(), Path::new("/etc/passwd"));
 }
 
@@ -64,10 +65,10 @@ fn a_trial_survives_a_death_at_any_step_of_its_handover() {
     type Step = fn(&mut LeasedRunDir);
     let steps: [Step; 5] = [
         |_| {},
-        |workplace| workplace.gather().unwrap(),
-        |workplace| workplace.link().unwrap(),
-        |workplace| assert!(workplace.lease.give_back().unwrap()),
-        |workplace| fs::remove_file(workplace.place()).unwrap(),
+        |run_dir| run_dir.fetch_trial().unwrap(),
+        |run_dir| run_dir.link_from_place().unwrap(),
+        |run_dir| assert!(run_dir.lease.give_back().unwrap()),
+        |run_dir| fs::remove_file(run_dir.place()).unwrap(),
     ];
     for done in 1..=steps.len() {
         let out = tempfile::tempdir().unwrap();
@@ -77,7 +78,27 @@ fn a_trial_survives_a_death_at_any_step_of_its_handover() {
         let mut first = LeasedRunDir::take(&old, PATH).unwrap().unwrap();
         steps[..done].iter().for_each(|step| step(&mut first));
         silence(&old);
-        assert!(entered(&new).leave().unwrap() && LeasedRunDir::is_at_rest(&place), "after {done} steps");
+        assert!(entered(&new).leave().unwrap() && LeasedRunDir::is_in_place(&place), "after {done} steps");
         assert_eq!(fs::read_to_string(place.join(name::EVENTS)).unwrap(), "ours", "after {done} steps");
     }
+}
+
+#[test]
+fn a_trial_that_is_being_resumed_by_hand_gathers_no_lease_files() {
+    let out = tempfile::tempdir().unwrap();
+    let (old, new) = (join(out.path()), join(out.path()));
+    let first = entered(&old);
+    fs::create_dir(first.dir()).unwrap();
+    let resumed_log = fs::File::create(first.dir().join(name::EVENTS)).unwrap();
+    resumed_log.lock().unwrap();
+    let leases = first.lease.folder.clone();
+    drop((first, old));
+
+    let before = leases.read_dir().unwrap().count();
+    for _ in 0..3 {
+        assert!(LeasedRunDir::take(&new, PATH).unwrap().is_none());
+    }
+    assert_eq!(leases.read_dir().unwrap().count(), before);
+    resumed_log.unlock().unwrap();
+    assert!(entered(&new).dir().join(name::EVENTS).exists());
 }
