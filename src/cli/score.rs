@@ -1,4 +1,4 @@
-//! `sandbox score`.
+//! `sandbox score` scores one solution with no agent, and can record it as a submission.
 
 use std::path::PathBuf;
 
@@ -36,22 +36,22 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let task = arguments.reading.load(&arguments.task)?;
-    let terms = SubmissionRules { require_sealed: arguments.require_sealed, no_feedback: arguments.no_feedback };
-    let conditions = arguments.container.conditions(&task)?;
-    narrative::warn_if_local(&conditions, terminal);
+    let rules = SubmissionRules { require_sealed: arguments.require_sealed, no_feedback: arguments.no_feedback };
+    let container = arguments.container.conditions(&task)?;
+    narrative::warn_if_local(&container, terminal);
     if let (Some(out), Some(entrant), Some(file)) = (&arguments.out, &arguments.entrant, &arguments.file) {
-        let submission = Submission { task: &task, file, entrant, terms, container: &arguments.container };
+        let submission = Submission { task: &task, file, entrant, terms: rules, container: &arguments.container };
         let summary = Box::pin(trial::submit(&submission, out, context)).await?;
         terminal.result(&summary, || narrative::closing(&summary));
         return Ok(u8::from(summary.final_checkpoint.is_none()));
     }
     let version = trial::read_solution(&task, arguments.file.as_deref())?;
-    let (scoring, refusals) = if terms == SubmissionRules::default() {
-        trial::score(&task, &version, &conditions, context).await?
+    let (scoring, refusals) = if rules == SubmissionRules::default() {
+        trial::score(&task, &version, &container, context).await?
     } else {
-        OfflineScorer::check_terms(&task, &conditions, terms)?;
-        let examiner = OfflineScorer::new(&task, &conditions, context).await?;
-        (examiner.score_on(terms, &version).await?, examiner.refusals(terms))
+        OfflineScorer::check_terms(&task, &container, rules)?;
+        let scorer = OfflineScorer::new(&task, &container, context).await?;
+        (scorer.score_on(rules, &version).await?, scorer.refusals(rules))
     };
     for refusal in refusals {
         terminal.note(styled(WARN, format!("refused {}: {}", refusal.request, refusal.reason)));
@@ -60,11 +60,11 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     if !scoring.verdict.valid && !printed.trim().is_empty() {
         terminal.note(styled(DIM, format!("The scorer printed:\n{}", text::tail(printed.trim(), 4000))));
     }
-    terminal.result(&scoring.verdict, || words(&scoring.verdict));
+    terminal.result(&scoring.verdict, || describe(&scoring.verdict));
     Ok(u8::from(!scoring.verdict.valid))
 }
 
-fn words(verdict: &Verdict) -> String {
+fn describe(verdict: &Verdict) -> String {
     let shown = |value: Option<f64>| value.map_or_else(|| "none".to_owned(), number);
     let validity = if verdict.valid { styled(GOOD, "valid") } else { styled(BAD, "invalid") };
     let score = styled(BOLD, shown(verdict.combined_score));

@@ -1,4 +1,4 @@
-//! `sandbox verify`.
+//! `sandbox verify` checks stored records, or regrades them with a corrected task.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,14 +8,14 @@ use serde_json::json;
 use super::terminal::{BAD, DIM, GOOD, Terminal, WARN, number, plain, styled};
 use crate::domain::{Error, Result, text};
 use crate::environment::RunContext;
-use crate::verify::{self, EXACT_TOLERANCE, Finding, Options, Outcome, TIMED_TOLERANCE};
+use crate::verify::{self, EXACT_TOLERANCE, Finding, TIMED_TOLERANCE, VerifyOptions, VerifyOutcome};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Runs, sweeps, or folders of submissions
     #[arg(required = true, value_name = "DIR")]
     dirs: Vec<PathBuf>,
-    #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with = "regrade", help = format!(
+    #[arg(long, value_name = "SHARE", value_parser = parse_tolerance, conflicts_with = "regrade", help = format!(
         "How far a score may differ, such as 5% or 0.05 [default: {EXACT_TOLERANCE:e}; {TIMED_TOLERANCE} for a timed task]"
     ))]
     tolerance: Option<f64>,
@@ -26,37 +26,40 @@ pub struct Arguments {
     #[arg(long, value_name = "NEW", requires = "regrade")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    options: Options,
+    options: VerifyOptions,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let Arguments { dirs, tolerance, out, options, .. } = &arguments;
     let context = &options.context(context)?;
-    let tell = |finding: &Finding| terminal.note(line(finding));
+    let on_finding = |finding: &Finding| terminal.note(describe(finding));
     let findings = match (out, &dirs[..]) {
-        (None, _) => Box::pin(verify::verify(dirs, options, *tolerance, context, tell)).await?,
-        (Some(out), [dir]) => Box::pin(verify::regrade(dir, out, options, context, tell)).await?,
+        (None, _) => Box::pin(verify::verify(dirs, options, *tolerance, context, on_finding)).await?,
+        (Some(out), [dir]) => Box::pin(verify::regrade(dir, out, options, context, on_finding)).await?,
         (Some(_), _) => {
             return Err(Error::usage("--regrade takes one directory").with_mend("give the folder that holds them all"));
         }
     };
-    let mut counts = BTreeMap::<Outcome, usize>::new();
-    findings.iter().for_each(|finding| *counts.entry(finding.outcome).or_default() += 1);
-    // A record that fails outweighs one that could not be checked.
+    let mut counts = BTreeMap::<VerifyOutcome, usize>::new();
+    for finding in &findings {
+        *counts.entry(finding.outcome).or_default() += 1;
+    }
+    // The lowest code wins, so that a record that fails (1) outweighs one that could not be checked.
     let code = findings.iter().map(|finding| finding.exit_code).filter(|code| *code > 0).min().unwrap_or(0);
-    terminal.result(&json!({"ok": code == 0, "counts": counts, "records": findings}), || closing(&findings, &counts));
+    terminal
+        .result(&json!({"ok": code == 0, "counts": counts, "records": findings}), || closing_lines(&findings, &counts));
     Ok(code)
 }
 
-fn line(finding: &Finding) -> String {
+fn describe(finding: &Finding) -> String {
     let style = match finding.outcome {
-        Outcome::Holds | Outcome::Regraded => GOOD,
-        Outcome::Fails => BAD,
+        VerifyOutcome::Holds | VerifyOutcome::Regraded => GOOD,
+        VerifyOutcome::Fails => BAD,
         _ => WARN,
     };
     let scores = match (finding.final_score, finding.new_score, finding.outcome) {
         (Some(old), Some(new), _) => format!("  recorded {}, now {}", number(old), number(new)),
-        (_, None, Outcome::Holds) => "  nothing valid".into(),
+        (_, None, VerifyOutcome::Holds) => "  nothing valid".into(),
         _ => String::new(),
     };
     let tolerance = match finding.tolerance {
@@ -71,17 +74,17 @@ fn line(finding: &Finding) -> String {
     lines.join("\n")
 }
 
-fn closing(findings: &[Finding], counts: &BTreeMap<Outcome, usize>) -> String {
+fn closing_lines(findings: &[Finding], counts: &BTreeMap<VerifyOutcome, usize>) -> String {
     let mut tasks: Vec<_> = findings.iter().filter_map(|finding| finding.task_path.as_ref()).collect();
     tasks.sort();
     tasks.dedup();
     let tasks: String =
         tasks.iter().map(|path| format!("task: {}\n", text::one_line(&path.to_string_lossy(), 500))).collect();
     let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{outcome} {count}")).collect();
-    format!("{tasks}{} record(s): {}", findings.len(), counts.join(", "))
+    format!("{tasks}{}: {}", text::count(findings.len(), "record"), counts.join(", "))
 }
 
-fn share(text: &str) -> Result<f64, String> {
+fn parse_tolerance(text: &str) -> Result<f64, String> {
     let (digits, scale) = text.strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
     let share = digits.trim().parse::<f64>().map(|number| number / scale).ok();
     share.filter(|share| (0.0..1.0).contains(share)).ok_or_else(|| "give a share below 100%, like 5% or 0.05".into())

@@ -1,18 +1,18 @@
-//! Checking stored records, which may be a stranger's, and grading them again.
+//! Checks stored records, which may be a stranger's, and regrades them.
 
 mod check;
 mod claims;
 mod finding;
 mod records;
 mod regrade;
-mod scorings;
+mod scoring_cache;
 mod share;
 mod tasks;
 
 use std::path::PathBuf;
 
 pub(crate) use check::{EXACT_TOLERANCE, TIMED_TOLERANCE, verify};
-pub(crate) use finding::{Finding, Outcome};
+pub(crate) use finding::{Finding, VerifyOutcome};
 pub(crate) use regrade::regrade;
 
 use crate::config::{Consent, ImageOptions};
@@ -21,10 +21,10 @@ use crate::environment::RunContext;
 use crate::image::Exports;
 use crate::runtime::{allocation, cores};
 
-/// What the user chose. The comments are the flags' help.
-#[derive(clap::Args)]
+/// The flags that verifying and regrading share. The fields' comments are their help.
+#[derive(Default, clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct Options {
+pub struct VerifyOptions {
     /// The task, in place of the path that a record names; may be repeated, or be a folder of tasks
     #[arg(long, value_name = "PATH")]
     pub task: Vec<PathBuf>,
@@ -49,21 +49,22 @@ pub struct Options {
     pub images_from: Option<PathBuf>,
 }
 
-impl Options {
-    /// How many of `records` to score at a time.
+impl VerifyOptions {
+    /// Decides how many of `records` to score at a time, and divides the allocation among that many.
     fn jobs<'a>(&self, records: impl Iterator<Item = &'a records::Record>) -> Result<usize> {
-        let ours = allocation()?;
-        let fit = records.map(|record| ours.most_jobs(&record.state.start.settings.conditions)).min();
+        let allocation = allocation()?;
+        let fit = records.map(|record| allocation.most_jobs(&record.state.start.settings.conditions)).min();
         let (fit, jobs) = (fit.unwrap_or(usize::MAX), self.jobs.map(usize::from));
         if let Some(jobs) = jobs.filter(|jobs| *jobs > fit) {
             return Err(Error::usage(format!("--jobs {jobs}: only {fit} of these containers fit the allocation"))
                 .with_mend("ask the scheduler for more, or lower --jobs"));
         }
         let jobs = jobs.unwrap_or(cores().min(fit));
-        ours.divide(jobs);
+        allocation.divide(jobs);
         Ok(jobs)
     }
 
+    /// Returns `context` with the exported images that `--images-from` names.
     pub fn context(&self, context: &RunContext) -> Result<RunContext> {
         let exports = self.images_from.as_deref().map(Exports::of);
         if exports.as_ref().is_some_and(|exports| !exports.exist()) {
@@ -73,3 +74,6 @@ impl Options {
         Ok(RunContext { exports, ..context.clone() })
     }
 }
+
+#[cfg(test)]
+mod tests;

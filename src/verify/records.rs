@@ -1,18 +1,19 @@
-//! Reading the records below some directories, and nothing outside them.
+//! Reads the records below some directories, and nothing outside them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Finding;
-use crate::domain::{Result, Shard, SolutionKind};
+use super::finding::Finding;
+use crate::domain::{Result, Shard};
 use crate::record::sweep::{self, SweepRecord};
-use crate::record::{self, State, find, integrity};
+use crate::record::{State, find, integrity};
 use crate::task::rules;
 
+/// A stored run that could be read.
 pub struct Record {
     pub dir: PathBuf,
     pub state: State,
-    /// What its own files have shown.
+    /// What the checks have found so far, starting with those of the run's own files.
     pub finding: Finding,
 }
 
@@ -20,49 +21,53 @@ pub struct Record {
 pub struct Records {
     pub runs: Vec<Record>,
     pub sweeps: Vec<(PathBuf, SweepRecord)>,
-    /// Of what cannot be read as either.
-    pub broken: Vec<Finding>,
+    /// A failed finding for each folder that cannot be read as a run or a sweep.
+    pub unreadable: Vec<Finding>,
 }
 
 impl Records {
-    /// Whether all are of one task, as are the sweeps that they may be a part of.
+    /// Whether all runs, and all sweeps that they may belong to, name one task.
     pub fn have_one_task(&self) -> bool {
         let planned = self.sweeps.iter().flat_map(|(_, sweep)| sweep.tasks.values()).map(|task| &task.name);
         self.runs.iter().map(|record| &record.state.start.task.name).chain(planned).collect::<HashSet<_>>().len() == 1
     }
 
-    /// Call it once all that depends on the other records is known.
+    /// Drops the runs of other shards. Call it after every check that looks across records.
     pub fn keep_shard(&mut self, shard: Option<Shard>) {
         let mut places = 0..;
         self.runs.retain(|_| shard.zip(places.next()).is_none_or(|(shard, place)| shard.takes(place)));
     }
 }
 
+/// Finds the runs and sweeps below `dirs`, and checks each run's files against its events.
 pub fn read(dirs: &[PathBuf]) -> Result<Records> {
     let (found, mut records) = (find::find_within(dirs)?, Records::default());
-    let mut broken = found.unreadable;
+    let mut unreadable = found.unreadable;
     for dir in found.sweeps {
         match read_sweep(&dir) {
             Ok(sweep) => records.sweeps.push((dir, sweep)),
-            Err(why) => broken.push((dir, why)),
+            Err(reason) => unreadable.push((dir, reason)),
         }
     }
     for dir in found.runs {
-        match read_run(&dir) {
+        match integrity::read_untrusted_state(&dir, rules::suffix) {
             Ok(state) => {
                 let mut finding = Finding::new(&dir);
                 finding.final_score = state.end.as_ref().and_then(|end| end.final_score);
-                integrity::problems(&dir, &state).into_iter().for_each(|problem| finding.fail(problem));
+                for problem in integrity::problems(&dir, &state) {
+                    finding.fail(problem);
+                }
                 records.runs.push(Record { dir, state, finding });
             }
-            Err(why) => broken.push((dir, why)),
+            Err(error) => unreadable.push((dir, error.cause().to_owned())),
         }
     }
-    for (dir, why) in broken {
+    for (dir, reason) in unreadable {
         let mut finding = Finding::new(&dir);
-        finding.fail(why);
-        records.broken.push(finding);
+        finding.fail(reason);
+        records.unreadable.push(finding);
     }
+    tracing::debug!(runs = records.runs.len(), unreadable = records.unreadable.len(), "the records have been read");
     Ok(records)
 }
 
@@ -71,14 +76,4 @@ fn read_sweep(dir: &Path) -> Result<SweepRecord, String> {
         return Err(format!("{} is a link or a special file", sweep::FILE));
     }
     SweepRecord::read(dir).map(Option::unwrap_or_default).map_err(|error| error.cause().to_owned())
-}
-
-fn read_run(dir: &Path) -> Result<State, String> {
-    integrity::check_plain(dir)?;
-    let state = record::read_state(dir).map_err(|error| error.cause().to_owned())?;
-    // It becomes part of a path.
-    if let SolutionKind::File { suffix } = &state.start.task.shape {
-        rules::suffix(suffix).map_err(|error| error.cause().to_owned())?;
-    }
-    Ok(state)
 }

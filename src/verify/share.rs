@@ -1,6 +1,6 @@
-//! Dividing the scorings among verifiers that name one folder. Each still checks every file itself.
+//! Divides the scorings among verifiers that name one `--share` folder. Each still checks every file itself.
 //!
-//! The folder is the user's own choice, because whoever can write a finding there is believed.
+//! Only the user can name the folder, because any finding in it is believed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,43 +10,49 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::finding::{Finding, VerifyOutcome};
 use super::records::Record;
-use super::{Finding, Outcome};
 use crate::domain::{Context, Error, Result};
-use crate::record::name;
-use crate::record::shared::{self, DEFAULT_LEASE, Lease, WorkerRegistration};
+use crate::record::shared::{DEFAULT_LEASE, Lease, WorkerRegistration};
+use crate::record::{draft_in, name};
 
-pub const PAUSE: Duration = Duration::from_secs(1);
+/// How long a verifier waits before it asks again about the records that others are scoring.
+pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Share(Arc<WorkerRegistration>);
+/// This verifier's access to the `--share` folder.
+pub struct SharedFindings(Arc<WorkerRegistration>);
 
-/// What scoring a record again added to its finding.
+/// The part of a finding that comes from scoring the record again.
 #[derive(Serialize, Deserialize)]
-struct Scored {
+struct StoredFinding {
     reasons: Vec<String>,
     notes: Vec<String>,
     new_score: Option<f64>,
     tolerance: Option<f64>,
 }
 
-pub enum Turn {
-    /// The finding has been filled in.
+/// Who scores a record.
+pub enum Assignment {
+    /// A verifier has scored it already, and the finding has been filled in.
     Done,
-    Ours(Duty),
+    /// This verifier is to score it, and to publish the finding.
+    Ours(LeasedFinding),
+    /// Another verifier is scoring it.
     Theirs,
 }
 
-pub struct Duty {
+/// The right to publish one record's finding.
+pub struct LeasedFinding {
     file: PathBuf,
     _lease: Lease,
 }
 
-impl Share {
-    /// Refuses a folder among the records, which may be a stranger's.
+impl SharedFindings {
+    /// Registers this verifier in `folder`. It refuses a folder among the records, which may be a stranger's.
     pub fn join(folder: &Path, records: &[PathBuf]) -> Result<Self> {
-        let whole = std::path::absolute(folder).or_usage(|| format!("--share: cannot use {}", folder.display()))?;
-        let real: Vec<_> = whole.ancestors().flat_map(Path::canonicalize).collect();
-        let is_above = |dir: &&PathBuf| dir.canonicalize().is_ok_and(|dir| real.contains(&dir));
+        let absolute = std::path::absolute(folder).or_usage(|| format!("--share: cannot use {}", folder.display()))?;
+        let real_ancestors: Vec<_> = absolute.ancestors().flat_map(Path::canonicalize).collect();
+        let is_above = |dir: &&PathBuf| dir.canonicalize().is_ok_and(|dir| real_ancestors.contains(&dir));
         if let Some(dir) = records.iter().find(is_above) {
             return Err(Error::usage(format!("--share: {} lies in {}", folder.display(), dir.display()))
                 .with_mend("give a folder of your own, since findings that came with the records would be believed"));
@@ -54,53 +60,59 @@ impl Share {
         WorkerRegistration::join(folder, DEFAULT_LEASE).map(|registration| Self(Arc::new(registration)))
     }
 
-    /// `terms` is all else that the scorings depend on. A changed record or task so gets a new finding.
-    pub fn key(record: &Record, terms: &str) -> Result<String> {
+    /// Hashes the record's events with `inputs`, which is all else that its scorings depend on, so that a changed
+    /// record or task gets a new finding.
+    pub fn key(record: &Record, inputs: &str) -> Result<String> {
         let path = record.dir.join(name::EVENTS);
         let events = fs::read(&path).or_usage(|| format!("cannot read {}", path.display()))?;
-        Ok(hex::encode(&Sha256::new_with_prefix(Sha256::digest(events)).chain_update(terms).finalize()[..16]))
+        Ok(hex::encode(&Sha256::new_with_prefix(Sha256::digest(events)).chain_update(inputs).finalize()[..16]))
     }
 
-    pub fn take(&self, key: &str, finding: &mut Finding) -> Result<Turn> {
+    /// Adopts the stored finding for `key` if there is one, and otherwise tries to take its lease.
+    pub fn assign(&self, key: &str, finding: &mut Finding) -> Result<Assignment> {
         let file = self.0.dir.join(key).with_extension("json");
         if adopt(&file, finding) {
-            return Ok(Turn::Done);
+            return Ok(Assignment::Done);
         }
         Ok(match Lease::take(&self.0, key)? {
-            None => Turn::Theirs,
-            Some(_) if adopt(&file, finding) => Turn::Done,
-            Some(_lease) => Turn::Ours(Duty { file, _lease }),
+            None => Assignment::Theirs,
+            Some(_) if adopt(&file, finding) => Assignment::Done,
+            Some(_lease) => Assignment::Ours(LeasedFinding { file, _lease }),
         })
     }
 }
 
-impl Duty {
-    /// What this host could not check is left to the others. Of two findings, the first stands.
+impl LeasedFinding {
+    /// Stores a finding that holds or fails, and leaves an unchecked record to other verifiers. If another verifier was
+    /// first, its finding is adopted.
     pub fn publish(self, finding: &mut Finding) -> Result<()> {
-        if !matches!(finding.outcome, Outcome::Holds | Outcome::Fails) {
+        if !matches!(finding.outcome, VerifyOutcome::Holds | VerifyOutcome::Fails) {
             return Ok(());
         }
         let Finding { reasons, notes, new_score, tolerance, .. } = finding;
         let (reasons, notes) = (reasons.clone(), notes.clone());
-        let scored = Scored { reasons, notes, new_score: *new_score, tolerance: *tolerance };
+        let stored = StoredFinding { reasons, notes, new_score: *new_score, tolerance: *tolerance };
         let cannot = || format!("cannot write {}", self.file.display());
-        let draft = shared::draft_in(&self.file.with_file_name("")).or_environment(cannot)?;
-        serde_json::to_writer_pretty(&draft, &scored).or_environment(cannot)?;
+        let draft = draft_in(&self.file.with_file_name("")).or_environment(cannot)?;
+        serde_json::to_writer_pretty(&draft, &stored).or_environment(cannot)?;
         match draft.persist_noclobber(&self.file) {
             Ok(_) => Ok(()),
             Err(_) if adopt(&self.file, finding) => Ok(()),
-            // What is there was torn by a power cut.
+            // The file exists but cannot be read, as after a power cut, so it is replaced.
             Err(refused) => refused.file.persist(&self.file).map(drop).or_environment(cannot),
         }
     }
 }
 
+/// Fills in `finding` from `file`. Returns false if the file is missing or unreadable.
 fn adopt(file: &Path, finding: &mut Finding) -> bool {
-    let scored = fs::read(file).ok().and_then(|bytes| serde_json::from_slice::<Scored>(&bytes).ok());
-    let Some(Scored { reasons, notes, new_score, tolerance }) = scored else { return false };
+    let stored = fs::read(file).ok().and_then(|bytes| serde_json::from_slice::<StoredFinding>(&bytes).ok());
+    let Some(StoredFinding { reasons, notes, new_score, tolerance }) = stored else { return false };
     let (task_path, final_score) = (finding.task_path.take(), finding.final_score);
     *finding = Finding { task_path, final_score, notes, new_score, tolerance, ..Finding::new(finding.dir.as_ref()) };
     finding.notes.push(format!("scored by another verifier, or earlier: {}", file.display()));
-    reasons.into_iter().for_each(|reason| finding.fail(reason));
+    for reason in reasons {
+        finding.fail(reason);
+    }
     true
 }

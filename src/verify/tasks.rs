@@ -1,4 +1,4 @@
-//! Finding a record's task and conditions. What a record says that its user allowed counts for nothing.
+//! Finds a record's task and container settings. The grants that a record claims count for nothing.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Finding, Options};
+use super::VerifyOptions;
+use super::finding::Finding;
 use crate::config::ImageOptions;
 use crate::domain::{ContainerSettings, Error, ImageChoice, Result, Task, TaskFacts, TaskKeys, text};
 use crate::environment::RunContext;
 use crate::runtime::Engine;
 use crate::task;
 
-/// These choose no file, program, package or variable.
+/// The keys that a record may lay over its task unasked, because they choose no file, program, package or variable.
 const INERT_KEYS: [&str; 12] = [
     "format",
     "name",
@@ -29,15 +30,16 @@ const INERT_KEYS: [&str; 12] = [
     "environment.disk",
 ];
 
-pub struct Tasks<'a> {
-    options: &'a Options,
+pub struct TaskFinder<'a> {
+    options: &'a VerifyOptions,
+    /// The tasks that `--task` names.
     given: Vec<PathBuf>,
-    /// By path, and keys as JSON.
+    /// The tasks loaded so far, by their path and by their keys as JSON.
     loaded: HashMap<(PathBuf, String), Result<Arc<Task>>>,
 }
 
-impl<'a> Tasks<'a> {
-    pub fn new(options: &'a Options) -> Result<Self> {
+impl<'a> TaskFinder<'a> {
+    pub fn new(options: &'a VerifyOptions) -> Result<Self> {
         let mut given = Vec::new();
         for path in &options.task {
             if !path.exists() {
@@ -49,8 +51,8 @@ impl<'a> Tasks<'a> {
         Ok(Self { options, given, loaded: HashMap::new() })
     }
 
-    /// The task that has the record's hash, or else its name. `is_only_task` lets a lone `--task` have any name.
-    /// `None` if tasks were given, and it is none of them.
+    /// Finds the record's task among those given, by name and hash, then by name, then by hash. With `is_only_task`, a
+    /// lone `--task` matches whatever its name. Returns `None` if tasks were given and none matches.
     pub fn find(&mut self, facts: &TaskFacts, is_only_task: bool) -> Result<Option<Arc<Task>>> {
         let keys = active_keys(&facts.keys);
         if !keys.is_empty() && !self.options.allow_keys {
@@ -59,21 +61,21 @@ impl<'a> Tasks<'a> {
                 .with_mend("if you trust them, give --allow-keys"));
         }
         if self.given.is_empty() {
-            return self.stored(facts).map(Some);
+            return self.load_from_recorded_path(facts).map(Some);
         }
         let loaded: Vec<_> = self.given.clone().iter().map(|path| self.load(path, &facts.keys)).collect();
-        let sound = || loaded.iter().flatten();
-        let found = sound().find(|task| task.hash == facts.hash && task.name == facts.name);
-        let found = found.or_else(|| sound().find(|task| task.name == facts.name));
-        match (found.or_else(|| sound().find(|task| task.hash == facts.hash)), &loaded[..]) {
+        let valid = || loaded.iter().flatten();
+        let found = valid().find(|task| task.hash == facts.hash && task.name == facts.name);
+        let found = found.or_else(|| valid().find(|task| task.name == facts.name));
+        match (found.or_else(|| valid().find(|task| task.hash == facts.hash)), &loaded[..]) {
             (Some(task), _) => Ok(Some(task.clone())),
             (None, [only]) if is_only_task => only.clone().map(Some),
             (None, _) => loaded.iter().find_map(|task| task.clone().err()).map_or(Ok(None), Err),
         }
     }
 
-    /// A path is followed only to what is a task by its own files.
-    fn stored(&mut self, facts: &TaskFacts) -> Result<Arc<Task>> {
+    /// Loads the task at the path in the record. The path is followed only if the files there make it a task.
+    fn load_from_recorded_path(&mut self, facts: &TaskFacts) -> Result<Arc<Task>> {
         let is_config = facts.path.file_name().is_some_and(|name| task::is_config(&name.to_string_lossy()));
         let loaded = if task::is_task(&facts.path) || (is_config && facts.path.parent().is_some_and(task::is_task)) {
             self.load(&facts.path, &facts.keys)
@@ -84,11 +86,12 @@ impl<'a> Tasks<'a> {
     }
 
     fn load(&mut self, path: &Path, keys: &TaskKeys) -> Result<Arc<Task>> {
-        let known = self.loaded.entry((path.to_owned(), Value::from(keys.clone()).to_string()));
-        known.or_insert_with(|| task::load_with(path, keys).map(Arc::new)).clone()
+        let entry = self.loaded.entry((path.to_owned(), Value::from(keys.clone()).to_string()));
+        entry.or_insert_with(|| task::load_with(path, keys).map(Arc::new)).clone()
     }
 }
 
+/// Lists, as `key=value`, the keys that are not among [`INERT_KEYS`].
 fn active_keys(keys: &TaskKeys) -> Vec<String> {
     let leaves = keys.iter().flat_map(|(key, value)| match value.as_object() {
         Some(inner) if !INERT_KEYS.contains(&key.as_str()) => {
@@ -99,11 +102,11 @@ fn active_keys(keys: &TaskKeys) -> Vec<String> {
     leaves.filter(|(key, _)| !INERT_KEYS.contains(&key.as_str())).map(|(key, value)| format!("{key}={value}")).collect()
 }
 
-/// The stored conditions, if the user consents to them, with the user's choice of image.
-pub async fn conditions(
+/// Returns the stored container settings with the user's choice of image, if the user has granted what they need.
+pub async fn container_settings(
     stored: &ContainerSettings,
     task: &Task,
-    options: &Options,
+    options: &VerifyOptions,
     context: &RunContext,
     finding: &mut Finding,
 ) -> Result<ContainerSettings> {

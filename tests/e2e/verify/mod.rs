@@ -21,7 +21,7 @@ fn submit(scene: &Scene, entrant: &str, solution: &str, flags: &[&str]) -> Finis
     Running::start(submission(scene, "entry.txt", entrant, flags)).finish()
 }
 
-/// What is said of each record.
+/// Runs `verify`, and returns its finding on each record.
 #[track_caller]
 fn verify(scene: &Scene, arguments: &[&str], code: i32) -> Vec<Value> {
     let result = scene.call(&[&["verify", "--json"], arguments].concat()).exited(code).json();
@@ -46,7 +46,7 @@ fn edit(scene: &Scene, name: &str, old: &str, new: &str) {
     scene.write(name, &text.replace(old, new));
 }
 
-/// Every file below a folder, with its text.
+/// Returns the path and the text of every file below a folder.
 fn contents(scene: &Scene, folder: &str) -> String {
     let entries = walkdir::WalkDir::new(scene.path(folder)).sort_by_file_name().into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file());

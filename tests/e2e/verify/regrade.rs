@@ -20,8 +20,8 @@ fn a_corrected_evaluator_chooses_again_and_the_originals_stay() {
     assert_eq!(contents(&scene, "board"), before);
     let [old, trial, entry] =
         ["board/task/a", "new/task/a", "new/task/b"].map(|dir| scene.json(&format!("{dir}/1/run_summary.json")));
-    let told = ["baseline_score", "final_score", "final_checkpoint", "flags"].map(|key| &trial[key]);
-    assert_eq!(json!(told), json!([2.0, 10.0, 1, ["regraded"]]));
+    let fields = ["baseline_score", "final_score", "final_checkpoint", "flags"].map(|key| &trial[key]);
+    assert_eq!(json!(fields), json!([2.0, 10.0, 1, ["regraded"]]));
     assert_eq!((&trial["started_at"], &trial["agent_seconds"]), (&old["started_at"], &old["agent_seconds"]));
     assert_eq!(entry["flags"], json!(["nothing_valid", "regraded"]));
     assert_eq!(scene.json("new/sweep.json")["tasks"]["task"]["hash"], trial["task_hash"]);

@@ -10,8 +10,9 @@ fn an_entry_has_its_own_score_and_replaces_the_last_which_is_kept() {
     let scene = Scene::new();
     let summary = submit(&scene, "a b", "0.5", &[]).completed("finished");
     assert_eq!(summary, scene.json("board/task/a_b/1/run_summary.json"));
-    let told = ["agent", "entrant", "billing", "baseline_score", "best_score", "final_score"].map(|key| &summary[key]);
-    assert_eq!(json!(told), json!(["submission", "a b", "none", 1.0, 0.5, 0.5]));
+    let fields =
+        ["agent", "entrant", "billing", "baseline_score", "best_score", "final_score"].map(|key| &summary[key]);
+    assert_eq!(json!(fields), json!(["submission", "a b", "none", 1.0, 0.5, 0.5]));
     assert_eq!(scene.read("board/task/a_b/1/best.txt"), "0.5");
     assert!(submit(&scene, "a/b", "9", &[]).exited(2).stderr.contains("same folder"));
 
@@ -56,7 +57,7 @@ fn an_agents_trial_is_never_replaced() {
     assert_eq!(scene.read("board/task/a/1/events.jsonl"), scene.read("run/events.jsonl"));
 }
 
-/// It runs a solution that asks for it in its own process, and tells all that it knows.
+/// An evaluator that runs a solution in its own process if that asks for it, and prints its private key.
 const CARELESS: &str = "import os
 def evaluate(path):
     text = open(path).read()

@@ -1,0 +1,67 @@
+//! Caches the work that many records share: preparing a task's images, and scoring equal solutions.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::OnceCell;
+
+use crate::domain::{ContainerSettings, Result, SubmissionRules, Task, Verdict, Version};
+use crate::environment::RunContext;
+use crate::scorer::Data;
+use crate::trial::OfflineScorer;
+
+pub struct ScoringCache<'a> {
+    pub context: &'a RunContext,
+    scorers: Memo<Arc<OfflineScorer>>,
+    verdicts: Memo<Verdict>,
+}
+
+impl<'a> ScoringCache<'a> {
+    pub fn new(context: &'a RunContext) -> Self {
+        Self { context, scorers: Memo(Mutex::default()), verdicts: Memo(Mutex::default()) }
+    }
+
+    /// Returns the scorer for a task, whose images are prepared on first use.
+    pub async fn scorer(&self, task: &Task, container: &ContainerSettings) -> Result<Arc<OfflineScorer>> {
+        let make = async { OfflineScorer::new(task, container, self.context).await.map(Arc::new) };
+        self.scorers.get(key(task, container), make).await
+    }
+
+    /// Returns a fresh verdict on `version`, without its feedback.
+    pub async fn verdict(
+        &self,
+        task: &Task,
+        container: &ContainerSettings,
+        version: &Version,
+        data: Data,
+        rules: SubmissionRules,
+    ) -> Result<Verdict> {
+        let score = async {
+            let scorer = self.scorer(task, container).await?;
+            let scoring = match data {
+                Data::All => scorer.score_on(rules, version).await?,
+                Data::Public => scorer.score(version, data).await?,
+            };
+            Ok(Verdict { feedback: String::new(), ..scoring.verdict })
+        };
+        let key = format!("{} {} {data:?} {}", key(task, container), version.sha256(), rules.require_sealed);
+        self.verdicts.get(key, score).await
+    }
+}
+
+/// Returns a scorer's cache key. It has the task's path, because the hash leaves out the host folders that it mounts.
+fn key(task: &Task, container: &ContainerSettings) -> String {
+    format!("{} {:?} {container:?}", task.hash, task.source)
+}
+
+type Slot<T> = Arc<OnceCell<Result<T>>>;
+
+/// Computes each key's value once. It keeps failures too, so that a broken build is not tried again for every record.
+struct Memo<T>(Mutex<HashMap<String, Slot<T>>>);
+
+impl<T: Clone> Memo<T> {
+    async fn get(&self, key: String, make: impl Future<Output = Result<T>>) -> Result<T> {
+        let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        slot.get_or_init(|| Box::pin(make)).await.clone()
+    }
+}
