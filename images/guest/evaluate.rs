@@ -1,4 +1,4 @@
-//! `run_eval.sh`: sends a solution to the host, and prints the verdict.
+//! Sends a solution to the host and prints the verdict, for `run_eval.sh`.
 //!
 //! It runs as the agent, so the host checks again all that is checked here.
 
@@ -13,15 +13,15 @@ use crate::sys;
 use crate::wire::{self, Kind, MAX_SOLUTION_BYTES, MAX_SOLUTION_FILES};
 
 pub fn run(port: u16, path: &Path) -> io::Result<ExitCode> {
-    let mut parcel = Parcel::default();
-    if let Err(problem) = parcel.add(path, "") {
-        parcel.body.clear();
-        wire::encode(&mut parcel.body, Kind::Problem, 0, format!("{}: {problem}", path.display()).as_bytes());
+    let mut upload = Upload::default();
+    if let Err(problem) = upload.add(path, "") {
+        upload.body.clear();
+        wire::encode(&mut upload.body, Kind::Problem, 0, format!("{}: {problem}", path.display()).as_bytes());
     }
     let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
     socket.set_nodelay(true)?;
-    let head = format!("POST {} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", wire::EVALUATE_PATH, parcel.body.len());
-    let sent = socket.write_all(&[head.as_bytes(), &parcel.body].concat());
+    let head = format!("POST {} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", wire::EVALUATE_PATH, upload.body.len());
+    let sent = socket.write_all(&[head.as_bytes(), &upload.body].concat());
     let mut reply = Vec::new();
     let received = socket.read_to_end(&mut reply);
     let reply = String::from_utf8_lossy(&reply);
@@ -36,15 +36,16 @@ pub fn run(port: u16, path: &Path) -> io::Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
+/// A solution encoded as frames, with the counts that its limits apply to.
 #[derive(Default)]
-struct Parcel {
+struct Upload {
     body: Vec<u8>,
     entries: usize,
     bytes: u64,
 }
 
-impl Parcel {
-    /// `name` is the path below a folder solution, and empty for the solution itself.
+impl Upload {
+    /// Adds a file or folder. `name` is its path below a folder solution, and is empty for the solution itself.
     fn add(&mut self, path: &Path, name: &str) -> io::Result<()> {
         let refuse = |problem: &str| Err(io::Error::other(format!("{name} {problem}").trim_start().to_owned()));
         let metadata = path.symlink_metadata()?;
@@ -83,5 +84,45 @@ impl Parcel {
             self.add(&entry.path(), format!("{name}/{child}").trim_start_matches('/'))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn encode(path: &Path) -> Result<Vec<(Kind, String)>, String> {
+        let mut upload = Upload::default();
+        upload.add(path, "").map_err(|error| error.to_string())?;
+        let mut body = &upload.body[..];
+        Ok(std::iter::from_fn(|| wire::read(&mut body).unwrap()).map(|frame| (frame.kind, frame.text())).collect())
+    }
+
+    #[test]
+    fn files_are_named_below_the_solution_and_caches_are_left_out() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir_all(root.path().join("a/__pycache__")).unwrap();
+        fs::write(root.path().join("a/__pycache__/b.pyc"), "bytecode").unwrap();
+        fs::write(root.path().join("a/b.py"), "source").unwrap();
+        let file_named = |name: &str| Ok(vec![(Kind::File, name.into()), (Kind::Data, "source".into())]);
+        assert_eq!(encode(root.path()), file_named("a/b.py"));
+        assert_eq!(encode(&root.path().join("a/b.py")), file_named(""));
+    }
+
+    #[test]
+    fn a_link_is_refused_by_name() {
+        let root = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("elsewhere", root.path().join("link")).unwrap();
+        assert_eq!(encode(root.path()).unwrap_err(), "link is a link, not a regular file");
+    }
+
+    #[test]
+    fn a_solution_may_reach_each_limit_but_not_pass_it() {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("file"), "12").unwrap();
+        let add_to = |entries, bytes| Upload { body: Vec::new(), entries, bytes }.add(root.path(), "");
+        add_to(MAX_SOLUTION_FILES - 1, MAX_SOLUTION_BYTES - 2).unwrap();
+        assert!(add_to(MAX_SOLUTION_FILES, 0).unwrap_err().to_string().contains("limit of 1000 files"));
+        assert!(add_to(0, MAX_SOLUTION_BYTES - 1).unwrap_err().to_string().contains("limit of 16 MiB"));
     }
 }

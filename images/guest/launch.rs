@@ -1,4 +1,4 @@
-//! Becomes the agent's program. The command line and the token arrive on standard input, so the engine never sees
+//! Execs the agent's program. The command line and the token arrive on standard input, so the engine never sees
 //! them, and no wrapper stays behind to hold them.
 
 use std::collections::BTreeMap;
@@ -9,30 +9,33 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
-use crate::frames::Host;
-use crate::layout::Layout;
+use crate::files::FileWriter;
+use crate::host::Host;
 use crate::wire::{self, Frame, Kind};
 
-/// Every container has this folder, and every uid may write to it.
-const STASH: &str = "/dev/shm/sandbox-orders";
+/// The file that holds a saved launch request. Every container has its folder, and every uid may write there.
+const SAVED_REQUEST: &str = "/dev/shm/sandbox-launch-request";
 
 /// A command that is built up from frames.
 #[derive(Default)]
-pub struct Recipe {
+pub struct CommandSpec {
     words: Vec<String>,
     variables: Vec<String>,
+    /// The prefixes of the inherited variables that are dropped.
     unset: Vec<String>,
-    shunned: Vec<String>,
+    /// The folders that no variable may point into.
+    excluded_folders: Vec<String>,
     directory: Option<String>,
 }
 
-impl Recipe {
+impl CommandSpec {
+    /// Applies a frame that describes the command, and refuses any other.
     pub fn add(&mut self, frame: &Frame) -> io::Result<()> {
         match frame.kind {
             Kind::Argument => self.words.push(frame.text()),
             Kind::Variable => self.variables.push(frame.text()),
             Kind::Unset => self.unset.push(frame.text()),
-            Kind::Shun => self.shunned.push(frame.text()),
+            Kind::Shun => self.excluded_folders.push(frame.text()),
             Kind::Directory => self.directory = Some(frame.text()),
             other => return Err(io::Error::other(format!("unexpected frame {other:?}"))),
         }
@@ -52,20 +55,20 @@ impl Recipe {
             }
         }
         command.envs(self.variables.iter().filter_map(|variable| variable.split_once('=')));
-        self.drop_shunned_paths(&mut command);
+        self.drop_excluded_paths(&mut command);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
         command
     }
 
-    /// Every variable is read as a list like `PATH`, since each language has its own.
-    fn drop_shunned_paths(&self, command: &mut Command) {
+    /// Removes the excluded paths from every variable. All are read as lists like `PATH`, as each language has its own.
+    fn drop_excluded_paths(&self, command: &mut Command) {
         let mut variables: BTreeMap<_, _> = env::vars_os().map(|(name, value)| (name, Some(value))).collect();
         variables.extend(command.get_envs().map(|(name, value)| (name.to_owned(), value.map(ToOwned::to_owned))));
-        let is_shunned = |path: &PathBuf| self.shunned.iter().any(|folder| path.starts_with(folder));
+        let is_excluded = |path: &PathBuf| self.excluded_folders.iter().any(|folder| path.starts_with(folder));
         for (name, value) in variables {
-            let (dropped, kept): (Vec<_>, Vec<_>) = value.iter().flat_map(env::split_paths).partition(is_shunned);
+            let (dropped, kept): (Vec<_>, Vec<_>) = value.iter().flat_map(env::split_paths).partition(is_excluded);
             if !dropped.is_empty() {
                 match env::join_paths(kept) {
                     Ok(rest) if !rest.is_empty() => command.env(name, rest),
@@ -76,38 +79,85 @@ impl Recipe {
     }
 }
 
-pub fn run() -> io::Result<()> {
+/// Execs the program that the frames on standard input describe, and leaves it the rest of that input.
+pub fn from_stdin() -> io::Result<()> {
     let mut host = Host::new()?;
-    obey(|| host.receive())
+    exec(|| host.receive())
 }
 
-/// Keeps our input for [`enter`].
-pub fn stash() -> io::Result<()> {
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(STASH)?;
+/// Saves standard input as the request for [`from_saved_request`].
+pub fn save_request() -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(SAVED_REQUEST)?;
     io::copy(&mut io::stdin(), &mut file).map(drop)
 }
 
-/// Like [`run`], but leaves our input, which may be a terminal, to the program.
-pub fn enter() -> io::Result<()> {
-    let mut orders = File::open(STASH)?;
-    fs::remove_file(STASH)?;
-    obey(|| wire::read(&mut orders))
+/// Execs the program that the saved request describes, and leaves it all of standard input, which may be a terminal.
+pub fn from_saved_request() -> io::Result<()> {
+    let mut request = File::open(SAVED_REQUEST)?;
+    fs::remove_file(SAVED_REQUEST)?;
+    exec(|| wire::read(&mut request))
 }
 
-fn obey(mut receive: impl FnMut() -> io::Result<Option<Frame>>) -> io::Result<()> {
-    let (mut recipe, mut layout) = (Recipe::default(), Layout::default());
+fn exec(mut receive: impl FnMut() -> io::Result<Option<Frame>>) -> io::Result<()> {
+    let mut spec = CommandSpec::default();
+    let mut files = FileWriter::default();
     loop {
         match receive()?.ok_or_else(|| io::Error::other("the host sent no command"))? {
-            frame if layout.take(&frame)? => {}
+            frame if files.apply(&frame)? => {}
             Frame { kind: Kind::Start, .. } => break,
-            frame => recipe.add(&frame)?,
+            frame => spec.add(&frame)?,
         }
     }
-    let error = recipe.command().exec();
-    // The reason goes with the folder's, since a missing working directory looks like a missing program.
-    let folder = recipe.directory.as_ref().and_then(|folder| Some((folder, fs::read_dir(folder).err()?)));
+    let error = spec.command().exec();
+    // A missing working directory gives the same error as a missing program, so the directory is checked first.
+    let folder = spec.directory.as_ref().and_then(|folder| Some((folder, fs::read_dir(folder).err()?)));
     Err(io::Error::other(match folder {
         Some((folder, error)) => format!("cannot enter {folder}: {error}"),
-        None => format!("cannot start {}: {error}", recipe.program()),
+        None => format!("cannot start {}: {error}", spec.program()),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn command(frames: &[(Kind, &str)]) -> io::Result<Command> {
+        let mut spec = CommandSpec::default();
+        for &(kind, text) in frames {
+            spec.add(&Frame { kind, number: 0, payload: text.into() })?;
+        }
+        Ok(spec.command())
+    }
+
+    /// Returns the value that `command` sets for a variable, or `None` if it removes the variable.
+    fn variable<'a>(command: &'a Command, name: &str) -> Option<&'a str> {
+        command.get_envs().find(|(key, _)| *key == name).unwrap().1.map(|value| value.to_str().unwrap())
+    }
+
+    #[test]
+    fn frames_give_the_command_line_and_the_directory() {
+        let command = command(&[(Kind::Argument, "echo"), (Kind::Directory, "/a"), (Kind::Argument, "b c")]).unwrap();
+        assert_eq!(command.get_program(), "echo");
+        assert_eq!(command.get_args().collect::<Vec<_>>(), ["b c"]);
+        assert_eq!(command.get_current_dir(), Some("/a".as_ref()));
+    }
+
+    #[test]
+    fn a_prefix_unsets_only_inherited_variables_and_the_last_value_wins() {
+        let frames = [(Kind::Variable, "PATH_X=1"), (Kind::Variable, "PATH_X=a=b"), (Kind::Unset, "PAT")];
+        let command = command(&frames).unwrap();
+        assert_eq!([variable(&command, "PATH"), variable(&command, "PATH_X")], [None, Some("a=b")]);
+    }
+
+    #[test]
+    fn paths_in_an_excluded_folder_are_dropped_from_every_variable() {
+        let list = (Kind::Variable, "LIST=/workspace/lib:/workspaces:/usr/lib");
+        let command = command(&[(Kind::Shun, "/workspace"), list, (Kind::Variable, "ONE=/workspace")]).unwrap();
+        assert_eq!([variable(&command, "LIST"), variable(&command, "ONE")], [Some("/workspaces:/usr/lib"), None]);
+    }
+
+    #[test]
+    fn a_frame_about_something_else_is_refused() {
+        assert_eq!(command(&[(Kind::Credit, "")]).unwrap_err().to_string(), "unexpected frame Credit");
+    }
 }

@@ -1,21 +1,21 @@
 //! The one program that `sandbox` puts into every container. It is static, and uses the standard library alone.
 #![allow(clippy::print_stderr)]
 
-mod census;
+mod arguments;
+mod chown;
 mod evaluate;
-mod family;
-mod frames;
-mod furnish;
+mod files;
+mod host;
+mod install;
 mod janitor;
-mod keep;
 mod launch;
-mod layout;
-mod lend;
 mod packages;
 mod peer;
-mod place;
 mod probe;
+mod procfs;
 mod relay;
+mod signals;
+mod subreaper;
 mod supervise;
 mod sys;
 mod tree;
@@ -24,50 +24,42 @@ mod wire;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::Duration;
 use std::{env, io};
 
+use arguments::{Location, Subcommand};
+
 fn main() -> ExitCode {
-    let arguments: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    run(&words).unwrap_or_else(|error| {
+    let owned: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<&str> = owned.iter().map(String::as_str).collect();
+    arguments::parse(&words).and_then(|(location, subcommand)| run(location, subcommand)).unwrap_or_else(|error| {
         eprintln!("sandbox guest: {error}");
         ExitCode::from(wire::GUEST_FAILED)
     })
 }
 
-fn run(words: &[&str]) -> io::Result<ExitCode> {
-    match words {
-        ["relay", ports @ ..] => relay::run(&ports.iter().map(|port| number(port)).collect::<io::Result<Vec<_>>>()?)?,
-        ["become", uid, words @ ..] => {
-            return Err(Command::new(wire::GUEST).args(words).uid(number(uid)?).gid(number(uid)?).exec());
+fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
+    match subcommand {
+        Subcommand::Relay { ports } => relay::run(&ports)?,
+        Subcommand::RunAs { uid, words } => return Err(Command::new(wire::GUEST).args(words).uid(uid).gid(uid).exec()),
+        Subcommand::Janitor { socket } => janitor::run(socket),
+        Subcommand::Subreaper { time_limit, words } => return subreaper::run(words, time_limit),
+        Subcommand::Write { path } => files::replace(path, &mut io::stdin().lock())?,
+        Subcommand::Launch => launch::from_stdin()?,
+        Subcommand::SaveLaunch => launch::save_request()?,
+        Subcommand::LaunchSaved => launch::from_saved_request()?,
+        Subcommand::ChownWhileOpen { uid, folders } => chown::run(uid, folders)?,
+        Subcommand::Supervise { scratch } => supervise::run(location, scratch)?,
+        Subcommand::Signal { signal } => signals::send_and_wait(location, signal),
+        Subcommand::Evaluate { port, solution } => return evaluate::run(port, solution),
+        Subcommand::Install { staging, harness, uid, cleared } => install::run(staging, harness, uid, cleared)?,
+        Subcommand::Probe { program, arguments } => return Ok(probe::run(program, arguments)),
+        Subcommand::Packages => packages::run()?,
+        Subcommand::Exists { path } => path.metadata().map(drop)?,
+        Subcommand::MakeSticky { folder } => tree::make_sticky(folder)?,
+        Subcommand::Remove { paths } => paths.iter().try_for_each(|path| tree::remove(Path::new(path)))?,
+        Subcommand::Chown { uid, gid, paths } => {
+            paths.iter().try_for_each(|path| tree::chown(Path::new(path), uid, gid))?;
         }
-        ["janitor", socket] => janitor::run(Path::new(socket)),
-        ["keep", "--within", limit, words @ ..] => return keep::run(words, Duration::from_millis(number(limit)?)),
-        ["keep", words @ ..] => return keep::run(words, Duration::MAX),
-        ["place", path] => place::run(Path::new(path))?,
-        ["launch"] => launch::run()?,
-        ["stash"] => launch::stash()?,
-        ["enter"] => launch::enter()?,
-        ["lend", uid, folders @ ..] => lend::run(number(uid)?, folders)?,
-        ["supervise", scratch] => supervise::run(Path::new(scratch))?,
-        ["signal", signal] => census::signal_own_uid(number(signal)?),
-        ["evaluate", port, path] => return evaluate::run(number(port)?, Path::new(path)),
-        ["furnish", parcel, harness, uid, old @ ..] => furnish::run(Path::new(parcel), harness, number(uid)?, old)?,
-        ["probe", program, arguments @ ..] => return Ok(probe::run(program, arguments)),
-        ["packages"] => packages::run()?,
-        ["exists", path] => Path::new(path).metadata().map(|_| ())?,
-        ["share", path] => tree::share(Path::new(path))?,
-        ["remove", paths @ ..] => paths.iter().try_for_each(|path| tree::remove(Path::new(path)))?,
-        ["give", uid, gid, paths @ ..] => {
-            let (uid, gid) = (number(uid)?, number(gid)?);
-            paths.iter().try_for_each(|path| tree::give(Path::new(path), uid, gid))?;
-        }
-        _ => return Err(io::Error::other(format!("unknown command {words:?}"))),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn number<T: std::str::FromStr>(word: &str) -> io::Result<T> {
-    word.parse().map_err(|_| io::Error::other(format!("{word:?} is not a number")))
 }

@@ -8,8 +8,8 @@ pub fn run(program: &str, arguments: &[&str]) -> ExitCode {
     match Command::new(program).args(arguments).stdin(Stdio::null()).output() {
         Ok(output) if output.status.success() => ExitCode::SUCCESS,
         Ok(output) => {
-            let said = String::from_utf8_lossy(&output.stderr);
-            eprintln!("{program} failed ({}): {}", output.status, said.lines().next().unwrap_or_default());
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            eprintln!("{program} failed ({}): {}", output.status, stderr.lines().next().unwrap_or_default());
             ExitCode::FAILURE
         }
         Err(error) => {

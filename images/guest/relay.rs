@@ -1,4 +1,4 @@
-//! PID 1: carries loopback connections to the host over the attach stream, and ends the container when that ends.
+//! Runs as PID 1, carries loopback connections to the host over the attach stream, and exits when that stream ends.
 //!
 //! It has one thread, so it keeps working when the agent has used up the container's pids.
 
@@ -7,16 +7,16 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 
-use crate::frames::Host;
-use crate::sys::{self, READABLE, WRITABLE, Watch};
+use crate::host::Host;
+use crate::sys::{self, PollFd, READABLE, WRITABLE};
 use crate::wire::{self, Frame, Kind};
-use crate::{census, peer};
+use crate::{peer, procfs};
 
-/// Bounds the host's memory. Connections past it are closed at once.
+/// The most connections that one uid may have open, which bounds the host's memory. Further ones are closed at once.
 const MAX_CONNECTIONS_PER_UID: usize = 64;
-/// A connection that has sent this much with no answer is an upload.
+/// The bytes that a connection may send with no answer before it counts as an upload.
 const UPLOAD_BYTES: usize = 1 << 20;
-/// All that an upload may have in flight, since every other request queues behind that in the one stream.
+/// The bytes that an upload may have in flight. It is small, because every other request queues behind them.
 const UPLOAD_WINDOW: usize = 32 << 10;
 
 struct Connection {
@@ -26,7 +26,7 @@ struct Connection {
     credit: usize,
     /// The bytes sent since the host last sent any.
     unanswered: usize,
-    /// From the host, not yet taken by the socket.
+    /// The bytes from the host that the socket has not yet taken.
     pending: Vec<u8>,
     client_finished: bool,
     host_finished: bool,
@@ -46,21 +46,21 @@ pub fn run(ports: &[u16]) -> io::Result<()> {
     relay.host.send(Kind::Ready, 0, &[])?;
     loop {
         let ids: Vec<u32> = relay.connections.keys().copied().collect();
-        let mut watches = vec![Watch::new(relay.host.input_fd(), READABLE)];
-        watches.extend(listeners.iter().map(|listener| Watch::new(listener.as_raw_fd(), READABLE)));
-        watches.extend(relay.connections.values().map(Connection::watch));
-        sys::poll(&mut watches)?;
+        let mut fds = vec![PollFd::new(relay.host.input_fd(), READABLE)];
+        fds.extend(listeners.iter().map(|listener| PollFd::new(listener.as_raw_fd(), READABLE)));
+        fds.extend(relay.connections.values().map(Connection::poll_fd));
+        sys::poll(&mut fds)?;
 
-        let mut woken = watches.iter().map(|watch| watch.happened != 0);
-        if woken.next() == Some(true) {
+        let mut ready = fds.iter().map(|fd| fd.revents != 0);
+        if ready.next() == Some(true) {
             let Some(frame) = relay.host.receive()? else { return Ok(()) };
-            relay.obey(frame)?;
+            relay.handle(frame)?;
         }
-        for (listener, _) in listeners.iter().zip(&mut woken).filter(|(_, woken)| *woken) {
+        for (listener, _) in listeners.iter().zip(&mut ready).filter(|(_, ready)| *ready) {
             relay.accept(listener)?;
         }
-        for (id, _) in ids.into_iter().zip(woken).filter(|(_, woken)| *woken) {
-            relay.pump(id)?;
+        for (id, _) in ids.into_iter().zip(ready).filter(|(_, ready)| *ready) {
+            relay.transfer(id)?;
         }
     }
 }
@@ -81,18 +81,15 @@ impl Relay {
             return Ok(());
         }
         self.last_id = self.last_id.wrapping_add(1);
-        let credit = wire::WINDOW as usize;
-        let (unanswered, pending, client_finished, host_finished) = Default::default();
-        let connection = Connection { socket, uid, credit, unanswered, pending, client_finished, host_finished };
-        self.connections.insert(self.last_id, connection);
+        self.connections.insert(self.last_id, Connection::new(socket, uid));
         self.host.send(Kind::Open, self.last_id, &wire::pack(&[listener.local_addr()?.port().into(), uid]))
     }
 
-    fn obey(&mut self, frame: Frame) -> io::Result<()> {
+    fn handle(&mut self, frame: Frame) -> io::Result<()> {
         let id = frame.number;
         if frame.kind == Kind::Census {
-            let [kills, refusals] = census::strikes();
-            let (may_exist, running) = census::processes(id);
+            let [kills, refusals] = procfs::limit_events();
+            let (may_exist, running) = procfs::count_processes(id);
             let answer = wire::pack(&[kills, refusals, may_exist.into(), running]);
             return self.host.send(Kind::Census, id, &answer);
         }
@@ -106,11 +103,11 @@ impl Relay {
             Kind::Finish => connection.host_finished = true,
             _ => {}
         }
-        self.pump(id)
+        self.transfer(id)
     }
 
-    /// Moves what can be moved on one connection, each way.
-    fn pump(&mut self, id: u32) -> io::Result<()> {
+    /// Moves the bytes of one connection that can be moved without blocking, each way.
+    fn transfer(&mut self, id: u32) -> io::Result<()> {
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
         let moved = connection.write().and_then(|written| Ok((written, connection.read(&mut self.buffer)?)));
         let Ok((written, read)) = moved else {
@@ -133,37 +130,52 @@ impl Relay {
 }
 
 impl Connection {
-    fn room(&self) -> usize {
+    fn new(socket: TcpStream, uid: u32) -> Self {
+        Self {
+            socket,
+            uid,
+            credit: wire::WINDOW as usize,
+            unanswered: 0,
+            pending: Vec::new(),
+            client_finished: false,
+            host_finished: false,
+        }
+    }
+
+    /// Returns how many bytes may be sent to the host now.
+    fn sendable_bytes(&self) -> usize {
         let withheld = if self.unanswered > UPLOAD_BYTES { wire::WINDOW as usize - UPLOAD_WINDOW } else { 0 };
         self.credit.saturating_sub(withheld)
     }
 
     fn may_read(&self) -> bool {
-        !self.client_finished && self.room() > 0
+        !self.client_finished && self.sendable_bytes() > 0
     }
 
-    fn watch(&self) -> Watch {
+    fn poll_fd(&self) -> PollFd {
         let read = if self.may_read() { READABLE } else { 0 };
         let write = if self.pending.is_empty() { 0 } else { WRITABLE };
-        Watch::new(self.socket.as_raw_fd(), read | write)
+        PollFd::new(self.socket.as_raw_fd(), read | write)
     }
 
+    /// Writes pending bytes to the client, and returns how many it took.
     fn write(&mut self) -> io::Result<usize> {
         let written = if self.pending.is_empty() { None } else { unless_blocked(self.socket.write(&self.pending))? };
         self.pending.drain(..written.unwrap_or(0));
         if self.host_finished && self.pending.is_empty() {
+            // This fails only if the client has gone, which the next read reports.
             let _ = self.socket.shutdown(Shutdown::Write);
         }
         Ok(written.unwrap_or(0))
     }
 
-    /// `Some(0)`, once, when the client has finished.
+    /// Reads from the client as far as credit allows. Returns `Some(0)`, once, when the client has finished.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
         if !self.may_read() {
             return Ok(None);
         }
-        let room = self.room().min(buffer.len());
-        let read = unless_blocked(self.socket.read(&mut buffer[..room]))?;
+        let limit = self.sendable_bytes().min(buffer.len());
+        let read = unless_blocked(self.socket.read(&mut buffer[..limit]))?;
         self.credit -= read.unwrap_or(0);
         self.unanswered += read.unwrap_or(0);
         self.client_finished = read == Some(0);
@@ -175,5 +187,46 @@ fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
         other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns a client, and the relay's end of its connection. Both block.
+    fn connect() -> (TcpStream, Connection) {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        (client, Connection::new(listener.accept().unwrap().0, 0))
+    }
+
+    #[test]
+    fn reading_stops_when_credit_runs_out_and_reports_the_end_once() {
+        let (mut client, mut connection) = connect();
+        client.write_all(b"abc").unwrap();
+        drop(client);
+        let mut buffer = [0; 16];
+        connection.credit = 2;
+        assert_eq!([(); 2].map(|()| connection.read(&mut buffer).unwrap()), [Some(2), None]);
+        connection.credit = 100;
+        assert_eq!([(); 3].map(|()| connection.read(&mut buffer).unwrap()), [Some(1), Some(0), None]);
+    }
+
+    #[test]
+    fn an_upload_gets_a_smaller_window() {
+        let (_client, mut connection) = connect();
+        assert_eq!(connection.sendable_bytes(), wire::WINDOW as usize);
+        connection.unanswered = UPLOAD_BYTES + 1;
+        assert_eq!(connection.sendable_bytes(), UPLOAD_WINDOW);
+    }
+
+    #[test]
+    fn the_client_gets_every_pending_byte_before_the_end() {
+        let (mut client, mut connection) = connect();
+        connection.pending = b"answer".into();
+        connection.host_finished = true;
+        assert_eq!(connection.write().unwrap(), 6);
+        assert_eq!(io::read_to_string(&mut client).unwrap(), "answer");
     }
 }

@@ -10,113 +10,125 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdin, Stdio};
 
-use crate::frames::Host;
-use crate::launch::Recipe;
-use crate::layout::Layout;
-use crate::sys::{self, READABLE, Watch};
+use crate::arguments::Location;
+use crate::files::FileWriter;
+use crate::host::Host;
+use crate::launch::CommandSpec;
+use crate::signals::{self, Scope};
+use crate::sys::{self, PollFd, READABLE};
 use crate::wire::{self, Frame, Kind};
-use crate::{census, family, tree};
+use crate::{procfs, tree};
 
 struct Program {
     pid: u32,
     input: Option<ChildStdin>,
     log: Option<PipeReader>,
-    /// A socket, because a pipe could be opened again through `/proc` and would not name its writers.
+    /// The verdict channel. It is a socket, because a pipe could be reopened through `/proc` and names no writer.
     verdict: Option<UnixStream>,
 }
 
 struct Supervisor {
     host: Host,
-    recipe: Recipe,
-    layout: Layout,
+    spec: CommandSpec,
+    files: FileWriter,
     program: Option<Program>,
-    strikes_before: [u32; 2],
-    /// Processes that outlived their parents.
-    strays: u32,
+    limit_events_before: [u32; 2],
+    /// The number of processes that outlived their parents.
+    orphans: u32,
     buffer: Vec<u8>,
 }
 
-pub fn run(scratch: &Path) -> io::Result<()> {
-    family::signal_all(sys::SIGKILL);
-    clear(scratch)?;
-    let endings = File::from(sys::adopt_orphans()?);
+pub fn run(location: Location, scratch: &Path) -> io::Result<()> {
+    let scope = Scope::widest_at(location);
+    signals::send(scope, sys::SIGKILL);
+    remove_files(location, scratch)?;
+    let child_exits = File::from(sys::become_subreaper()?);
     let mut supervisor = Supervisor {
         host: Host::new()?,
-        recipe: Recipe::default(),
-        layout: Layout::default(),
+        spec: CommandSpec::default(),
+        files: FileWriter::default(),
         program: None,
-        strikes_before: census::strikes(),
-        strays: 0,
+        limit_events_before: procfs::limit_events(),
+        orphans: 0,
         buffer: vec![0; 64 << 10],
     };
-    let status = supervisor.until_end(endings);
+    let status = supervisor.wait_for_program(child_exits);
     let mut status_when_killed = None;
-    for (pid, status) in family::kill_and_reap() {
+    for (pid, status) in signals::kill_and_reap(scope) {
         match &supervisor.program {
             Some(program) if program.pid == pid => status_when_killed = Some(status),
-            _ => supervisor.strays += 1,
+            _ => supervisor.orphans += 1,
         }
     }
     // With every writer dead, both channels reach their ends.
     while supervisor.forward_log()? | supervisor.forward_verdict()? {}
-    let emptied = clear(scratch);
+    let emptied = remove_files(location, scratch);
     if let Some(status) = status?.or(status_when_killed) {
-        let [kills, refusals] = census::strikes();
-        let [kills_before, refusals_before] = supervisor.strikes_before;
-        let counts = [supervisor.strays, kills.saturating_sub(kills_before), refusals.saturating_sub(refusals_before)];
+        let [kills, refusals] = procfs::limit_events();
+        let [kills_before, refusals_before] = supervisor.limit_events_before;
+        let counts = [supervisor.orphans, kills.saturating_sub(kills_before), refusals.saturating_sub(refusals_before)];
         supervisor.host.send(Kind::Exit, status, &wire::pack(&counts))?;
     }
     emptied
 }
 
-fn clear(scratch: &Path) -> io::Result<()> {
-    // On the host, our uid is the user's, and so are its files.
-    for folder in ["/tmp", "/var/tmp", "/dev/shm"].into_iter().filter(|_| family::is_contained()) {
+/// Removes the files that a scoring may have left.
+fn remove_files(location: Location, scratch: &Path) -> io::Result<()> {
+    for folder in shared_folders_to_clear(location) {
         tree::remove_owned(Path::new(folder), sys::own_uid());
     }
     tree::empty(scratch)
 }
 
+fn shared_folders_to_clear(location: Location) -> &'static [&'static str] {
+    match location {
+        // Our uid is the user's there, so the files that it owns are not a scoring's.
+        Location::Host => &[],
+        Location::Container => &["/tmp", "/var/tmp", "/dev/shm"],
+    }
+}
+
 impl Supervisor {
-    /// The program's wait status, or `None` if the host has gone.
-    fn until_end(&mut self, mut endings: File) -> io::Result<Option<u32>> {
+    /// Serves the host until the program ends, and returns its wait status. Returns `None` if the host has gone first.
+    fn wait_for_program(&mut self, mut child_exits: File) -> io::Result<Option<u32>> {
         loop {
             let program = self.program.as_ref();
             let log = program.and_then(|program| program.log.as_ref()).map_or(-1, AsRawFd::as_raw_fd);
             let verdict = program.and_then(|program| program.verdict.as_ref()).map_or(-1, AsRawFd::as_raw_fd);
-            let mut watches =
-                [log, verdict, endings.as_raw_fd(), self.host.input_fd()].map(|fd| Watch::new(fd, READABLE));
-            sys::poll(&mut watches)?;
-            let [log, verdict, ended, told] = watches.map(|watch| watch.happened != 0);
+            let mut fds =
+                [log, verdict, child_exits.as_raw_fd(), self.host.input_fd()].map(|fd| PollFd::new(fd, READABLE));
+            sys::poll(&mut fds)?;
+            let [log, verdict, has_exit, has_frame] = fds.map(|fd| fd.revents != 0);
             if log {
                 self.forward_log()?;
             }
             if verdict {
                 self.forward_verdict()?;
             }
-            if ended {
-                let _ = endings.read(&mut self.buffer);
+            if has_exit {
+                // The read only clears the descriptor; `reap` finds out who ended.
+                let _ = child_exits.read(&mut self.buffer);
                 while let Some((pid, status)) = sys::reap(false) {
                     if self.program.as_ref().is_some_and(|program| program.pid == pid) {
                         return Ok(Some(status));
                     }
-                    self.strays += 1;
+                    self.orphans += 1;
                 }
             }
-            if told {
+            if has_frame {
                 let Some(frame) = self.host.receive()? else { return Ok(None) };
-                self.obey(frame)?;
+                self.handle(frame)?;
             }
         }
     }
 
-    fn obey(&mut self, frame: Frame) -> io::Result<()> {
-        if self.layout.take(&frame)? {
+    fn handle(&mut self, frame: Frame) -> io::Result<()> {
+        if self.files.apply(&frame)? {
             return Ok(());
         }
         match frame.kind {
             Kind::Start => self.start(frame.number as i32).or_else(|error| {
-                let problem = format!("cannot start {}: {error}", self.recipe.program());
+                let problem = format!("cannot start {}: {error}", self.spec.program());
                 self.host.send(Kind::Problem, error.raw_os_error().unwrap_or(0) as u32, problem.as_bytes())?;
                 Err(error)
             }),
@@ -127,15 +139,15 @@ impl Supervisor {
                 }
                 Ok(())
             }
-            _ => self.recipe.add(&frame),
+            _ => self.spec.add(&frame),
         }
     }
 
     fn start(&mut self, verdict_fd: i32) -> io::Result<()> {
         let (log, log_writer) = io::pipe()?;
         let (verdict, verdict_writer) = UnixStream::pair()?;
-        sys::name_writers(&verdict)?;
-        let mut command = self.recipe.command();
+        sys::pass_credentials(&verdict)?;
+        let mut command = self.spec.command();
         command.stdin(Stdio::piped()).stdout(log_writer.try_clone()?).stderr(log_writer).process_group(0);
         let writer_fd = verdict_writer.as_raw_fd();
         // SAFETY: both calls are plain system calls, and the forked child only execs after them.
@@ -148,7 +160,7 @@ impl Supervisor {
         self.host.send(Kind::Started, child.id(), &[])
     }
 
-    /// Passes on one piece of the log. False at its end.
+    /// Sends the host one chunk of the log. Returns false at the log's end.
     fn forward_log(&mut self) -> io::Result<bool> {
         let Some(program) = &mut self.program else { return Ok(false) };
         match program.log.as_mut().map_or(Ok(0), |log| log.read(&mut self.buffer))? {
@@ -158,7 +170,7 @@ impl Supervisor {
         Ok(program.log.is_some())
     }
 
-    /// Passes on one piece of the verdict channel. False at its end.
+    /// Sends the host one chunk of the verdict channel. Returns false at the channel's end.
     fn forward_verdict(&mut self) -> io::Result<bool> {
         let Some(program) = &mut self.program else { return Ok(false) };
         match program.verdict.as_ref().map_or(Ok((0, 0)), |verdict| sys::receive(verdict, &mut self.buffer))? {
@@ -166,5 +178,17 @@ impl Supervisor {
             (count, writer) => self.host.send(Kind::Verdict, writer, &self.buffer[..count])?,
         }
         Ok(program.verdict.is_some())
+    }
+}
+
+// No test here may call `run` or `remove_files`: tests run on the host, under the developer's uid.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shared_folders_are_cleared_only_in_a_container() {
+        assert!(shared_folders_to_clear(Location::Host).is_empty());
+        assert!(shared_folders_to_clear(Location::Container).contains(&"/tmp"));
     }
 }

@@ -16,33 +16,36 @@ pub const SIGCHLD: c_int = 17;
 const O_CLOEXEC: c_int = 0o2000000;
 const SOL_SOCKET: c_int = 1;
 
+/// C's `struct pollfd`.
 #[repr(C)]
-pub struct Watch {
+pub struct PollFd {
     pub fd: RawFd,
-    pub wanted: i16,
-    pub happened: i16,
+    pub events: i16,
+    pub revents: i16,
 }
 
-impl Watch {
-    /// A descriptor with nothing wanted is left out, or its hang-up would wake the poll for ever.
-    pub fn new(fd: RawFd, wanted: i16) -> Self {
-        Self { fd: if wanted == 0 { -1 } else { fd }, wanted, happened: 0 }
+impl PollFd {
+    /// Watches `fd` for `events`. With no events it is left out, or its hang-up would wake the poll for ever.
+    pub fn new(fd: RawFd, events: i16) -> Self {
+        Self { fd: if events == 0 { -1 } else { fd }, events, revents: 0 }
     }
 }
 
+/// C's `struct msghdr`.
 #[repr(C)]
-struct Message {
+struct MsgHdr {
     name: *mut c_void,
     name_length: u32,
-    parts: *mut Part,
-    part_count: usize,
+    iov: *mut IoVec,
+    iov_count: usize,
     control: *mut Credentials,
     control_length: usize,
     flags: c_int,
 }
 
+/// C's `struct iovec`.
 #[repr(C)]
-struct Part {
+struct IoVec {
     start: *mut u8,
     length: usize,
 }
@@ -60,7 +63,7 @@ struct Credentials {
 }
 
 mod c {
-    use super::{Message, Watch, c_int, c_ulong, c_void};
+    use super::{MsgHdr, PollFd, c_int, c_ulong, c_void};
 
     unsafe extern "C" {
         pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
@@ -74,9 +77,9 @@ mod c {
         pub fn prctl(option: c_int, ...) -> c_int;
         pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
         pub fn dup2(old: c_int, new: c_int) -> c_int;
-        pub fn poll(watches: *mut Watch, count: c_ulong, timeout: c_int) -> c_int;
+        pub fn poll(fds: *mut PollFd, count: c_ulong, timeout: c_int) -> c_int;
         pub fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, length: u32) -> c_int;
-        pub fn recvmsg(fd: c_int, message: *mut Message, flags: c_int) -> isize;
+        pub fn recvmsg(fd: c_int, message: *mut MsgHdr, flags: c_int) -> isize;
     }
 }
 
@@ -105,7 +108,9 @@ pub fn signal_one(pid: u32, signal: c_int) {
 
 fn set_of(signals: &[c_int]) -> [u64; 16] {
     let mut set = [0; 16];
-    signals.iter().for_each(|signal| set[0] |= 1 << (signal - 1));
+    for signal in signals {
+        set[0] |= 1 << (signal - 1);
+    }
     set
 }
 
@@ -128,8 +133,8 @@ pub fn reap_automatically() {
     unsafe { c::signal(SIGCHLD, SIG_IGN) };
 }
 
-/// Makes us the parent of our descendants' orphans. The descriptor is readable when a child has ended.
-pub fn adopt_orphans() -> io::Result<OwnedFd> {
+/// Makes this process the parent of its descendants' orphans. Returns a descriptor that is readable when a child ends.
+pub fn become_subreaper() -> io::Result<OwnedFd> {
     const PR_SET_CHILD_SUBREAPER: c_int = 36;
     // SAFETY: this option takes one integer.
     checked(unsafe { c::prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong) })?;
@@ -137,13 +142,13 @@ pub fn adopt_orphans() -> io::Result<OwnedFd> {
     owned(c::signalfd(-1, &set_of(&[SIGCHLD]), O_CLOEXEC | O_NONBLOCK))
 }
 
-/// Undoes the mask of [`adopt_orphans`], which a child would inherit.
+/// Clears the signal mask that [`become_subreaper`] sets, which a child would inherit.
 pub fn unblock_signals() -> io::Result<()> {
     const SIG_SETMASK: c_int = 2;
     checked(c::sigprocmask(SIG_SETMASK, &[0; 16], None)).map(drop)
 }
 
-/// The pid and wait status of a child that has ended. With `wait`, `None` means that no child is left.
+/// Reaps a child that has ended, and returns its pid and wait status. With `wait`, `None` means that no child is left.
 pub fn reap(wait: bool) -> Option<(u32, u32)> {
     const WNOHANG: c_int = 1;
     let mut status = 0;
@@ -161,15 +166,16 @@ pub unsafe fn inherit_as(fd: RawFd, target: RawFd) -> io::Result<()> {
     checked(unsafe { if fd == target { c::fcntl(fd, F_SETFD, 0 as c_int) } else { c::dup2(fd, target) } }).map(drop)
 }
 
-pub fn poll(watches: &mut [Watch]) -> io::Result<()> {
+/// Blocks until one of `fds` is ready, or a signal arrives.
+pub fn poll(fds: &mut [PollFd]) -> io::Result<()> {
     // SAFETY: the pointer and count describe one slice of `pollfd`s.
-    match checked(unsafe { c::poll(watches.as_mut_ptr(), watches.len() as c_ulong, -1) }) {
+    match checked(unsafe { c::poll(fds.as_mut_ptr(), fds.len() as c_ulong, -1) }) {
         Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
         _ => Ok(()),
     }
 }
 
-/// A socket for asking the kernel about other sockets.
+/// Opens a netlink socket for asking the kernel about other sockets.
 pub fn socket_diagnostics() -> io::Result<OwnedFd> {
     const AF_NETLINK: c_int = 16;
     const SOCK_DGRAM: c_int = 2;
@@ -177,23 +183,23 @@ pub fn socket_diagnostics() -> io::Result<OwnedFd> {
     owned(c::socket(AF_NETLINK, SOCK_DGRAM | O_CLOEXEC | O_NONBLOCK, NETLINK_SOCK_DIAG))
 }
 
-/// Has the kernel say who wrote each piece that arrives on `socket`.
-pub fn name_writers(socket: &UnixStream) -> io::Result<()> {
+/// Has the kernel report which process wrote each message that arrives on `socket`.
+pub fn pass_credentials(socket: &UnixStream) -> io::Result<()> {
     const SO_PASSCRED: c_int = 16;
     let on: c_int = 1;
     // SAFETY: the value is one `int`, as the length says.
     checked(unsafe { c::setsockopt(socket.as_raw_fd(), SOL_SOCKET, SO_PASSCRED, (&raw const on).cast(), 4) }).map(drop)
 }
 
-/// Reads bytes of one writer. Gives their count and the writer's pid.
+/// Reads bytes that one process wrote, and returns their count and that process's pid.
 pub fn receive(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, u32)> {
     let mut credentials = Credentials::default();
-    let mut part = Part { start: buffer.as_mut_ptr(), length: buffer.len() };
-    let mut message = Message {
+    let mut iov = IoVec { start: buffer.as_mut_ptr(), length: buffer.len() };
+    let mut message = MsgHdr {
         name: std::ptr::null_mut(),
         name_length: 0,
-        parts: &raw mut part,
-        part_count: 1,
+        iov: &raw mut iov,
+        iov_count: 1,
         control: &raw mut credentials,
         control_length: size_of::<Credentials>(),
         flags: 0,

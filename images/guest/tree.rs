@@ -1,11 +1,11 @@
-//! Removing and giving away trees of files, never through a link.
+//! Removes trees of files and changes their owner, and never follows a link.
 
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
-/// A path that does not exist is already removed.
+/// Removes a file or a whole folder. A path that does not exist is not an error.
 pub fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -27,35 +27,73 @@ pub fn empty(folder: &Path) -> io::Result<()> {
     fs::read_dir(folder)?.try_for_each(|entry| remove(&entry?.path()))
 }
 
-/// Removes what `uid` has left in a folder that all may write to, as far as others' files inside allow.
+/// Removes the entries that `uid` owns from a folder that all may write to.
 pub fn remove_owned(folder: &Path, uid: u32) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.metadata().is_ok_and(|metadata| metadata.uid() == uid) {
+            // A folder that holds another user's files cannot be removed, and stays.
             let _ = remove(&entry.path());
         }
     }
 }
 
-/// Lets all add to a folder, and none remove what is another's.
-pub fn share(folder: &Path) -> io::Result<()> {
+/// Gives a folder the mode of `/tmp`: all may add to it, and none may remove another's entries.
+pub fn make_sticky(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o1777))
 }
 
-pub fn give(path: &Path, uid: u32, gid: u32) -> io::Result<()> {
+/// Sets the owner of `path` and of everything below it.
+pub fn chown(path: &Path, uid: u32, gid: u32) -> io::Result<()> {
     visit(path, &|path, _| lchown(path, Some(uid), Some(gid)))
 }
 
 /// Calls `act` on each path, with whether it is a folder, before going into it.
 fn visit(root: &Path, act: &dyn Fn(&Path, bool) -> io::Result<()>) -> io::Result<()> {
-    let mut waiting = vec![root.to_owned()];
-    while let Some(path) = waiting.pop() {
+    let mut pending = vec![root.to_owned()];
+    while let Some(path) = pending.pop() {
         let is_folder = path.symlink_metadata()?.is_dir();
         act(&path, is_folder)?;
         if is_folder {
             for entry in fs::read_dir(&path)? {
-                waiting.push(entry?.path());
+                pending.push(entry?.path());
             }
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn emptying_removes_locked_folders_and_links_but_not_their_targets() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        fs::create_dir_all(at("scratch/locked/inner")).unwrap();
+        fs::create_dir_all(at("outside/kept")).unwrap();
+        symlink(at("outside"), at("scratch/link")).unwrap();
+        symlink(at("outside"), at("scratch/locked/link")).unwrap();
+        fs::set_permissions(at("scratch/locked"), Permissions::from_mode(0o000)).unwrap();
+        make_sticky(&at("scratch")).unwrap();
+        empty(&at("scratch")).unwrap();
+        assert_eq!(fs::read_dir(at("scratch")).unwrap().count(), 0);
+        assert_eq!(at("scratch").metadata().unwrap().mode() & 0o7777, 0o711);
+        assert!(at("outside/kept").exists());
+        remove(&at("scratch/missing")).unwrap();
+    }
+
+    #[test]
+    fn only_the_named_uid_loses_its_entries() {
+        let root = tempfile::tempdir().unwrap();
+        let file = root.path().join("file");
+        fs::write(&file, "").unwrap();
+        let owner = file.metadata().unwrap().uid();
+        remove_owned(root.path(), owner + 1);
+        assert!(file.exists());
+        remove_owned(root.path(), owner);
+        assert!(!file.exists());
+    }
 }

@@ -2,26 +2,32 @@
 //!
 //! A frame is a kind (one byte), a number and a payload length (four bytes each, big-endian), then the payload.
 
+/// The bytes of a frame before its payload.
 pub const HEADER: usize = 9;
-/// Files travel in several frames, so no payload is larger.
+/// The most bytes that a payload may have. A larger file travels in several frames.
 pub const MAX_PAYLOAD: usize = 1 << 20;
 /// The bytes that one connection may have in flight, each way, before the receiver gives credit.
 pub const WINDOW: u32 = 256 << 10;
-/// Where the guest is in a container.
+/// The guest's path in a container.
 pub const GUEST: &str = "/opt/sandbox/guest";
+/// The first argument of a guest that runs in a container. It lets the guest kill every process of its uid and remove
+/// that uid's temporary files, so it must never be given on the host.
+pub const IN_CONTAINER: &str = "--in-container";
 /// The exit code of a guest command that could not do its job.
 pub const GUEST_FAILED: u8 = 125;
-/// Where `run_eval.sh` posts its files.
+/// The URL path to which `run_eval.sh` posts its files.
 pub const EVALUATE_PATH: &str = "/sandbox/evaluate";
 /// The most bytes that a solution may have.
 pub const MAX_SOLUTION_BYTES: u64 = 16 << 20;
 /// The most files and folders that a folder solution may have.
 pub const MAX_SOLUTION_FILES: usize = 1000;
-/// Names that tools leave in a folder solution, and that are no part of it.
+/// The names that tools leave in a folder solution, and that are no part of it.
 pub const NOT_SOLUTION: [&str; 3] = ["__pycache__", ".git", ".DS_Store"];
 
+/// Declares `Kind` together with the table that decodes its byte.
 macro_rules! kinds {
     ($($(#[$doc:meta])* $name:ident,)+) => {
+        /// What a frame means, and how its number and payload are read.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Kind { $($(#[$doc])* $name,)+ }
         const KINDS: &[Kind] = &[$(Kind::$name,)+];
@@ -31,52 +37,53 @@ macro_rules! kinds {
 kinds! {
     /// The relay is listening.
     Ready,
-    /// Connection `number` was accepted. Payload: the port, and the uid that connected.
+    /// Connection `number` was accepted. The payload is the port, and the uid that connected.
     Open,
-    /// Bytes of connection `number`, or of the last `File`.
+    /// Carries bytes of connection `number`, or of the last `File`.
     Data,
-    /// The receiver passed on so many bytes (the payload) of connection `number`.
+    /// The receiver has passed on bytes of connection `number`. The payload is their count.
     Credit,
     /// The sender has no more bytes for connection `number`.
     Finish,
     /// Connection `number` is gone.
     Reset,
-    /// Asks about uid `number`. The answer: out-of-memory kills, refused forks, 1 if that uid may have a process,
-    /// and how many of its processes are neither stopped nor dead.
+    /// Asks about the processes of uid `number`. The answer's payload is the out-of-memory kills, the refused forks,
+    /// 1 if that uid may have a process, and how many of its processes are neither stopped nor dead.
     Census,
-    /// One word of the command line.
+    /// Adds one word to the program's command line.
     Argument,
-    /// `NAME=value`.
+    /// Sets a variable of the program. The payload is `NAME=value`.
     Variable,
-    /// Drop the inherited variables whose names start with the payload.
+    /// Drops the inherited variables whose names start with the payload.
     Unset,
-    /// The working directory.
+    /// Sets the program's working directory.
     Directory,
-    /// Start the program. Under the supervisor, descriptor `number` is its verdict channel.
+    /// Starts the program. Under the supervisor, descriptor `number` is its verdict channel.
     Start,
-    /// Make this folder, with mode `number`.
+    /// Creates the folder at the payload's path, with mode `number`.
     Folder,
-    /// Begin this file, with mode `number`.
+    /// Creates the file at the payload's path, with mode `number`.
     File,
-    /// Make a link. Payload: its path, a NUL, and where it leads.
+    /// Creates a symbolic link. The payload is its path, a NUL, and its target.
     Link,
-    /// The program's whole input.
+    /// Carries the program's whole input.
     Input,
-    /// What the program printed.
+    /// Carries what the program printed.
     Log,
-    /// What process `number` wrote to the verdict channel.
+    /// Carries what process `number` wrote to the verdict channel.
     Verdict,
     /// The program is running as process `number`.
     Started,
-    /// It ended with wait status `number`. Payload: processes that outlived their parents, out-of-memory kills, and
-    /// refused forks.
+    /// The program ended with wait status `number`. The payload counts the processes that outlived their parents, the
+    /// out-of-memory kills, and the refused forks.
     Exit,
-    /// Why a program could not be started (`number` is the errno), or a solution could not be read.
+    /// Says why a program could not be started (`number` is the errno), or a solution could not be read.
     Problem,
-    /// Drop from the program's variables every path below this folder.
+    /// Drops from the program's variables every path below the payload's folder.
     Shun,
 }
 
+/// One message between host and guest.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Frame {
     pub kind: Kind,
@@ -85,22 +92,24 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// The payload as four-byte numbers; those that it lacks are 0.
+    /// Reads the payload as four-byte numbers. Those that it lacks are 0.
     pub fn numbers<const N: usize>(&self) -> [u32; N] {
         let (chunks, _) = self.payload.as_chunks();
         std::array::from_fn(|index| chunks.get(index).map_or(0, |bytes| u32::from_be_bytes(*bytes)))
     }
 
+    /// Reads the payload as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.payload).into_owned()
     }
 }
 
-/// A payload of numbers.
+/// Encodes numbers as a payload, for [`Frame::numbers`] to read.
 pub fn pack(numbers: &[u32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_be_bytes()).collect()
 }
 
+/// Appends one frame to `out`.
 pub fn encode(out: &mut Vec<u8>, kind: Kind, number: u32, payload: &[u8]) {
     out.push(kind as u8);
     out.extend(number.to_be_bytes());
@@ -108,12 +117,15 @@ pub fn encode(out: &mut Vec<u8>, kind: Kind, number: u32, payload: &[u8]) {
     out.extend(payload);
 }
 
+/// Appends a `File` frame, and the `Data` frames that carry its bytes.
 pub fn encode_file(out: &mut Vec<u8>, name: &str, mode: u32, bytes: &[u8]) {
     encode(out, Kind::File, mode, name.as_bytes());
-    bytes.chunks(MAX_PAYLOAD).for_each(|chunk| encode(out, Kind::Data, 0, chunk));
+    for chunk in bytes.chunks(MAX_PAYLOAD) {
+        encode(out, Kind::Data, 0, chunk);
+    }
 }
 
-/// A frame's kind, number and payload length.
+/// Returns a frame's kind, number and payload length.
 pub fn decode_header(header: [u8; HEADER]) -> std::io::Result<(Kind, u32, usize)> {
     let [kind, a, b, c, d, length @ ..] = header;
     let length = u32::from_be_bytes(length) as usize;
@@ -123,7 +135,7 @@ pub fn decode_header(header: [u8; HEADER]) -> std::io::Result<(Kind, u32, usize)
     }
 }
 
-/// The next frame, or `None` at the end of the input. Reads no byte beyond the frame.
+/// Reads the next frame and no byte beyond it, or returns `None` at the end of the input.
 pub fn read(input: &mut impl std::io::Read) -> std::io::Result<Option<Frame>> {
     let mut header = [0; HEADER];
     match input.read_exact(&mut header) {
@@ -134,4 +146,52 @@ pub fn read(input: &mut impl std::io::Read) -> std::io::Result<Option<Frame>> {
     let mut payload = vec![0; length];
     input.read_exact(&mut payload)?;
     Ok(Some(Frame { kind, number, payload }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_is_a_kind_a_number_a_length_and_a_payload() {
+        let mut bytes = Vec::new();
+        encode(&mut bytes, Kind::Data, 0x0102_0304, b"hi");
+        assert_eq!(bytes, [2, 1, 2, 3, 4, 0, 0, 0, 2, b'h', b'i']);
+    }
+
+    #[test]
+    fn every_kind_is_read_back_and_the_bytes_after_it_stay_unread() {
+        for &kind in KINDS {
+            let mut bytes = Vec::new();
+            encode(&mut bytes, kind, u32::MAX, b"payload");
+            bytes.extend(b"rest");
+            let mut input = &bytes[..];
+            assert_eq!(read(&mut input).unwrap(), Some(Frame { kind, number: u32::MAX, payload: b"payload".into() }));
+            assert_eq!(input, b"rest");
+        }
+    }
+
+    #[test]
+    fn a_large_file_is_split_into_payloads_that_can_be_read() {
+        let mut bytes = Vec::new();
+        encode_file(&mut bytes, "name", 0o644, &vec![7; MAX_PAYLOAD + 1]);
+        let mut input = &bytes[..];
+        let frames = std::iter::from_fn(|| read(&mut input).unwrap());
+        let sizes: Vec<_> = frames.map(|frame| (frame.kind, frame.payload.len())).collect();
+        assert_eq!(sizes, [(Kind::File, 4), (Kind::Data, MAX_PAYLOAD), (Kind::Data, 1)]);
+    }
+
+    #[test]
+    fn an_unknown_kind_an_oversized_payload_and_a_short_payload_are_errors() {
+        assert!(decode_header([KINDS.len() as u8, 0, 0, 0, 0, 0, 0, 0, 0]).is_err());
+        let [a, b, c, d] = (MAX_PAYLOAD as u32 + 1).to_be_bytes();
+        assert!(decode_header([0, 0, 0, 0, 0, a, b, c, d]).is_err());
+        assert!(read(&mut &[0, 0, 0, 0, 0, 0, 0, 0, 2, b'x'][..]).is_err());
+    }
+
+    #[test]
+    fn the_numbers_that_a_payload_lacks_are_zero() {
+        let frame = Frame { kind: Kind::Exit, number: 0, payload: pack(&[1, u32::MAX]) };
+        assert_eq!(frame.numbers(), [1, u32::MAX, 0]);
+    }
 }

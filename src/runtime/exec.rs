@@ -1,4 +1,4 @@
-//! One command of the guest, run in a container under a uid of our choice.
+//! Runs one guest command in a container, under a chosen uid.
 
 use std::future::ready;
 use std::pin::Pin;
@@ -12,10 +12,12 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
+use tracing::{debug, instrument};
 
 use super::Engine;
-use crate::domain::{Error, Result, container_layout};
+use crate::domain::{Error, Result, container_layout, wire};
 
+/// The uid and gid that a process in a container runs under.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct User {
     pub uid: u32,
@@ -23,7 +25,7 @@ pub struct User {
 }
 
 impl User {
-    /// The user whose group has the same number.
+    /// Returns the user whose gid equals its uid.
     pub const fn of(uid: u32) -> Self {
         Self { uid, gid: uid }
     }
@@ -47,8 +49,10 @@ pub struct TerminalSize {
     pub rows: u16,
 }
 
+/// The standard input of a running command.
 pub struct ExecInput(Pin<Box<dyn AsyncWrite + Send>>);
 
+/// The output and the exit code of a running command.
 pub struct ExecOutput {
     stream: BoxStream<'static, Chunk>,
     process: Process,
@@ -60,10 +64,12 @@ enum Process {
         engine: Engine,
         id: String,
     },
-    /// Holds its exit code, once it has one.
+    /// A process on the host. The channel holds its exit code, once it has one.
     Local(watch::Receiver<Option<i64>>),
 }
 
+/// Starts the guest with the arguments `words`. Only the first is logged, since the others may be the agent's text.
+#[instrument(name = "exec", level = "debug", skip_all, fields(%container, %user, command = words.first().copied()))]
 pub(super) async fn start(
     engine: &Engine,
     container: &str,
@@ -77,7 +83,9 @@ pub(super) async fn start(
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         tty: Some(tty),
-        cmd: Some([container_layout::GUEST].iter().chain(words).map(|word| (*word).to_owned()).collect()),
+        cmd: Some(
+            [container_layout::GUEST, wire::IN_CONTAINER].iter().chain(words).map(|word| (*word).to_owned()).collect(),
+        ),
         user: Some(user.to_string()),
         working_dir: Some("/".into()),
         ..Default::default()
@@ -99,41 +107,50 @@ pub(super) async fn start(
 }
 
 impl ExecInput {
-    pub(super) fn new(input: impl AsyncWrite + Send + 'static) -> Self {
+    pub fn new(input: impl AsyncWrite + Send + 'static) -> Self {
         Self(Box::pin(input))
     }
 
-    /// A process that has gone cannot be written to; its output and exit code say why, so no error is given here.
+    /// Writes to the process. A failure is only logged, since the process's output and exit code say why it has gone.
     pub async fn send(&mut self, bytes: &[u8]) {
-        let _ = self.0.write_all(bytes).await;
-        let _ = self.0.flush().await;
+        if let Err(error) = self.0.write_all(bytes).await.and(self.0.flush().await) {
+            debug!(%error, "cannot write to a process's input");
+        }
     }
 
+    /// Ends the process's input.
     pub async fn close(&mut self) {
         // An exec's input ends only when it is shut down, and a pipe only when it is dropped.
-        let _ = self.0.shutdown().await;
+        if let Err(error) = self.0.shutdown().await {
+            debug!(%error, "cannot close a process's input");
+        }
         self.0 = Box::pin(tokio::io::sink());
     }
 }
 
 impl ExecOutput {
-    pub(super) fn local(stream: BoxStream<'static, Chunk>, exit_code: watch::Receiver<Option<i64>>) -> Self {
+    /// Wraps the output of a process on the host.
+    pub fn local(stream: BoxStream<'static, Chunk>, exit_code: watch::Receiver<Option<i64>>) -> Self {
         Self { stream, process: Process::Local(exit_code), exit_code: None }
     }
 
-    /// `None` at the end, however that came.
+    /// Returns the next chunk, or `None` once the output has ended or the connection has failed.
     pub async fn next(&mut self) -> Option<Chunk> {
         self.stream.next().await
     }
 
-    /// For a process that has a terminal.
+    /// Resizes the process's terminal.
     pub async fn resize(&mut self, TerminalSize { columns, rows }: TerminalSize) {
-        if let Process::Exec { engine, id } = &self.process {
-            let _ = engine.docker.resize_exec(id, ResizeExecOptions { height: rows, width: columns }).await;
+        if let Process::Exec { engine, id } = &self.process
+            && let Err(error) = engine.docker.resize_exec(id, ResizeExecOptions { height: rows, width: columns }).await
+        {
+            debug!(%error, "cannot resize a process's terminal");
         }
     }
 
-    /// Ask after the output has ended. The engine may lag behind that; `None` if it never tells.
+    /// Returns the exit code of a process whose output has ended, or `None` if the engine never reports one.
+    ///
+    /// The engine may lag behind the end of the output, so this asks several times.
     pub async fn exit_code(&mut self) -> Option<i64> {
         for pause in [0, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 3000] {
             if self.exit_code.is_some() {
@@ -145,11 +162,13 @@ impl ExecOutput {
         self.exit_code
     }
 
-    /// Whether the process still runs; `None` if the engine cannot say.
+    /// Returns whether the process still runs, or `None` if the engine cannot say.
     pub async fn is_running(&mut self) -> Option<bool> {
         let (is_running, code) = match &self.process {
             Process::Exec { engine, id } => {
-                engine.docker.inspect_exec(id).await.ok().map(|facts| (facts.running == Some(true), facts.exit_code))?
+                let inspected = engine.docker.inspect_exec(id).await;
+                let facts = inspected.inspect_err(|error| debug!(%error, "cannot inspect a process")).ok()?;
+                (facts.running == Some(true), facts.exit_code)
             }
             Process::Local(code) => {
                 let code = *code.borrow();

@@ -1,4 +1,4 @@
-//! What the engine is told of each container: its protections, limits and mounts.
+//! Builds the engine's configuration of a container: its protections, limits and mounts.
 
 use std::collections::HashMap;
 
@@ -8,21 +8,23 @@ use bollard::models::{
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, User, owner_id};
-use crate::domain::{Error, Gpus, Result, container_layout};
+use crate::domain::{Error, Gpus, Result, container_layout, wire};
 
-/// Processes and threads together.
+/// The most processes and threads that a container may have, together.
 const PIDS_LIMIT: i64 = 2048;
-/// Docker's 64 MiB is too little for numerical libraries. What is used counts against the memory limit.
+/// The size of `/dev/shm`, since Docker's 64 MiB is too little for numerical libraries. Its use counts as memory.
 const SHARED_MEMORY: i64 = 1 << 30;
+/// The limit on processes and on open files that Podman asks for as root.
 const PODMAN_ULIMIT: u64 = 1 << 20;
 
+/// Returns the request that creates the container of `spec`, with the guest's relay as its first process.
 pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<ContainerCreateBody> {
     let mounts = spec.mounts.iter().map(|mount| {
         let (kind, source) = match &mount.source {
             MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
             MountSource::Host(path) => {
-                let unfit = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
-                (MountType::BIND, path.to_str().ok_or_else(|| Error::environment(unfit()))?)
+                let cause = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
+                (MountType::BIND, path.to_str().ok_or_else(|| Error::environment(cause()))?)
             }
         };
         Ok(bollard::models::Mount {
@@ -56,27 +58,29 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         ..Default::default()
     };
     // The engine gives root's execs their capabilities only if the first process began as root, which it then gives up.
-    let (user, first_words) = match spec.capabilities {
-        [] => (container_layout::GUEST_UID, vec!["relay".to_owned()]),
-        _ => (0, vec!["become".into(), container_layout::GUEST_UID.to_string(), "relay".into()]),
+    let (user, mut arguments) = match spec.capabilities {
+        [] => (container_layout::GUEST_UID, Vec::new()),
+        _ => (0, vec![wire::IN_CONTAINER.into(), "become".into(), container_layout::GUEST_UID.to_string()]),
     };
+    arguments.extend([wire::IN_CONTAINER.into(), "relay".into()]);
+    arguments.extend(spec.ports.iter().map(u16::to_string));
     Ok(ContainerCreateBody {
         image: Some(spec.image.clone()),
         entrypoint: Some(vec![container_layout::GUEST.into()]),
-        cmd: Some(first_words.into_iter().chain(spec.ports.iter().map(u16::to_string)).collect()),
+        cmd: Some(arguments),
         user: Some(User::of(user).to_string()),
         working_dir: Some("/".into()),
-        // It would run as the first process began.
+        // The image's health check would run as the user that the first process began as, which may be root.
         healthcheck: Some(bollard::models::HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         hostname: Some(container_layout::HOSTNAME.into()),
         labels: Some(HashMap::from([(OWNER_LABEL.to_owned(), owner_id().to_owned())])),
-        // Together with `auto_remove`: when we die, the guest's input ends, it exits, and the container goes.
+        // If this process dies, the guest's input ends, the guest exits, and `auto_remove` removes the container.
         open_stdin: Some(true),
         stdin_once: Some(true),
         attach_stdin: Some(true),
         attach_stdout: Some(true),
         attach_stderr: Some(true),
-        // Skips the engine's network set-up, which is more than half of a start.
+        // This skips the engine's network set-up, which is more than half of a start.
         network_disabled: Some(!spec.bridge),
         host_config: Some(host),
         ..Default::default()
@@ -96,11 +100,11 @@ fn ulimits(engine: &Engine) -> Vec<ResourcesUlimits> {
     let mut limits = vec![("core", 0)];
     // Given any limit, Podman as root takes the highest for these two, and fails on a machine that allows less.
     if engine.is_podman() && !engine.is_rootless() {
-        let ours = |resource| getrlimit(resource).map_or(u64::MAX, |(_, hard)| hard).min(PODMAN_ULIMIT) as i64;
-        // It lowers its own limit on processes to this.
+        let hard_limit = |resource| getrlimit(resource).map_or(u64::MAX, |(_, hard)| hard).min(PODMAN_ULIMIT) as i64;
+        // Podman lowers its own limit on processes to `pid_max`.
         let pids = std::fs::read_to_string("/proc/sys/kernel/pid_max").ok().and_then(|text| text.trim().parse().ok());
-        limits.push(("nproc", ours(Resource::RLIMIT_NPROC).min(pids.unwrap_or(i64::MAX))));
-        limits.push(("nofile", ours(Resource::RLIMIT_NOFILE)));
+        limits.push(("nproc", hard_limit(Resource::RLIMIT_NPROC).min(pids.unwrap_or(i64::MAX))));
+        limits.push(("nofile", hard_limit(Resource::RLIMIT_NOFILE)));
     }
     let limit =
         |(name, most): (&str, i64)| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };

@@ -1,5 +1,7 @@
-//! Lends folders to the agent's uid for as long as our input is open. It runs as root of a rootless engine, who is the
-//! host's user, in a container of its own, so that it outlives the agent and a host that is killed.
+//! Makes the agent's uid the owner of some folders for as long as our input is open.
+//!
+//! It runs as root of a rootless engine, who is the host's user. It has a container of its own, so that it outlives the
+//! agent and a host that is killed.
 
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
@@ -9,13 +11,17 @@ use std::time::Duration;
 use std::{env, thread};
 
 /// How long an agent is given to die with its container, once the host is gone.
-const AFTERMATH: Duration = Duration::from_secs(1);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
 
-/// Prints a line when the folders are lent, and another when they are back.
+/// Prints a line once `uid` owns the folders, and another once the host's user owns them again.
+///
+/// An entry that cannot be changed is skipped, so that it does not keep the others from being changed.
 pub fn run(uid: u32, folders: &[&str]) -> io::Result<()> {
-    // The lender of a run that was killed may still be at work.
+    // A killed run's guest may still be restoring the owner. Where the file system has no locks, this does not wait.
     let locks = folders.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
-    locks.iter().for_each(|folder| drop(folder.lock()));
+    for folder in &locks {
+        let _ = folder.lock();
+    }
     visit(folders, &|name, metadata| {
         // The group stays the host user's, who reads the solution through it.
         let _ = lchown(name, Some(uid), Some(0));
@@ -24,9 +30,9 @@ pub fn run(uid: u32, folders: &[&str]) -> io::Result<()> {
             let _ = fs::set_permissions(name, Permissions::from_mode(metadata.mode() & 0o1777 | for_group));
         }
     })?;
-    let is_orderly = writeln!(io::stdout()).is_ok() && io::stdin().read_exact(&mut [0]).is_ok();
-    if !is_orderly {
-        thread::sleep(AFTERMATH);
+    let was_released = writeln!(io::stdout()).is_ok() && io::stdin().read_exact(&mut [0]).is_ok();
+    if !was_released {
+        thread::sleep(EXIT_GRACE);
     }
     visit(folders, &|name, metadata| {
         let _ = lchown(name, Some(0), Some(0));
@@ -37,7 +43,8 @@ pub fn run(uid: u32, folders: &[&str]) -> io::Result<()> {
     writeln!(io::stdout())
 }
 
-/// Moves from folder to folder, because a tree may be deeper than any path is long. No link is followed.
+/// Calls `act` on every entry, and follows no link. It changes directory, because a tree may be deeper than any path is
+/// long.
 fn visit(folders: &[&str], act: &dyn Fn(&OsString, &Metadata)) -> io::Result<()> {
     let mut levels: Vec<Vec<OsString>> = vec![folders.iter().map(Into::into).collect()];
     while let Some(level) = levels.last_mut() {

@@ -22,7 +22,7 @@ impl Host {
         self.input.as_raw_fd()
     }
 
-    /// `None` once the host is gone.
+    /// Reads the next frame, or returns `None` once the host has closed the stream.
     pub fn receive(&mut self) -> io::Result<Option<Frame>> {
         wire::read(&mut self.input)
     }

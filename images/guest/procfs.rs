@@ -1,0 +1,112 @@
+//! Reads what the kernel reports about processes, from `/proc` and the cgroup's files.
+
+use std::{fs, process};
+
+/// Returns how often the container has hit its limits: out-of-memory kills, and refused forks.
+pub fn limit_events() -> [u32; 2] {
+    [
+        cgroup_counter(["memory.events", "memory/memory.oom_control"], "oom_kill"),
+        cgroup_counter(["pids.events", "pids/pids.events"], "max"),
+    ]
+}
+
+/// Reads a counter from the first of `files` that exists, which are its names under cgroup v2 and v1.
+fn cgroup_counter(files: [&str; 2], key: &str) -> u32 {
+    let text = files.iter().find_map(|file| fs::read_to_string(format!("/sys/fs/cgroup/{file}")).ok());
+    text.and_then(|text| parse_counter(&text, key)).unwrap_or(0)
+}
+
+fn parse_counter(text: &str, key: &str) -> Option<u32> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+}
+
+/// Returns whether another process of `uid` may exist, and how many are neither stopped nor dead.
+pub fn count_processes(uid: u32) -> (bool, u32) {
+    // A process that keeps forking and exiting can hide from a scan, but not from the pid counter.
+    let before = newest_pid();
+    let states = states(uid);
+    let may_exist = !states.is_empty() || before.is_none() || newest_pid() != before;
+    (may_exist, states.iter().filter(|state| !matches!(state, 'T' | 't')).count() as u32)
+}
+
+fn newest_pid() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
+}
+
+/// Returns the state letter of each other living process of `uid`.
+pub fn states(uid: u32) -> Vec<char> {
+    pids().filter(|pid| *pid != process::id()).filter_map(|pid| parse_state(&read(pid, "status")?, uid)).collect()
+}
+
+/// Returns the state letter in a `status` file, unless the process is dead or belongs to another uid.
+fn parse_state(status: &str, uid: u32) -> Option<char> {
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    let state = field("State:")?.chars().next()?;
+    // A process whose first thread has ended shows as a zombie while its other threads run.
+    let is_dead = state == 'Z' && field("Threads:")? == "1";
+    (!is_dead && field("Uid:")?.parse() == Ok(uid)).then_some(state)
+}
+
+/// Returns the pids of this process's children, their children, and so on.
+pub fn descendants() -> Vec<u32> {
+    let parents = pids().filter_map(|pid| Some((pid, parse_parent(&read(pid, "stat")?)?)));
+    descendants_of(process::id(), parents.collect())
+}
+
+/// Searches `parents`, which pairs each pid with its parent's, breadth first.
+fn descendants_of(root: u32, mut parents: Vec<(u32, u32)>) -> Vec<u32> {
+    let mut found = vec![root];
+    let mut visited = 0;
+    while let Some(&ancestor) = found.get(visited) {
+        found.extend(parents.extract_if(.., |(_, parent)| *parent == ancestor).map(|(pid, _)| pid));
+        visited += 1;
+    }
+    found.split_off(1)
+}
+
+/// Returns the parent's pid in a `stat` file. The program's name precedes it, in brackets, and may hold anything.
+fn parse_parent(stat: &str) -> Option<u32> {
+    stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+}
+
+fn pids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+/// Reads a file of a process, whose name need not be UTF-8.
+fn read(pid: u32, file: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_is_found_by_its_whole_key() {
+        assert_eq!(parse_counter("oom_kill_disable 1\nunder_oom 0\noom_kill 7\n", "oom_kill"), Some(7));
+        assert_eq!(parse_counter("max.imposed 3\n", "max"), None);
+    }
+
+    #[test]
+    fn a_zombie_is_dead_only_when_its_last_thread_has_ended() {
+        let status =
+            |state: &str, threads: u32| format!("Name:\tx\nState:\t{state}\nUid:\t7\t8\t8\t8\nThreads:\t{threads}\n");
+        assert_eq!(parse_state(&status("Z (zombie)", 1), 7), None);
+        assert_eq!(parse_state(&status("Z (zombie)", 2), 7), Some('Z'));
+        assert_eq!(parse_state(&status("T (stopped)", 1), 7), Some('T'));
+        assert_eq!(parse_state(&status("R (running)", 1), 8), None);
+    }
+
+    #[test]
+    fn a_name_cannot_pass_for_the_fields_after_it() {
+        assert_eq!(parse_parent("12 (a) S 1 (b) R 34 12 12 0"), Some(34));
+        assert_eq!(parse_parent(""), None);
+        assert_eq!(parse_parent(&read(process::id(), "stat").unwrap()), Some(std::os::unix::process::parent_id()));
+    }
+
+    #[test]
+    fn descendants_include_grandchildren_but_no_parent_or_sibling() {
+        assert_eq!(descendants_of(10, vec![(5, 30), (1, 0), (10, 1), (11, 1), (30, 10), (31, 11)]), [30, 5]);
+    }
+}
