@@ -1,4 +1,4 @@
-//! `sandbox clean`.
+//! Implements `sandbox clean`, which removes orphaned containers and frees cached resources.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::terminal::{Terminal, plain};
-use crate::domain::Result;
 use crate::domain::units::{parse_duration, parse_size, show_duration, show_size};
+use crate::domain::{Result, text};
 use crate::runtime::inventory::{self, CachedResource, Kind};
 use crate::runtime::{Engine, leftovers};
 
@@ -35,19 +35,21 @@ impl Arguments {
         self.older_than.is_some() || self.max_size.is_some()
     }
 
+    /// Returns whether the flags select resources of this kind.
     fn covers(&self, kind: Kind) -> bool {
         let is_named = if matches!(kind, Kind::Image | Kind::CliVolume) { self.images } else { self.caches };
         is_named || (self.has_limit() && !self.images && !self.caches)
     }
 
-    /// `total` is the bytes that are left of the kinds covered.
-    fn frees(&self, holding: &CachedResource, total: u64) -> bool {
-        let is_old = self.older_than.is_some_and(|limit| idle_time(holding) > limit);
+    /// Returns whether a resource is to be freed. `total` is the bytes that are left of the selected kinds.
+    fn frees(&self, resource: &CachedResource, total: u64) -> bool {
+        let is_old = self.older_than.is_some_and(|limit| idle_time(resource) > limit);
         let is_due = !self.has_limit() || is_old || self.max_size.is_some_and(|limit| total > limit);
-        is_due && self.covers(holding.kind) && !holding.in_use
+        is_due && self.covers(resource.kind) && !resource.in_use
     }
 }
 
+/// What was removed and what was kept. This is the command's JSON output.
 #[derive(Default, Serialize)]
 struct Cleaned {
     dry_run: bool,
@@ -68,38 +70,40 @@ pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
         }
         cleaned.containers.push(orphan.name.clone());
     }
-    let held = inventory::survey(&engine, &orphans).await?;
-    let mut total = held.iter().filter(|holding| arguments.covers(holding.kind)).map(|holding| holding.bytes).sum();
-    for mut holding in held {
-        let is_due = arguments.frees(&holding, total);
-        if is_due && (arguments.dry_run || inventory::free(&engine, &holding).await?) {
-            total -= holding.bytes;
-            cleaned.freed_bytes += holding.bytes;
-            cleaned.freed.push(holding);
+    let resources = inventory::survey(&engine, &orphans).await?;
+    let mut total =
+        resources.iter().filter(|resource| arguments.covers(resource.kind)).map(|resource| resource.bytes).sum();
+    for mut resource in resources {
+        let is_due = arguments.frees(&resource, total);
+        if is_due && (arguments.dry_run || inventory::free(&engine, &resource).await?) {
+            total -= resource.bytes;
+            cleaned.freed_bytes += resource.bytes;
+            cleaned.freed.push(resource);
         } else {
-            holding.in_use |= is_due;
-            cleaned.kept_bytes += holding.bytes;
-            cleaned.kept.push(holding);
+            resource.in_use |= is_due;
+            cleaned.kept_bytes += resource.bytes;
+            cleaned.kept.push(resource);
         }
     }
     if let Some(limit) = arguments.max_size.filter(|limit| total > *limit) {
         terminal.note(format!("{} is in use, which is more than {}.", show_size(total), show_size(limit)));
     }
-    terminal.result(&cleaned, || words(&cleaned, arguments));
+    terminal.result(&cleaned, || render(&cleaned, arguments));
     Ok(0)
 }
 
-fn idle_time(holding: &CachedResource) -> Duration {
-    Timestamp::now().duration_since(holding.last_used).try_into().unwrap_or_default()
+fn idle_time(resource: &CachedResource) -> Duration {
+    Timestamp::now().duration_since(resource.last_used).try_into().unwrap_or_default()
 }
 
-fn words(cleaned: &Cleaned, arguments: &Arguments) -> String {
+fn render(cleaned: &Cleaned, arguments: &Arguments) -> String {
     let [removed, freed] = if cleaned.dry_run { ["Would remove", "Would free"] } else { ["Removed", "Freed"] };
-    let mut lines = vec![format!("{removed} {} container(s) whose runner has died.", cleaned.containers.len())];
+    let containers = text::count(cleaned.containers.len(), "container");
+    let mut lines = vec![format!("{removed} {containers} whose runner has died.")];
     lines.extend(cleaned.containers.iter().map(|name| format!("  {}", plain(name))));
-    let mut list = |verb: &str, bytes, inventory: &[CachedResource]| {
-        lines.push(format!("{verb} {}{}", show_size(bytes), if inventory.is_empty() { '.' } else { ':' }));
-        lines.extend(inventory.iter().map(row));
+    let mut list = |verb: &str, bytes, resources: &[CachedResource]| {
+        lines.push(format!("{verb} {}{}", show_size(bytes), if resources.is_empty() { '.' } else { ':' }));
+        lines.extend(resources.iter().map(row));
     };
     let was_asked_to_free = arguments.images || arguments.caches || arguments.has_limit();
     if was_asked_to_free {
@@ -112,17 +116,17 @@ fn words(cleaned: &Cleaned, arguments: &Arguments) -> String {
     lines.join("\n")
 }
 
-fn row(holding: &CachedResource) -> String {
-    let kind = match holding.kind {
+fn row(resource: &CachedResource) -> String {
+    let kind = match resource.kind {
         Kind::Image => "image",
         Kind::CliVolume => "CLI volume",
         Kind::TaskCache => "task cache",
         Kind::Download => "download",
     };
-    let used = match idle_time(holding).as_secs() {
-        _ if holding.in_use => "in use".to_owned(),
+    let used = match idle_time(resource).as_secs() {
+        _ if resource.in_use => "in use".to_owned(),
         seconds @ 172_800.. => format!("used {}d ago", seconds / 86_400),
         seconds => format!("used {} ago", show_duration(Duration::from_secs(seconds))),
     };
-    format!("  {kind:<10}  {:>10}  {used:<15}  {}", show_size(holding.bytes), plain(&holding.name))
+    format!("  {kind:<10}  {:>10}  {used:<15}  {}", show_size(resource.bytes), plain(&resource.name))
 }

@@ -1,4 +1,4 @@
-//! `sandbox doctor`. It changes nothing, and asks no vendor.
+//! Implements `sandbox doctor`, which checks that runs can work here. It changes nothing, and contacts no vendor.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
 use crate::agent::fetch::{self, CliSource};
 use crate::agent::{CLIS, Capabilities, Cli, Origin, Supplier};
-use crate::domain::{Error, Result, Status, units};
+use crate::domain::{Error, Result, Status, text, units};
 use crate::record::free_bytes;
 use crate::runtime::{Engine, leftovers};
 
-const COMFORTABLE_DISK: u64 = 5 << 30;
+const RECOMMENDED_FREE_BYTES: u64 = 5 << 30;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,7 +20,7 @@ enum Level {
     Ok,
     /// Some runs cannot work.
     Warning,
-    /// No run can.
+    /// No run can work.
     Error,
 }
 
@@ -32,6 +32,7 @@ struct Check {
     mend: Option<String>,
 }
 
+/// The command's JSON output.
 #[derive(Serialize)]
 struct Findings {
     ok: bool,
@@ -40,6 +41,7 @@ struct Findings {
 }
 
 impl Check {
+    /// Makes a check from its result. An error gets the level `level_if_failed`.
     fn of(name: impl Into<String>, level_if_failed: Level, finding: Result<String>) -> Self {
         let (level, detail, mend) = match finding {
             Ok(detail) => (Level::Ok, detail, None),
@@ -60,13 +62,13 @@ impl Check {
 }
 
 pub async fn execute(terminal: &Terminal) -> Result<u8> {
-    let mut checks = engine().await.unwrap_or_else(|error| vec![Check::of("engine", Level::Error, Err(error))]);
-    checks.push(Check::of("disk", Level::Warning, disk()));
+    let mut checks = check_engine().await.unwrap_or_else(|error| vec![Check::of("engine", Level::Error, Err(error))]);
+    checks.push(Check::of("disk", Level::Warning, check_disk()));
     for cli in CLIS {
-        let mut check = Check::of(cli.name(), Level::Warning, binary(cli));
+        let mut check = Check::of(cli.name(), Level::Warning, check_binary(cli));
         check.detail.extend(cli.caveat().map(|caveat| format!("; {caveat}")));
         checks.push(check);
-        checks.push(Check::of(format!("{} login", cli.name()), Level::Warning, login(cli)));
+        checks.push(Check::of(format!("{} login", cli.name()), Level::Warning, check_login(cli)));
     }
     let capabilities = CLIS.iter().map(|cli| (cli.name(), cli.capabilities())).collect();
     let findings = Findings { ok: checks.iter().all(|check| check.level != Level::Error), checks, capabilities };
@@ -84,24 +86,24 @@ fn capability_table() -> String {
     format!("\n{}{}", line("who supplies", &CLIS.map(|cli| cli.name())), rows.collect::<String>())
 }
 
-async fn engine() -> Result<Vec<Check>> {
+async fn check_engine() -> Result<Vec<Check>> {
     let engine = Engine::connect().await?;
     let facts = engine.facts().await?;
     let kind =
         format!("{}{}", if facts.rootless { "rootless " } else { "" }, if facts.podman { "Podman" } else { "Docker" });
     let limits = [("memory", facts.limits_memory), ("cpus", facts.limits_cpus), ("pids", facts.limits_pids)];
-    let limits = match limits.iter().filter(|(_, is_enforced)| !is_enforced).map(|(name, _)| *name).collect::<Vec<_>>()
-    {
-        ignored if ignored.is_empty() => Ok("memory, cpus and pids are enforced".into()),
-        ignored => Err(Error::environment(format!("the engine does not limit {}", ignored.join(" or ")))
-            .with_mend("use cgroup v2, and delegate those controllers to your user")),
+    let ignored: Vec<_> = limits.iter().filter(|(_, is_enforced)| !is_enforced).map(|(name, _)| *name).collect();
+    let limits = if ignored.is_empty() {
+        Ok("memory, cpus and pids are enforced".into())
+    } else {
+        Err(Error::environment(format!("the engine does not limit {}", ignored.join(" or ")))
+            .with_mend("use cgroup v2, and delegate those controllers to your user"))
     };
-    let leftovers =
-        match leftovers::orphans(&engine).await?.len() {
-            0 => Ok("none".into()),
-            count => Err(Error::environment(format!("{count} container(s) whose runner is gone"))
-                .with_mend("run `sandbox clean`")),
-        };
+    let leftovers = match leftovers::orphans(&engine).await?.len() {
+        0 => Ok("none".into()),
+        count => Err(Error::environment(format!("{} whose runner has died", text::count(count, "container")))
+            .with_mend("run `sandbox clean`")),
+    };
     Ok(vec![
         Check::of(
             "engine",
@@ -113,17 +115,17 @@ async fn engine() -> Result<Vec<Check>> {
     ])
 }
 
-fn disk() -> Result<String> {
+fn check_disk() -> Result<String> {
     let free = free_bytes(Path::new(".")).ok_or_else(|| Error::environment("cannot measure this folder's disk"))?;
     let detail = format!("{} free here", units::show_size(free));
-    if free < COMFORTABLE_DISK {
+    if free < RECOMMENDED_FREE_BYTES {
         Err(Error::environment(detail).with_mend("give --out a folder on a larger disk"))
     } else {
         Ok(detail)
     }
 }
 
-fn binary(cli: &dyn Cli) -> Result<String> {
+fn check_binary(cli: &dyn Cli) -> Result<String> {
     let model = cli.default_model();
     let distribution = match cli.origin() {
         Origin::Fetched(distribution) => distribution,
@@ -145,7 +147,7 @@ fn binary(cli: &dyn Cli) -> Result<String> {
     }
 }
 
-fn login(cli: &dyn Cli) -> Result<String> {
+fn check_login(cli: &dyn Cli) -> Result<String> {
     let login = cli.find_login()?;
     let state = if login.has_expired() { "; it has expired, and a run will have the CLI renew it" } else { "" };
     Ok(format!("found ({}){state}", login.source))

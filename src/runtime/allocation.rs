@@ -7,35 +7,36 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
-use crate::domain::{ContainerSettings, Error, Gpus, Result, units};
+use crate::domain::{ContainerSettings, Error, Gpus, Result, text, units};
 
-/// The rest is for this process.
+/// The share of the allocation's memory that containers get. The rest is for this process.
 const MEMORY_FOR_CONTAINERS: f64 = 0.9;
-const LEAST_MEMORY_FOR_A_JOB: u64 = 256 << 20;
+const MIN_JOB_MEMORY: u64 = 256 << 20;
 
-static OURS: LazyLock<Result<Allocation>> =
+static ALLOCATION: LazyLock<Result<Allocation>> =
     LazyLock::new(|| Allocation::read(|name| std::env::var(name).ok(), allowed_cores()));
 
-/// `None` is no limit.
+/// The cores, memory and GPUs that this process may use. `None` in a field means no limit.
 #[derive(Debug, Default)]
 pub struct Allocation {
     pub cores: Option<Vec<usize>>,
-    /// Bytes.
+    /// The memory limit in bytes.
     pub memory: Option<u64>,
-    /// Each has a clone for every container that uses it.
+    /// The ids of the GPUs. Each container that uses one holds a clone, so its reference count is its load.
     gpus: Option<Mutex<Vec<Arc<String>>>>,
-    /// How many containers share it, less one.
-    further_jobs: AtomicUsize,
+    /// The number of containers that share the allocation, less one.
+    extra_jobs: AtomicUsize,
 }
 
 /// A container's GPUs, which others avoid until this is dropped.
 pub(super) type GpuClaim = Vec<Arc<String>>;
 
+/// Returns this process's allocation, which is read once from `SANDBOX_*` and Slurm's variables.
 pub fn allocation() -> Result<&'static Allocation> {
-    OURS.as_ref().map_err(Clone::clone)
+    ALLOCATION.as_ref().map_err(Clone::clone)
 }
 
-/// How many cores we may keep busy.
+/// Returns how many cores this process may keep busy.
 pub fn cores() -> usize {
     let given = allocation().ok().and_then(|ours| ours.cores.as_ref());
     given.map_or_else(|| std::thread::available_parallelism().map_or(1, Into::into), Vec::len)
@@ -43,19 +44,21 @@ pub fn cores() -> usize {
 
 impl Allocation {
     fn read(variable: impl Fn(&str) -> Option<String>, allowed: Vec<usize>) -> Result<Self> {
-        let wrong = |name: &str, like: &str| {
+        let unreadable = |name: &str, like: &str| {
             Error::usage(format!("${name} cannot be read")).with_mend(format!("write it like {like}"))
         };
         let job = variable("SLURM_JOB_ID");
         let slurm = |name: &str| job.as_ref().and_then(|_| variable(&format!("SLURM_{name}")));
         let number = |name: &str| slurm(name)?.parse::<u64>().ok().filter(|number| *number > 0);
         let count = match variable("SANDBOX_CPUS") {
-            Some(text) => Some(text.parse().ok().filter(|count| *count > 0).ok_or_else(|| wrong("SANDBOX_CPUS", "8"))?),
+            Some(text) => {
+                Some(text.parse().ok().filter(|count| *count > 0).ok_or_else(|| unreadable("SANDBOX_CPUS", "8"))?)
+            }
             None => number("CPUS_PER_TASK").or(number("CPUS_ON_NODE")),
         };
         let by_cores = number("MEM_PER_CPU").zip(count).map(|(each, count)| each.saturating_mul(count));
         let memory = match variable("SANDBOX_MEMORY") {
-            Some(text) => Some(units::parse_size(&text).map_err(|_| wrong("SANDBOX_MEMORY", "32g"))?),
+            Some(text) => Some(units::parse_size(&text).map_err(|_| unreadable("SANDBOX_MEMORY", "32g"))?),
             None => number("MEM_PER_NODE").or(by_cores).map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
         };
         let gpus = variable("SANDBOX_GPUS").or(slurm("STEP_GPUS")).or(slurm("JOB_GPUS"));
@@ -66,64 +69,68 @@ impl Allocation {
         });
         // A scheduler that binds us has left only our own. If it does not, jobs on one node begin at different cores.
         let index = variable("JOB_COMPLETION_INDEX").and_then(|index| index.parse().ok());
-        let turn = number("JOB_ID").or(index).unwrap_or(std::process::id().into()) as usize;
+        let job_number = number("JOB_ID").or(index).unwrap_or(std::process::id().into()) as usize;
         let cores = count.filter(|_| !allowed.is_empty()).map(|count| {
             let count = allowed.len().min(count as usize);
-            allowed.iter().cycle().skip(turn % allowed.len() * count).take(count).copied().collect()
+            allowed.iter().cycle().skip(job_number % allowed.len() * count).take(count).copied().collect()
         });
-        Ok(Self { cores, memory, gpus, further_jobs: 0.into() })
+        Ok(Self { cores, memory, gpus, extra_jobs: 0.into() })
     }
 
-    /// How many such containers fit at once, each with GPUs of its own; at least one.
-    pub fn most_jobs(&self, conditions: &ContainerSettings) -> usize {
-        let claim = conditions.gpus.as_ref().and_then(|wanted| self.claim(wanted).ok()?);
+    /// Returns how many containers with `settings` fit at once, each with GPUs of its own. It is at least 1.
+    pub fn most_jobs(&self, settings: &ContainerSettings) -> usize {
+        let claim = settings.gpus.as_ref().and_then(|wanted| self.claim(wanted).ok()?);
         let by_gpus = claim.zip(self.gpus.as_ref()).map_or(usize::MAX, |(claim, ours)| {
             ours.lock().unwrap_or_else(PoisonError::into_inner).len() / claim.len().max(1)
         });
-        self.room(conditions.memory).min(by_gpus).max(1)
+        self.jobs_that_fit(settings.memory).min(by_gpus).max(1)
     }
 
-    fn room(&self, memory: Option<u64>) -> usize {
-        let each = memory.unwrap_or_default().max(LEAST_MEMORY_FOR_A_JOB);
+    fn jobs_that_fit(&self, memory: Option<u64>) -> usize {
+        let each = memory.unwrap_or_default().max(MIN_JOB_MEMORY);
         self.memory.map_or(usize::MAX, |all| (all / each) as usize)
     }
 
-    /// Refuses more such containers at once than fit.
+    /// Refuses to run `jobs` containers with these settings at once if they do not fit.
     pub fn check(&self, jobs: usize, ContainerSettings { memory, gpus, .. }: &ContainerSettings) -> Result<()> {
-        if let Some(all) = self.memory.filter(|_| jobs > self.room(*memory)) {
-            let each = units::show_size(memory.unwrap_or_default().max(LEAST_MEMORY_FOR_A_JOB));
+        if let Some(all) = self.memory.filter(|_| jobs > self.jobs_that_fit(*memory)) {
+            let each = units::show_size(memory.unwrap_or_default().max(MIN_JOB_MEMORY));
             let all = units::show_size(all);
-            return Err(Error::usage(format!("{jobs} container(s) of {each} do not fit the allocation's {all}"))
+            let containers = text::count(jobs, "container");
+            let verb = if jobs == 1 { "does" } else { "do" };
+            return Err(Error::usage(format!("{containers} of {each} {verb} not fit the allocation's {all}"))
                 .with_mend("ask the scheduler for more memory, or lower --jobs or --memory"));
         }
         gpus.as_ref().map_or(Ok(()), |wanted| self.claim(wanted).map(drop))
     }
 
-    /// From now on, so many containers run at once.
+    /// Divides the allocation among `jobs` containers that run at once, from now on.
     pub fn divide(&self, jobs: usize) {
-        self.further_jobs.store(jobs.saturating_sub(1), Ordering::Relaxed);
+        self.extra_jobs.store(jobs.saturating_sub(1), Ordering::Relaxed);
     }
 
     fn jobs(&self) -> f64 {
-        self.further_jobs.load(Ordering::Relaxed) as f64 + 1.0
+        self.extra_jobs.load(Ordering::Relaxed) as f64 + 1.0
     }
 
-    /// For a container that names no amount.
+    /// Returns the memory limit, in bytes, of a container that names none.
     pub fn memory_share(&self) -> Option<u64> {
         self.memory.map(|all| (all as f64 * MEMORY_FOR_CONTAINERS / self.jobs()) as u64)
     }
 
-    /// For an engine that cannot keep containers to some cores.
+    /// Returns one container's CPU quota, for an engine that cannot pin containers to cores.
     pub fn core_share(&self) -> Option<f64> {
         self.cores.as_ref().map(|cores| cores.len() as f64 / self.jobs())
     }
 
-    /// As the engine spells it.
+    /// Returns the cores as the engine's `cpuset`, such as `2,3`.
     pub(super) fn cpuset(&self) -> Option<String> {
         self.cores.as_ref().map(|cores| cores.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
     }
 
-    /// The least used of ours. As in a job, a device's number counts within the allocation. `None` if all are ours.
+    /// Claims the least used GPUs of the allocation. Returns `None` if no allocation restricts the GPUs.
+    ///
+    /// As in a Slurm job, a device's number is its index within the allocation.
     pub(super) fn claim(&self, wanted: &Gpus) -> Result<Option<GpuClaim>> {
         let Some(ours) = &self.gpus else { return Ok(None) };
         let ours = ours.lock().unwrap_or_else(PoisonError::into_inner);
@@ -136,7 +143,7 @@ impl Allocation {
             }
             Gpus::Devices(ids) => {
                 let named = |id: &String| ours.iter().find(|gpu| ***gpu == *id);
-                ids.iter().map(|id| id.parse::<usize>().map_or_else(|_| named(id), |place| ours.get(place))).collect()
+                ids.iter().map(|id| id.parse::<usize>().map_or_else(|_| named(id), |index| ours.get(index))).collect()
             }
         };
         let chosen = chosen.ok_or_else(|| {

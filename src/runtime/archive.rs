@@ -12,15 +12,16 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
 const CHUNK_BYTES: usize = 256 * 1024;
-/// The start of 2020. Some tools refuse files from 1970.
+/// The modification time of every entry: the start of 2020, because some tools refuse files from 1970.
 const MODIFIED: u64 = 1_577_836_800;
 
+/// One file, folder or link of an archive.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub name: String,
     pub mode: u32,
     pub owner: u32,
-    /// With none, the owner's number.
+    /// The gid, which defaults to the owner's number.
     pub group: Option<u32>,
     pub content: Content,
 }
@@ -31,7 +32,7 @@ pub enum Content {
     /// A symbolic link to this path.
     Link(String),
     Bytes(Cow<'static, [u8]>),
-    /// With a hash, other bytes are refused, since they would be cached under the wrong tag.
+    /// A file on the host. If a hash is given, other bytes are refused, since they would be cached under the wrong tag.
     File {
         path: PathBuf,
         sha256: Option<String>,
@@ -39,10 +40,12 @@ pub enum Content {
 }
 
 impl Entry {
+    /// Returns an entry that root owns.
     pub fn new(name: &str, mode: u32, content: Content) -> Self {
         Self { name: name.trim_start_matches('/').to_owned(), mode, owner: 0, group: None, content }
     }
 
+    /// Returns a text file that root owns and all may read.
     pub fn text(name: &str, text: impl Into<String>) -> Self {
         Self::new(name, 0o644, Content::Bytes(text.into().into_bytes().into()))
     }
@@ -59,6 +62,7 @@ pub fn with_folders(entries: Vec<Entry>) -> Vec<Entry> {
     folders.into_iter().chain(entries).collect()
 }
 
+/// Writes `entries` to `sink` as a tar archive.
 pub fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
     let mut archive = tar::Builder::new(sink);
     for entry in entries {
@@ -81,7 +85,7 @@ pub fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
                 header.set_size(bytes.len() as u64);
                 archive.append_data(&mut header, &entry.name, &**bytes)?;
             }
-            Content::File { path, sha256 } => Verified::open(path, sha256.as_deref())
+            Content::File { path, sha256 } => VerifiedFile::open(path, sha256.as_deref())
                 .and_then(|file| {
                     header.set_size(file.file.limit());
                     archive.append_data(&mut header, &entry.name, file)
@@ -92,22 +96,25 @@ pub fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
     archive.into_inner()?.flush()
 }
 
-/// Packs on another thread, a few chunks ahead of the reader, and stops when the stream is dropped.
+/// Streams `entries` as a tar archive. Another thread packs a few chunks ahead, and stops when the stream is dropped.
 pub fn stream(entries: Vec<Entry>) -> BoxStream<'static, io::Result<Bytes>> {
     let (sender, mut receiver) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         // `into_parts` discards what is buffered: after a failure, the archive's end mark must not be sent.
-        let mut sink = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender));
+        let mut sink = BufWriter::with_capacity(CHUNK_BYTES, ChunkSender(sender));
         let written = write(&entries, &mut sink);
-        let (Chunks(sender), _unsent) = sink.into_parts();
-        written.or_else(|error| sender.blocking_send(Err(error))).is_ok()
+        let (ChunkSender(sender), _unsent) = sink.into_parts();
+        if let Err(error) = written {
+            // The reader may be gone, which is one way for the write to fail.
+            let _ = sender.blocking_send(Err(error));
+        }
     });
     futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
 }
 
-struct Chunks(mpsc::Sender<io::Result<Bytes>>);
+struct ChunkSender(mpsc::Sender<io::Result<Bytes>>);
 
-impl Write for Chunks {
+impl Write for ChunkSender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())
@@ -118,14 +125,14 @@ impl Write for Chunks {
     }
 }
 
-/// A file that fails, in place of its last bytes, if its size or hash is not the expected one.
-struct Verified<'a> {
+/// A file whose last read fails if its size or hash is not the expected one.
+struct VerifiedFile<'a> {
     file: io::Take<File>,
     hasher: Sha256,
     expected: Option<&'a str>,
 }
 
-impl<'a> Verified<'a> {
+impl<'a> VerifiedFile<'a> {
     fn open(path: &Path, expected: Option<&'a str>) -> io::Result<Self> {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
@@ -133,7 +140,7 @@ impl<'a> Verified<'a> {
     }
 }
 
-impl Read for Verified<'_> {
+impl Read for VerifiedFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         self.hasher.update(&buffer[..count]);

@@ -1,11 +1,11 @@
-//! Where downloads are kept.
+//! Finds the folder in which downloads are kept.
 
 use std::env;
 use std::path::PathBuf;
 
 use crate::domain::{Error, Result};
 
-/// `$XDG_CACHE_HOME/sandbox`, else `~/.cache/sandbox`. It may not exist yet.
+/// Returns `$XDG_CACHE_HOME/sandbox`, or else `~/.cache/sandbox`. It may not exist yet.
 pub fn cache_dir() -> Result<PathBuf> {
     choose(env::var_os("XDG_CACHE_HOME").map(PathBuf::from), env::home_dir())
 }

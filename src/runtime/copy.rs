@@ -1,4 +1,4 @@
-//! Copying files into and out of a running container. The engine does it, so no program of the container's is trusted.
+//! Copies files into and out of a running container. The engine does it, so no program of the container's is trusted.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -8,6 +8,7 @@ use std::time::Duration;
 use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
 use futures::StreamExt;
 use tar::EntryType;
+use tracing::instrument;
 
 use super::Engine;
 use super::archive::{self, Content, Entry};
@@ -16,6 +17,8 @@ use crate::domain::{Context, Error, Result, units};
 
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
 
+/// Unpacks `entries` at the container's `/`.
+#[instrument(name = "copy_in", level = "debug", skip_all, fields(container = container))]
 pub(super) async fn put(engine: &Engine, container: &str, entries: Vec<Entry>) -> Result<()> {
     let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
     let (docker, body) = (engine.docker.clone().with_timeout(TIME_LIMIT), archive::stream(entries));
@@ -23,10 +26,13 @@ pub(super) async fn put(engine: &Engine, container: &str, entries: Vec<Entry>) -
     put.map_err(|error| engine.failed("copy files into the container", &error))
 }
 
+/// Returns all that is at or below `path`, which is nothing if it does not exist. Refuses more than `limit` bytes.
+#[instrument(name = "copy_out", level = "debug", skip_all, fields(container = container))]
 pub(super) async fn get(engine: &Engine, container: &str, path: &str, limit: u64) -> Result<Vec<Entry>> {
     let docker = engine.docker.clone().with_timeout(TIME_LIMIT);
     let options = DownloadFromContainerOptions { path: path.into() };
-    let (mut chunks, mut tar) = (pin!(docker.download_from_container(container, Some(options))), Vec::new());
+    let mut chunks = pin!(docker.download_from_container(container, Some(options)));
+    let mut tar = Vec::new();
     let cannot = || format!("cannot copy {path} out of the container");
     while let Some(chunk) = tokio::time::timeout(TIME_LIMIT, chunks.next()).await.or_environment(cannot)? {
         match chunk {
@@ -39,23 +45,25 @@ pub(super) async fn get(engine: &Engine, container: &str, path: &str, limit: u64
     unpack(&tar, path.rsplit_once('/').map_or("", |(parent, _)| parent), limit).or_environment(cannot)
 }
 
-/// Leaves out devices, FIFOs, set-id bits, and names that are not plain UTF-8 paths.
-fn unpack(tar: &[u8], parent: &str, mut room: u64) -> io::Result<Vec<Entry>> {
+/// Reads a tar archive into entries below `parent`, with each hard link as a copy.
+///
+/// It leaves out devices, FIFOs, set-id bits, and names that are not plain UTF-8 paths.
+fn unpack(tar: &[u8], parent: &str, mut bytes_left: u64) -> io::Result<Vec<Entry>> {
     let mut entries: Vec<Entry> = Vec::new();
     let mut positions: HashMap<String, usize> = HashMap::new();
-    let placed = |name: &[u8]| {
+    let full_name = |name: &[u8]| {
         let name = str::from_utf8(name).ok().filter(|name| !name.split('/').any(|part| part == ".."))?;
         Some(format!("{parent}/{}", name.trim_matches('/')).trim_start_matches('/').to_owned())
     };
     for item in tar::Archive::new(tar).entries()? {
         let mut item = item?;
         let (header, link) = (item.header().clone(), item.link_name_bytes().unwrap_or_default().into_owned());
-        let Some(name) = placed(&item.path_bytes()) else { continue };
+        let Some(name) = full_name(&item.path_bytes()) else { continue };
         let content = match header.entry_type() {
             EntryType::Directory => Content::Folder,
             EntryType::Symlink => Content::Link(String::from_utf8_lossy(&link).into_owned()),
             EntryType::Link => {
-                let first = placed(&link).and_then(|first| entries.get(*positions.get(&first)?));
+                let first = full_name(&link).and_then(|first| entries.get(*positions.get(&first)?));
                 let Some(first) = first else { continue };
                 first.content.clone()
             }
@@ -67,8 +75,9 @@ fn unpack(tar: &[u8], parent: &str, mut room: u64) -> io::Result<Vec<Entry>> {
             _ => continue,
         };
         if let Content::Bytes(bytes) = &content {
-            room =
-                room.checked_sub(bytes.len() as u64).ok_or_else(|| io::Error::other("its hard links are too large"))?;
+            bytes_left = bytes_left
+                .checked_sub(bytes.len() as u64)
+                .ok_or_else(|| io::Error::other("its hard links are too large"))?;
         }
         let (owner, group) = (header.uid()? as u32, Some(header.gid()? as u32));
         positions.insert(name.clone(), entries.len());

@@ -1,4 +1,4 @@
-//! Where the engine listens.
+//! Finds where the engine listens.
 
 use std::io::ErrorKind;
 use std::net::IpAddr;
@@ -13,6 +13,7 @@ const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
 const PODMAN_SOCKET: &str = "/run/podman/podman.sock";
 const USER_SOCKETS: [&str; 2] = ["docker.sock", "podman/podman.sock"];
 
+/// An address at which an engine may listen.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Endpoint {
     pub url: String,
@@ -25,11 +26,11 @@ pub(super) struct Endpoint {
 pub(super) enum Transport {
     Socket(PathBuf),
     Tcp,
-    /// With the folder that holds `ca.pem`, `cert.pem` and `key.pem`.
+    /// TLS over TCP. The path is the folder that holds `ca.pem`, `cert.pem` and `key.pem`.
     Tls(PathBuf),
 }
 
-/// The endpoints to try, in order. The first of these that is set decides:
+/// Returns the endpoints to try, in order. The first of these that is set decides:
 ///
 /// 1. `DOCKER_HOST`, with `DOCKER_TLS_VERIFY`, `DOCKER_TLS` and `DOCKER_CERT_PATH`;
 /// 2. the context that `DOCKER_CONTEXT` names;
@@ -61,7 +62,7 @@ pub(super) fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Ve
     Ok(sockets.map(endpoint).into())
 }
 
-/// Like the docker client, this carries on without a configuration that it cannot read.
+/// Returns the context that `config.json` names. Like the docker client, it ignores a file that it cannot read.
 fn current_context(config: &Path) -> Option<String> {
     let settings: Value = serde_json::from_slice(&std::fs::read(config.join("config.json")).ok()?).ok()?;
     settings["currentContext"].as_str().map(str::to_owned)

@@ -9,45 +9,47 @@ use bollard::errors::Error as ApiError;
 use bollard::models::SystemVersion;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use tokio::sync::OnceCell;
+use tracing::{debug, instrument};
 
+use super::allocation::allocation;
 use super::discovery::{self, Endpoint, Transport};
 use crate::domain::{Context, Error, Result};
 
-/// Docker 20.10 and Podman 4.
+/// The oldest API version that works, which is that of Docker 20.10 and Podman 4.
 const OLDEST_API: (u32, u32) = (1, 41);
-const GREETING_LIMIT: Duration = Duration::from_secs(15);
+const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 const REQUEST_LIMIT_SECONDS: u64 = 120;
 
-/// Cheap to clone.
+/// A client of a Docker or Podman engine. It is cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Engine {
     pub(super) docker: Docker,
-    known: Arc<Known>,
+    shared: Arc<Shared>,
 }
 
 #[derive(Debug)]
-struct Known {
+struct Shared {
     endpoint: Endpoint,
     version: SystemVersion,
     facts: OnceCell<EngineFacts>,
 }
 
-/// What the engine says of itself and its machine.
+/// What the engine reports about itself and its machine.
 #[derive(Debug)]
 pub struct EngineFacts {
     pub version: String,
-    /// As images spell it: `amd64`, `arm64`.
+    /// The architecture as images spell it, such as `amd64` or `arm64`.
     pub architecture: String,
     pub rootless: bool,
     pub podman: bool,
-    /// An engine that cannot honour one of these three limits ignores it in silence.
+    /// Whether the engine enforces a memory limit. An engine ignores in silence any limit that it cannot enforce.
     pub limits_memory: bool,
     pub limits_pids: bool,
     pub limits_cpus: bool,
-    /// It can keep a container to some cores.
+    /// Whether the engine can pin a container to some cores.
     pub pins_cores: bool,
     pub cores: Option<u64>,
-    /// Bytes.
+    /// The machine's memory in bytes.
     pub memory: Option<u64>,
 }
 
@@ -61,9 +63,12 @@ impl Engine {
         });
         let mut first_failure = None;
         for endpoint in candidates {
-            match Self::greet(endpoint).await {
+            match Self::connect_to(endpoint).await {
                 Ok(engine) => return Ok(engine),
-                Err(error) => first_failure = first_failure.or(Some(error)),
+                Err(error) => {
+                    debug!("{}", error.cause());
+                    first_failure.get_or_insert(error);
+                }
             }
         }
         Err(first_failure.unwrap_or_else(|| {
@@ -74,56 +79,59 @@ impl Engine {
         }))
     }
 
-    async fn greet(endpoint: Endpoint) -> Result<Self> {
+    #[instrument(name = "connect", level = "debug", skip_all, fields(endpoint = %endpoint.url))]
+    async fn connect_to(endpoint: Endpoint) -> Result<Self> {
         let docker = client(&endpoint).map_err(|error| unreachable(&endpoint, &error))?;
-        let version = docker.clone().with_timeout(GREETING_LIMIT).version().await;
+        let version = docker.clone().with_timeout(CONNECT_LIMIT).version().await;
         let version = version.map_err(|error| unreachable(&endpoint, &error))?;
         let api = version.api_version.as_deref().unwrap_or("unknown");
         if !is_recent(api) {
             return Err(Error::environment(format!("the engine at {} is too old: its API is {api}", endpoint.url))
                 .with_mend("upgrade to Docker 20.10 or Podman 4, or later"));
         }
-        Ok(Self { docker, known: Arc::new(Known { endpoint, version, facts: OnceCell::new() }) })
+        Ok(Self { docker, shared: Arc::new(Shared { endpoint, version, facts: OnceCell::new() }) })
     }
 
-    /// Such as `unix:///var/run/docker.sock`.
+    /// Returns the engine's address, such as `unix:///var/run/docker.sock`.
     pub fn endpoint(&self) -> &str {
-        &self.known.endpoint.url
+        &self.shared.endpoint.url
     }
 
+    /// Returns the engine's Unix socket, unless it is reached over TCP.
     pub fn socket_path(&self) -> Option<&Path> {
-        match &self.known.endpoint.transport {
+        match &self.shared.endpoint.transport {
             Transport::Socket(path) => Some(path),
             Transport::Tcp | Transport::Tls(_) => None,
         }
     }
 
-    /// Asks the engine once, and remembers.
+    /// Returns what the engine reports about itself. Only the first call asks it.
     pub async fn facts(&self) -> Result<&EngineFacts> {
-        self.known.facts.get_or_try_init(|| self.ask_facts()).await
+        self.shared.facts.get_or_try_init(|| self.fetch_facts()).await
     }
 
-    /// False until [`Engine::facts`] has been asked.
+    /// Returns whether the engine is rootless. It is false until [`Engine::facts`] has been called.
     pub fn is_rootless(&self) -> bool {
-        self.known.facts.get().is_some_and(|facts| facts.rootless)
+        self.shared.facts.get().is_some_and(|facts| facts.rootless)
     }
 
-    /// The allocation's cores, if the engine has said that it can keep to them.
+    /// Returns the allocation's cores, if the engine has reported that it can pin containers to them.
     pub(super) fn cpuset(&self) -> Option<String> {
-        super::allocation().ok()?.cpuset().filter(|_| self.known.facts.get().is_some_and(|facts| facts.pins_cores))
+        allocation().ok()?.cpuset().filter(|_| self.shared.facts.get().is_some_and(|facts| facts.pins_cores))
     }
 
-    /// Tells apart the engines of hosts that share a home folder, and so our cache.
+    /// Returns a name that tells apart the engines of hosts that share a home folder, and so our cache.
     pub fn identity(&self) -> String {
         format!("{} at {}", self.endpoint(), nix::unistd::gethostname().unwrap_or_default().display())
     }
 
-    async fn ask_facts(&self) -> Result<EngineFacts> {
+    #[instrument(name = "engine_info", level = "debug", skip_all)]
+    async fn fetch_facts(&self) -> Result<EngineFacts> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
-        let version = &self.known.version;
+        let version = &self.shared.version;
         // Podman 4.3 says so only in a field of its own.
         let rootless = info.security_options.iter().flatten().any(|option| option.contains("name=rootless"))
-            || (self.is_podman() && self.get_json("/info", GREETING_LIMIT).await?["Rootless"] == true);
+            || (self.is_podman() && self.get_json("/info", CONNECT_LIMIT).await?["Rootless"] == true);
         // Rootless engines on cgroup v1 may claim limits that they have no right to set.
         let has_cgroups = !rootless || info.cgroup_version.is_some_and(|cgroups| cgroups.as_ref() == "2");
         let honours = |claim: Option<bool>| has_cgroups && claim.unwrap_or(false);
@@ -141,10 +149,11 @@ impl Engine {
         })
     }
 
-    /// For the fields that bollard drops. Null over TLS.
+    /// Requests `path` directly, for the fields that bollard drops. Over TLS it returns null.
+    #[instrument(name = "engine_get", level = "debug", skip_all, fields(path = path))]
     pub(super) async fn get_json(&self, path: &str, limit: Duration) -> Result<serde_json::Value> {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(limit);
-        let (client, base) = match &self.known.endpoint.transport {
+        let (client, base) = match &self.shared.endpoint.transport {
             Transport::Socket(path) => (client.unix_socket(path.as_path()), "http://localhost".to_owned()),
             Transport::Tcp => (client, self.endpoint().replacen("tcp", "http", 1)),
             Transport::Tls(_) => return Ok(serde_json::Value::Null),
@@ -157,10 +166,10 @@ impl Engine {
     }
 
     pub(super) fn is_podman(&self) -> bool {
-        self.known.version.components.iter().flatten().any(|component| component.name.contains("Podman"))
+        self.shared.version.components.iter().flatten().any(|component| component.name.contains("Podman"))
     }
 
-    /// The error for a request that failed; `action` completes "the engine could not".
+    /// Returns the error for a request that failed. `action` completes "the engine could not".
     pub(super) fn failed(&self, action: &str, error: &ApiError) -> Error {
         Error::environment(format!("the engine at {} could not {action}: {}", self.endpoint(), reason(error)))
     }
@@ -187,17 +196,18 @@ fn causes(error: &ApiError) -> impl Iterator<Item = &(dyn std::error::Error + 's
     std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |error| error.source())
 }
 
-/// The engine's own words, or else the deepest cause, since the outer ones only name layers of the HTTP client.
+/// Returns the engine's own message, or else the deepest cause, since the outer ones only name the client's layers.
 pub(super) fn reason(error: &ApiError) -> String {
-    let words = match error {
+    let message = match error {
         ApiError::DockerResponseServerError { message, .. } => message.clone(),
         ApiError::DockerStreamError { error } => error.clone(),
         ApiError::RequestTimeoutError => "it did not answer in time".into(),
         _ => causes(error).last().map(ToString::to_string).unwrap_or_default(),
     };
-    crate::domain::text::printable(words.trim())
+    crate::domain::text::printable(message.trim())
 }
 
+/// Returns the HTTP status of a request that the engine refused.
 pub(super) fn status_of(error: &ApiError) -> Option<u16> {
     match error {
         ApiError::DockerResponseServerError { status_code, .. } => Some(*status_code),
@@ -242,7 +252,7 @@ mod tests {
             let url = format!("unix://{}", path.display());
             let chosen_by = Some("DOCKER_HOST".into());
             let endpoint = Endpoint { url: url.clone(), transport: Transport::Socket(path), chosen_by };
-            let error = Engine::greet(endpoint).await.unwrap_err();
+            let error = Engine::connect_to(endpoint).await.unwrap_err();
             assert_eq!(error.cause(), format!("cannot reach the container engine at {url}: it is not running"));
             assert!(error.mend().unwrap().contains("DOCKER_HOST"));
         }

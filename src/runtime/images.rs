@@ -1,4 +1,4 @@
-//! Inspecting, pulling, building and tagging images.
+//! Inspects, pulls, builds, tags and removes images.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
@@ -12,26 +12,27 @@ use bollard::query_parameters::{
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use tracing::instrument;
 
 use super::engine::{reason, status_of};
 use super::{Engine, registry};
 use crate::domain::{Error, Progress, ProgressSink, Result, text};
 
-/// The engine may answer a build only once it has the whole context.
+/// How long the engine may take to answer a build, which it may do only once it has the whole context.
 const UPLOAD_LIMIT: Duration = Duration::from_secs(1800);
-/// A compiler can be silent for long; a download cannot.
+/// How long a build may print nothing. A compiler can be silent for much longer than a download.
 const BUILD_SILENCE_LIMIT: Duration = Duration::from_secs(3600);
 const PULL_SILENCE_LIMIT: Duration = Duration::from_secs(600);
 const TAIL_LINES: usize = 25;
 const LINE_BYTES: usize = 400;
 
-/// What an image says of itself.
+/// An image's id and configuration.
 #[derive(Debug, Clone, Default)]
 pub struct ImageFacts {
     pub id: String,
     pub os: String,
     pub architecture: String,
-    /// Empty for root.
+    /// The image's user, which is empty for root.
     pub user: String,
     pub working_dir: String,
     pub has_entry_point: bool,
@@ -43,9 +44,9 @@ pub struct ImageFacts {
 
 pub struct BuildRequest {
     pub tag: String,
-    /// A tar archive.
+    /// The build context, as a tar archive.
     pub context: BoxStream<'static, io::Result<Bytes>>,
-    /// Its name in the context.
+    /// The Dockerfile's name in the context.
     pub dockerfile: String,
     pub arguments: HashMap<String, String>,
     pub buildkit: bool,
@@ -55,12 +56,13 @@ pub struct BuildRequest {
 #[derive(Debug)]
 pub struct BuildFailure {
     pub reason: String,
-    /// The last lines of output, safe to print.
+    /// The last lines of the build's output, which are safe to print.
     pub tail: Vec<String>,
 }
 
 impl Engine {
-    /// `None` if the engine does not have it.
+    /// Looks up an image, and returns `None` if the engine does not have it.
+    #[instrument(level = "debug", skip_all, fields(image = name))]
     pub async fn inspect_image(&self, name: &str) -> Result<Option<ImageFacts>> {
         let image = match self.docker.inspect_image(name).await {
             Ok(image) => image,
@@ -82,24 +84,27 @@ impl Engine {
         }))
     }
 
-    /// Uses the stored login for the image's registry, if there is one.
+    /// Pulls an image, with the stored login for its registry if there is one.
+    #[instrument(level = "debug", skip_all, fields(image = name))]
     pub async fn pull_image(&self, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
         let failed = |why: &str| Error::environment(format!("cannot pull the image {name}: {why}"));
         let options = CreateImageOptions { from_image: Some(registry::with_tag(name)), ..Default::default() };
-        let mut news = pin!(self.docker.create_image(Some(options), None, registry::stored_login(name).await));
-        while let Some(item) =
-            tokio::time::timeout(PULL_SILENCE_LIMIT, news.next()).await.map_err(|_| failed("the download stalled"))?
+        let mut updates = pin!(self.docker.create_image(Some(options), None, registry::stored_login(name).await));
+        while let Some(item) = tokio::time::timeout(PULL_SILENCE_LIMIT, updates.next())
+            .await
+            .map_err(|_| failed("the download stalled"))?
         {
             let item = item.map_err(|error| failed(&reason(&error)))?;
             let bytes = item.progress_detail.and_then(|bytes| bytes.current.zip(bytes.total));
             let amount = bytes.map(|(done, all)| format!("{} of {} MB", done / 1_000_000, all / 1_000_000));
-            let words = [item.id, item.status, amount].into_iter().flatten().collect::<Vec<_>>().join(" ");
-            progress(Progress::Detail(text::one_line(&words, LINE_BYTES)));
+            let line = [item.id, item.status, amount].into_iter().flatten().collect::<Vec<_>>().join(" ");
+            progress(Progress::Detail(text::one_line(&line, LINE_BYTES)));
         }
         self.inspect_image(name).await?.ok_or_else(|| failed("the engine ended the download without the image"))
     }
 
-    /// Dropping the future closes the connection, at which the engine stops the build and removes its container.
+    /// Builds an image. If the future is dropped, the engine stops the build and removes its container.
+    #[instrument(level = "debug", skip_all, fields(image = %request.tag))]
     pub async fn build_image(&self, request: BuildRequest, progress: &ProgressSink) -> Result<(), BuildFailure> {
         let mut options = BuildImageOptions {
             dockerfile: request.dockerfile,
@@ -116,25 +121,27 @@ impl Engine {
             options.session = Some(hex::encode(rand::random::<[u8; 16]>()));
         }
         let docker = self.docker.clone().with_timeout(UPLOAD_LIMIT);
-        let mut news = pin!(docker.build_image(options, None, Some(bollard::body_try_stream(request.context))));
-        let mut output = Output::new(progress);
+        let mut updates = pin!(docker.build_image(options, None, Some(bollard::body_try_stream(request.context))));
+        let mut log = BuildLog::new(progress);
         loop {
-            match tokio::time::timeout(BUILD_SILENCE_LIMIT, news.next()).await {
+            match tokio::time::timeout(BUILD_SILENCE_LIMIT, updates.next()).await {
                 Ok(None) => return Ok(()),
-                Ok(Some(Ok(item))) => output.take(item),
-                Ok(Some(Err(error))) => return Err(output.into_failure(reason(&error))),
-                Err(_) => return Err(output.into_failure("it printed nothing for an hour".into())),
+                Ok(Some(Ok(item))) => log.add(item),
+                Ok(Some(Err(error))) => return Err(log.into_failure(reason(&error))),
+                Err(_) => return Err(log.into_failure("it printed nothing for an hour".into())),
             }
         }
     }
 
+    #[instrument(level = "debug", skip_all, fields(image = name))]
     pub async fn tag_image(&self, id: &str, name: &str) -> Result<()> {
         let (repository, tag) = name.rsplit_once(':').unwrap_or((name, "latest"));
         let options = TagImageOptions { repo: Some(repository.into()), tag: Some(tag.into()) };
         self.docker.tag_image(id, Some(options)).await.map_err(|error| self.failed(&format!("tag {name}"), &error))
     }
 
-    /// Never by force, and never the image below it. False if something still needs the image.
+    /// Removes an image, never by force and never with its parent. Returns false if something still needs it.
+    #[instrument(level = "debug", skip_all, fields(image = name))]
     pub(super) async fn remove_image(&self, name: &str) -> Result<bool> {
         let options = RemoveImageOptions { noprune: true, ..Default::default() };
         match self.docker.remove_image(name, Some(options), None).await {
@@ -148,20 +155,20 @@ impl Engine {
     }
 }
 
-/// Cuts a build's output into lines, reports each, and keeps the last.
-struct Output<'a> {
+/// Cuts a build's output into lines, reports each, and keeps the last few.
+struct BuildLog<'a> {
     progress: &'a ProgressSink,
     unfinished: Vec<u8>,
     tail: VecDeque<String>,
     announced_steps: HashSet<String>,
 }
 
-impl<'a> Output<'a> {
+impl<'a> BuildLog<'a> {
     fn new(progress: &'a ProgressSink) -> Self {
         Self { progress, unfinished: Vec::new(), tail: VecDeque::new(), announced_steps: HashSet::new() }
     }
 
-    fn take(&mut self, item: BuildInfo) {
+    fn add(&mut self, item: BuildInfo) {
         self.write(item.stream.unwrap_or_default().as_bytes());
         if let Some(BuildInfoAux::BuildKit(status)) = item.aux {
             for step in status.vertexes {
@@ -169,7 +176,9 @@ impl<'a> Output<'a> {
                     self.write(format!("\n{}\n", step.name).as_bytes());
                 }
             }
-            status.logs.iter().for_each(|log| self.write(&log.msg));
+            for log in status.logs {
+                self.write(&log.msg);
+            }
         }
     }
 
@@ -205,7 +214,8 @@ impl<'a> Output<'a> {
     }
 }
 
-/// Tools print the proxy's address when they cannot reach it, and a build's tail is stored in the run directory.
+/// Hides the user and password of each URL. Tools print the proxy's address when they cannot reach it, and a build's
+/// tail is stored in the run directory.
 fn without_passwords(line: &str) -> String {
     let hide = |part: &str| {
         let authority = part.split(['/', ' ']).next().unwrap_or(part);
@@ -222,11 +232,11 @@ mod tests {
     #[test]
     fn the_tail_holds_whole_plain_lines_and_no_password() {
         let progress: ProgressSink = std::sync::Arc::new(|_| ());
-        let mut output = Output::new(&progress);
-        output.write("old\n".repeat(100).as_bytes());
-        output.write(b" ---> 0123\n\x1b[91mcannot reach http://me:se");
-        output.write(b"cret@proxy:8/a@b\n\x1b[0mbell \x07");
-        let tail = output.into_failure(String::new()).tail;
+        let mut log = BuildLog::new(&progress);
+        log.write("old\n".repeat(100).as_bytes());
+        log.write(b" ---> 0123\n\x1b[91mcannot reach http://me:se");
+        log.write(b"cret@proxy:8/a@b\n\x1b[0mbell \x07");
+        let tail = log.into_failure(String::new()).tail;
         assert_eq!(tail.len(), TAIL_LINES);
         assert_eq!(tail[TAIL_LINES - 3..], ["old", "cannot reach http://***@proxy:8/a@b", "bell \\u{7}"]);
     }

@@ -1,4 +1,4 @@
-//! What we keep on disk between runs, in the engine and in the cache folder, and freeing it.
+//! Lists and frees what we keep on disk between runs, in the engine and in the cache folder.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -11,10 +11,11 @@ use serde::Serialize;
 
 use super::leftovers::{self, Orphan};
 use super::own_images::OwnImage;
-use super::usage::{self, Freeing};
+use super::usage::{self, RemovalLock};
 use super::{Engine, cache_dir};
 use crate::domain::{Context, Result};
 
+/// The start of the name of each volume that holds an agent's CLI.
 pub const CLI_VOLUME_PREFIX: &str = "sandbox-cli-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -26,27 +27,30 @@ pub enum Kind {
     Download,
 }
 
+/// An image, a volume or a group of files that `sandbox clean` can free.
 #[derive(Debug, Clone, Serialize)]
 pub struct CachedResource {
     pub kind: Kind,
     pub name: String,
-    /// A layer that images share counts for the one that would be freed last.
+    /// The size on disk. A layer that images share counts for the one that would be freed last.
     pub bytes: u64,
     /// When a run last asked for it, or else when it was made.
     pub last_used: Timestamp,
     pub in_use: bool,
     #[serde(skip)]
-    place: Place,
+    storage: Storage,
 }
 
 #[derive(Debug, Clone)]
-enum Place {
+enum Storage {
     Image(OwnImage),
     Volume,
     Files(Vec<PathBuf>),
 }
 
-/// Least recently used first, and each image before the one that it was built on. `orphans` use nothing.
+/// Lists every cached resource: the least recently used first, and each image before the one that it was built on.
+///
+/// A resource that only `orphans` use does not count as in use.
 pub async fn survey(engine: &Engine, orphans: &[Orphan]) -> Result<Vec<CachedResource>> {
     let mut containers = leftovers::containers(engine).await?;
     containers.retain(|container| !orphans.iter().any(|orphan| container.id.as_ref() == Some(&orphan.id)));
@@ -54,45 +58,47 @@ pub async fn survey(engine: &Engine, orphans: &[Orphan]) -> Result<Vec<CachedRes
     let mounted: HashSet<_> = mounts.filter_map(|mount| mount.name.as_ref()).collect();
     let used = containers.iter().filter_map(|container| container.image_id.clone()).collect();
 
-    let mut held = of_images(engine.own_images(used).await?);
-    held.extend(engine.own_volumes().await?.into_iter().map(|volume| CachedResource {
+    let mut resources = image_resources(engine.own_images(used).await?);
+    resources.extend(engine.own_volumes().await?.into_iter().map(|volume| CachedResource {
         kind: if volume.name.starts_with(CLI_VOLUME_PREFIX) { Kind::CliVolume } else { Kind::TaskCache },
         bytes: volume.size,
         last_used: last_use(&volume.name, volume.created),
         in_use: mounted.contains(&volume.name) || usage::is_held(&volume.name),
         name: volume.name,
-        place: Place::Volume,
+        storage: Storage::Volume,
     }));
     let cache = cache_dir()?;
     for folder in ["cli", "downloads", "local-tasks"] {
-        held.extend(of_files(&cache, folder).or_environment(|| format!("cannot read {}/{folder}", cache.display()))?);
+        resources.extend(
+            file_resources(&cache, folder).or_environment(|| format!("cannot read {}/{folder}", cache.display()))?,
+        );
     }
-    held.sort_by_key(|holding| holding.last_used);
-    Ok(held)
+    resources.sort_by_key(|resource| resource.last_used);
+    Ok(resources)
 }
 
-/// False if it was kept because something has come to need it.
-pub async fn free(engine: &Engine, holding: &CachedResource) -> Result<bool> {
-    let names = match &holding.place {
-        Place::Image(image) => image.names(),
-        Place::Volume | Place::Files(_) => vec![holding.name.clone()],
+/// Removes a resource. Returns false if it was kept because something has come to need it.
+pub async fn free(engine: &Engine, resource: &CachedResource) -> Result<bool> {
+    let names = match &resource.storage {
+        Storage::Image(image) => image.names(),
+        Storage::Volume | Storage::Files(_) => vec![resource.name.clone()],
     };
-    let Some(rights) = names.iter().map(|name| Freeing::begin(name)).collect::<Option<Vec<_>>>() else {
+    let Some(locks) = names.iter().map(|name| RemovalLock::acquire(name)).collect::<Option<Vec<_>>>() else {
         return Ok(false);
     };
-    let is_gone = match &holding.place {
-        Place::Image(image) => engine.remove_own_image(image).await?,
-        Place::Volume => engine.remove_volume(&holding.name).await?,
-        Place::Files(paths) => {
+    let is_gone = match &resource.storage {
+        Storage::Image(image) => engine.remove_own_image(image).await?,
+        Storage::Volume => engine.remove_volume(&resource.name).await?,
+        Storage::Files(paths) => {
             paths
                 .iter()
                 .try_for_each(|path| remove(path))
-                .or_environment(|| format!("cannot remove {}", holding.name))?;
+                .or_environment(|| format!("cannot remove {}", resource.name))?;
             true
         }
     };
     if is_gone {
-        rights.into_iter().for_each(Freeing::done);
+        locks.into_iter().for_each(RemovalLock::forget_last_use);
     }
     Ok(is_gone)
 }
@@ -102,7 +108,7 @@ fn last_use(name: &str, created: i64) -> Timestamp {
     usage::last_use(name).and_then(|time| time.try_into().ok()).map_or(created, |used| created.max(used))
 }
 
-fn of_images(images: Vec<OwnImage>) -> Vec<CachedResource> {
+fn image_resources(images: Vec<OwnImage>) -> Vec<CachedResource> {
     // The use of an image is also a use of the one below it, which comes later in the list.
     let mut used_above = BTreeMap::<String, Timestamp>::new();
     let describe = |image: OwnImage| {
@@ -112,21 +118,21 @@ fn of_images(images: Vec<OwnImage>) -> Vec<CachedResource> {
         let below = used_above.entry(image.parent.clone()).or_default();
         *below = last_used.max(*below);
         let (name, in_use) = (names.into_iter().next().unwrap_or_default(), image.in_use);
-        CachedResource { kind: Kind::Image, name, bytes: 0, last_used, in_use, place: Place::Image(image) }
+        CachedResource { kind: Kind::Image, name, bytes: 0, last_used, in_use, storage: Storage::Image(image) }
     };
-    let mut held: Vec<_> = images.into_iter().map(describe).collect();
-    held.sort_by_key(|holding| (holding.in_use, holding.last_used));
+    let mut resources: Vec<_> = images.into_iter().map(describe).collect();
+    resources.sort_by_key(|resource| (resource.in_use, resource.last_used));
     let mut counted = HashSet::new();
-    for holding in held.iter_mut().rev() {
-        if let Place::Image(image) = &holding.place {
-            holding.bytes = image.steps.iter().filter(|(id, _)| counted.insert(id.clone())).map(|step| step.1).sum();
+    for resource in resources.iter_mut().rev() {
+        if let Storage::Image(image) = &resource.storage {
+            resource.bytes = image.steps.iter().filter(|(id, _)| counted.insert(id.clone())).map(|step| step.1).sum();
         }
     }
-    held
+    resources
 }
 
-/// No link is followed, so nothing outside the cache is counted or removed.
-fn of_files(cache: &Path, name: &str) -> io::Result<Vec<CachedResource>> {
+/// Lists one folder of the cache. It follows no link, so nothing outside the cache is counted or removed.
+fn file_resources(cache: &Path, name: &str) -> io::Result<Vec<CachedResource>> {
     let folder = cache.join(name);
     if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         return Ok(Vec::new());
@@ -145,7 +151,7 @@ fn of_files(cache: &Path, name: &str) -> io::Result<Vec<CachedResource>> {
         let bytes = below.flat_map(|entry| entry.metadata()).filter(fs::Metadata::is_file).map(|file| file.len()).sum();
         let made = paths.iter().flat_map(|path| path.symlink_metadata()).map(|found| found.mtime()).max();
         let (last_used, in_use) = (last_use(&name, made.unwrap_or(i64::MAX)), usage::is_held(&name));
-        CachedResource { kind, name, bytes, last_used, in_use, place: Place::Files(paths) }
+        CachedResource { kind, name, bytes, last_used, in_use, storage: Storage::Files(paths) }
     };
     Ok(groups.into_iter().map(describe).collect())
 }
@@ -154,9 +160,9 @@ fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Ok(found) if found.is_dir() => {
-            // Moved first, so that no run takes half a folder for the whole.
-            let leaving = path.with_added_extension(format!("leaving-{:x}", rand::random::<u32>()));
-            fs::rename(path, &leaving).and_then(|()| fs::remove_dir_all(leaving))
+            // The folder is renamed first, so that no run takes half a folder for the whole.
+            let renamed = path.with_added_extension(format!("leaving-{:x}", rand::random::<u32>()));
+            fs::rename(path, &renamed).and_then(|()| fs::remove_dir_all(renamed))
         }
         _ => fs::remove_file(path),
     }
@@ -176,12 +182,13 @@ mod tests {
             created,
             in_use: false,
         };
-        let held = of_images(vec![
+        let resources = image_resources(vec![
             image("top", "old", 30, &[("top", 1)]),
             image("new", "", 20, &[("new", 2), ("shared", 100)]),
             image("old", "", 10, &[("old", 4), ("shared", 100)]),
         ]);
-        let seen: Vec<_> = held.iter().map(|held| (&*held.name, held.bytes, held.last_used.as_second())).collect();
+        let seen: Vec<_> =
+            resources.iter().map(|found| (&*found.name, found.bytes, found.last_used.as_second())).collect();
         assert_eq!(seen, [("new", 2, 20), ("top", 1, 30), ("old", 104, 30)]);
     }
 }

@@ -10,25 +10,32 @@ use std::process::{ChildStdin, Command, Stdio};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use tracing::debug;
 
 use super::{Engine, guest};
 
-/// One for each engine; `None` where it could not be started, and `sandbox clean` is all that remains.
+/// The input of each engine's janitor. It is `None` where none could be started, which leaves only `sandbox clean`.
 static JANITORS: LazyLock<Mutex<HashMap<PathBuf, Option<ChildStdin>>>> = LazyLock::new(Mutex::default);
 
+/// Has the janitor remove `container` if this process ends before it calls [`forget`].
 pub(super) fn watch(engine: &Engine, container: &str) {
-    tell(engine, &format!("+{container}\n"));
+    send(engine, &format!("+{container}\n"));
 }
 
 pub(super) fn forget(engine: &Engine, container: &str) {
-    tell(engine, &format!("-{container}\n"));
+    send(engine, &format!("-{container}\n"));
 }
 
-fn tell(engine: &Engine, line: &str) {
+fn send(engine: &Engine, line: &str) {
     let Some(socket) = engine.socket_path() else { return };
     let mut janitors = JANITORS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(janitor) = janitors.entry(socket.to_owned()).or_insert_with(|| start(socket).ok().flatten()) {
-        let _ = janitor.write_all(line.as_bytes());
+    let janitor = janitors
+        .entry(socket.to_owned())
+        .or_insert_with(|| start(socket).inspect_err(|error| debug!(%error, "cannot start the janitor")).ok()?);
+    if let Some(janitor) = janitor
+        && let Err(error) = janitor.write_all(line.as_bytes())
+    {
+        debug!(%error, "cannot write to the janitor");
     }
 }
 

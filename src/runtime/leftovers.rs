@@ -2,17 +2,18 @@
 
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum};
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
+use tracing::instrument;
 
 use super::Engine;
 use super::engine::status_of;
-use super::owner::{self, Fate, OWNER_LABEL};
+use super::owner::{self, Liveness, OWNER_LABEL};
 use crate::domain::Result;
 
-/// Holds the tag that we gave an image. Derived images inherit the label but not the tag, which tells them apart.
+/// The label for the tag that we gave an image. Derived images inherit it but not the tag, which tells them apart.
 pub const IMAGE_LABEL: &str = "sandbox.image";
-/// Holds the id of the image that one of ours was built on.
+/// The label for the id of the image that one of ours was built on.
 pub const PARENT_LABEL: &str = "sandbox.parent";
-/// Holds the builder's owner id on the steps of a build, and is empty on a finished image.
+/// The label for the builder's owner id on the steps of a build. It is empty on a finished image.
 pub const BUILDER_LABEL: &str = "sandbox.builder";
 
 /// A container of ours whose owner is surely dead.
@@ -22,6 +23,7 @@ pub struct Orphan {
     pub name: String,
 }
 
+/// Returns our containers whose owner is surely dead.
 pub async fn orphans(engine: &Engine) -> Result<Vec<Orphan>> {
     let mut orphans = Vec::new();
     for container in containers(engine).await? {
@@ -46,6 +48,7 @@ pub async fn orphans(engine: &Engine) -> Result<Vec<Orphan>> {
     Ok(orphans)
 }
 
+#[instrument(level = "debug", skip_all, fields(container = %orphan.name))]
 pub async fn remove_orphan(engine: &Engine, orphan: &Orphan) -> Result<()> {
     let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
     match engine.docker.remove_container(&orphan.id, Some(options)).await {
@@ -55,14 +58,17 @@ pub async fn remove_orphan(engine: &Engine, orphan: &Orphan) -> Result<()> {
     }
 }
 
+/// Returns whether a container or build step has surely lost its owner. `created` is in seconds since 1970.
 pub(super) fn is_abandoned(owner: &str, created: i64, is_running: bool) -> bool {
-    match owner::fate(owner) {
-        Fate::Dead => true,
-        Fate::OtherBoot => !is_running && owner::boot_time().is_some_and(|boot| created < boot),
-        Fate::PerhapsAlive => false,
+    match owner::liveness(owner) {
+        Liveness::Dead => true,
+        Liveness::OtherBoot => !is_running && owner::boot_time().is_some_and(|boot| created < boot),
+        Liveness::PerhapsAlive => false,
     }
 }
 
+/// Lists all of the engine's containers, whoever made them.
+#[instrument(name = "list_containers", level = "debug", skip_all)]
 pub(super) async fn containers(engine: &Engine) -> Result<Vec<ContainerSummary>> {
     let options = ListContainersOptions { all: true, ..Default::default() };
     engine.docker.list_containers(Some(options)).await.map_err(|error| engine.failed("list its containers", &error))

@@ -10,13 +10,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, debug};
 
 use super::guest::Frames;
 use crate::domain::text;
 use crate::domain::wire::{self, Frame, Kind};
 
 const CHUNK: usize = 32 << 10;
-/// The guest shares the container's processor with the agent.
+/// How long the guest may take to answer. It is generous, because the guest shares its processor with the agent.
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 
 /// A connection that a process in the container made to one of the guest's ports.
@@ -27,16 +28,17 @@ pub struct Connection {
     pub stream: DuplexStream,
 }
 
+/// Receives each connection that a container opens.
 pub type ConnectionSink = Arc<dyn Fn(Connection) + Send + Sync>;
 
-/// The container's processes, as one uid's census finds them.
+/// What the guest reports about the processes of one uid.
 #[derive(Debug, Clone, Copy)]
 pub struct ProcessStats {
-    /// In the whole container, since it started.
+    /// The number of out-of-memory kills in the whole container, since it started.
     pub oom_kills: u32,
-    /// False only if the uid surely has no process.
+    /// Whether the uid may have a process. It is false only if the uid surely has none.
     pub may_have_process: bool,
-    /// Its processes that are neither stopped nor dead.
+    /// The number of the uid's processes that are neither stopped nor dead.
     pub running: u32,
 }
 
@@ -44,41 +46,49 @@ pub struct ProcessStats {
 enum Phase {
     Starting,
     Ready,
-    /// With whatever the guest said on its way out.
+    /// The stream has ended. This holds the guest's last error message, which may be empty.
     Ended(String),
 }
 
-/// Dropping it closes the stream, which ends the container.
+/// A uid to report on, and where the report goes.
+type StatsRequest = (u32, oneshot::Sender<ProcessStats>);
+
+/// The host's end of the attach stream. Dropping it closes the stream, which ends the container.
 pub(super) struct Link {
     phase: watch::Receiver<Phase>,
-    questions: mpsc::UnboundedSender<(u32, oneshot::Sender<ProcessStats>)>,
+    stats_requests: mpsc::UnboundedSender<StatsRequest>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Link {
+    /// Starts relaying. `sink` is called in the current span, so that its work is logged under the container's owner.
     pub fn new(attached: AttachContainerResults, sink: ConnectionSink) -> Self {
         let (phase_sender, phase) = watch::channel(Phase::Starting);
-        let (questions, asked) = mpsc::unbounded_channel();
-        let task = tokio::spawn(async move {
-            let words = carry(attached, sink, asked, &phase_sender).await;
-            phase_sender.send_replace(Phase::Ended(words));
-        });
-        Self { phase, questions, _task: AbortOnDropHandle::new(task) }
+        let (stats_requests, receiver) = mpsc::unbounded_channel();
+        let work = async move {
+            let last_error = relay(attached, sink, receiver, &phase_sender).await;
+            debug!("the container's attach stream ended");
+            phase_sender.send_replace(Phase::Ended(last_error));
+        };
+        let task = tokio::spawn(work.in_current_span());
+        Self { phase, stats_requests, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// Waits until the guest listens, or gives what it said instead.
+    /// Waits until the guest listens. The error says why it does not.
     pub async fn ready(&self) -> Result<(), String> {
         let mut phase = self.phase.clone();
         match tokio::time::timeout(ANSWER_LIMIT * 3, phase.wait_for(|phase| *phase != Phase::Starting)).await {
             Ok(Ok(phase)) => match &*phase {
-                Phase::Ended(words) => Err(format!("its first process ended. {words}")),
+                Phase::Ended(last_error) => Err(format!("its first process ended. {last_error}")),
                 _ => Ok(()),
             },
             _ => Err("its first process did not answer".into()),
         }
     }
 
+    /// Waits until the stream has ended.
     pub async fn ended(&self) {
+        // An error means that the task is gone, and the stream with it.
         let _ = self.phase.clone().wait_for(|phase| matches!(phase, Phase::Ended(_))).await;
     }
 
@@ -86,81 +96,94 @@ impl Link {
         matches!(*self.phase.borrow(), Phase::Ended(_))
     }
 
-    /// `None` if the guest is gone or does not answer.
+    /// Asks the guest about the processes of `uid`. Returns `None` if the guest is gone or does not answer.
     pub async fn census(&self, uid: u32) -> Option<ProcessStats> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.questions.send((uid, reply));
-        let census = tokio::time::timeout(ANSWER_LIMIT, answer).await.ok()?.ok();
-        if census.is_none() {
-            // The question is dropped a moment before the end is told, and the caller will ask which it was.
+        // If the stream has ended, this drops `reply`, which ends the wait below.
+        let _ = self.stats_requests.send((uid, reply));
+        let answer = tokio::time::timeout(ANSWER_LIMIT, answer).await;
+        let stats = answer.inspect_err(|_| debug!(uid, "the guest did not report its processes in time")).ok()?.ok();
+        if stats.is_none() {
+            // The request is dropped a moment before the phase changes, and the caller will ask `has_ended` next.
             self.ended().await;
         }
-        census
+        stats
     }
 }
 
-/// Frames on their way to the guest. Credit bounds what can queue here.
+/// Queues frames for the guest. Each connection's credit bounds what can queue here.
 #[derive(Clone)]
-struct Outbox(mpsc::UnboundedSender<Vec<u8>>);
+struct FrameSender(mpsc::UnboundedSender<Vec<u8>>);
 
-impl Outbox {
+impl FrameSender {
     fn send(&self, kind: Kind, number: u32, payload: &[u8]) {
         let mut frame = Vec::with_capacity(wire::HEADER + payload.len());
         wire::encode(&mut frame, kind, number, payload);
+        // The receiver is gone only once the stream has ended.
         let _ = self.0.send(frame);
     }
 }
 
-/// The link's hold on one connection.
+/// The channels to the task that serves one connection.
 struct Route {
-    /// Dropped when the client has finished.
+    /// Takes the client's bytes. It is dropped when the client has finished.
     inbound: Option<mpsc::UnboundedSender<Vec<u8>>>,
     credit: Arc<Semaphore>,
 }
 
-struct Switchboard {
-    outbox: Outbox,
+/// Routes the guest's frames to their connections.
+struct Multiplexer {
+    sender: FrameSender,
     sink: ConnectionSink,
     routes: HashMap<u32, Route>,
-    pumps: JoinSet<u32>,
-    askers: VecDeque<oneshot::Sender<ProcessStats>>,
+    transfers: JoinSet<u32>,
+    /// Where the guest's next reports go, in the order in which they were requested.
+    stats_replies: VecDeque<oneshot::Sender<ProcessStats>>,
 }
 
-/// Runs until the stream ends, and gives the guest's last words.
-async fn carry(
+/// Relays frames until the stream ends, and returns the guest's last error message.
+async fn relay(
     AttachContainerResults { mut output, mut input }: AttachContainerResults,
     sink: ConnectionSink,
-    mut asked: mpsc::UnboundedReceiver<(u32, oneshot::Sender<ProcessStats>)>,
+    mut stats_requests: mpsc::UnboundedReceiver<StatsRequest>,
     phase: &watch::Sender<Phase>,
 ) -> String {
-    let (outbox, mut outgoing) = mpsc::unbounded_channel::<Vec<u8>>();
-    let _writer = AbortOnDropHandle::new(tokio::spawn(async move {
+    let (sender, mut outgoing) = mpsc::unbounded_channel::<Vec<u8>>();
+    let write_frames = async move {
         while let Some(frame) = outgoing.recv().await {
-            if input.write_all(&frame).await.and(input.flush().await).is_err() {
+            if let Err(error) = input.write_all(&frame).await.and(input.flush().await) {
+                debug!(%error, "cannot write to the container's attach stream");
                 break;
             }
         }
-    }));
-    let (routes, pumps, askers) = Default::default();
-    let mut board = Switchboard { outbox: Outbox(outbox), sink, routes, pumps, askers };
-    let (mut frames, mut words) = (Frames::default(), String::new());
+    };
+    let _writer = AbortOnDropHandle::new(tokio::spawn(write_frames.in_current_span()));
+    let mut multiplexer = Multiplexer {
+        sender: FrameSender(sender),
+        sink,
+        routes: HashMap::new(),
+        transfers: JoinSet::new(),
+        stats_replies: VecDeque::new(),
+    };
+    let mut frames = Frames::default();
+    let mut last_error = String::new();
     loop {
         tokio::select! {
             chunk = output.next() => match chunk {
                 Some(Ok(LogOutput::StdOut { message })) => frames.push(&message),
-                Some(Ok(other)) => words = text::one_line(&String::from_utf8_lossy(other.as_ref()), 500),
-                _ => return words,
+                Some(Ok(other)) => last_error = text::one_line(&String::from_utf8_lossy(other.as_ref()), 500),
+                _ => return last_error,
             },
-            Some((uid, reply)) = asked.recv() => {
-                board.askers.push_back(reply);
-                board.outbox.send(Kind::Census, uid, &[]);
+            Some((uid, reply)) = stats_requests.recv() => {
+                multiplexer.stats_replies.push_back(reply);
+                multiplexer.sender.send(Kind::Census, uid, &[]);
             }
-            Some(Ok(id)) = board.pumps.join_next() => drop(board.routes.remove(&id)),
+            Some(Ok(id)) = multiplexer.transfers.join_next() => drop(multiplexer.routes.remove(&id)),
         }
         loop {
             match frames.pop() {
                 Ok(Some(Frame { kind: Kind::Ready, .. })) => drop(phase.send_replace(Phase::Ready)),
-                Ok(Some(frame)) => board.deliver(frame),
+                Ok(Some(frame)) => multiplexer.deliver(frame),
                 Ok(None) => break,
                 Err(error) => return error.to_string(),
             }
@@ -168,14 +191,16 @@ async fn carry(
     }
 }
 
-impl Switchboard {
+impl Multiplexer {
     fn deliver(&mut self, frame: Frame) {
         match (frame.kind, self.routes.get_mut(&frame.number)) {
             (Kind::Open, _) => self.open(&frame),
             (Kind::Census, _) => {
                 let [oom_kills, _, may_have_process, running] = frame.numbers();
-                let census = ProcessStats { oom_kills, may_have_process: may_have_process != 0, running };
-                self.askers.pop_front().map(|asker| asker.send(census));
+                if let Some(reply) = self.stats_replies.pop_front() {
+                    // The caller may have stopped waiting.
+                    let _ = reply.send(ProcessStats { oom_kills, may_have_process: may_have_process != 0, running });
+                }
             }
             (Kind::Data, Some(Route { inbound: Some(inbound), .. })) => drop(inbound.send(frame.payload)),
             (Kind::Credit, Some(route)) => route.credit.add_permits(frame.numbers::<1>()[0] as usize),
@@ -193,27 +218,29 @@ impl Switchboard {
         let (ours, stream) = tokio::io::duplex(CHUNK);
         let (inbound, arriving) = mpsc::unbounded_channel();
         let credit = Arc::new(Semaphore::new(wire::WINDOW as usize));
-        self.pumps.spawn(pump(frame.number, ours, arriving, credit.clone(), self.outbox.clone()));
+        self.transfers
+            .spawn(transfer(frame.number, ours, arriving, credit.clone(), self.sender.clone()).in_current_span());
         self.routes.insert(frame.number, Route { inbound: Some(inbound), credit });
         (self.sink)(Connection { uid, port: port as u16, stream });
     }
 }
 
-/// Moves one connection's bytes both ways. Gives its id when both sides have finished.
-async fn pump(
+/// Moves one connection's bytes both ways, and returns its id when both sides have finished.
+async fn transfer(
     id: u32,
     stream: DuplexStream,
     mut arriving: mpsc::UnboundedReceiver<Vec<u8>>,
     credit: Arc<Semaphore>,
-    outbox: Outbox,
+    sender: FrameSender,
 ) -> u32 {
     let (mut reader, mut writer) = tokio::io::split(stream);
     let to_host = async {
         while let Some(bytes) = arriving.recv().await {
             // Once the host's side has hung up, the rest is dropped, so that the client gets to read its answer.
             let _ = writer.write_all(&bytes).await;
-            outbox.send(Kind::Credit, id, &wire::pack(&[bytes.len() as u32]));
+            sender.send(Kind::Credit, id, &wire::pack(&[bytes.len() as u32]));
         }
+        // Shutting down an in-memory stream cannot fail.
         let _ = writer.shutdown().await;
     };
     let to_guest = async {
@@ -221,9 +248,9 @@ async fn pump(
         while let Ok(count @ 1..) = reader.read(&mut buffer).await {
             let Ok(permits) = credit.acquire_many(count as u32).await else { return };
             permits.forget();
-            outbox.send(Kind::Data, id, &buffer[..count]);
+            sender.send(Kind::Data, id, &buffer[..count]);
         }
-        outbox.send(Kind::Finish, id, &[]);
+        sender.send(Kind::Finish, id, &[]);
     };
     tokio::join!(to_host, to_guest);
     id

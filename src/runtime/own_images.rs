@@ -1,9 +1,10 @@
-//! Telling our images from the user's, and removing ours without what they were built on.
+//! Tells our images from the user's, and removes ours without what they were built on.
 
 use std::collections::{HashMap, HashSet};
 
 use bollard::models::ImageSummary;
 use bollard::query_parameters::ListImagesOptions;
+use tracing::instrument;
 
 use super::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL, is_abandoned};
 use super::{Engine, owner_id, usage};
@@ -19,27 +20,28 @@ pub struct OwnImage {
     pub parent: String,
     /// The ids and bytes of the steps down to that image, its own first. Other images may share some.
     pub steps: Vec<(String, u64)>,
+    /// When it was built, in seconds since 1970.
     pub created: i64,
-    /// It, or an image built on it, has a container, is held by a process, or bears a name of the user's.
+    /// Whether it, or an image built on it, has a container, is held by a process, or has a tag of the user's.
     pub in_use: bool,
 }
 
 impl OwnImage {
-    /// As processes hold it. Podman puts a registry before the name.
+    /// Returns the names under which processes hold the image. They lack the registry that Podman puts first.
     pub fn names(&self) -> Vec<String> {
-        self.references.iter().map(|name| short(name).to_owned()).collect()
+        self.references.iter().map(|name| without_registry(name).to_owned()).collect()
     }
 }
 
 impl Engine {
-    /// Each before the image that it was built on.
+    /// Lists our images, each before the image that it was built on.
     pub(super) async fn own_images(&self, used_by_containers: Vec<String>) -> Result<Vec<OwnImage>> {
         let mut images = self.all_images().await?;
         images.sort_by_key(|image| std::cmp::Reverse((image.created, image.size)));
         Ok(select_own(&images, used_by_containers, usage::is_held))
     }
 
-    /// False if it was kept because something needs it.
+    /// Removes an image and its build steps. Returns false if it was kept because something needs it.
     pub(super) async fn remove_own_image(&self, image: &OwnImage) -> Result<bool> {
         for reference in &image.references {
             if !self.remove_image(reference).await? {
@@ -52,16 +54,16 @@ impl Engine {
     /// Removes the steps that this process completed in a failed build of `tag`.
     pub async fn discard_unfinished(&self, tag: &str) -> Result<()> {
         let images = self.all_images().await?;
-        let family = Family::of(&images);
-        for image in images.iter().filter(|image| family.is_loose_end(image)) {
+        let graph = ImageGraph::of(&images);
+        for image in images.iter().filter(|image| graph.is_dangling(image)) {
             if label(image, IMAGE_LABEL) == tag && label(image, BUILDER_LABEL) == owner_id() {
-                self.remove_steps(&family.steps(image)).await?;
+                self.remove_steps(&graph.steps(image)).await?;
             }
         }
         Ok(())
     }
 
-    /// One by one, since the engine's own pruning would go on to a base image that has no tag.
+    /// Removes build steps one by one, since the engine's own pruning would go on to a base image that has no tag.
     async fn remove_steps(&self, steps: &[(String, u64)]) -> Result<()> {
         for (id, _) in steps {
             if !self.remove_image(id).await? {
@@ -71,35 +73,41 @@ impl Engine {
         Ok(())
     }
 
+    #[instrument(name = "list_images", level = "debug", skip_all)]
     async fn all_images(&self) -> Result<Vec<ImageSummary>> {
         let options = ListImagesOptions { all: true, ..Default::default() };
         self.docker.list_images(Some(options)).await.map_err(|error| self.failed("list its images", &error))
     }
 }
 
-struct Family<'a> {
+/// The engine's images, indexed so that parents and tags can be followed.
+struct ImageGraph<'a> {
     by_id: HashMap<&'a str, &'a ImageSummary>,
     by_tag: HashMap<&'a str, &'a ImageSummary>,
     parents: HashSet<&'a str>,
 }
 
-impl<'a> Family<'a> {
+impl<'a> ImageGraph<'a> {
     fn of(images: &'a [ImageSummary]) -> Self {
         Self {
-            by_id: images.iter().map(|image| (bare(&image.id), image)).collect(),
-            by_tag: images.iter().flat_map(|image| tags(image).map(move |tag| (short(tag), image))).collect(),
-            parents: images.iter().map(|image| bare(&image.parent_id)).collect(),
+            by_id: images.iter().map(|image| (without_algorithm(&image.id), image)).collect(),
+            by_tag: images
+                .iter()
+                .flat_map(|image| tags(image).map(move |tag| (without_registry(tag), image)))
+                .collect(),
+            parents: images.iter().map(|image| without_algorithm(&image.parent_id)).collect(),
         }
     }
 
     fn find(&self, id: &str) -> Option<&'a ImageSummary> {
-        self.by_id.get(bare(id)).copied()
+        self.by_id.get(without_algorithm(id)).copied()
     }
 
-    fn is_loose_end(&self, image: &ImageSummary) -> bool {
-        tags(image).next().is_none() && !self.parents.contains(bare(&image.id))
+    fn is_dangling(&self, image: &ImageSummary) -> bool {
+        tags(image).next().is_none() && !self.parents.contains(without_algorithm(&image.id))
     }
 
+    /// Returns the id and bytes of `image` and of each build step between it and its base.
     fn steps(&self, image: &'a ImageSummary) -> Vec<(String, u64)> {
         let base = self.find(label(image, PARENT_LABEL));
         let is_step = |step: &&ImageSummary| {
@@ -112,44 +120,46 @@ impl<'a> Family<'a> {
         steps.map(|step| (step.id.clone(), (step.size - below(step)).try_into().unwrap_or(0))).collect()
     }
 
+    /// Returns the names by which `image` is removed, which are none if it is not ours.
     fn references(&self, image: &ImageSummary) -> Vec<String> {
         let tag = label(image, IMAGE_LABEL);
         if !tag.starts_with("sandbox-") {
             return Vec::new();
         }
-        if self.is_loose_end(image) && is_abandoned(label(image, BUILDER_LABEL), image.created, false) {
+        if self.is_dangling(image) && is_abandoned(label(image, BUILDER_LABEL), image.created, false) {
             return vec![image.id.clone()];
         }
         // A passed check adds a second tag with a suffix.
-        let mut names: Vec<String> = tags(image).filter(|name| short(name).starts_with(tag)).cloned().collect();
+        let mut names: Vec<String> =
+            tags(image).filter(|name| without_registry(name).starts_with(tag)).cloned().collect();
         names.sort();
         names
     }
 }
 
 fn select_own(images: &[ImageSummary], used_by_containers: Vec<String>, is_held: fn(&str) -> bool) -> Vec<OwnImage> {
-    let family = Family::of(images);
+    let graph = ImageGraph::of(images);
     let is_needed = |image: &&ImageSummary| {
-        let ours = family.references(image);
-        tags(image).any(|tag| !ours.contains(tag) || is_held(short(tag)))
+        let ours = graph.references(image);
+        tags(image).any(|tag| !ours.contains(tag) || is_held(without_registry(tag)))
     };
     let mut pending: Vec<_> = images.iter().filter(is_needed).collect();
-    pending.extend(used_by_containers.iter().filter_map(|id| family.find(id)));
+    pending.extend(used_by_containers.iter().filter_map(|id| graph.find(id)));
     let mut used = HashSet::new();
     while let Some(image) = pending.pop() {
         if used.insert(&image.id) {
-            pending.extend(family.find(label(image, PARENT_LABEL)));
+            pending.extend(graph.find(label(image, PARENT_LABEL)));
             // An image that the user built on one of ours has its label.
-            pending.extend(family.by_tag.get(label(image, IMAGE_LABEL)));
+            pending.extend(graph.by_tag.get(label(image, IMAGE_LABEL)));
         }
     }
     let describe = |image| {
-        let references = Some(family.references(image)).filter(|references| !references.is_empty())?;
+        let references = Some(graph.references(image)).filter(|references| !references.is_empty())?;
         Some(OwnImage {
             id: image.id.clone(),
             references,
             parent: label(image, PARENT_LABEL).to_owned(),
-            steps: family.steps(image),
+            steps: graph.steps(image),
             created: image.created,
             in_use: used.contains(&image.id),
         })
@@ -165,11 +175,11 @@ fn tags(image: &ImageSummary) -> impl Iterator<Item = &String> {
     image.repo_tags.iter().filter(|name| *name != "<none>:<none>")
 }
 
-fn short(name: &str) -> &str {
+fn without_registry(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
-fn bare(id: &str) -> &str {
+fn without_algorithm(id: &str) -> &str {
     id.trim_start_matches("sha256:")
 }
 

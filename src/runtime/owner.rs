@@ -1,4 +1,4 @@
-//! Which process a container belongs to, and whether that process still lives.
+//! Identifies which process a container belongs to, and whether that process still lives.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -6,42 +6,45 @@ use std::sync::LazyLock;
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-/// On every container of ours; its value is [`owner_id`].
+/// The label that every container of ours has. Its value is [`owner_id`].
 pub const OWNER_LABEL: &str = "sandbox.owner";
 
-/// This process, as `BOOT/PID_NAMESPACE/PID/START_TIME`. Without `/proc` it is `unknown`, which never counts as dead.
+/// Returns this process's id, as `BOOT/PID_NAMESPACE/PID/START_TIME`.
+///
+/// Without `/proc` it is `unknown`, which never counts as dead.
 pub fn owner_id() -> &'static str {
     static ID: LazyLock<String> = LazyLock::new(|| identify(std::process::id()).unwrap_or_else(|| "unknown".into()));
     &ID
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Liveness {
     Dead,
     /// It ran before the last reboot, or on another machine that shares the engine.
     OtherBoot,
     PerhapsAlive,
 }
 
-pub(super) fn fate(owner: &str) -> Fate {
+/// Returns whether the process with the id `owner` still lives, as far as this process can tell.
+pub(super) fn liveness(owner: &str) -> Liveness {
     let (Some(theirs), Some(ours)) = (Owner::parse(owner), Owner::parse(owner_id())) else {
-        return Fate::PerhapsAlive;
+        return Liveness::PerhapsAlive;
     };
     if theirs.boot != ours.boot {
-        return Fate::OtherBoot;
+        return Liveness::OtherBoot;
     }
     if theirs.namespace != ours.namespace {
-        return Fate::PerhapsAlive;
+        return Liveness::PerhapsAlive;
     }
     let is_dead = match Process::read(theirs.pid.unsigned_abs()) {
         Some(process) => process.is_zombie || process.start_time != theirs.start_time,
         // `/proc` may hide other users' processes, but the null signal finds them.
         None => nix::sys::signal::kill(Pid::from_raw(theirs.pid), None) == Err(Errno::ESRCH),
     };
-    if is_dead { Fate::Dead } else { Fate::PerhapsAlive }
+    if is_dead { Liveness::Dead } else { Liveness::PerhapsAlive }
 }
 
-/// When this machine started, in seconds since 1970.
+/// Returns when this machine started, in seconds since 1970.
 pub(super) fn boot_time() -> Option<i64> {
     fs::read_to_string("/proc/stat").ok()?.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok())
 }
@@ -69,7 +72,7 @@ impl<'a> Owner<'a> {
 
 struct Process {
     is_zombie: bool,
-    /// Clock ticks since boot. It tells a process from a later one with the same pid.
+    /// When it started, in clock ticks since boot. This tells a process from a later one with the same pid.
     start_time: u64,
 }
 
@@ -97,23 +100,23 @@ mod tests {
     fn an_owner_is_dead_once_its_process_has_ended() {
         let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
         let owner = identify(child.id()).unwrap();
-        let while_running = fate(&owner);
+        let while_running = liveness(&owner);
         child.kill().unwrap();
         child.wait().unwrap();
-        assert_eq!((while_running, fate(&owner)), (Fate::PerhapsAlive, Fate::Dead));
+        assert_eq!((while_running, liveness(&owner)), (Liveness::PerhapsAlive, Liveness::Dead));
     }
 
     #[test]
     fn a_reused_pid_does_not_keep_an_owner_alive() {
-        assert_eq!(fate(owner_id()), Fate::PerhapsAlive);
-        assert_eq!(fate(&ours_with(3, "0")), Fate::Dead);
+        assert_eq!(liveness(owner_id()), Liveness::PerhapsAlive);
+        assert_eq!(liveness(&ours_with(3, "0")), Liveness::Dead);
     }
 
     #[test]
     fn an_owner_that_cannot_be_seen_from_here_is_not_dead() {
-        assert_eq!(fate(&ours_with(0, "another-boot")), Fate::OtherBoot);
+        assert_eq!(liveness(&ours_with(0, "another-boot")), Liveness::OtherBoot);
         for owner in [ours_with(1, "1"), ours_with(2, "-1"), "unknown".into(), String::new()] {
-            assert_eq!(fate(&owner), Fate::PerhapsAlive, "{owner}");
+            assert_eq!(liveness(&owner), Liveness::PerhapsAlive, "{owner}");
         }
     }
 }

@@ -1,12 +1,13 @@
-//! Which processor the host has.
+//! Finds which processor the host has.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
+/// The name of the host's processor, if the kernel reports one.
 pub static CPU_MODEL: LazyLock<Option<String>> = LazyLock::new(cpu_model);
 
-/// ARM's kernels give a part number in place of a name.
+/// Reads the first core's name from `/proc/cpuinfo`. ARM's kernels give a part number in its place.
 fn cpu_model() -> Option<String> {
     let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
     let first_core = lines.take_while(|line| !line.is_empty());

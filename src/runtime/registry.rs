@@ -1,4 +1,4 @@
-//! Image names, and the logins that `docker login` or `podman login` stored.
+//! Parses image names, and finds the logins that `docker login` or `podman login` stored.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use docker_credential::DockerCredential;
 
 /// The key under which a login to Docker Hub is stored.
 const HUB: &str = "https://index.docker.io/v1/";
-/// A credential program may wait for a keyring that nobody will unlock.
+/// How long a look-up may take, since a credential helper may wait for a keyring that nobody will unlock.
 const LOOKUP_LIMIT: Duration = Duration::from_secs(30);
 
-/// With none, a public image can still be pulled, so failures are not errors.
+/// Returns the stored login for the registry of `image`. A failure is no error, since a public image needs no login.
 pub(super) async fn stored_login(image: &str) -> Option<DockerCredentials> {
     let server = registry_of(image).to_owned();
     let (sender, answer) = tokio::sync::oneshot::channel();
-    // A thread of its own, because the runtime would wait for a blocking task at exit.
+    // The look-up gets a thread of its own, because the runtime would wait for a blocking task at exit.
     std::thread::Builder::new().spawn(move || sender.send(look_up(server)).is_ok()).ok()?;
     tokio::time::timeout(LOOKUP_LIMIT, answer).await.ok()?.ok()?
 }
@@ -39,7 +39,7 @@ fn registry_of(image: &str) -> &str {
     }
 }
 
-/// Asked for a name with no tag, the engine pulls every tag.
+/// Adds `:latest` to a name with no tag or digest, for which the engine would pull every tag.
 pub(super) fn with_tag(image: &str) -> String {
     let last_part = image.rsplit('/').next().unwrap_or(image);
     if last_part.contains([':', '@']) { image.to_owned() } else { format!("{image}:latest") }

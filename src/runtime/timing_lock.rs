@@ -1,7 +1,7 @@
 //! The machine-wide lock under which a timed task is measured.
 //!
-//! Whatever loads the machine holds `busy`, shared. Whoever wants it quiet takes `wanted`, at which nothing new begins
-//! and agents are paused, and then waits for `busy` to be free. Both are `flock`s, so a death releases them.
+//! Whatever loads the machine holds `busy`, shared. A measurement first takes `wanted`, so that nothing new begins and
+//! agents are paused, and then waits for `busy`. Both are `flock`s, so a process that dies releases them.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
@@ -10,36 +10,43 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
+use tracing::debug;
 
 use crate::domain::{Context, Result};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A runner that was suspended holds `busy` for ever.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// How long a measurement waits for `busy`, since a runner that was suspended holds it for ever.
+const BUSY_WAIT_LIMIT: Duration = Duration::from_secs(15 * 60);
 
-/// A folder, which every user can lock and none can swap for a FIFO that blocks.
+/// Opens the machine-wide lock `name`, and creates it if needed.
+///
+/// A lock is a folder, which every user can lock and none can swap for a FIFO that blocks.
 pub(super) fn open(name: &str) -> io::Result<File> {
     let path =
         std::env::var_os("SANDBOX_LOCK_DIR").map_or("/tmp".into(), PathBuf::from).join(format!("sandbox-{name}.lock"));
     let open = || File::options().read(true).custom_flags((OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW).bits()).open(&path);
     open().or_else(|_| {
-        let _ = fs::create_dir(&path).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755)));
+        // Another process may have created it meanwhile, so the second `open` decides.
+        let created = fs::create_dir(&path).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755)));
+        if let Err(error) = created {
+            tracing::trace!(%error, path = %path.display(), "cannot create a lock");
+        }
         open()
     })
 }
 
-/// Where the locks cannot be opened, nobody can take them, so nothing waits.
+/// Returns whether a measurement is waiting or running. It is false if the lock cannot be opened, as none can take it.
 pub fn is_wanted() -> bool {
     open("wanted").is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// Keeps a measurement from beginning.
+/// The lock that work which loads the machine holds. It keeps a measurement from beginning.
 pub struct SharedLoadLock {
     _lock: Option<File>,
 }
 
 impl SharedLoadLock {
-    /// `None` while someone wants quiet.
+    /// Takes the lock, or returns `None` while a measurement is waiting or running.
     pub fn now() -> Option<Self> {
         let lock = open("busy").ok();
         let is_refused =
@@ -47,6 +54,7 @@ impl SharedLoadLock {
         (!is_refused && !is_wanted()).then_some(Self { _lock: lock })
     }
 
+    /// Waits until no measurement is waiting or running, and takes the lock.
     pub async fn when_allowed() -> Self {
         loop {
             match Self::now() {
@@ -57,28 +65,32 @@ impl SharedLoadLock {
     }
 }
 
+/// The lock that a measurement holds. It keeps other work from loading the machine.
 pub struct ExclusiveTimingLock {
-    /// False if something else never made way.
+    /// Whether the machine is free of other work. It is false if the wait for that work timed out.
     pub is_whole: bool,
     _locks: [File; 2],
 }
 
 impl ExclusiveTimingLock {
+    /// Waits for other measurements and other work to end, and takes the lock.
     pub async fn take() -> Result<Self> {
         let take = async {
             let [wanted, busy] = [open("wanted")?, open("busy")?];
             lock(&wanted, Duration::MAX).await?;
-            io::Result::Ok(Self { is_whole: lock(&busy, PATIENCE).await?, _locks: [busy, wanted] })
+            let is_whole = lock(&busy, BUSY_WAIT_LIMIT).await?;
+            debug!(is_whole, "took the timing lock");
+            io::Result::Ok(Self { is_whole, _locks: [busy, wanted] })
         };
         let taken = take.await.or_environment(|| "cannot take the lock under which a timed task is measured");
         taken.map_err(|error| error.with_mend("set SANDBOX_LOCK_DIR to a local folder that every user can write"))
     }
 }
 
-/// Polling keeps the wait cancellable.
-async fn lock(file: &File, patience: Duration) -> io::Result<bool> {
+/// Locks `file`, or returns false once `limit` has passed. It polls, so that the wait can be cancelled.
+async fn lock(file: &File, limit: Duration) -> io::Result<bool> {
     let began = Instant::now();
-    while began.elapsed() < patience {
+    while began.elapsed() < limit {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL).await,
             locked => return locked.map(|()| true).map_err(Into::into),
