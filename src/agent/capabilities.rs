@@ -7,19 +7,21 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 pub enum Supplier {
     Cli,
-    /// From the model's traffic, whatever the CLI prints.
+    /// The gateway derives it from the model's traffic, whatever the CLI prints.
     Gateway,
-    /// We work it out from what the CLI prints.
+    /// We derive it from what the CLI prints.
     Stream,
     #[serde(rename = "none")]
     Nobody,
 }
 
+/// The supplier of each capability of one CLI.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Capabilities {
     pub turn_cap: Supplier,
-    /// Its own file and shell tools can be taken away.
+    /// Who can remove the CLI's own file and shell tools.
     pub tools_off: Supplier,
+    /// Who can make a reply follow a schema. Nothing depends on it, but `doctor --json` has this key.
     pub structured_output: Supplier,
     pub usage: Supplier,
     pub resume: Supplier,
@@ -27,7 +29,7 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// Of a CLI that can do all by itself, and whose turns and tokens the gateway counts.
+    /// The capabilities of a full-featured CLI whose turns and tokens the gateway counts.
     pub const BEHIND_GATEWAY: Self = Self {
         turn_cap: Supplier::Gateway,
         tools_off: Supplier::Cli,
@@ -37,11 +39,11 @@ impl Capabilities {
         mcp: Supplier::Cli,
     };
 
-    pub fn rows(&self) -> [(&'static str, Supplier); 6] {
+    /// Returns the labelled rows of `doctor`'s table.
+    pub fn rows(&self) -> [(&'static str, Supplier); 5] {
         [
             ("turn cap", self.turn_cap),
             ("tools off", self.tools_off),
-            ("structured output", self.structured_output),
             ("usage", self.usage),
             ("resume", self.resume),
             ("MCP", self.mcp),

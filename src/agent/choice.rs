@@ -1,11 +1,13 @@
-//! What every CLI checks of `--model` and `--effort`.
+//! The checks of `--model` and `--effort` that all CLIs share.
 
 use crate::domain::{Error, Result, text};
 
+/// Whether a model's name has only letters, digits, `-`, `.` and `_`.
 pub fn is_plain(model: &str) -> bool {
     model.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
 }
 
+/// Returns the error for a model that `cli` does not offer.
 pub fn foreign_model(cli: &str, model: &str) -> Error {
     Error::usage(format!("--model: `{}` is not a model of {cli}", text::one_line(model, 80)))
 }

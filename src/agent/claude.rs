@@ -1,14 +1,13 @@
-//! Claude Code.
+//! How Claude Code is fetched, logged in and started.
 
 mod stream;
-
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
+use super::login::{config_dir, read_login_file, token_in};
 use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, StreamEvent, choice};
 use crate::domain::{Error, Result, container_layout, text};
 use crate::protocol::Anthropic;
@@ -35,10 +34,11 @@ pub(super) const DISTRIBUTION: Distribution = Distribution {
 const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const ALIASES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "mythos"];
-/// None of them reaches the web or waits for a person.
+/// The tools that the agent gets. None of them reaches the web or waits for a person.
 const TOOLS: &str = "Bash,Read,Edit,Write,Glob,Grep";
+/// The environment variables that are set to 1.
 const SWITCHES: [&str; 7] = [
-    // Otherwise it refuses to skip permissions as root.
+    // Without this, Claude Code refuses to skip permissions as root.
     "IS_SANDBOX",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     // A background task would get a fresh allowance of turns.
@@ -81,8 +81,7 @@ impl Cli for ClaudeCode {
     }
 
     fn find_login(&self) -> Result<Login> {
-        let variable = std::env::var_os(TOKEN_VARIABLE).map(|token| token.to_string_lossy().trim().to_owned());
-        let login = match variable.filter(|token| !token.is_empty()) {
+        let login = match token_in(TOKEN_VARIABLE) {
             Some(token) => Login {
                 token: token.into(),
                 account: None,
@@ -142,10 +141,12 @@ impl Cli for ClaudeCode {
 
         program.set(TOKEN_VARIABLE, launch.token.expose_secret());
         program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", launch.places.gateway_port));
-        SWITCHES.iter().for_each(|switch| program.set(switch, 1));
+        for switch in SWITCHES {
+            program.set(switch, 1);
+        }
         // The bridge's tools are offered at once, not behind a search.
         program.set("ENABLE_TOOL_SEARCH", false);
-        // The trial tries again itself, with its clock stopped.
+        // The trial does its own retries, with its clock stopped.
         program.set("CLAUDE_CODE_MAX_RETRIES", 2);
         program.set("BASH_DEFAULT_TIMEOUT_MS", tool_timeout);
         program.set("BASH_MAX_TIMEOUT_MS", tool_timeout.max(3_600_000));
@@ -166,16 +167,14 @@ struct Credentials {
 #[serde(rename_all = "camelCase")]
 struct Access {
     access_token: String,
-    /// Milliseconds.
+    /// When the token expires, in milliseconds since the Unix epoch.
     expires_at: Option<i64>,
 }
 
+/// Reads the login of the Claude Code on the host.
 fn host_login() -> Result<Login> {
-    let folder = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let file =
-        folder.or_else(|| Some(std::env::home_dir()?.join(".claude"))).map(|folder| folder.join(".credentials.json"));
-    // A parser's complaint could quote the token, so it is not passed on.
-    let stored = file.and_then(|file| serde_json::from_slice::<Credentials>(&std::fs::read(file).ok()?).ok());
+    let file = config_dir("CLAUDE_CONFIG_DIR", ".claude").map(|folder| folder.join(".credentials.json"));
+    let stored = file.and_then(|file| read_login_file(&file));
     let Some(Credentials { claude_ai_oauth: access }) = stored else {
         let mut cause = "no Claude subscription login was found".to_owned();
         if std::env::var_os("ANTHROPIC_API_KEY").is_some() {

@@ -1,4 +1,4 @@
-//! Codex.
+//! How Codex is fetched, logged in and started.
 
 mod login;
 mod stream;
@@ -43,7 +43,7 @@ const SETTINGS: [&str; 6] = [
     "agents.enabled=false",
     "tools.experimental_request_user_input.enabled=false",
 ];
-const DISABLED: [&str; 8] = [
+const DISABLED_FEATURES: [&str; 8] = [
     "apps",
     "plugins",
     "hooks",
@@ -51,17 +51,18 @@ const DISABLED: [&str; 8] = [
     "sleep_tool",
     "image_generation",
     "unbounded_connection_retries",
-    // It would write the token to a file.
+    // A snapshot would write the token to a file.
     "shell_snapshot",
 ];
 
-const SLOW_COMMANDS: &str = "`exec_command` returns after 10 s even if its command still runs. Each poll costs a turn, \
+const SLOW_COMMANDS_HINT: &str = "`exec_command` returns after 10 s even if its command still runs. Each poll costs a turn, \
     and a command that is running when you end is killed. So wait within one `exec`: begin it with \
     `// @exec: {\"yield_time_ms\": 3600000}`, and call `tools.write_stdin({session_id, yield_time_ms: 300000})` in a \
     loop for as long as the result has a `session_id`.";
-const NO_PATCHES: &str = "`apply_patch` is refused here, but the tools of `sandbox` may write.";
+const NO_PATCHES_HINT: &str = "`apply_patch` is refused here, but the tools of `sandbox` may write.";
 
-/// Unlike its other commands, this renews a token that has been refused before its time.
+/// The request that makes Codex renew its login. Unlike its other commands, this also renews a token that was refused
+/// before its expiry.
 const RENEWAL_REQUEST: &str = r#"{"id":"start","method":"initialize","params":{"clientInfo":{"name":"sandbox","version":"1"}}}
 {"method":"initialized"}
 {"id":"renewal","method":"account/read","params":{"refreshToken":true}}
@@ -119,7 +120,7 @@ impl Cli for Codex {
     }
 
     fn hint(&self, has_own_tools: bool) -> Option<&'static str> {
-        Some(if has_own_tools { SLOW_COMMANDS } else { NO_PATCHES })
+        Some(if has_own_tools { SLOW_COMMANDS_HINT } else { NO_PATCHES_HINT })
     }
 
     fn catalogue(&self) -> Option<Catalogue> {
@@ -128,12 +129,12 @@ impl Cli for Codex {
 
     fn command(&self, launch: &Launch, program: &mut Program) {
         let mut settings = Vec::from(SETTINGS.map(str::to_owned));
-        settings.push(provider(launch.places.gateway_port));
+        settings.push(provider_setting(launch.places.gateway_port));
         settings.push(format!(r#"shell_environment_policy.exclude=["{TOKEN_VARIABLE}","{ACCOUNT_VARIABLE}"]"#));
         settings.extend(launch.effort.map(|effort| format!(r#"model_reasoning_effort="{effort}""#)));
-        settings.extend(launch.bridge_url.map(|url| bridge(url, launch.tool_timeout.as_secs())));
+        settings.extend(launch.bridge_url.map(|url| bridge_setting(url, launch.tool_timeout.as_secs())));
         settings.extend(launch.catalogue.map(|path| format!(r#"model_catalog_json="{path}""#)));
-        let mut disabled = Vec::from(DISABLED);
+        let mut disabled = Vec::from(DISABLED_FEATURES);
 
         let binary = format!("{}/codex", launch.places.of(container_layout::CLI_DIR));
         let mut argv = vec![&*binary, "exec"];
@@ -143,9 +144,9 @@ impl Cli for Codex {
         if launch.has_own_tools {
             argv.push("--dangerously-bypass-approvals-and-sandbox");
         } else {
-            // No switch removes `apply_patch`, but so every patch is refused.
+            // No switch removes `apply_patch`, but these settings make Codex refuse every patch.
             settings.extend([r#"sandbox_mode="read-only""#, r#"approval_policy="never""#].map(str::to_owned));
-            // Reading one would need Codex's own sandbox, which cannot start in ours.
+            // Reading a project's `AGENTS.md` would need Codex's own sandbox, which cannot start in ours.
             settings.push("project_doc_max_bytes=0".to_owned());
             disabled.extend(["shell_tool", "view_image"]);
         }
@@ -157,7 +158,9 @@ impl Cli for Codex {
         program.argv = argv.into_iter().map(str::to_owned).collect();
 
         program.set(TOKEN_VARIABLE, launch.token.expose_secret());
-        launch.account.iter().for_each(|account| program.set(ACCOUNT_VARIABLE, account));
+        if let Some(account) = launch.account {
+            program.set(ACCOUNT_VARIABLE, account);
+        }
     }
 
     fn read(&self, line: &[u8]) -> Vec<StreamEvent> {
@@ -169,6 +172,7 @@ impl Cli for Codex {
     }
 }
 
+/// Removes every model's tools from the catalogue that Codex printed.
 fn without_tools(printed: &[u8]) -> Option<String> {
     let mut catalogue: Value = serde_json::from_slice(printed).ok()?;
     for model in catalogue.get_mut("models")?.as_array_mut()? {
@@ -182,8 +186,9 @@ fn without_tools(printed: &[u8]) -> Option<String> {
     Some(catalogue.to_string())
 }
 
-/// The built-in provider speaks only HTTPS. The trial tries again itself, and the gateway judges the model's silence.
-fn provider(port: u16) -> String {
+/// Defines the gateway as a provider, since the built-in one speaks only HTTPS. Retries are few and the idle timeout
+/// long, because the trial retries and the gateway times the model out.
+fn provider_setting(port: u16) -> String {
     format!(
         "model_providers.gateway={{name=\"gateway\",base_url=\"http://127.0.0.1:{port}{}\",wire_api=\"responses\",\
          env_key=\"{TOKEN_VARIABLE}\",env_http_headers={{chatgpt-account-id=\"{ACCOUNT_VARIABLE}\"}},\
@@ -192,8 +197,9 @@ fn provider(port: u16) -> String {
     )
 }
 
-/// Its tools are offered at once, and not behind a search or within `exec`, which would yield before a slow one ends.
-fn bridge(url: &str, timeout_seconds: u64) -> String {
+/// Defines the bridge as an MCP server. Its tools are offered directly: not behind a search, and not within `exec`,
+/// which would yield before a slow one ends.
+fn bridge_setting(url: &str, timeout_seconds: u64) -> String {
     format!(
         "mcp_servers.sandbox={{url=\"{url}\",required=true,startup_timeout_sec=60,tool_timeout_sec={},\
          default_tools_approval_mode=\"approve\",omit_tools_from=[\"deferred\",\"code_mode\"]}}",

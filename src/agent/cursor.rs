@@ -1,13 +1,13 @@
-//! Cursor's CLI, as its vendor and its users describe it. Not tested against the real CLI.
+//! How Cursor's CLI is found, logged in and started. This follows its documentation and its users' reports, and is not
+//! tested against the real CLI.
 
 mod stream;
-
-use std::path::PathBuf;
 
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::login::{config_dir, read_login_file, token_in};
 use super::{
     CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, StreamEvent, Supplier, choice,
 };
@@ -17,7 +17,7 @@ use crate::runtime::guest::Program;
 const INSTALLATION: Installation =
     Installation { name: "cursor", launcher: "cursor-agent", companions: &["node", "index.js"] };
 
-/// Its protocol is private, so the gateway cannot relay it.
+/// Cursor's hosts and errors. Its protocol is private, so the gateway cannot relay it.
 const DIRECT: Direct = Direct {
     hosts: &["*.cursor.sh:443"],
     faults: &[
@@ -36,9 +36,9 @@ const DIRECT: Direct = Direct {
 const KEY_VARIABLE: &str = "CURSOR_API_KEY";
 const TOKEN_VARIABLE: &str = "CURSOR_AUTH_TOKEN";
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
-/// Says that a name which another CLI also has is meant as Cursor's.
+/// Marks a model as Cursor's when another CLI has one of the same name.
 const OWN_PREFIX: &str = "cursor/";
-/// These settings have no flags.
+/// A shell script that writes the settings for which Cursor has no flags, and then starts it.
 const CONFIGURE: &str = r#"mkdir -p ~/.cursor && printf %s "$1" > ~/.cursor/cli-config.json &&
 printf %s "$2" > ~/.cursor/mcp.json && shift 2 && exec "$@""#;
 
@@ -92,8 +92,7 @@ impl Cli for Cursor {
     }
 
     fn find_login(&self) -> Result<Login> {
-        let key = std::env::var_os(KEY_VARIABLE).map(|key| key.to_string_lossy().trim().to_owned());
-        let (token, source, mend) = match key.filter(|key| !key.is_empty()) {
+        let (token, source, mend) = match token_in(KEY_VARIABLE) {
             Some(key) => (key, KEY_VARIABLE, "make a new user key, and export it as CURSOR_API_KEY"),
             None => (host_token()?, "cursor_login", "run `cursor-agent login`"),
         };
@@ -137,7 +136,7 @@ impl Cli for Cursor {
 
         let variable = if launch.login_source == KEY_VARIABLE { KEY_VARIABLE } else { TOKEN_VARIABLE };
         program.set(variable, launch.token.expose_secret());
-        // Node ignores the proxy's variables without it.
+        // Without this, Node ignores the proxy variables.
         program.set("NODE_USE_ENV_PROXY", 1);
     }
 
@@ -152,16 +151,15 @@ impl Cli for Cursor {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Stored {
+struct AuthFile {
     access_token: String,
     refresh_token: Option<String>,
 }
 
+/// Reads the access token of the Cursor login on the host.
 fn host_token() -> Result<String> {
-    let folder = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let file = folder.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|dir| dir.join("cursor/auth.json"));
-    // A parser's complaint could quote the token, so it is not passed on.
-    match file.and_then(|file| serde_json::from_slice::<Stored>(&std::fs::read(file).ok()?).ok()) {
+    let file = config_dir("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("cursor/auth.json"));
+    match file.and_then(|file| read_login_file::<AuthFile>(&file)) {
         None => Err(Error::usage("no Cursor login was found")
             .with_mend("run `cursor-agent login`, or export a user key as CURSOR_API_KEY")),
         Some(stored) if stored.refresh_token.as_ref() == Some(&stored.access_token) => Err(Error::usage(

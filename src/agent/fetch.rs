@@ -1,4 +1,4 @@
-//! Getting a CLI's binaries: once, from its vendor's package, with the user's own `npm` or `pip`.
+//! Fetches a CLI's binaries once, from its vendor's package, with the user's own `npm` or `pip`.
 
 mod distribution;
 mod download;
@@ -10,10 +10,12 @@ mod unpack;
 
 use std::path::{Path, PathBuf};
 
+use tracing::{Instrument, Span, info_span};
+
 pub use self::distribution::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
 use self::download::{Download, Tools};
-pub use self::local::remembered;
-use self::store::Slot;
+pub use self::local::cached_hash;
+use self::store::CacheEntry;
 use crate::domain::text::one_line;
 use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result};
 use crate::runtime::{cache_dir, usage};
@@ -21,14 +23,15 @@ use crate::runtime::{cache_dir, usage};
 /// Which copy of a CLI to use.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CliSource {
+    /// The version that this release was tested with.
     Pinned,
-    /// `--agent-version`.
+    /// The version that `--agent-version` names.
     Version(String),
-    /// `--agent-path`: the program, with the CLI's other files beside it.
+    /// The program that `--agent-path` names, with the CLI's other files beside it.
     Path(PathBuf),
 }
 
-/// Refuses what cannot work, without downloading or hashing anything.
+/// Refuses a source that cannot work, without downloading or hashing anything.
 pub fn check(distribution: &Distribution, source: &CliSource) -> Result<()> {
     match source {
         CliSource::Pinned => Ok(()),
@@ -41,7 +44,8 @@ pub fn check(distribution: &Distribution, source: &CliSource) -> Result<()> {
     }
 }
 
-/// The CLI's files, fetched first if the cache lacks them. Of many callers, in any process, only one fetches.
+/// Returns the CLI's files, and fetches them first if the cache lacks them. Of many callers, in any process, only one
+/// fetches.
 pub async fn obtain(distribution: &Distribution, source: &CliSource, progress: &ProgressSink) -> Result<CliFiles> {
     check(distribution, source)?;
     let version = match source {
@@ -53,14 +57,14 @@ pub async fn obtain(distribution: &Distribution, source: &CliSource, progress: &
         }
     };
     let cache = cache_dir()?;
-    usage::hold(&Slot::new(&cache, distribution, version, Arch::of_host()?).home.to_string_lossy()).await;
+    usage::hold(&CacheEntry::new(&cache, distribution, version, Arch::of_host()?).dir.to_string_lossy()).await;
     fetch_once(&cache, &Tools::of_user(), distribution, version, progress).await
 }
 
-/// The pinned version's program, if it has been fetched.
+/// Returns the path of the pinned version's program, if it has been fetched.
 pub fn cached(distribution: &Distribution) -> Option<PathBuf> {
-    let slot = Slot::new(&cache_dir().ok()?, distribution, distribution.pinned_version, Arch::of_host().ok()?);
-    slot.installed()?.files.into_iter().next().map(|(_, path)| path)
+    let entry = CacheEntry::new(&cache_dir().ok()?, distribution, distribution.pinned_version, Arch::of_host().ok()?);
+    entry.installed()?.files.into_iter().next().map(|(_, path)| path)
 }
 
 async fn fetch_once(
@@ -71,20 +75,24 @@ async fn fetch_once(
     progress: &ProgressSink,
 ) -> Result<CliFiles> {
     let arch = Arch::of_host()?;
-    let slot = Slot::new(cache, distribution, version, arch);
-    if let Some(files) = slot.installed() {
+    let entry = CacheEntry::new(cache, distribution, version, arch);
+    if let Some(files) = entry.installed() {
         return Ok(files);
     }
     progress(Progress::Began(format!("Fetching {} {version}", distribution.name)));
     let _ends = EndsProgress(progress);
-    let claim = slot.claim(progress).await?;
-    if let Some(files) = slot.installed() {
-        return Ok(files);
-    }
-    let unpacked = Download { distribution, version, arch, tools, scratch: claim.scratch(), progress }.run().await?;
-    blocking(move || slot.install(&claim, &unpacked)).await
+    let fetch = async {
+        let lock = entry.lock(progress).await?;
+        if let Some(files) = entry.installed() {
+            return Ok(files);
+        }
+        let unpacked = Download { distribution, version, arch, tools, scratch: lock.scratch(), progress }.run().await?;
+        blocking(move || entry.install(&lock, &unpacked)).await
+    };
+    fetch.instrument(info_span!("fetch_cli", cli = distribution.name, version)).await
 }
 
+/// Ends the progress display when dropped, so also when a fetch fails or is cancelled.
 struct EndsProgress<'a>(&'a ProgressSink);
 
 impl Drop for EndsProgress<'_> {
@@ -93,6 +101,10 @@ impl Drop for EndsProgress<'_> {
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.or_environment(|| "getting the CLI was cut short")?
+/// Runs `work` on a blocking thread, within the current span.
+pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let span = Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work))
+        .await
+        .or_environment(|| "preparing the CLI was interrupted")?
 }

@@ -6,23 +6,25 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::fetch::{CliSource, remembered};
+use super::fetch::{CliSource, cached_hash};
 use crate::domain::{CliFiles, Context, Error, Result};
 use crate::runtime::cache_dir;
 use crate::task;
 
 const MAX_ENTRIES: usize = 20_000;
 
+/// The layout of a CLI that the user has installed.
 pub struct Installation {
-    /// As `--agent` spells it.
+    /// The CLI's name, as `--agent` spells it.
     pub name: &'static str,
     pub launcher: &'static str,
-    /// A launcher without these beside it is taken alone, so that no other folder is ever copied into a container.
+    /// The files that mark the launcher's folder as the CLI's own. Without them only the launcher is used, so that no
+    /// unrelated folder is copied into a container.
     pub companions: &'static [&'static str],
 }
 
 impl Installation {
-    /// The launcher, with links resolved.
+    /// Returns the launcher's path, with links resolved.
     pub fn find(&self, source: &CliSource) -> Result<PathBuf> {
         let Self { name, launcher, .. } = self;
         let refused = |cause: String| {
@@ -42,8 +44,8 @@ impl Installation {
             CliSource::Pinned => {
                 let folders = std::env::var_os("PATH").unwrap_or_default();
                 let usual = std::env::home_dir().map(|home| home.join(".local/bin"));
-                let mut places = std::env::split_paths(&folders).chain(usual).map(|folder| folder.join(launcher));
-                places
+                let mut candidates = std::env::split_paths(&folders).chain(usual).map(|folder| folder.join(launcher));
+                candidates
                     .find(is_program)
                     .ok_or_else(|| refused(format!("{launcher} is not on PATH or in ~/.local/bin")))?
             }
@@ -51,7 +53,8 @@ impl Installation {
         path.canonicalize().or_usage(|| format!("cannot read {}", path.display()))
     }
 
-    /// The hash covers every file, since a launcher stays the same from release to release.
+    /// Lists and hashes the CLI's files. The hash covers them all, since a launcher stays the same from release to
+    /// release.
     pub fn describe(&self, source: &CliSource) -> Result<CliFiles> {
         let launcher = self.find(source)?;
         let mut files = vec![(self.launcher.to_owned(), launcher.clone())];
@@ -67,13 +70,14 @@ impl Installation {
             }
             Ok(hex::encode(hasher.finalize()))
         };
-        let sha256 = remembered(&files, cache_dir().ok().as_deref(), hash)
+        let sha256 = cached_hash(&files, cache_dir().ok().as_deref(), hash)
             .or_usage(|| format!("cannot read the files of {}", launcher.display()))?;
         Ok(CliFiles { files, version: None, sha256, needs_bash: true, is_scripts: true })
     }
 }
 
-/// A link counts only if it leads to a file within `folder`.
+/// Lists the files below `folder`, each with its relative name. A link counts only if it leads to a file within
+/// `folder`.
 fn files_below(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for (count, found) in walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().enumerate() {

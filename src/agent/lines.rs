@@ -1,8 +1,9 @@
-//! Cuts a stream into lines of bounded length.
+//! Splits a byte stream into lines of bounded length.
 
-/// A longer line is cut, and marked.
+/// The most that is kept of one line. A longer line is cut, and marked.
 const MAX_LINE_BYTES: usize = 8 << 20;
 
+/// A line splitter that is fed one chunk at a time.
 #[derive(Default)]
 pub struct Lines {
     line: Vec<u8>,
@@ -10,7 +11,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// The lines that `bytes` completes, without their line ends.
+    /// Returns the lines that `bytes` completes, without their newlines.
     pub fn push(&mut self, mut bytes: &[u8]) -> Vec<Vec<u8>> {
         let mut lines = Vec::new();
         while let Some(end) = memchr::memchr(b'\n', bytes) {
@@ -22,7 +23,7 @@ impl Lines {
         lines
     }
 
-    /// A last line that has no end.
+    /// Takes the last line, if the stream ended without a newline.
     pub fn rest(&mut self) -> Option<Vec<u8>> {
         Some(self.take()).filter(|line| !line.is_empty())
     }

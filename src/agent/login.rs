@@ -1,38 +1,41 @@
-//! A subscription's access token, and having the vendor's own CLI renew it. The refresh token is never ours to touch.
+//! A subscription's access token, and its renewal by the vendor's own CLI. We never use the refresh token.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
+use tracing::debug;
 
 use super::Cli;
 use crate::domain::{Context, Error, Result};
 use crate::runtime::cache_dir;
 
-const RENEWAL_LIMIT: Duration = Duration::from_secs(90);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// The credential with which a CLI calls its vendor.
 #[derive(Clone)]
 pub struct Login {
     pub token: SecretString,
-    /// Which account to bill, for a vendor whose tokens may have several.
+    /// The account to bill, for a vendor whose tokens may have several.
     pub account: Option<String>,
-    /// Where it came from, as the summary's `auth_source` says it.
+    /// Where the login came from, as the summary's `auth_source` spells it.
     pub source: &'static str,
     pub expires_at: Option<Timestamp>,
-    /// It is the host CLI's own, which that CLI can renew.
+    /// Whether this is the login of the CLI on the host, which that CLI can renew.
     pub renewable: bool,
-    /// What to do when the vendor refuses it.
+    /// What the user should do if the vendor refuses the login.
     pub mend: &'static str,
 }
 
 impl Login {
-    /// For a scripted model. It is random, so that only the CLI can play the script.
+    /// Makes a login for a scripted model. Its token is random, so that only the CLI can play the script.
     pub fn made_up() -> Self {
         let token = format!("scripted-{}", hex::encode(rand::random::<[u8; 16]>())).into();
         Self {
@@ -45,7 +48,7 @@ impl Login {
         }
     }
 
-    /// Refuses what cannot be sent as a header, without showing it.
+    /// Refuses a token that cannot be sent in a header, without showing it.
     pub(super) fn checked(self) -> Result<Self> {
         let token = self.token.expose_secret();
         if token.is_empty() || token.len() > 16 << 10 || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -59,19 +62,23 @@ impl Login {
         self.expires_at.is_some_and(|end| end <= Timestamp::now())
     }
 
-    /// A login with another token than this one. `fetched` is our copy of the CLI, for a host that has none.
+    /// Has the CLI renew the login, and returns one with a new token. `fetched` is our copy of the CLI, for a host that
+    /// has none.
+    #[tracing::instrument(name = "renew_login", skip_all, fields(cli = cli.name()))]
     pub async fn renewed(&self, cli: &dyn Cli, fetched: &Path) -> Result<Self> {
-        let _turn = take_turn(cli).await?;
+        let _lock = lock_renewal(cli).await?;
         let newer = || {
             let is_newer = |login: &Self| login.token.expose_secret() != self.token.expose_secret();
             cli.find_login().ok().filter(|login| is_newer(login) && !login.has_expired())
         };
         // Another trial may have renewed it while we waited.
         if let Some(login) = newer() {
+            debug!("the login has already been renewed");
             return Ok(login);
         }
         let installed = cli.origin().command();
-        if run_renewal(cli, installed.as_ref()).await.is_err() {
+        if let Err(error) = run_renewal(cli, installed.as_ref()).await {
+            debug!(%error, "cannot run the host's {installed}, so the fetched copy renews the login");
             run_renewal(cli, fetched.as_os_str())
                 .await
                 .or_environment(|| format!("cannot run {}", fetched.display()))?;
@@ -80,8 +87,26 @@ impl Login {
     }
 }
 
-/// A refresh token works once, so two renewals at a time would log the user out.
-async fn take_turn(cli: &dyn Cli) -> Result<File> {
+/// Returns the folder that `variable` names, or else `default` within the user's home folder.
+pub(super) fn config_dir(variable: &str, default: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    folder.or_else(|| Some(std::env::home_dir()?.join(default)))
+}
+
+/// Returns the token in an environment variable, unless that is unset or blank.
+pub(super) fn token_in(variable: &str) -> Option<String> {
+    Some(std::env::var_os(variable)?.to_string_lossy().trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+/// Reads a CLI's login file. The parser's message could quote the token, so it is neither returned nor logged.
+pub(super) fn read_login_file<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let bytes = std::fs::read(path).inspect_err(|error| debug!(%error, "cannot read {}", path.display())).ok()?;
+    serde_json::from_slice(&bytes).inspect_err(|_| debug!("{} holds no login in a known format", path.display())).ok()
+}
+
+/// Waits for the lock that allows one renewal at a time. A refresh token works once, so two renewals at once would log
+/// the user out.
+async fn lock_renewal(cli: &dyn Cli) -> Result<File> {
     let path = cache_dir()?.join(format!("{}-login.lock", cli.name()));
     let lock = || {
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -97,10 +122,12 @@ async fn take_turn(cli: &dyn Cli) -> Result<File> {
     }
 }
 
-/// Its exit code says nothing, so only a failure to start is an error.
+/// Runs the CLI's renewal command. Its exit code does not tell whether it renewed, so only a failure to run is an
+/// error.
 async fn run_renewal(cli: &dyn Cli, program: &OsStr) -> std::io::Result<()> {
     let mut command = tokio::process::Command::new(program);
-    // Away from any project's settings, and out of reach of a Ctrl-C that could cut the renewal in two.
+    // It runs away from any project's settings, and in its own process group, so that Ctrl-C cannot interrupt it
+    // halfway.
     command.args(cli.renewal_arguments()).current_dir("/").process_group(0);
     let pipe = || cli.renewal_request().map_or_else(Stdio::null, |_| Stdio::piped());
     command.stdin(pipe()).stdout(pipe()).stderr(Stdio::null());
@@ -114,17 +141,19 @@ async fn run_renewal(cli: &dyn Cli, program: &OsStr) -> std::io::Result<()> {
     }
     let mut child = command.spawn()?;
     let renewal = async {
-        ask(&mut child, cli.renewal_request().unwrap_or_default()).await;
+        send_request(&mut child, cli.renewal_request().unwrap_or_default()).await;
         child.wait().await
     };
-    if tokio::time::timeout(RENEWAL_LIMIT, renewal).await.is_err() {
+    if tokio::time::timeout(RENEWAL_TIMEOUT, renewal).await.is_err() {
+        tracing::warn!("the CLI did not finish renewing its login in time, and is killed");
         child.kill().await?;
     }
     Ok(())
 }
 
-/// The CLI ends when its input does, so that stays open until the answer has come.
-async fn ask(child: &mut Child, request: &str) -> Option<()> {
+/// Sends the renewal request and waits for its answer. The CLI exits when its input closes, so that stays open until
+/// then.
+async fn send_request(child: &mut Child, request: &str) -> Option<()> {
     let (mut input, mut lines) = (child.stdin.take()?, BufReader::new(child.stdout.take()?).lines());
     input.write_all(request.as_bytes()).await.ok()?;
     loop {

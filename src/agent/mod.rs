@@ -1,4 +1,4 @@
-//! The agents' CLIs: how each is fetched, logged in, started and understood. One file for each.
+//! The agents' CLIs: how each is fetched, logged in and started, and how its output is parsed.
 
 mod capabilities;
 mod choice;
@@ -20,17 +20,19 @@ pub(crate) use lines::Lines;
 pub(crate) use login::Login;
 
 use self::fetch::{CliSource, Distribution};
-use crate::domain::{CliFiles, Context, FaultKind, PathMap, ProgressSink, Result, Step, Usage};
+use crate::domain::{CliFiles, FaultKind, PathMap, ProgressSink, Result, Step, Usage};
 use crate::protocol::Protocol;
 use crate::runtime::guest::Program;
 
-/// The first is the default.
+/// The supported CLIs. The first is the default.
 pub static CLIS: [&dyn Cli; 3] = [&claude::ClaudeCode, &codex::Codex, &cursor::Cursor];
 
+/// Returns the CLI that `--agent` calls `name`.
 pub fn named(name: &str) -> Option<&'static dyn Cli> {
     CLIS.into_iter().find(|cli| cli.name() == name)
 }
 
+/// Everything that differs between the agents' CLIs.
 pub trait Cli: Send + Sync {
     fn origin(&self) -> Origin;
     fn route(&self) -> Route;
@@ -38,45 +40,49 @@ pub trait Cli: Send + Sync {
     fn default_model(&self) -> &'static str;
     /// Refuses another vendor's model, and an effort that the CLI would ignore.
     fn check_choice(&self, model: &str, effort: Option<&str>) -> Result<()>;
-    /// The user's subscription login. An error says what to type.
+    /// Finds the user's subscription login. An error says how to log in.
     fn find_login(&self) -> Result<Login>;
-    /// The arguments with which the CLI renews the host's login, if that is due, and asks no model.
+    /// Returns the arguments that make the CLI renew the host's login if that is due, without calling a model.
     fn renewal_arguments(&self) -> &'static [&'static str];
-    /// The starts of the variables' names that could change who is billed, or where requests go.
+    /// Returns the prefixes of the environment variables that could change who is billed, or where requests go.
     fn variable_prefixes(&self) -> &'static [&'static str];
     fn home(&self) -> Home;
-    /// Completes `program`, which has the task's variables. The prompt is added later.
+    /// Sets the command line and the CLI's variables on `program`, which already has the task's variables. The caller
+    /// adds the prompt.
     fn command(&self, launch: &Launch, program: &mut Program);
-    /// What one line of its standard output says.
+    /// Parses one line of the CLI's standard output.
     fn read(&self, line: &[u8]) -> Vec<StreamEvent>;
 
-    /// Lines of JSON-RPC for the renewing CLI's input. It is done once it has answered the id `renewal`.
+    /// Returns the lines of JSON-RPC to send to the CLI during a renewal. The renewal is done once the CLI has answered
+    /// the id `renewal`.
     fn renewal_request(&self) -> Option<&'static str> {
         None
     }
 
-    /// What its brief should say of its tools.
+    /// Returns advice on the CLI's tools, to be added to the prompt.
     fn hint(&self, _has_own_tools: bool) -> Option<&'static str> {
         None
     }
 
-    /// For a CLI whose last tools only its list of models can take away.
+    /// Returns the CLI's model catalogue, if some of its tools can be removed only by editing that.
     fn catalogue(&self) -> Option<Catalogue> {
         None
     }
 
-    /// Whether [`Cli::read`] gives [`StreamEvent::Response`]. If not, the gateway's count divides the steps into turns.
+    /// Whether [`Cli::read`] yields [`StreamEvent::Response`]. If not, the gateway's count divides the steps into
+    /// turns.
     fn marks_responses(&self) -> bool {
         true
     }
 
-    /// The name that asks for exactly the model which `served` an alias.
+    /// Returns the name that selects exactly the model `served`, which answered for the alias `asked`.
     fn pin(&self, asked: &str, served: &str) -> Option<String> {
-        // What follows a name in brackets, such as the context's size, is no part of the model's.
+        // A suffix in brackets, such as the context size, is an option of the CLI, so it is kept.
         let pinned = format!("{served}{}", asked.find('[').map_or("", |start| &asked[start..]));
         self.check_choice(&pinned, None).ok().map(|()| pinned)
     }
 
+    /// Returns the CLI's name, as `--agent` spells it.
     fn name(&self) -> &'static str {
         match self.origin() {
             Origin::Fetched(distribution) => distribution.name,
@@ -84,12 +90,12 @@ pub trait Cli: Send + Sync {
         }
     }
 
-    /// Its last, in place of standard input.
+    /// Whether the prompt is the CLI's last argument. If not, it goes to standard input.
     fn takes_prompt_as_argument(&self) -> bool {
         false
     }
 
-    /// What a user should know before relying on it.
+    /// Returns a warning that a user should read before relying on this CLI.
     fn caveat(&self) -> Option<&'static str> {
         None
     }
@@ -103,7 +109,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Refuses what cannot work, without downloading or hashing anything.
+    /// Refuses a source that cannot work, without downloading or hashing anything.
     pub fn check(self, source: &CliSource) -> Result<()> {
         match self {
             Self::Fetched(distribution) => fetch::check(distribution, source),
@@ -111,17 +117,16 @@ impl Origin {
         }
     }
 
+    /// Returns the CLI's files, and fetches them first if needed.
+    #[tracing::instrument(name = "obtain_cli", level = "debug", skip_all)]
     pub async fn obtain(self, source: &CliSource, progress: &ProgressSink) -> Result<CliFiles> {
         match (self, source.clone()) {
             (Self::Fetched(distribution), source) => fetch::obtain(distribution, &source, progress).await,
-            (Self::Installed(installation), source) => {
-                let described = tokio::task::spawn_blocking(move || installation.describe(&source));
-                described.await.or_environment(|| "reading the CLI was cut short")?
-            }
+            (Self::Installed(installation), source) => fetch::blocking(move || installation.describe(&source)).await,
         }
     }
 
-    /// Its command on a host that has it.
+    /// Returns the command that starts the CLI on a host where it is installed.
     pub fn command(self) -> &'static str {
         match self {
             Self::Fetched(distribution) => distribution.files.first().copied().unwrap_or_default(),
@@ -133,8 +138,9 @@ impl Origin {
 /// How a CLI's requests reach its vendor.
 #[derive(Clone, Copy)]
 pub enum Route {
+    /// The gateway checks and meters each request.
     Gateway(&'static dyn Protocol),
-    /// Through the proxy, unread. All that we know of them is what the CLI prints.
+    /// The proxy tunnels the requests unread, so we know only what the CLI prints.
     Direct(&'static Direct),
 }
 
@@ -144,75 +150,77 @@ impl Route {
     }
 }
 
+/// What we need to know of a CLI whose requests bypass the gateway.
 pub struct Direct {
-    /// As `--allow-host` writes them.
+    /// The vendor's hosts, in the syntax of `--allow-host`.
     pub hosts: &'static [&'static str],
-    /// Words of its error messages, in lower case. The first that is found decides.
+    /// Lower-case phrases of the CLI's error messages, and the fault that each means. The first match decides.
     pub faults: &'static [(&'static str, FaultKind)],
 }
 
 /// What a CLI keeps in its home folder.
 #[derive(Clone, Copy)]
 pub struct Home {
-    /// All below these names is removed before each start, but for the session files.
+    /// The paths that are cleared before each start. Session files below them are kept.
     pub configuration: &'static [&'static str],
-    /// Takes a path from the home folder.
+    /// Tells whether a path, relative to the home folder, is a session file.
     pub is_session_file: fn(&str) -> bool,
     pub session_format: &'static str,
 }
 
 /// A CLI's list of models.
 pub struct Catalogue {
-    /// They make the CLI print it.
+    /// The arguments that make the CLI print the catalogue.
     pub arguments: &'static [&'static str],
-    /// `None` if it was not understood.
+    /// Removes all tools from the printed catalogue, or returns `None` if that cannot be parsed.
     pub without_tools: fn(&[u8]) -> Option<String>,
 }
 
-/// One start of a CLI.
+/// The settings for one start of a CLI.
 pub struct Launch<'a> {
     pub token: &'a SecretString,
-    /// As [`Login::source`].
+    /// The login's [`Login::source`].
     pub login_source: &'a str,
-    /// As [`Login::account`].
+    /// The login's [`Login::account`].
     pub account: Option<&'a str>,
     pub model: &'a str,
     pub effort: Option<&'a str>,
     pub turns_left: u32,
-    /// The conversation to go on with.
+    /// The id of the session to resume.
     pub session: Option<&'a str>,
     pub places: &'a PathMap,
-    /// Of the MCP server to use, which the model is to know as `sandbox`.
+    /// The URL of the MCP server, which the model sees under the name `sandbox`.
     pub bridge_url: Option<&'a str>,
-    /// False takes its file and shell tools away.
+    /// Whether the CLI keeps its own file and shell tools.
     pub has_own_tools: bool,
-    /// The path of a [`Catalogue`] to use in place of its own.
+    /// The path of a [`Catalogue`] that replaces the CLI's own.
     pub catalogue: Option<&'a str>,
-    /// How long one of its commands may run.
+    /// How long one tool call may run.
     pub tool_timeout: Duration,
 }
 
+/// Something that a CLI reports on its standard output.
 #[derive(Debug, Clone, PartialEq)]
 pub enum StreamEvent {
     Session {
         id: String,
         cli_version: Option<String>,
     },
-    /// The steps that follow belong to the response of this id. It may be named many times.
+    /// The steps that follow belong to the response with this id. The same id may be reported many times.
     Response(String),
     /// The steps that follow belong to the current response, or to a new one if a tool has answered since.
     UnnamedResponse,
     Step(Step),
     /// A piece of one thinking step.
     Thought(String),
-    /// Of this whole start of the CLI.
+    /// The tokens used since this start of the CLI.
     Usage(Usage),
     /// The CLI cannot run commands in this image.
     NoShell(String),
     Outcome(Outcome),
 }
 
-/// How the CLI says that it ended.
+/// How the CLI ended, by its own report.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
     Finished,

@@ -1,4 +1,4 @@
-//! Claude Code's `stream-json` output.
+//! Parses Claude Code's `stream-json` output.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use crate::agent::{Outcome, StreamEvent};
 use crate::domain::{Step, text};
 
-/// The model that the CLI names on messages of its own, such as errors.
+/// The model name on messages that the CLI writes itself, such as errors.
 const SYNTHETIC: &str = "<synthetic>";
 const NO_SHELL: &str = "No suitable shell found";
 
@@ -69,8 +69,8 @@ pub fn read(line: &[u8]) -> Vec<StreamEvent> {
         // A failed request also ends in `success`, with `is_error`.
         ("result", "success") if !line.is_error => vec![StreamEvent::Outcome(Outcome::Finished)],
         ("result", subtype) => {
-            let words = line.result.or(line.errors.into_iter().next());
-            vec![StreamEvent::Outcome(Outcome::Failed(text::one_line(words.as_deref().unwrap_or(subtype), 500)))]
+            let reason = line.result.or(line.errors.into_iter().next());
+            vec![StreamEvent::Outcome(Outcome::Failed(text::one_line(reason.as_deref().unwrap_or(subtype), 500)))]
         }
         _ => Vec::new(),
     }
@@ -85,19 +85,19 @@ fn model_step(block: Block) -> Option<Step> {
     }
 }
 
-/// The payload is a string, or a list of blocks.
+/// Converts a tool's result, whose content is a string or a list of blocks.
 fn tool_result(block: Block) -> Vec<StreamEvent> {
     let raw = block.content.map_or("", RawValue::get);
     let text = serde_json::from_str(raw).unwrap_or_else(|_| {
         let parts = serde_json::from_str::<Vec<Block>>(raw).unwrap_or_default().into_iter();
-        let words = parts.map(|part| if part.kind == "text" { part.text } else { format!("[{}]", part.kind) });
-        words.collect::<Vec<_>>().join("\n")
+        let texts = parts.map(|part| if part.kind == "text" { part.text } else { format!("[{}]", part.kind) });
+        texts.collect::<Vec<_>>().join("\n")
     });
     let is_error = block.is_error == Some(true);
     // A command's own failure begins with its exit code, so no command can print this.
     let lacks_shell = is_error && text.trim_start_matches("<tool_use_error>").starts_with(NO_SHELL);
-    let complaint = lacks_shell.then(|| StreamEvent::NoShell(text::one_line(&text, 300)));
-    complaint
+    let no_shell = lacks_shell.then(|| StreamEvent::NoShell(text::one_line(&text, 300)));
+    no_shell
         .into_iter()
         .chain([StreamEvent::Step(Step::ToolResult { id: block.tool_use_id, text, is_error })])
         .collect()
@@ -109,23 +109,23 @@ mod tests {
 
     use super::*;
 
-    fn said(name: &str) -> Vec<StreamEvent> {
+    fn events(name: &str) -> Vec<StreamEvent> {
         let path = format!("{}/tests/streams/claude-{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
         std::fs::read_to_string(path).unwrap().lines().flat_map(|line| read(line.as_bytes())).collect()
     }
 
     fn outcome(name: &str) -> Option<Outcome> {
-        said(name)
+        events(name)
             .into_iter()
-            .find_map(|said| if let StreamEvent::Outcome(outcome) = said { Some(outcome) } else { None })
+            .find_map(|event| if let StreamEvent::Outcome(outcome) = event { Some(outcome) } else { None })
     }
 
     #[test]
     fn a_healthy_stream_gives_its_session_responses_and_paired_tool_steps() {
-        let said = said("healthy");
-        assert!(matches!(&said[0], StreamEvent::Session { cli_version: Some(version), .. } if version == "2.1.358"));
+        let events = events("healthy");
+        assert!(matches!(&events[0], StreamEvent::Session { cli_version: Some(version), .. } if version == "2.1.358"));
         let (mut responses, mut calls, mut results) = (BTreeSet::new(), Vec::new(), Vec::new());
-        for item in &said {
+        for item in &events {
             match item {
                 StreamEvent::Response(id) => drop(responses.insert(id)),
                 StreamEvent::Step(Step::ToolCall { id, .. }) => calls.push(id),
@@ -151,7 +151,7 @@ mod tests {
     fn the_clis_error_text_is_not_the_models_answer() {
         for name in ["not-logged-in", "usage-limit", "unknown-model"] {
             assert!(
-                !said(name).iter().any(|said| matches!(said, StreamEvent::Step(_) | StreamEvent::Response(_))),
+                !events(name).iter().any(|event| matches!(event, StreamEvent::Step(_) | StreamEvent::Response(_))),
                 "{name}"
             );
         }

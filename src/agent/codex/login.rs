@@ -1,20 +1,18 @@
 //! The ChatGPT login in Codex's `auth.json`, which is only ever read.
 
-use std::path::PathBuf;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agent::Login;
+use crate::agent::login::{Login, config_dir, read_login_file};
 use crate::domain::{Error, Result};
 
 const MEND: &str = "run `codex login`, and sign in with ChatGPT";
 
 #[derive(Deserialize)]
-struct Stored {
+struct AuthFile {
     auth_mode: Option<String>,
     #[serde(rename = "OPENAI_API_KEY")]
     api_key: Option<String>,
@@ -29,11 +27,8 @@ struct Tokens {
 }
 
 pub fn find() -> Result<Login> {
-    let folder = std::env::var_os("CODEX_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let file = folder.or_else(|| Some(std::env::home_dir()?.join(".codex"))).ok_or_else(missing)?.join("auth.json");
-    // A parser's complaint could quote the token, so it is not passed on.
-    let stored = std::fs::read(&file).ok().and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok());
-    let stored = stored.ok_or_else(missing)?;
+    let file = config_dir("CODEX_HOME", ".codex").ok_or_else(missing)?.join("auth.json");
+    let stored: AuthFile = read_login_file(&file).ok_or_else(missing)?;
     let refuse = |what: &str| Error::usage(format!("{} {what}", file.display())).with_mend(MEND);
     if stored.api_key.is_some_and(|key| !key.is_empty())
         || stored.tokens.as_ref().is_some_and(|tokens| tokens.access_token.starts_with("sk-"))
@@ -68,7 +63,7 @@ fn missing() -> Error {
     Error::usage(cause).with_mend(format!("{MEND}; --script needs no login"))
 }
 
-/// Of a JWT, unverified: that is the vendor's business.
+/// Returns the claims of a JWT. The signature is not checked, because the vendor does that.
 fn claims(token: &str) -> Option<Value> {
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?).ok()
 }

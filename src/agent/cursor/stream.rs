@@ -1,38 +1,38 @@
-//! Cursor's `stream-json` output.
+//! Parses Cursor's `stream-json` output.
 
 use serde_json::Value;
 
 use crate::agent::{Outcome, StreamEvent};
 use crate::domain::{Step, Usage, text};
 
-/// Where a tool's result keeps what the model reads.
+/// The keys under which a tool's result holds the text that the model reads.
 const PAYLOAD_KEYS: [&str; 8] = ["stdout", "stderr", "content", "text", "message", "errorMessage", "error", "reason"];
 
 pub fn read(line: &[u8]) -> Vec<StreamEvent> {
     let Ok(line) = serde_json::from_slice::<Value>(line) else { return Vec::new() };
-    let word = |key: &str| line[key].as_str().unwrap_or_default();
-    let response = || match word("model_call_id") {
+    let field = |key: &str| line[key].as_str().unwrap_or_default();
+    let response = || match field("model_call_id") {
         "" => StreamEvent::UnnamedResponse,
         id => StreamEvent::Response(id.to_owned()),
     };
-    match (word("type"), word("subtype")) {
-        ("system", "init") if !word("session_id").is_empty() => {
-            vec![StreamEvent::Session { id: word("session_id").to_owned(), cli_version: None }]
+    match (field("type"), field("subtype")) {
+        ("system", "init") if !field("session_id").is_empty() => {
+            vec![StreamEvent::Session { id: field("session_id").to_owned(), cli_version: None }]
         }
-        ("thinking", "delta") => vec![response(), StreamEvent::Thought(word("text").to_owned())],
+        ("thinking", "delta") => vec![response(), StreamEvent::Thought(field("text").to_owned())],
         ("assistant", _) => vec![response(), StreamEvent::Step(Step::Text { text: payload(&line["message"]) })],
         ("tool_call", "started") => {
             let (name, input) = call(&line);
-            vec![response(), StreamEvent::Step(Step::ToolCall { id: word("call_id").to_owned(), name, input })]
+            vec![response(), StreamEvent::Step(Step::ToolCall { id: field("call_id").to_owned(), name, input })]
         }
         ("tool_call", "completed") => {
             let (text, is_error) = result(&tool(&line).1["result"]);
-            vec![StreamEvent::Step(Step::ToolResult { id: word("call_id").to_owned(), text, is_error })]
+            vec![StreamEvent::Step(Step::ToolResult { id: field("call_id").to_owned(), text, is_error })]
         }
         ("result", subtype) => {
-            let outcome = match (subtype, word("result")) {
+            let outcome = match (subtype, field("result")) {
                 ("success", _) if line["is_error"] != true => Outcome::Finished,
-                (words, "") | (_, words) => Outcome::Failed(text::one_line(words, 500)),
+                (reason, "") | (_, reason) => Outcome::Failed(text::one_line(reason, 500)),
             };
             usage(&line["usage"]).map(StreamEvent::Usage).into_iter().chain([StreamEvent::Outcome(outcome)]).collect()
         }
@@ -40,13 +40,14 @@ pub fn read(line: &[u8]) -> Vec<StreamEvent> {
     }
 }
 
-/// The kind, such as `shell` for `shellToolCall`, and what lies under it.
+/// Returns a tool call's kind, such as `shell` for `shellToolCall`, and its body.
 fn tool(line: &Value) -> (&str, &Value) {
     let mut kinds = line["tool_call"].as_object().into_iter().flatten();
     let known = kinds.find_map(|(key, body)| Some((key.strip_suffix("ToolCall")?, body)));
     known.unwrap_or(("function", &line["tool_call"]["function"]))
 }
 
+/// Returns a tool call's name and input.
 fn call(line: &Value) -> (String, Value) {
     let (kind, body) = tool(line);
     let arguments = &body["args"];
@@ -60,7 +61,7 @@ fn call(line: &Value) -> (String, Value) {
     }
 }
 
-/// A result lies under one key that says how the call went. The flag is true for an error.
+/// Returns a result's text, and whether it is an error. The result lies under one key that says how the call went.
 fn result(result: &Value) -> (String, bool) {
     let Some(fields) = result.as_object() else { return (payload(result), false) };
     match fields.get("success") {
@@ -69,6 +70,7 @@ fn result(result: &Value) -> (String, bool) {
     }
 }
 
+/// Collects the text in a value of any shape.
 fn payload(value: &Value) -> String {
     let parts: Vec<_> = match value {
         Value::Null => Vec::new(),

@@ -2,23 +2,24 @@
 
 use crate::domain::{Error, Result};
 
+/// The packages in which a CLI is published, and the files that we need from them.
 #[derive(Debug, Clone, Copy)]
 pub struct Distribution {
-    /// As `--agent` spells it.
+    /// The CLI's name, as `--agent` spells it.
     pub name: &'static str,
     pub pinned_version: &'static str,
     pub needs_bash: bool,
     /// Each file's name in the container's CLI folder. The first is the program.
     pub files: &'static [&'static str],
-    /// The package of a version.
+    /// Returns the npm package of a version.
     pub npm: fn(&str, Arch) -> NpmPackage,
     pub pypi: PypiPackage,
-    /// Of the pinned version's program, where it is known.
+    /// The hash of the pinned version's program, for each architecture where it is known.
     pub sha256: &'static [(Arch, &'static str)],
 }
 
 pub struct NpmPackage {
-    /// `name@version`.
+    /// The package, as `name@version`.
     pub spec: String,
     /// Where each of `Distribution::files` lies in the tarball.
     pub paths: Vec<String>,
@@ -38,7 +39,8 @@ pub struct PypiPackage {
 #[derive(Debug, Clone, Copy)]
 pub enum WheelVersions {
     SameAsCli,
-    /// The wheel `pinned` holds the pinned CLI. Each wheel names its CLI's version, in quotes, in `cli_version_file`.
+    /// The wheel has versions of its own, of which `pinned` holds the pinned CLI. Each wheel names its CLI's version,
+    /// in quotes, in `cli_version_file`.
     Own {
         pinned: &'static str,
         cli_version_file: &'static str,
@@ -66,7 +68,7 @@ impl Arch {
             .ok_or_else(|| Error::environment(format!("the agents' CLIs are built for x86_64 and aarch64, not {host}")))
     }
 
-    /// As in a target triple or a wheel's name.
+    /// Returns the name that target triples and wheels use.
     pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
@@ -89,7 +91,7 @@ impl Arch {
     }
 }
 
-/// `1.2.3` or `1.2.3-beta.1`: never a range, a tag or a path.
+/// Whether `text` is an exact version such as `1.2.3` or `1.2.3-beta.1`, and not a range, a tag or a path.
 pub fn is_version(text: &str) -> bool {
     let (numbers, label) = text.split_once('-').unwrap_or((text, "none"));
     let is_number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit()) && part.parse::<u32>().is_ok();
@@ -98,7 +100,8 @@ pub fn is_version(text: &str) -> bool {
         && label.split(['.', '-']).all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
-/// The wheel likeliest to hold the CLI `wanted`, given that `wheel` holds `held`: the two are mostly released in step.
+/// Guesses which wheel holds the CLI version `wanted`, given that `wheel` holds `held`. The two are mostly released in
+/// step.
 pub fn likely_wheel(wheel: &str, held: &str, wanted: &str) -> Option<String> {
     fn split(version: &str) -> Option<(&str, u32)> {
         let (series, patch) = version.rsplit_once('.')?;

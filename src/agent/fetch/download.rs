@@ -1,4 +1,4 @@
-//! Downloading a CLI's package with the user's own tools, so that mirrors and proxies work as configured.
+//! Downloads a CLI's package with the user's own tools, so that mirrors and proxies work as configured.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -15,13 +15,13 @@ use crate::domain::text::one_line;
 use crate::domain::units::show_duration;
 use crate::domain::{Context, Error, Progress, ProgressSink, Result};
 
-const TIME_LIMIT: Duration = Duration::from_secs(3600);
-/// A wheel is a large download, so the search for a CLI's version is short.
-const MOST_WHEELS: usize = 3;
-/// What a version manager's shim exits with when it has no such program.
+const TOOL_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The most wheels to try in search of a CLI's version. Each is a large download.
+const MAX_WHEELS: usize = 3;
+/// The exit code of a version manager's shim that has no such program.
 const NOT_FOUND: i32 = 127;
 
-/// Each tool as the command lines that may start it. The first that exists is used.
+/// The command lines that may start each tool. The first that exists is used.
 pub struct Tools {
     pub npm: Vec<Vec<String>>,
     pub pip: Vec<Vec<String>>,
@@ -34,6 +34,7 @@ impl Tools {
     }
 }
 
+/// The download of one version of a CLI.
 pub struct Download<'a> {
     pub distribution: &'a Distribution,
     pub version: &'a str,
@@ -45,12 +46,14 @@ pub struct Download<'a> {
 }
 
 impl Download<'_> {
-    /// The verified files, in a folder below `scratch`.
+    /// Tries npm and then pip, and returns the verified files in a folder below `scratch`.
     pub async fn run(&self) -> Result<Unpacked> {
         let npm_failure = match self.through_npm().await {
             Ok(unpacked) => return Ok(unpacked),
             Err(error) => error,
         };
+        // The error is not logged, because it may quote a mirror's URL with its password.
+        tracing::debug!("npm did not deliver the CLI, so pip is tried");
         self.through_pip().await.map_err(|pip_failure| {
             let Distribution { name, pinned_version, .. } = self.distribution;
             let cause = format!("cannot fetch {name} {}\n  npm: {npm_failure}\n  pip: {pip_failure}", self.version);
@@ -89,11 +92,11 @@ impl Download<'_> {
         self.verified(blocking(move || unpack::wheel(&wheel, pypi.paths, files, &folder)).await?)
     }
 
-    /// A wheel that says itself that it holds the wanted CLI.
+    /// Downloads wheels until one declares that it holds the wanted version of the CLI.
     async fn find_wheel(&self, pinned: &str, cli_version_file: &'static str) -> Result<PathBuf> {
         let mut seen = BTreeMap::new();
         let mut next = likely_wheel(pinned, self.distribution.pinned_version, self.version);
-        while let Some(guess) = next.filter(|guess| seen.len() < MOST_WHEELS && !seen.contains_key(guess)) {
+        while let Some(guess) = next.filter(|guess| seen.len() < MAX_WHEELS && !seen.contains_key(guess)) {
             let wheel = self.wheel(&guess).await?;
             let path = wheel.clone();
             let held = blocking(move || unpack::version_in_wheel(&path, cli_version_file)).await?;
@@ -138,6 +141,7 @@ impl Download<'_> {
         archive.ok_or_else(|| Error::environment(format!("it left no .{extension} file")))
     }
 
+    /// Checks that the program has the pinned hash, if one is known, and that each file runs on this machine.
     fn verified(&self, unpacked: Unpacked) -> Result<Unpacked> {
         if let Some(known) = self.distribution.known_sha256(self.version, self.arch)
             && known != unpacked.sha256
@@ -152,16 +156,20 @@ impl Download<'_> {
     }
 }
 
+/// Runs the first of a tool's command lines that exists.
+#[tracing::instrument(level = "debug", skip_all, fields(command = arguments.first(), package = arguments.last()))]
 async fn run_tool(tool: &[Vec<String>], arguments: &[&str], folder: &Path) -> Result<()> {
     for (program, leading) in tool.iter().filter_map(|line| line.split_first()) {
         let mut command = Command::new(program);
         command.args(leading).args(arguments).current_dir(folder).env("TMPDIR", folder);
-        let output = tokio::time::timeout(TIME_LIMIT, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
-        match output.map_err(|_| Error::environment(format!("no end after {}", show_duration(TIME_LIMIT))))? {
+        let output = tokio::time::timeout(TOOL_TIMEOUT, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+        match output
+            .map_err(|_| Error::environment(format!("it did not finish within {}", show_duration(TOOL_TIMEOUT))))?
+        {
             Ok(output) if output.status.success() => return Ok(()),
             Ok(output) if output.status.code() == Some(NOT_FOUND) => {}
             Ok(output) => {
-                let reason = reason(&String::from_utf8_lossy(&output.stderr));
+                let reason = summarize(&String::from_utf8_lossy(&output.stderr));
                 return Err(Error::environment(format!("{reason} ({})", output.status)));
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -171,8 +179,8 @@ async fn run_tool(tool: &[Vec<String>], arguments: &[&str], folder: &Path) -> Re
     Err(Error::environment("it is not installed"))
 }
 
-/// The first few lines, each cut short, since pip lists every release in one of them.
-fn reason(stderr: &str) -> String {
+/// Summarises a tool's stderr as its first few lines. Each is cut short, since pip lists every release in one of them.
+fn summarize(stderr: &str) -> String {
     let lines = stderr.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("npm warn"));
     let lines = lines.map(|line| line.split("(from versions:").next().unwrap_or(line).trim_start_matches("npm error "));
     lines.take(4).map(|line| one_line(line, 240)).collect::<Vec<_>>().join("; ")

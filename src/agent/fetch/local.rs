@@ -1,4 +1,4 @@
-//! A CLI that the user already has.
+//! Checks and hashes the binary that `--agent-path` names.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -12,7 +12,7 @@ use super::distribution::{Arch, Distribution};
 use super::unpack::copy_hashing;
 use crate::domain::{CliFiles, Context, Error, Result};
 
-/// The CLI's files with links resolved: `program`, then the others, which lie beside it.
+/// Returns the CLI's files, with links resolved: `program`, and then the others, which lie beside it.
 pub fn find(distribution: &Distribution, program: &Path, arch: Arch) -> Result<Vec<(String, PathBuf)>> {
     let refused = |path: &Path, why: String| {
         let (name, files) = (distribution.name, distribution.files.join("`, beside it `"));
@@ -30,7 +30,7 @@ pub fn find(distribution: &Distribution, program: &Path, arch: Arch) -> Result<V
     files.collect()
 }
 
-/// The error completes a sentence about the file.
+/// Checks that a file is a Linux executable for `arch`. The error completes a sentence whose subject is the file.
 pub fn check_elf(path: &Path, arch: Arch) -> Result<(), String> {
     let unreadable = |error: io::Error| format!("cannot be read: {error}");
     if !path.metadata().map_err(unreadable)?.is_file() {
@@ -40,7 +40,7 @@ pub fn check_elf(path: &Path, arch: Arch) -> Result<(), String> {
     File::open(path).and_then(|file| file.take(20).read_to_end(&mut header)).map_err(unreadable)?;
     match header[..] {
         [b'#', b'!', ..] => Err("is a script, such as npm's launcher, and not the binary itself".to_owned()),
-        // 64 bits, little-endian, an executable (2) or a position-independent one (3).
+        // The header must say 64 bits, little-endian, and an executable (2) or a position-independent one (3).
         [0x7f, b'E', b'L', b'F', 2, 1, .., 2 | 3, 0, low, high]
             if header.len() == 20 && u16::from_le_bytes([low, high]) == arch.elf_machine() =>
         {
@@ -51,23 +51,23 @@ pub fn check_elf(path: &Path, arch: Arch) -> Result<(), String> {
     }
 }
 
-/// Hashes the program, unless `cache` remembers its hash and it has not changed since.
+/// Finds the CLI's files and hashes its program, unless `cache` has the hash of the unchanged files.
 pub fn describe(distribution: &Distribution, program: &Path, cache: Option<&Path>) -> Result<CliFiles> {
     let files = find(distribution, program, Arch::of_host()?)?;
     let real = files.first().map_or(program, |(_, path)| path);
     let hash = || copy_hashing(File::open(real)?, io::sink());
     let sha256 =
-        remembered(&files, cache, hash).or_usage(|| format!("--agent-path: cannot read {}", real.display()))?;
+        cached_hash(&files, cache, hash).or_usage(|| format!("--agent-path: cannot read {}", real.display()))?;
     Ok(CliFiles { files, version: None, sha256, needs_bash: distribution.needs_bash, is_scripts: false })
 }
 
-/// What `hash` gives, which is only called if one of the `files` has changed since `cache` last saw them.
-pub fn remembered(
+/// Returns the result of `hash`, which is called only if one of the `files` has changed since `cache` last saw them.
+pub fn cached_hash(
     files: &[(String, PathBuf)],
     cache: Option<&Path>,
     hash: impl FnOnce() -> io::Result<String>,
 ) -> io::Result<String> {
-    // Taken before hashing, so that a change made meanwhile is noticed next time.
+    // The stamp is taken before hashing, so that a change made meanwhile is noticed next time.
     let mut stamp = Sha256::new();
     for (name, path) in files {
         let stat = path.metadata()?;
@@ -76,15 +76,17 @@ pub fn remembered(
     }
     let stamp = hex::encode(stamp.finalize());
     let path = files.first().map_or(Path::new(""), |(_, path)| path);
-    let note = cache.map(|cache| cache.join("hashes").join(hex::encode(Sha256::digest(path.as_os_str().as_bytes()))));
-    let noted = note.as_ref().and_then(|note| fs::read_to_string(note).ok()).unwrap_or_default();
-    if let Some(sha256) = noted.strip_prefix(&stamp).filter(|sha256| sha256.len() == 64) {
+    let cache_file =
+        cache.map(|cache| cache.join("hashes").join(hex::encode(Sha256::digest(path.as_os_str().as_bytes()))));
+    let cached = cache_file.as_ref().and_then(|cache_file| fs::read_to_string(cache_file).ok()).unwrap_or_default();
+    if let Some(sha256) = cached.strip_prefix(&stamp).filter(|sha256| sha256.len() == 64) {
         return Ok(sha256.to_owned());
     }
     let sha256 = hash()?;
-    if let Some(note) = note {
-        // A cache that cannot be written only costs time.
-        _ = replace(&note, &format!("{stamp}{sha256}"));
+    if let Some(cache_file) = cache_file
+        && let Err(error) = replace(&cache_file, &format!("{stamp}{sha256}"))
+    {
+        tracing::debug!(%error, "cannot cache the CLI's hash, so the next run computes it again");
     }
     Ok(sha256)
 }

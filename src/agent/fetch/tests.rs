@@ -27,7 +27,7 @@ const PAIR: Distribution = Distribution {
     sha256: &[],
 };
 
-/// Stands in for npm and pip: copies the package that its last argument names from the folder that it lies in.
+/// A fake npm and pip, which copies the package that its last argument names from the script's own folder.
 const STAND_IN: &str = r#"for spec; do :; done
 registry=$(dirname "$0")
 echo "$spec" >> "$registry/asked"
@@ -44,7 +44,7 @@ fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-fn quiet() -> ProgressSink {
+fn no_progress() -> ProgressSink {
     Arc::new(drop)
 }
 
@@ -92,18 +92,18 @@ impl Registry {
     }
 
     async fn fetch(&self, distribution: &Distribution, version: &str) -> Result<CliFiles> {
-        fetch_once(&self.path("cache"), &self.tools, distribution, version, &quiet()).await
+        fetch_once(&self.path("cache"), &self.tools, distribution, version, &no_progress()).await
     }
 
     fn asked(&self) -> Vec<String> {
         fs::read_to_string(self.path("asked")).unwrap().lines().map(str::to_owned).collect()
     }
 
-    /// What the one slot in the cache holds.
+    /// Lists what the only entry in the cache holds.
     fn kept(&self) -> Vec<String> {
-        let slot = self.path("cache/cli").read_dir().unwrap().next().unwrap().unwrap().path();
+        let entry = self.path("cache/cli").read_dir().unwrap().next().unwrap().unwrap().path();
         let mut names: Vec<_> =
-            slot.read_dir().unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+            entry.read_dir().unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -240,7 +240,7 @@ fn the_hash_of_a_path_is_remembered_until_the_file_changes() {
 
 #[tokio::test]
 async fn the_real_pinned_cli_is_obtained() {
-    let fetch = async { obtain(&CLAUDE_CODE, &CliSource::Pinned, &quiet()).await };
+    let fetch = async { obtain(&CLAUDE_CODE, &CliSource::Pinned, &no_progress()).await };
     let files = tokio::spawn(fetch).await.unwrap().unwrap();
     assert_eq!(files.version.as_deref(), Some(CLAUDE_CODE.pinned_version));
     assert_eq!(cached(&CLAUDE_CODE), Some(files.files[0].1.clone()));

@@ -1,4 +1,4 @@
-//! Taking named files out of a package. No name in an archive is ever used as a path.
+//! Extracts named files from a package. No name in an archive is ever used as a path.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
@@ -17,11 +17,11 @@ const MAX_BYTES: u64 = 2 << 30;
 /// A folder that holds a CLI's files and nothing else.
 pub struct Unpacked {
     pub folder: PathBuf,
-    /// Of the program.
+    /// The hash of the program, which is the first file.
     pub sha256: String,
 }
 
-/// Writes each of `paths` in the archive to its like in `names`, in the new `folder`.
+/// Extracts each of `paths` from a tarball into the new `folder`, under the name at the same index in `names`.
 pub fn tarball(archive: &Path, paths: &[String], names: &[&str], folder: &Path) -> Result<Unpacked> {
     let mut hashes = vec![None; names.len()];
     let mut unpack = || -> io::Result<()> {
@@ -42,7 +42,7 @@ pub fn tarball(archive: &Path, paths: &[String], names: &[&str], folder: &Path) 
     complete(hashes, names, folder)
 }
 
-/// The same for a wheel.
+/// Extracts files from a wheel, as [`tarball`] does from a tarball.
 pub fn wheel(archive: &Path, paths: &[&str], names: &[&str], folder: &Path) -> Result<Unpacked> {
     let mut archive = open_wheel(archive)?;
     let hashes = paths.iter().zip(names).map(|(path, name)| match archive.by_name(path) {
@@ -52,7 +52,7 @@ pub fn wheel(archive: &Path, paths: &[&str], names: &[&str], folder: &Path) -> R
     complete(hashes.collect::<io::Result<_>>().or_environment(|| "cannot unpack the wheel")?, names, folder)
 }
 
-/// The version that a wheel's `file` holds in quotes.
+/// Returns the version that a wheel's `file` holds in quotes.
 pub fn version_in_wheel(archive: &Path, file: &str) -> Result<String> {
     let mut archive = open_wheel(archive)?;
     let cannot_read = || format!("cannot read the wheel's {file}");
@@ -67,6 +67,7 @@ fn open_wheel(path: &Path) -> Result<ZipArchive<BufReader<File>>> {
     ZipArchive::new(BufReader::new(file)).or_environment(|| "cannot unpack the wheel")
 }
 
+/// Checks that every wanted file was found.
 fn complete(hashes: Vec<Option<String>>, names: &[&str], folder: &Path) -> Result<Unpacked> {
     if let Some((_, name)) = hashes.iter().zip(names).find(|(hash, _)| hash.is_none()) {
         return Err(Error::environment(format!("the package holds no `{name}`")));
