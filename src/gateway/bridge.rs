@@ -1,4 +1,4 @@
-//! The MCP server. It only carries calls to the trial, which checks and runs them.
+//! The bridge's MCP server. It only carries tool calls to the trial, which checks and runs them.
 
 use std::io;
 use std::sync::Arc;
@@ -24,22 +24,23 @@ use crate::domain::workflow::ToolSpec;
 pub const PATH: &str = "/sandbox/mcp";
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
+/// The agent's call of a bridge tool.
 pub struct ToolCall {
     pub name: String,
     pub arguments: Map<String, Value>,
-    /// Either way, words for the model.
+    /// Takes the text that the model is shown, as the tool's result or as its error.
     pub reply: oneshot::Sender<Result<String, String>>,
 }
 
 pub(super) struct Server(StreamableHttpService<Handler, NeverSessionManager>);
 
 impl Server {
-    /// It keeps no sessions, so a new segment needs nothing from an old one.
-    pub fn new(specs: Vec<ToolSpec>, reports: mpsc::UnboundedSender<GatewayEvent>) -> Self {
+    /// Makes a stateless server, so that a new segment needs nothing from an old one.
+    pub fn new(specs: Vec<ToolSpec>, events: mpsc::UnboundedSender<GatewayEvent>) -> Self {
         let tool = |spec: ToolSpec| {
             Tool::new(spec.name, spec.description, spec.schema.as_object().cloned().unwrap_or_default())
         };
-        let handler = Handler { tools: specs.into_iter().map(tool).collect(), reports };
+        let handler = Handler { tools: specs.into_iter().map(tool).collect(), events };
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
@@ -55,7 +56,7 @@ impl Server {
 #[derive(Clone)]
 struct Handler {
     tools: Arc<[Tool]>,
-    reports: mpsc::UnboundedSender<GatewayEvent>,
+    events: mpsc::UnboundedSender<GatewayEvent>,
 }
 
 impl ServerHandler for Handler {
@@ -80,10 +81,11 @@ impl ServerHandler for Handler {
         let (reply, answer) = oneshot::channel();
         let call =
             ToolCall { name: request.name.into_owned(), arguments: request.arguments.unwrap_or_default(), reply };
-        let _ = self.reports.send(GatewayEvent::Tool(call));
+        // If the trial has ended, the call is dropped with its `reply`, which the next line reports.
+        let _ = self.events.send(GatewayEvent::Tool(call));
         Ok(match answer.await.unwrap_or_else(|_| Err("The trial has stopped.".into())) {
-            Ok(words) => CallToolResult::success(vec![ContentBlock::text(words)]).into(),
-            Err(words) => CallToolResult::error(vec![ContentBlock::text(words)]).into(),
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
         })
     }
 }

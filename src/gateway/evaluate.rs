@@ -1,4 +1,4 @@
-//! The host's end of `run_eval.sh`.
+//! Serves `run_eval.sh`, which uploads a solution and waits for its verdict.
 
 use std::collections::BTreeSet;
 
@@ -8,28 +8,28 @@ use hyper::body::Incoming;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::reply::{self, Reply};
-use super::{GatewayEvent, Shared};
+use super::{GatewayEvent, GatewayState};
 use crate::domain::wire::{Frame, Kind, NOT_SOLUTION};
 use crate::domain::{SolutionKind, Verdict, Version, VersionFile, text, units};
 use crate::record::MAX_DEPTH;
 use crate::runtime::guest::Frames;
 
-/// The agent wants a verdict.
+/// The agent's request for a verdict.
 pub struct Evaluation {
-    /// An error says why what was sent cannot be a solution.
+    /// The uploaded solution, or why the upload cannot be one.
     pub version: Result<Version, String>,
-    /// An error says why there will be no verdict.
+    /// Takes the verdict, or why there will be none.
     pub reply: oneshot::Sender<Result<Verdict, String>>,
-    /// Keep it for as long as `version` is in memory.
+    /// The permit that holds back the next upload. Keep it for as long as `version` is in memory.
     pub turn: OwnedSemaphorePermit,
 }
 
-pub(super) async fn serve(shared: &Shared, request: Request<Incoming>) -> Reply {
+pub(super) async fn serve(shared: &GatewayState, request: Request<Incoming>) -> Reply {
     let answer = async {
-        let turn = shared.upload_turn.clone().acquire_owned().await.ok()?;
+        let permit = shared.upload_permits.clone().acquire_owned().await.ok()?;
         let version = unpack(request.into_body(), &shared.shape).await;
         let (reply, answer) = oneshot::channel();
-        shared.reports.send(GatewayEvent::Evaluate(Evaluation { version, reply, turn })).ok()?;
+        shared.events.send(GatewayEvent::Evaluate(Evaluation { version, reply, turn: permit })).ok()?;
         answer.await.ok()
     };
     match answer.await.unwrap_or_else(|| Err("the trial has stopped".into())) {
@@ -39,33 +39,34 @@ pub(super) async fn serve(shared: &Shared, request: Request<Incoming>) -> Reply 
 }
 
 async fn unpack(mut body: Incoming, shape: &SolutionKind) -> Result<Version, String> {
-    let (mut frames, mut parcel) = (Frames::default(), Parcel::default());
+    let (mut frames, mut upload) = (Frames::default(), Upload::default());
     while let Some(chunk) = body.frame().await {
         frames.push(&chunk.map_err(|_| "the request was cut short")?.into_data().unwrap_or_default());
-        while let Some(frame) = frames.pop().map_err(|_| GARBLED)? {
-            parcel.add(frame)?;
+        while let Some(frame) = frames.pop().map_err(|_| MALFORMED)? {
+            upload.add(frame)?;
         }
     }
-    parcel.into_version(shape)
+    upload.into_version(shape)
 }
 
-const GARBLED: &str = "the request did not come from run_eval.sh";
+const MALFORMED: &str = "the request did not come from run_eval.sh";
 const LONG_NAME: &str = "it holds a name that is too long";
 
+/// The files of a solution that have arrived so far.
 #[derive(Default)]
-struct Parcel {
-    /// Name, mode and bytes.
+struct Upload {
+    /// Each file's name, mode and contents.
     files: Vec<(String, u32, Vec<u8>)>,
     bytes: u64,
 }
 
-impl Parcel {
+impl Upload {
     fn add(&mut self, frame: Frame) -> Result<(), String> {
-        let has_room = self.files.len() < Version::MAX_FILES;
+        let is_below_limit = self.files.len() < Version::MAX_FILES;
         match (frame.kind, self.files.last_mut()) {
             (Kind::Problem, _) => return Err(text::one_line(&frame.text(), 300)),
             (Kind::File, _) if frame.payload.len() > Version::MAX_NAME_BYTES => return Err(LONG_NAME.into()),
-            (Kind::File, _) if has_room => {
+            (Kind::File, _) if is_below_limit => {
                 self.files.push((frame.text(), frame.number, Vec::new()));
             }
             (Kind::Data, Some((_, _, bytes))) => {
@@ -75,7 +76,7 @@ impl Parcel {
                 }
                 bytes.extend(frame.payload);
             }
-            _ => return Err(GARBLED.into()),
+            _ => return Err(MALFORMED.into()),
         }
         Ok(())
     }
@@ -103,10 +104,10 @@ impl Parcel {
     }
 }
 
-/// These names become paths on the host. One that could not be stored, or read back, would look like a fault of the
-/// disk, and so let the agent discard its trial.
+/// Checks the names in an uploaded folder, which become paths on the host. One that could not be stored or read back
+/// would look like a disk failure, and so let the agent discard its trial.
 fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
-    let is_sound = |part: &str| {
+    let is_valid = |part: &str| {
         !matches!(part, "" | "." | "..") && !NOT_SOLUTION.contains(&part) && part.len() <= 255 && !part.contains('\0')
     };
     let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
@@ -114,8 +115,8 @@ fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
         if name.len() > Version::MAX_NAME_BYTES {
             return Err(LONG_NAME.into());
         }
-        if !name.split('/').all(is_sound) || !files.insert(name) {
-            return Err(GARBLED.into());
+        if !name.split('/').all(is_valid) || !files.insert(name) {
+            return Err(MALFORMED.into());
         }
         if name.matches('/').count() > MAX_DEPTH {
             return Err("it has folders that lie too deep".into());
@@ -125,7 +126,7 @@ fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
             return Err(format!("it has more than the limit of {} files and folders", Version::MAX_FILES));
         }
     }
-    if files.is_disjoint(&folders) { Ok(()) } else { Err(GARBLED.into()) }
+    if files.is_disjoint(&folders) { Ok(()) } else { Err(MALFORMED.into()) }
 }
 
 #[cfg(test)]
@@ -133,11 +134,11 @@ mod tests {
     use super::*;
 
     fn folder_of(names: &[&str]) -> Result<Version, String> {
-        let mut parcel = Parcel::default();
+        let mut upload = Upload::default();
         for name in names {
-            parcel.add(Frame { kind: Kind::File, number: 0o644, payload: name.as_bytes().to_vec() })?;
+            upload.add(Frame { kind: Kind::File, number: 0o644, payload: name.as_bytes().to_vec() })?;
         }
-        parcel.into_version(&SolutionKind::Folder)
+        upload.into_version(&SolutionKind::Folder)
     }
 
     #[test]

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
+use tracing::debug;
 
 use super::{GatewayEvent, Upstream, locked};
 use crate::domain::{Fault, FaultKind, Response, UsagePolicy};
@@ -21,20 +22,22 @@ pub struct SessionPolicy {
     pub upstream: Upstream,
     /// The name or alias that the user asked for.
     pub model: String,
-    /// The trial's requests and turns before this segment.
+    /// The number of requests that the trial sent before this segment.
     pub requests_sent: u64,
+    /// The number of turns that the trial took before this segment.
     pub turns_taken: u32,
     pub max_turns: u32,
+    /// The dollars that are left of `--max-cost`.
     pub cost_left: Option<f64>,
     pub policy: UsagePolicy,
     /// The longest that the model may be silent within a request.
     pub patience: Duration,
-    /// If not, a request that offers one is refused.
+    /// Whether the model may be offered tools. If not, a request that offers one is refused.
     pub allows_tools: bool,
 }
 
 impl SessionPolicy {
-    /// False for the small requests that an agent's CLI makes on the side.
+    /// Whether a request belongs to the conversation, unlike the small ones that an agent's CLI makes on the side.
     pub(super) fn is_conversation(&self, request: &RequestFacts) -> bool {
         request.has_tools || !self.allows_tools
     }
@@ -45,87 +48,105 @@ impl SessionPolicy {
 pub enum CloseReason {
     TurnsSpent,
     CostSpent,
-    /// A fatal error or a usage limit.
+    /// A fatal error occurred, or a usage limit was reached.
     Fault(Fault),
     Stopping,
 }
 
+/// Counts one segment's requests, turns and cost, and closes when a budget is spent or a fault is fatal.
 pub(super) struct Gate {
-    pub pass: SessionPolicy,
+    pub session: SessionPolicy,
+    /// Fires when the segment ends.
     pub dismissed: CancellationToken,
-    reports: mpsc::UnboundedSender<GatewayEvent>,
-    tally: Mutex<Tally>,
+    events: mpsc::UnboundedSender<GatewayEvent>,
+    state: Mutex<GateState>,
     active: AtomicBool,
-    /// Each exchange under way holds a receiver.
-    exchanges: watch::Sender<()>,
+    /// Tracks the requests in flight, each of which holds a receiver.
+    in_flight: watch::Sender<()>,
 }
 
-struct Tally {
+struct GateState {
     requests: u64,
     turns: u32,
     cost: f64,
-    closure: Option<CloseReason>,
-    held: bool,
+    close_reason: Option<CloseReason>,
+    has_reported_hold: bool,
 }
 
-/// Leave to send one request.
-pub(super) struct Ticket {
-    /// How many requests the trial sent before it.
+/// Permission to send one request upstream. The request counts as in flight until this is dropped.
+pub(super) struct RequestPermit {
+    /// The number of requests that the trial sent before this one.
     pub number: u64,
-    _under_way: watch::Receiver<()>,
+    _in_flight: watch::Receiver<()>,
 }
 
 impl Gate {
-    pub fn new(pass: SessionPolicy, reports: mpsc::UnboundedSender<GatewayEvent>) -> Self {
-        let tally =
-            Tally { requests: pass.requests_sent, turns: pass.turns_taken, cost: 0.0, closure: None, held: false };
-        let (dismissed, active, exchanges) = (CancellationToken::new(), false.into(), watch::Sender::new(()));
-        Self { pass, dismissed, reports, tally: tally.into(), active, exchanges }
+    pub fn new(session: SessionPolicy, events: mpsc::UnboundedSender<GatewayEvent>) -> Self {
+        let state = GateState {
+            requests: session.requests_sent,
+            turns: session.turns_taken,
+            cost: 0.0,
+            close_reason: None,
+            has_reported_hold: false,
+        };
+        Self {
+            session,
+            dismissed: CancellationToken::new(),
+            events,
+            state: state.into(),
+            active: false.into(),
+            in_flight: watch::Sender::new(()),
+        }
     }
 
-    /// `None` if the request must be held.
-    pub fn enter(&self) -> Option<Ticket> {
-        let mut tally = locked(&self.tally);
-        if let Some(closure) = tally.closure.clone() {
-            if !std::mem::replace(&mut tally.held, true) {
-                self.report(GatewayEvent::Held(closure));
+    /// Admits one request, or returns `None` if the gate has closed and the request must be held.
+    pub fn enter(&self) -> Option<RequestPermit> {
+        let mut state = locked(&self.state);
+        if let Some(close_reason) = state.close_reason.clone() {
+            if !std::mem::replace(&mut state.has_reported_hold, true) {
+                debug!("the request is held, because the gate has closed");
+                self.report(GatewayEvent::Held(close_reason));
             }
             return None;
         }
         self.touch();
         self.report(GatewayEvent::Request);
-        tally.requests += 1;
-        Some(Ticket { number: tally.requests - 1, _under_way: self.exchanges.subscribe() })
+        state.requests += 1;
+        Some(RequestPermit { number: state.requests - 1, _in_flight: self.in_flight.subscribe() })
     }
 
     pub fn is_open(&self) -> bool {
-        locked(&self.tally).closure.is_none()
+        locked(&self.state).close_reason.is_none()
     }
 
+    /// Whether the agent has taken a turn in this trial.
     pub fn has_worked(&self) -> bool {
-        locked(&self.tally).turns > 0
+        locked(&self.state).turns > 0
     }
 
-    /// The first reason stands.
-    pub fn close(&self, closure: CloseReason) {
-        locked(&self.tally).closure.get_or_insert(closure);
+    /// Closes the gate. If it is already closed, the first reason stands.
+    pub fn close(&self, close_reason: CloseReason) {
+        locked(&self.state).close_reason.get_or_insert(close_reason);
     }
 
+    /// Counts and reports a response, and closes the gate if that spends a budget.
     pub fn count(&self, response: Response, quota: &Quota) {
+        let (input_tokens, output_tokens) = (response.usage.prompt_tokens(), response.usage.output_tokens);
+        debug!(is_turn = response.is_turn, input_tokens, output_tokens, "the model answered");
         let (turns, cost) = {
-            let mut tally = locked(&self.tally);
-            tally.turns += u32::from(response.is_turn);
-            tally.cost += response.cost_usd.unwrap_or(0.0);
-            (tally.turns, tally.cost)
+            let mut state = locked(&self.state);
+            state.turns += u32::from(response.is_turn);
+            state.cost += response.cost_usd.unwrap_or(0.0);
+            (state.turns, state.cost)
         };
-        if turns >= self.pass.max_turns {
+        if turns >= self.session.max_turns {
             self.close(CloseReason::TurnsSpent);
-            usage_limit(quota, self.pass.policy)
-                .into_iter()
-                .for_each(|limit| self.report(GatewayEvent::PlanSpent(limit)));
-        } else if self.pass.cost_left.is_some_and(|left| cost >= left - 1e-12) {
+            if let Some(limit) = usage_limit(quota, self.session.policy) {
+                self.report(GatewayEvent::PlanSpent(limit));
+            }
+        } else if self.session.cost_left.is_some_and(|left| cost >= left - 1e-12) {
             self.close(CloseReason::CostSpent);
-        } else if let Some(limit) = usage_limit(quota, self.pass.policy) {
+        } else if let Some(limit) = usage_limit(quota, self.session.policy) {
             self.close(CloseReason::Fault(limit));
         }
         self.report(GatewayEvent::Response(response));
@@ -134,18 +155,23 @@ impl Gate {
         }
     }
 
-    /// The CLI may try again by itself after a passing fault, or a request that it can mend.
+    /// Reports a fault, and closes the gate unless the CLI may retry: after a transient fault, or a bad request that it
+    /// can correct.
     pub fn fail(&self, fault: Fault) {
+        // The message is not logged, because it comes from the response's body.
+        debug!(kind = ?fault.kind, "the model request failed");
         if !matches!(fault.kind, FaultKind::Transient | FaultKind::Request) {
             self.close(CloseReason::Fault(fault.clone()));
         }
         self.report(GatewayEvent::Fault(fault));
     }
 
-    pub fn report(&self, report: GatewayEvent) {
-        let _ = self.reports.send(report);
+    pub fn report(&self, event: GatewayEvent) {
+        // The receiver is gone only once the trial has ended.
+        let _ = self.events.send(event);
     }
 
+    /// Notes model traffic, for [`Gate::take_activity`].
     pub fn touch(&self) {
         self.active.store(true, Ordering::Relaxed);
     }
@@ -154,15 +180,18 @@ impl Gate {
         self.active.swap(false, Ordering::Relaxed)
     }
 
+    /// Closes the gate, cancels the requests in flight, and waits for them to end.
     pub async fn dismiss(&self) {
         self.close(CloseReason::Stopping);
         self.dismissed.cancel();
         // An answer that waits for a dead client to read it ends when the guest reports that client gone.
-        let _ = tokio::time::timeout(Duration::from_secs(5), self.exchanges.closed()).await;
+        if tokio::time::timeout(Duration::from_secs(5), self.in_flight.closed()).await.is_err() {
+            debug!(requests = self.in_flight.receiver_count(), "gave up waiting for model requests to end");
+        }
     }
 }
 
-/// The limit that the user's own policy sets, although the vendor would go on.
+/// Returns the usage limit that the user's own policy imposes, where the vendor would go on.
 fn usage_limit(quota: &Quota, policy: UsagePolicy) -> Option<Fault> {
     let limit = |message: String, reset: Option<Timestamp>| Fault {
         retry_at: reset.filter(|reset| *reset > Timestamp::now()),
@@ -174,9 +203,10 @@ fn usage_limit(quota: &Quota, policy: UsagePolicy) -> Option<Fault> {
             quota.resets_at,
         ));
     }
-    let most = policy.max_usage?;
-    let window = quota.windows.iter().filter(|window| window.used >= most).max_by_key(|window| window.resets_at)?;
-    let (used, most) = (window.used * 100.0, most * 100.0);
-    let message = format!("the {} window is {used:.0}% used, and --max-usage is {most:.0}%", window.name);
+    let max_usage = policy.max_usage?;
+    let window =
+        quota.windows.iter().filter(|window| window.used >= max_usage).max_by_key(|window| window.resets_at)?;
+    let (used, max_usage) = (window.used * 100.0, max_usage * 100.0);
+    let message = format!("the {} window is {used:.0}% used, and --max-usage is {max_usage:.0}%", window.name);
     Some(limit(message, window.resets_at.or(quota.resets_at)))
 }

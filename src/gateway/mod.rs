@@ -1,10 +1,10 @@
-//! The only way out of a container. It passes the CLI's model requests on, takes requests for a verdict, and
-//! carries what egress the user allowed.
+//! The only way out of a container. It relays the CLI's model requests, takes requests for a verdict, and carries the
+//! egress that the user allowed.
 
+mod body_reader;
 mod bridge;
 mod evaluate;
 mod gate;
-mod intake;
 mod model;
 mod proxy;
 mod reply;
@@ -19,6 +19,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::sync::{Semaphore, mpsc};
+use tracing::{Instrument, Span, debug, debug_span, field};
 
 pub(crate) use bridge::{PATH as BRIDGE_PATH, ToolCall};
 pub(crate) use evaluate::Evaluation;
@@ -27,31 +28,34 @@ pub(crate) use model::OFFERS_TOOLS;
 pub(crate) use proxy::{Proxy, Refusal};
 pub(crate) use upstream::{Upstream, check_upstream};
 
+use self::body_reader::BodyReader;
 use self::gate::Gate;
-use self::intake::Intake;
 use self::reply::Reply;
 use crate::domain::workflow::ToolSpec;
 use crate::domain::{Fault, Response, SolutionKind, text, wire};
 use crate::runtime::{Connection, ConnectionSink};
 
-/// Refusals past this many are still refused, but not reported.
+/// The most refusals that are reported. Later requests are still refused.
 const MAX_REPORTED_REFUSALS: u32 = 200;
 
 /// What the gateway tells its trial, in the order in which it happened.
 pub enum GatewayEvent {
     /// A request is on its way to the model.
     Request,
+    /// The model has answered, in whole or in part.
     Response(Response),
+    /// A request to the model has failed.
     Fault(Fault),
-    /// A response was paid for on top of the plan.
+    /// A response was paid for on top of the subscription.
     Overage,
-    /// The last response that the turns allow has also spent the plan, as far as the user allows.
+    /// The response that used the last turn also reached the user's limit on subscription usage.
     PlanSpent(Fault),
-    /// The CLI asked, on the side, for this model in place of the trial's.
+    /// A side request of the CLI named this model in place of the trial's.
     OtherModel(String),
-    /// The CLI wants a response that it may not have. Its request waits unanswered, so that its conversation stays
-    /// clean, and the trial should now stop it.
+    /// The CLI sent a request after the gate had closed, and the trial should now stop it. The request waits
+    /// unanswered, so that no error enters the conversation.
     Held(CloseReason),
+    /// The gateway refused a request.
     Refused {
         request: String,
         reason: String,
@@ -60,59 +64,64 @@ pub enum GatewayEvent {
     Tool(ToolCall),
 }
 
-/// Cheap to clone.
+/// The HTTP server that a container's connections reach. Clones share one state.
 #[derive(Clone)]
-pub struct Gateway(Arc<Shared>);
+pub struct Gateway(Arc<GatewayState>);
 
-struct Shared {
+struct GatewayState {
     agent_uid: u32,
     shape: SolutionKind,
-    /// Unbounded, so that a report can be made under a lock or in a destructor. Every kind of report has a bound of
-    /// its own.
-    reports: mpsc::UnboundedSender<GatewayEvent>,
-    /// Present while a segment runs.
+    /// The channel to the trial. It is unbounded, so that an event can be sent under a lock or in a destructor. Each
+    /// kind of event has a bound of its own.
+    events: mpsc::UnboundedSender<GatewayEvent>,
+    /// The gate of the segment that is running, if one is.
     gate: Mutex<Option<Arc<Gate>>>,
     refusals: Mutex<u32>,
-    intake: Intake,
-    /// One solution in memory at a time.
-    upload_turn: Arc<Semaphore>,
+    body_reader: BodyReader,
+    /// A single permit, so that only one uploaded solution is in memory at a time.
+    upload_permits: Arc<Semaphore>,
     bridge: Option<bridge::Server>,
+    /// The span in which the gateway was made. It is the parent of every request's span, whichever task serves that.
+    span: Span,
 }
 
 impl Gateway {
-    /// With no tools, there is no bridge.
+    /// Makes a gateway and the receiver of its events. It serves the bridge only if there are `tools`.
     pub fn new(
         agent_uid: u32,
         shape: SolutionKind,
         tools: &[ToolSpec],
     ) -> (Self, mpsc::UnboundedReceiver<GatewayEvent>) {
-        let (reports, receiver) = mpsc::unbounded_channel();
-        let upload_turn = Arc::new(Semaphore::new(1));
-        let bridge = (!tools.is_empty()).then(|| bridge::Server::new(tools.to_vec(), reports.clone()));
-        let shared = Shared {
+        let (events, receiver) = mpsc::unbounded_channel();
+        let upload_permits = Arc::new(Semaphore::new(1));
+        let bridge = (!tools.is_empty()).then(|| bridge::Server::new(tools.to_vec(), events.clone()));
+        let shared = GatewayState {
             agent_uid,
             shape,
-            reports,
+            events,
             gate: Mutex::default(),
             refusals: Mutex::default(),
-            intake: Intake::new(),
-            upload_turn,
+            body_reader: BodyReader::new(),
+            upload_permits,
             bridge,
+            span: Span::current(),
         };
         (Self(Arc::new(shared)), receiver)
     }
 
     /// Lets one segment's CLI through to the model.
-    pub fn admit(&self, pass: SessionPolicy) {
-        *locked(&self.0.gate) = Some(Arc::new(Gate::new(pass, self.0.reports.clone())));
+    pub fn admit(&self, session: SessionPolicy) {
+        *locked(&self.0.gate) = Some(Arc::new(Gate::new(session, self.0.events.clone())));
     }
 
-    /// Sends nothing more upstream in this segment.
+    /// Stops sending requests upstream for the rest of this segment.
     pub fn close(&self) {
-        locked(&self.0.gate).iter().for_each(|gate| gate.close(CloseReason::Stopping));
+        if let Some(gate) = &*locked(&self.0.gate) {
+            gate.close(CloseReason::Stopping);
+        }
     }
 
-    /// Ends the segment's exchanges, and returns once each has been reported.
+    /// Cancels the segment's requests in flight, and returns once each has been reported.
     pub async fn dismiss(&self) {
         let gate = locked(&self.0.gate).take();
         if let Some(gate) = gate {
@@ -125,16 +134,28 @@ impl Gateway {
         locked(&self.0.gate).as_ref().is_some_and(|gate| gate.take_activity())
     }
 
-    /// Serves the connections of a container.
+    /// Returns the callback that serves a container's connections.
     pub fn sink(&self) -> ConnectionSink {
         let gateway = self.clone();
         Arc::new(move |connection| drop(tokio::spawn(gateway.clone().serve(connection))))
     }
 
     async fn serve(self, Connection { uid, stream, .. }: Connection) {
-        let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(uid, request).await) });
+        let service = service_fn(|request| async { Ok::<_, Infallible>(self.handle(uid, request).await) });
+        let served = http1::Builder::new().max_buf_size(64 << 10).serve_connection(TokioIo::new(stream), service).await;
         // A client that hangs up or speaks no HTTP has harmed only itself.
-        let _ = http1::Builder::new().max_buf_size(64 << 10).serve_connection(TokioIo::new(stream), service).await;
+        if let Err(error) = served {
+            debug!(parent: &self.0.span, %error, "a connection to the gateway ended early");
+        }
+    }
+
+    /// Answers a request within a span. The span has the path, but never the query, a header or the body.
+    async fn handle(&self, uid: u32, request: Request<Incoming>) -> Reply {
+        let (method, path) = (request.method(), request.uri().path());
+        let span = debug_span!(parent: &self.0.span, "gateway_request", %method, %path, status = field::Empty);
+        let reply = self.route(uid, request).instrument(span.clone()).await;
+        span.record("status", reply.status().as_u16());
+        reply
     }
 
     async fn route(&self, uid: u32, request: Request<Incoming>) -> Reply {
@@ -148,7 +169,7 @@ impl Gateway {
         } else if let Some(bridge) = self.0.bridge.as_ref().filter(|_| request.uri().path() == BRIDGE_PATH) {
             Ok(bridge.serve(request).await)
         } else if let Some(gate) = gate.filter(|_| is_post) {
-            model::serve(gate, &self.0.intake, request).await
+            model::serve(gate, &self.0.body_reader, request).await
         } else {
             Err("it is no model call of this trial".into())
         };
@@ -160,14 +181,15 @@ impl Gateway {
         let mut refusals = locked(&self.0.refusals);
         if *refusals < MAX_REPORTED_REFUSALS {
             *refusals += 1;
-            let _ = self.0.reports.send(GatewayEvent::Refused { request: text::one_line(request, 200), reason });
+            // The receiver is gone only once the trial has ended.
+            let _ = self.0.events.send(GatewayEvent::Refused { request: text::one_line(request, 200), reason });
         }
         let body = serde_json::json!({"type": "error", "error": {"type": "permission_error", "message": message}});
         reply::json(StatusCode::FORBIDDEN, body.to_string())
     }
 }
 
-/// Nothing here can be left half changed by a panic.
+/// Locks a mutex even if it is poisoned, since a panic cannot leave the gateway's state half changed.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -182,8 +204,8 @@ mod tests {
     use crate::domain::UsagePolicy;
     use crate::protocol::Anthropic;
 
-    async fn first_report_without_tools(tools: &str) -> GatewayEvent {
-        let (gateway, mut reports) = Gateway::new(1, SolutionKind::Folder, &[]);
+    async fn first_event_without_tools(tools: &str) -> GatewayEvent {
+        let (gateway, mut events) = Gateway::new(1, SolutionKind::Folder, &[]);
         gateway.admit(SessionPolicy {
             token: "made-up".into(),
             protocol: &Anthropic,
@@ -203,13 +225,13 @@ mod tests {
         let head = "POST /v1/messages HTTP/1.1\r\nauthorization: Bearer made-up\r\nconnection: close";
         client.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await.unwrap();
         client.read_to_end(&mut Vec::new()).await.unwrap();
-        reports.try_recv().unwrap()
+        events.try_recv().unwrap()
     }
 
     #[tokio::test]
     async fn a_model_that_may_have_no_tools_is_never_offered_one() {
-        assert!(matches!(first_report_without_tools("[]").await, GatewayEvent::Request));
-        let report = first_report_without_tools(r#"[{"name": "Bash"}]"#).await;
-        assert!(matches!(report, GatewayEvent::Refused { reason, .. } if reason == OFFERS_TOOLS));
+        assert!(matches!(first_event_without_tools("[]").await, GatewayEvent::Request));
+        let event = first_event_without_tools(r#"[{"name": "Bash"}]"#).await;
+        assert!(matches!(event, GatewayEvent::Refused { reason, .. } if reason == OFFERS_TOOLS));
     }
 }

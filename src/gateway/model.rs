@@ -1,4 +1,4 @@
-//! One model request: checked, passed on unchanged, and its answer metered on the way back.
+//! Serves one model request: checks it, passes it on unchanged, and meters its response on the way back.
 
 use std::io;
 use std::sync::Arc;
@@ -10,68 +10,81 @@ use http::{HeaderMap, Request, StatusCode};
 use hyper::body::Incoming;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
+use tracing::{Instrument, Span};
 
 use super::GatewayEvent;
-use super::gate::{Gate, Ticket};
-use super::intake::Intake;
+use super::body_reader::BodyReader;
+use super::gate::{Gate, RequestPermit};
 use super::reply::{self, Chunks, Reply};
-use super::upstream::{Answer, ModelRequest};
+use super::upstream::{ModelRequest, UpstreamResponse};
 use crate::domain::{Fault, FaultKind, Response, text, units};
-use crate::protocol::{Call, Meter, Quota, RequestFacts};
+use crate::protocol::{Endpoint, Meter, Quota, RequestFacts};
 
-/// Parsing more than this would delay the other connections.
+/// The largest body that is parsed on the async runtime. A larger one would delay the other connections.
 const MAX_INLINE_BYTES: usize = 128 << 10;
 const MAX_ERROR_BYTES: usize = 256 << 10;
 pub const OFFERS_TOOLS: &str = "it offers a tool to a model that may have none";
 const STOPPED: &str = "the trial has stopped";
 
-/// An error is the reason for refusing the request.
-pub(super) async fn serve(gate: Arc<Gate>, intake: &Intake, request: Request<Incoming>) -> Result<Reply, String> {
-    let Some(request) = gate.dismissed.run_until_cancelled(vet(&gate, intake, request)).await.transpose()? else {
-        return Ok(own_error(&gate, STOPPED));
+/// Answers a model request, or returns the reason for refusing it.
+pub(super) async fn serve(
+    gate: Arc<Gate>,
+    body_reader: &BodyReader,
+    request: Request<Incoming>,
+) -> Result<Reply, String> {
+    let Some(request) =
+        gate.dismissed.run_until_cancelled(check_request(&gate, body_reader, request)).await.transpose()?
+    else {
+        return Ok(gateway_error(&gate, STOPPED));
     };
-    if request.call == Call::CountTokens && gate.is_open() {
+    if request.endpoint == Endpoint::CountTokens && gate.is_open() {
         return Ok(match send(&gate, request, 0).await {
             Ok(answer) => reply::streamed(answer.status, answer.headers, answer.body),
-            Err(error) => own_error(&gate, &error.to_string()),
+            Err(error) => gateway_error(&gate, &error.to_string()),
         });
     }
     check_model(&gate, &request.facts);
-    let Some(ticket) = gate.enter() else {
+    let Some(permit) = gate.enter() else {
         drop(request);
         gate.dismissed.cancelled().await;
-        return Ok(own_error(&gate, STOPPED));
+        return Ok(gateway_error(&gate, STOPPED));
     };
     let facts = request.facts.clone();
-    Ok(match send(&gate, request, ticket.number).await {
-        Ok(answer) if answer.status.is_success() => Exchange::relay(gate, ticket, facts, answer),
-        Ok(answer) => pass_error(&gate, answer).await,
+    Ok(match send(&gate, request, permit.number).await {
+        Ok(answer) if answer.status.is_success() => ResponseRelay::start(gate, permit, facts, answer),
+        Ok(answer) => relay_error(&gate, answer).await,
         Err(error) => {
+            tracing::debug!(%error, "cannot reach the model");
             let message = format!("cannot reach the model: {error}");
             if !gate.dismissed.is_cancelled() {
                 gate.fail(Fault::new(FaultKind::Transient, &message));
             }
-            own_error(&gate, &message)
+            gateway_error(&gate, &message)
         }
     })
 }
 
-async fn vet(gate: &Gate, intake: &Intake, request: Request<Incoming>) -> Result<ModelRequest, String> {
+/// Reads a request, and refuses it unless it is a model call that this session may make.
+async fn check_request(
+    gate: &Gate,
+    body_reader: &BodyReader,
+    request: Request<Incoming>,
+) -> Result<ModelRequest, String> {
     let (head, body) = request.into_parts();
-    let protocol = gate.pass.protocol;
-    let call = protocol.call(head.uri.path()).ok_or("it is no model call")?;
-    check_credentials(&head.headers, gate.pass.token.expose_secret())?;
-    let body = intake.read(body).await?;
+    let protocol = gate.session.protocol;
+    let endpoint = protocol.endpoint(head.uri.path()).ok_or("it is no model call")?;
+    check_credentials(&head.headers, gate.session.token.expose_secret())?;
+    let body = body_reader.read(body).await?;
     let facts = if body.len() <= MAX_INLINE_BYTES {
         protocol.inspect(&body)?
     } else {
         let body = body.clone();
         tokio::task::spawn_blocking(move || protocol.inspect(&body)).await.map_err(|error| error.to_string())??
     };
-    if facts.has_tools && !gate.pass.allows_tools {
+    if facts.has_tools && !gate.session.allows_tools {
         return Err(OFFERS_TOOLS.into());
     }
-    Ok(ModelRequest { head, body, call, facts })
+    Ok(ModelRequest { head, body, endpoint, facts })
 }
 
 fn check_credentials(headers: &HeaderMap, token: &str) -> Result<(), &'static str> {
@@ -86,100 +99,119 @@ fn check_credentials(headers: &HeaderMap, token: &str) -> Result<(), &'static st
     }
 }
 
-/// A CLI may swap a retired name for another model without a word.
+/// Reports a request for another model than the user chose, since a CLI may silently replace a retired one. If the
+/// conversation would begin with it, the fault is fatal.
 fn check_model(gate: &Gate, facts: &RequestFacts) {
-    if gate.pass.protocol.is_same_model(&gate.pass.model, &facts.model) {
+    if gate.session.protocol.is_same_model(&gate.session.model, &facts.model) {
         return;
     }
     let other = text::one_line(&facts.model, 100);
-    if gate.pass.is_conversation(facts) && !gate.has_worked() {
-        gate.fail(Fault::new(FaultKind::Model, format!("the CLI would use {other} in place of {}", gate.pass.model)));
+    if gate.session.is_conversation(facts) && !gate.has_worked() {
+        gate.fail(Fault::new(
+            FaultKind::Model,
+            format!("the CLI would use {other} in place of {}", gate.session.model),
+        ));
     } else {
         gate.report(GatewayEvent::OtherModel(other));
     }
 }
 
-async fn send(gate: &Gate, request: ModelRequest, number: u64) -> io::Result<Answer> {
-    patiently(gate, gate.pass.upstream.send(gate.pass.protocol, request, number)).await?
+async fn send(gate: &Gate, request: ModelRequest, number: u64) -> io::Result<UpstreamResponse> {
+    with_idle_timeout(gate, gate.session.upstream.send(gate.session.protocol, request, number)).await?
 }
 
-/// Waits for the model until our patience or the segment ends.
-async fn patiently<T>(gate: &Gate, work: impl Future<Output = T>) -> io::Result<T> {
-    let patience = gate.pass.patience;
+/// Waits for `work`, unless the model is silent for too long or the segment ends.
+async fn with_idle_timeout<T>(gate: &Gate, work: impl Future<Output = T>) -> io::Result<T> {
+    let patience = gate.session.patience;
     let done = gate.dismissed.run_until_cancelled(tokio::time::timeout(patience, work)).await;
     gate.touch();
     done.ok_or_else(|| io::Error::other(STOPPED))?
         .map_err(|_| io::Error::other(format!("it was silent for {}", units::show_duration(patience))))
 }
 
-fn own_error(gate: &Gate, message: &str) -> Reply {
-    reply::json(StatusCode::BAD_GATEWAY, gate.pass.protocol.error_body(message))
+/// Returns a 502 response in the vendor's error format.
+fn gateway_error(gate: &Gate, message: &str) -> Reply {
+    reply::json(StatusCode::BAD_GATEWAY, gate.session.protocol.error_body(message))
 }
 
-async fn pass_error(gate: &Gate, mut answer: Answer) -> Reply {
+/// Reports an error response as a fault, and passes it on with the token redacted.
+async fn relay_error(gate: &Gate, mut answer: UpstreamResponse) -> Reply {
     let mut body = Vec::new();
-    while let (..MAX_ERROR_BYTES, Ok(Some(Ok(chunk)))) = (body.len(), patiently(gate, answer.body.next()).await) {
+    while let (..MAX_ERROR_BYTES, Ok(Some(Ok(chunk)))) = (body.len(), with_idle_timeout(gate, answer.body.next()).await)
+    {
         body.extend_from_slice(&chunk);
     }
     // The CLI writes errors into its session file, which is part of the run.
-    let body = text::redact(&body, gate.pass.token.expose_secret()).into_owned();
-    gate.fail(gate.pass.protocol.fault(answer.status, &answer.headers, &body, gate.has_worked()));
+    let body = text::redact(&body, gate.session.token.expose_secret()).into_owned();
+    gate.fail(gate.session.protocol.fault(answer.status, &answer.headers, &body, gate.has_worked()));
     reply::whole(answer.status, answer.headers, body)
 }
 
-/// A 2xx answer on its way to the CLI. It is reported exactly once, however it ends.
-struct Exchange {
+/// A 2xx response on its way to the CLI. It is reported exactly once, however it ends.
+struct ResponseRelay {
     gate: Arc<Gate>,
     facts: RequestFacts,
     quota: Quota,
     meter: Box<dyn Meter>,
     body: Chunks,
-    /// Given up with the report.
-    ticket: Option<Ticket>,
+    /// The request's permit, which is released when the response is reported.
+    permit: Option<RequestPermit>,
+    /// The request's span, which lasts until the body has been relayed.
+    span: Span,
 }
 
-impl Exchange {
-    fn relay(gate: Arc<Gate>, ticket: Ticket, facts: RequestFacts, Answer { status, headers, body }: Answer) -> Reply {
+impl ResponseRelay {
+    fn start(
+        gate: Arc<Gate>,
+        permit: RequestPermit,
+        facts: RequestFacts,
+        UpstreamResponse { status, headers, body }: UpstreamResponse,
+    ) -> Reply {
         let is_stream =
             headers.get(CONTENT_TYPE).map_or(facts.streamed, |kind| kind.as_bytes().starts_with(b"text/event"));
-        let (quota, meter) = (gate.pass.protocol.quota(&headers), gate.pass.protocol.meter(is_stream));
-        let exchange = Self { gate, facts, quota, meter, body, ticket: Some(ticket) };
-        let chunks = stream::unfold(exchange, |mut exchange| async { Some((exchange.next().await?, exchange)) });
+        let (quota, meter) = (gate.session.protocol.quota(&headers), gate.session.protocol.meter(is_stream));
+        let relay = Self { gate, facts, quota, meter, body, permit: Some(permit), span: Span::current() };
+        let chunks = stream::unfold(relay, |mut relay| async {
+            let span = relay.span.clone();
+            Some((relay.next().instrument(span).await?, relay))
+        });
         reply::streamed(status, headers, chunks)
     }
 
     async fn next(&mut self) -> Option<io::Result<Bytes>> {
-        let chunk = patiently(&self.gate, self.body.next()).await.unwrap_or_else(|error| Some(Err(error)));
+        let chunk = with_idle_timeout(&self.gate, self.body.next()).await.unwrap_or_else(|error| Some(Err(error)));
         match &chunk {
-            Some(Ok(bytes)) if self.ticket.is_some() => {
+            Some(Ok(bytes)) if self.permit.is_some() => {
                 self.meter.feed(bytes);
                 let reading = self.meter.reading();
                 let is_other = reading.model.is_some_and(|served| !self.is_asked_model(&served));
-                // Reported before the CLI sees the end, so that its next request meets the gate as this one left it.
+                // The response is reported before the CLI sees its end, so that the gate has counted it by the next
+                // request.
                 if reading.complete || reading.fault.is_some() || is_other {
-                    self.settle(None);
+                    self.finish(None);
                 }
                 if is_other {
                     return Some(Err(io::Error::other("another model answered")));
                 }
             }
             Some(Ok(_)) => {}
-            Some(Err(error)) => self.settle(Some(format!("the model's answer broke off: {error}"))),
-            None => self.settle(Some("the model's answer ended before it was whole".into())),
+            Some(Err(error)) => self.finish(Some(format!("the model's answer broke off: {error}"))),
+            None => self.finish(Some("the model's answer ended before it was whole".into())),
         }
         chunk
     }
 
     fn is_asked_model(&self, served: &str) -> bool {
-        self.gate.pass.protocol.is_same_model(&self.facts.model, served)
+        self.gate.session.protocol.is_same_model(&self.facts.model, served)
     }
 
-    /// `broken` is what the upstream did wrong, if the answer is not whole; a client that hangs up is no fault.
-    fn settle(&mut self, broken: Option<String>) {
-        let Some(_ticket) = self.ticket.take() else { return };
+    /// Reports the response, unless that has been done. `upstream_error` says how the upstream broke it off; a client
+    /// that hangs up is no fault.
+    fn finish(&mut self, upstream_error: Option<String>) {
+        let Some(_permit) = self.permit.take() else { return };
         let reading = self.meter.reading();
-        let broken = broken.filter(|_| !self.gate.dismissed.is_cancelled());
-        let mut fault = reading.fault.or(broken.map(|message| Fault::new(FaultKind::Transient, message)));
+        let upstream_error = upstream_error.filter(|_| !self.gate.dismissed.is_cancelled());
+        let mut fault = reading.fault.or(upstream_error.map(|message| Fault::new(FaultKind::Transient, message)));
         // A whole response counts even if it names no model.
         let model = reading.model.or_else(|| reading.complete.then(|| self.facts.model.clone()));
         if let Some(model) = model.map(|model| text::one_line(&model, 100)) {
@@ -187,15 +219,17 @@ impl Exchange {
                 fault =
                     Some(Fault::new(FaultKind::Model, format!("{model} answered in place of {}", self.facts.model)));
             }
-            let is_turn = reading.complete && fault.is_none() && self.gate.pass.is_conversation(&self.facts);
+            let is_turn = reading.complete && fault.is_none() && self.gate.session.is_conversation(&self.facts);
             self.gate.count(Response { model, usage: reading.usage, cost_usd: reading.cost_usd, is_turn }, &self.quota);
         }
-        fault.into_iter().for_each(|fault| self.gate.fail(fault));
+        if let Some(fault) = fault {
+            self.gate.fail(fault);
+        }
     }
 }
 
-impl Drop for Exchange {
+impl Drop for ResponseRelay {
     fn drop(&mut self) {
-        self.settle(None);
+        self.span.clone().in_scope(|| self.finish(None));
     }
 }

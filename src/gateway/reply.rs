@@ -1,4 +1,4 @@
-//! The gateway's HTTP answers.
+//! Builds the gateway's HTTP responses.
 
 use std::io;
 

@@ -14,9 +14,9 @@ use reqwest::Url;
 
 use super::reply::Chunks;
 use crate::domain::{Context, Error, Result, text};
-use crate::protocol::{Call, Protocol, RequestFacts, Script};
+use crate::protocol::{Endpoint, Protocol, RequestFacts, Script};
 
-/// Headers that describe one connection, and so are not passed on.
+/// The headers that describe one connection, and so are not passed on.
 const HOP_BY_HOP: [&str; 10] = [
     "connection",
     "content-length",
@@ -30,26 +30,30 @@ const HOP_BY_HOP: [&str; 10] = [
     "upgrade",
 ];
 
+/// What answers a trial's model requests.
 #[derive(Clone)]
 pub enum Upstream {
     Server { base: String, client: reqwest::Client },
     Script(Arc<Script>),
 }
 
-pub(super) struct Answer {
+/// A response whose body is still arriving.
+pub(super) struct UpstreamResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Chunks,
 }
 
+/// A request that has passed the gateway's checks.
 pub(super) struct ModelRequest {
     pub head: Parts,
     pub body: Bytes,
-    pub call: Call,
+    pub endpoint: Endpoint,
     pub facts: RequestFacts,
 }
 
-/// Refuses an `--upstream` that is no URL, or to which the token would travel in the clear. True if it is this machine.
+/// Refuses an `--upstream` that is not a URL, or to which the token would travel unencrypted. Returns whether it is on
+/// this machine.
 pub fn check_upstream(base: &str) -> Result<bool> {
     let wrong = |why: &str| Error::usage(format!("--upstream: `{}` {why}", text::one_line(base, 200)));
     let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -82,31 +86,36 @@ impl Upstream {
         Ok(Self::Server { base: base.trim_end_matches('/').to_owned(), client })
     }
 
-    /// `number` is the script's cursor.
-    pub(super) async fn send(&self, protocol: &dyn Protocol, request: ModelRequest, number: u64) -> io::Result<Answer> {
+    /// Sends a request. `number` counts the trial's earlier requests, and selects a script's step.
+    pub(super) async fn send(
+        &self,
+        protocol: &dyn Protocol,
+        request: ModelRequest,
+        number: u64,
+    ) -> io::Result<UpstreamResponse> {
         match self {
-            Self::Server { base, client } => forward(base, client, request).await.map_err(described),
+            Self::Server { base, client } => forward(base, client, request).await.map_err(root_cause),
             Self::Script(script) => Ok(play(script, protocol, &request, number).await),
         }
     }
 }
 
-async fn forward(base: &str, client: &reqwest::Client, request: ModelRequest) -> reqwest::Result<Answer> {
+async fn forward(base: &str, client: &reqwest::Client, request: ModelRequest) -> reqwest::Result<UpstreamResponse> {
     let path = request.head.uri.path_and_query().map_or("/", |path| path.as_str());
     let mut headers = end_to_end(request.head.headers.clone());
     // The answer is metered as it passes, which compression would prevent.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let answer = client.post(format!("{base}{path}")).headers(headers).body(request.body).send().await?;
     let (status, headers) = (answer.status(), end_to_end(answer.headers().clone()));
-    Ok(Answer { status, headers, body: answer.bytes_stream().map_err(described).boxed() })
+    Ok(UpstreamResponse { status, headers, body: answer.bytes_stream().map_err(root_cause).boxed() })
 }
 
-async fn play(script: &Script, protocol: &dyn Protocol, request: &ModelRequest, number: u64) -> Answer {
+async fn play(script: &Script, protocol: &dyn Protocol, request: &ModelRequest, number: u64) -> UpstreamResponse {
     let answer = |status, content_type, mut headers: HeaderMap, body: Bytes| {
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
-        Answer { status, headers: end_to_end(headers), body: stream::iter([Ok(body)]).boxed() }
+        UpstreamResponse { status, headers: end_to_end(headers), body: stream::iter([Ok(body)]).boxed() }
     };
-    if request.call == Call::CountTokens {
+    if request.endpoint == Endpoint::CountTokens {
         let estimate = format!("{{\"input_tokens\": {}}}", request.body.len() / 4);
         return answer(StatusCode::OK, "application/json", HeaderMap::new(), estimate.into());
     }
@@ -128,8 +137,8 @@ fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     headers
 }
 
-/// The deepest cause, since the outer ones only name layers of the HTTP client.
-fn described(error: reqwest::Error) -> io::Error {
+/// Returns the deepest cause of an error, since the outer ones only name layers of the HTTP client.
+fn root_cause(error: reqwest::Error) -> io::Error {
     let cause = std::iter::successors(error.source(), |error| (*error).source()).last();
     io::Error::other(cause.map_or_else(|| error.to_string(), ToString::to_string))
 }

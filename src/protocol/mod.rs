@@ -17,76 +17,83 @@ use crate::domain::{Fault, Usage};
 
 /// All that the gateway needs to know of one vendor's API.
 pub trait Protocol: Send + Sync {
-    /// The vendor's own server.
+    /// Returns the base URL of the vendor's own server.
     fn upstream(&self) -> &'static str;
-    /// What a POST to `path` is; `None` if it is no model call.
-    fn call(&self, path: &str) -> Option<Call>;
-    /// An error is the reason to refuse the request.
+    /// Returns the endpoint that a POST to `path` reaches, if it is a model call.
+    fn endpoint(&self, path: &str) -> Option<Endpoint>;
+    /// Parses a request's body, or returns the reason to refuse the request.
     fn inspect(&self, body: &[u8]) -> Result<RequestFacts, String>;
     /// Whether `served` is the model that the name or alias `asked` stands for.
     fn is_same_model(&self, asked: &str, served: &str) -> bool;
+    /// Returns a meter for one 2xx response.
     fn meter(&self, streamed: bool) -> Box<dyn Meter>;
-    /// What an answer other than 2xx means. Once the agent has worked, it can shape its requests.
+    /// Classifies a response other than 2xx. `has_worked` says that the agent has taken a turn, after which it can
+    /// influence an error's text.
     fn fault(&self, status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked: bool) -> Fault;
+    /// Reads the subscription's usage from a response's headers.
     fn quota(&self, headers: &HeaderMap) -> Quota;
     /// Whether [`Reading::cost_usd`] will be known for this name or alias.
     fn has_price(&self, model: &str) -> bool;
-    /// An error of the gateway's own, in the vendor's form.
+    /// Formats an error of the gateway's own as the vendor would.
     fn error_body(&self, message: &str) -> String;
-    /// The body of a scripted turn.
+    /// Returns the response body for a scripted turn.
     fn play(&self, step: &ScriptStep, request: &RequestFacts) -> Bytes;
 }
 
+/// The kinds of request that the gateway passes on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Call {
+pub enum Endpoint {
     /// Asks the model for a response.
     Generate,
     /// Asks for the size of a prompt, which costs nothing.
     CountTokens,
 }
 
+/// What the gateway needs to know of a request's body.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RequestFacts {
     pub model: String,
     pub streamed: bool,
-    /// False for the small tool-less requests that a CLI makes on the side.
+    /// Whether the request offers tools. The small requests that a CLI makes on the side offer none.
     pub has_tools: bool,
-    /// The model is to call its tools from a program that it writes.
+    /// Whether the model calls its tools from a program that it writes.
     pub has_code_mode: bool,
 }
 
 /// Reads a 2xx answer as it passes, in bounded memory.
 pub trait Meter: Send + Sync {
     fn feed(&mut self, bytes: &[u8]);
-    /// What is known so far.
+    /// Returns what is known of the response so far.
     fn reading(&self) -> Reading;
 }
 
+/// What a [`Meter`] has learnt of a response.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reading {
-    /// `None` until a response has named it.
+    /// The model that answered, once the response has named it.
     pub model: Option<String>,
     pub usage: Usage,
     pub cost_usd: Option<f64>,
     pub complete: bool,
-    /// An error inside the stream.
+    /// The first error that the stream itself reported.
     pub fault: Option<Fault>,
 }
 
-/// What an answer's headers say of the user's plan.
+/// What a response's headers say of the user's subscription.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Quota {
-    /// The plan is spent, and this answer was paid for on top of it.
+    /// Whether the subscription is used up, so that this response was paid for on top of it.
     pub in_overage: bool,
     pub resets_at: Option<Timestamp>,
     pub windows: Vec<Window>,
 }
 
+/// A period over which the vendor limits usage.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Window {
-    /// Such as `5-hour`.
+    /// The window's name in messages, such as `5-hour`.
     pub name: &'static str,
-    /// From 0 to 1.
+    /// The share of the limit that is used, from 0 to 1.
     pub used: f64,
     pub resets_at: Option<Timestamp>,
 }
@@ -104,7 +111,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Timestamp> {
     Timestamp::now().checked_add(pause).ok()
 }
 
-/// A prefix and sixteen random digits.
+/// Returns an id made of `prefix` and sixteen random hex digits.
 fn new_id(prefix: &str) -> String {
     format!("{prefix}{}", hex::encode(rand::random::<[u8; 8]>()))
 }

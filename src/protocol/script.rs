@@ -10,17 +10,18 @@ use serde_json::{Map, Value};
 
 use crate::domain::units;
 
+/// A scripted model.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Script {
     steps: Steps,
-    /// The first that fits a request is played in place of `steps`.
+    /// Alternative steps. The first case that matches a request is played in place of `steps`.
     #[serde(default)]
     cases: Vec<Case>,
-    /// Sent with every step.
+    /// The headers that are sent with every step.
     #[serde(default)]
     headers: Headers,
-    /// Steps are always played in sequence; a script may say so.
+    /// A key that is accepted and ignored, since steps are always played in sequence.
     #[serde(default, rename = "sequential")]
     _sequential: bool,
 }
@@ -48,6 +49,7 @@ impl Phrases {
     }
 }
 
+/// Whether any string within `value` contains `phrase`.
 fn holds(value: &Value, phrase: &str) -> bool {
     match value {
         Value::String(text) => text.contains(phrase),
@@ -64,20 +66,20 @@ pub struct ScriptStep {
     pub(super) thinking: Option<String>,
     pub(super) text: Option<String>,
     pub(super) tools: Vec<ToolUse>,
-    /// Laid over the default token counts.
+    /// Token counts that override the defaults.
     pub(super) usage: Map<String, Value>,
-    /// Answer as this model, whichever was asked for.
+    /// The model to answer as, whichever was asked for.
     pub(super) model: Option<String>,
     pub(super) stop_reason: Option<String>,
-    /// End the stream with this error.
+    /// An error with which to end the stream.
     pub(super) stream_error: Option<Value>,
-    /// End the stream before the response is whole.
+    /// Whether to end the stream before the response is complete.
     pub(super) truncate: bool,
     status: Option<HttpStatus>,
     body: Option<Value>,
     headers: Headers,
     delay: Option<Delay>,
-    /// Play it for so many requests.
+    /// The number of requests for which this step is played.
     times: Option<NonZeroU32>,
 }
 
@@ -89,7 +91,7 @@ pub(super) struct ToolUse {
 }
 
 impl Script {
-    /// The step for the request after `played` others. The last step repeats.
+    /// Returns the step for a request that follows `played` others. The last step repeats.
     pub fn step(&self, played: u64, body: &[u8]) -> &ScriptStep {
         let request = (!self.cases.is_empty()).then(|| serde_json::from_slice(body).ok()).flatten().unwrap_or_default();
         let steps = self.cases.iter().find(|case| case.when.are_in(&request)).map_or(&self.steps, |case| &case.steps);
@@ -113,7 +115,7 @@ impl ScriptStep {
         self.delay.and_then(|delay| delay.0)
     }
 
-    /// The status and body, if this step is a plain reply.
+    /// Returns the status and body, if this step is a plain reply.
     pub fn reply(&self) -> Option<(StatusCode, String)> {
         Some((self.status?.0, self.body.as_ref().map_or_else(|| "{}".to_owned(), Value::to_string)))
     }

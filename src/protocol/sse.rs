@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-/// A longer line is content, which no meter reads.
+/// The longest line that is parsed. A longer one holds content, which no meter reads.
 const MAX_LINE: usize = 4 << 20;
 
+/// An event parser that is fed one chunk at a time.
 #[derive(Default)]
 pub struct Reader {
     line: Vec<u8>,
@@ -30,7 +31,7 @@ impl Reader {
     }
 }
 
-/// Each event is named for its `type`.
+/// Formats events as a stream, naming each after its `type` field.
 pub fn write(events: &[Value]) -> String {
     events
         .iter()

@@ -1,4 +1,4 @@
-//! Connecting to a host that a rule allows, through the host's own proxy if it has one.
+//! Connects to a host that a rule allows, through this machine's own proxy if it has one.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -10,13 +10,14 @@ use hyper_util::client::proxy::matcher::Matcher;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(30);
-const MOST_HEAD_BYTES: usize = 16 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 16 << 10;
 
+/// A host and port that a rule allows.
 pub struct Target {
     pub host: String,
     pub port: u16,
-    /// The rule named this port of the host's own loopback.
+    /// Whether the rule names a port on this machine's loopback interface.
     pub is_loopback: bool,
 }
 
@@ -26,17 +27,18 @@ impl fmt::Display for Target {
     }
 }
 
-pub enum Failure {
+pub enum DialError {
     Refused(String),
     Unreachable(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for DialError {
     fn from(error: io::Error) -> Self {
         Self::Unreachable(error)
     }
 }
 
+/// Opens connections as this machine's proxy variables direct.
 pub struct Dialer(Matcher);
 
 impl Dialer {
@@ -44,9 +46,9 @@ impl Dialer {
         Self(Matcher::from_env())
     }
 
-    /// A connection whose bytes reach `target` as they are.
-    pub async fn tunnel(&self, target: &Target) -> Result<TcpStream, Failure> {
-        within_limit(async {
+    /// Opens a connection whose bytes reach `target` unchanged.
+    pub async fn tunnel(&self, target: &Target) -> Result<TcpStream, DialError> {
+        with_timeout(async {
             let (mut stream, proxy_headers) = self.connect("https", target).await?;
             if let Some(headers) = proxy_headers {
                 ask_for_tunnel(&mut stream, target, &headers).await?;
@@ -56,12 +58,13 @@ impl Dialer {
         .await
     }
 
-    /// A connection for one plain request. With headers, it leads to the host's proxy, which wants them.
-    pub async fn plain(&self, target: &Target) -> Result<(TcpStream, Option<HeaderMap>), Failure> {
-        within_limit(self.connect("http", target)).await
+    /// Opens a connection for one plain HTTP request. If it leads to this machine's proxy, also returns the headers for
+    /// that proxy.
+    pub async fn plain(&self, target: &Target) -> Result<(TcpStream, Option<HeaderMap>), DialError> {
+        with_timeout(self.connect("http", target)).await
     }
 
-    async fn connect(&self, scheme: &str, target: &Target) -> Result<(TcpStream, Option<HeaderMap>), Failure> {
+    async fn connect(&self, scheme: &str, target: &Target) -> Result<(TcpStream, Option<HeaderMap>), DialError> {
         let uri = Uri::try_from(format!("{scheme}://{target}")).map_err(io::Error::other)?;
         let (addresses, headers) = match self.0.intercept(&uri) {
             _ if target.is_loopback => {
@@ -76,7 +79,7 @@ impl Dialer {
                 let login = proxy.basic_auth().map(|login| (PROXY_AUTHORIZATION, login.clone()));
                 (lookup_host(address).await?.collect(), Some(login.into_iter().collect()))
             }
-            None => (outside_addresses(lookup_host(target.to_string()).await?)?, None),
+            None => (external_addresses(lookup_host(target.to_string()).await?)?, None),
         };
         let stream = TcpStream::connect(&addresses[..]).await?;
         stream.set_nodelay(true)?;
@@ -84,21 +87,22 @@ impl Dialer {
     }
 }
 
-async fn within_limit<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    tokio::time::timeout(CONNECT_LIMIT, work).await.map_err(io::Error::from)?
+async fn with_timeout<T>(work: impl Future<Output = Result<T, DialError>>) -> Result<T, DialError> {
+    tokio::time::timeout(CONNECT_TIMEOUT, work).await.map_err(io::Error::from)?
 }
 
-/// Whoever owns an allowed name decides where it points, so the addresses are checked too.
-fn outside_addresses(found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>, Failure> {
-    let outside: Vec<_> = found.filter(|address| !is_host_itself(address.ip())).collect();
-    if outside.is_empty() {
-        return Err(Failure::Refused("its address is a loopback or link-local one".into()));
+/// Drops the addresses that lead back to this machine, since whoever owns an allowed name decides where it points.
+fn external_addresses(found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>, DialError> {
+    let external: Vec<_> = found.filter(|address| !is_loopback_or_link_local(address.ip())).collect();
+    if external.is_empty() {
+        return Err(DialError::Refused("its address is a loopback or link-local one".into()));
     }
-    Ok(outside)
+    Ok(external)
 }
 
-/// Link-local addresses count, because a cloud serves the machine's credentials there.
-fn is_host_itself(address: IpAddr) -> bool {
+/// Whether an address is loopback, unspecified or link-local. A cloud serves the machine's credentials at a link-local
+/// address.
+fn is_loopback_or_link_local(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => address.is_loopback() || address.is_link_local() || address.octets()[0] == 0,
         IpAddr::V6(address) => address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified(),
@@ -111,9 +115,9 @@ async fn ask_for_tunnel(stream: &mut TcpStream, target: &Target, headers: &Heade
         head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
     }
     stream.write_all(&[&head[..], b"\r\n"].concat()).await?;
-    // Byte by byte, since what follows the head belongs to the client.
+    // The head is read byte by byte, since what follows it belongs to the client.
     let mut answer = Vec::new();
-    while !answer.ends_with(b"\r\n\r\n") && answer.len() < MOST_HEAD_BYTES {
+    while !answer.ends_with(b"\r\n\r\n") && answer.len() < MAX_HEAD_BYTES {
         answer.push(stream.read_u8().await?);
     }
     match String::from_utf8_lossy(&answer).split(' ').nth(1) {
@@ -127,12 +131,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_name_leads_to_the_host_itself() {
+    fn loopback_and_link_local_addresses_are_recognised_in_every_form() {
         for address in ["127.0.0.2", "0.0.0.0", "169.254.0.1", "::1", "::", "::ffff:127.0.0.1", "fe80::1"] {
-            assert!(is_host_itself(address.parse().unwrap()), "{address}");
+            assert!(is_loopback_or_link_local(address.parse().unwrap()), "{address}");
         }
         for address in ["192.0.2.1", "10.0.0.1", "2001:db8::1"] {
-            assert!(!is_host_itself(address.parse().unwrap()), "{address}");
+            assert!(!is_loopback_or_link_local(address.parse().unwrap()), "{address}");
         }
     }
 }

@@ -17,21 +17,22 @@ pub struct ErrorBody {
 }
 
 #[derive(Deserialize)]
-struct Reply {
+struct ErrorResponse {
     error: ErrorBody,
 }
 
+/// Classifies a response other than 2xx.
 pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked: bool) -> Fault {
-    let said = match serde_json::from_slice::<Reply>(body) {
+    let message = match serde_json::from_slice::<ErrorResponse>(body) {
         Ok(reply) if !reply.error.message.is_empty() => reply.error.message,
         _ => String::from_utf8_lossy(body).into_owned(),
     };
-    let words = said.to_lowercase();
+    let lowercase = message.to_lowercase();
     // A 400 may quote the conversation, so once the agent has worked only its opening words are believed.
     let may_quote = has_worked && !matches!(status.as_u16(), 401 | 403 | 404 | 426);
     let says = |openings: &[&str], phrases: &[&str]| {
-        phrases.iter().any(|phrase| words.contains(phrase))
-            && (!may_quote || openings.iter().any(|opening| words.starts_with(opening)))
+        phrases.iter().any(|phrase| lowercase.contains(phrase))
+            && (!may_quote || openings.iter().any(|opening| lowercase.starts_with(opening)))
     };
     let is_spent = header(headers, &format!("{LIMIT}-status")) == Some("rejected");
     let too_old = ["or newer is required", "minimum version", "too old", "needs an update", "update claude code"];
@@ -53,10 +54,10 @@ pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked
     };
     let resets_at = quota(headers).resets_at.filter(|_| kind == FaultKind::UsageLimit);
     let retry_at = resets_at.or_else(|| retry_after(headers));
-    Fault { kind, http_status: Some(status.as_u16()), message: text::one_line(&said, 500), retry_at }
+    Fault { kind, http_status: Some(status.as_u16()), message: text::one_line(&message, 500), retry_at }
 }
 
-/// An error event in a stream that began well.
+/// Classifies an error event in a stream that began with a 2xx status.
 pub fn of_stream(error: ErrorBody) -> Fault {
     let kind = match error.kind.as_str() {
         "authentication_error" => FaultKind::Login,

@@ -10,14 +10,14 @@ use crate::protocol::{Meter, Reading, sse};
 const MAX_WHOLE_MESSAGE: usize = 8 << 20;
 
 pub struct MessageMeter {
-    /// `None` for a message that comes whole, which is gathered in `whole`.
+    /// The parser of a streamed message. A message that is not streamed is gathered in `whole`.
     events: Option<sse::Reader>,
     whole: Vec<u8>,
-    tally: Tally,
+    state: MessageState,
 }
 
 #[derive(Default, Clone)]
-struct Tally {
+struct MessageState {
     model: Option<String>,
     usage: Usage,
     hour_cache_writes: u64,
@@ -26,7 +26,7 @@ struct Tally {
 }
 
 #[derive(Deserialize)]
-struct StreamEvent {
+struct SseEvent {
     #[serde(rename = "type")]
     kind: String,
     message: Option<Message>,
@@ -40,7 +40,7 @@ struct Message {
     usage: Option<Counts>,
 }
 
-/// Running totals: a later count replaces an earlier one.
+/// The token counts of an event. They are running totals, so a later count replaces an earlier one.
 #[derive(Deserialize)]
 struct Counts {
     input_tokens: Option<u64>,
@@ -57,45 +57,51 @@ struct CacheWrites {
 
 impl MessageMeter {
     pub fn new(streamed: bool) -> Self {
-        Self { events: streamed.then(sse::Reader::default), whole: Vec::new(), tally: Tally::default() }
+        Self { events: streamed.then(sse::Reader::default), whole: Vec::new(), state: MessageState::default() }
     }
 }
 
 impl Meter for MessageMeter {
     fn feed(&mut self, bytes: &[u8]) {
         match &mut self.events {
-            Some(events) => events.feed(bytes, |data| self.tally.read_event(data)),
+            Some(events) => events.feed(bytes, |data| self.state.read_event(data)),
             None if self.whole.len() < MAX_WHOLE_MESSAGE => self.whole.extend_from_slice(bytes),
             None => {}
         }
     }
 
     fn reading(&self) -> Reading {
-        let mut tally = self.tally.clone();
-        // It is read after every chunk, and parsing each beginning would take quadratic time.
+        let mut state = self.state.clone();
+        // This runs after every chunk, so parsing each incomplete prefix would take quadratic time.
         if self.whole.trim_ascii_end().ends_with(b"}")
             && let Ok(message) = serde_json::from_slice(&self.whole)
         {
-            tally.read_message(message);
-            tally.complete = true;
+            state.read_message(message);
+            state.complete = true;
         }
-        let cost_usd = tally.cost();
-        Reading { model: tally.model, usage: tally.usage, cost_usd, complete: tally.complete, fault: tally.fault }
+        let cost_usd = state.cost();
+        Reading { model: state.model, usage: state.usage, cost_usd, complete: state.complete, fault: state.fault }
     }
 }
 
-impl Tally {
+impl MessageState {
     fn read_event(&mut self, data: &[u8]) {
-        let Ok(event) = serde_json::from_slice::<StreamEvent>(data) else { return };
-        event.message.into_iter().for_each(|message| self.read_message(message));
-        event.usage.into_iter().for_each(|counts| self.read_counts(counts));
+        let Ok(event) = serde_json::from_slice::<SseEvent>(data) else { return };
+        if let Some(message) = event.message {
+            self.read_message(message);
+        }
+        if let Some(counts) = event.usage {
+            self.read_counts(counts);
+        }
         self.fault = self.fault.take().or(event.error.map(faults::of_stream));
         self.complete |= event.kind == "message_stop";
     }
 
     fn read_message(&mut self, message: Message) {
         self.model = Some(message.model);
-        message.usage.into_iter().for_each(|counts| self.read_counts(counts));
+        if let Some(counts) = message.usage {
+            self.read_counts(counts);
+        }
     }
 
     fn read_counts(&mut self, counts: Counts) {

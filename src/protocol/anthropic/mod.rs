@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use self::sources::HasUrlSource;
-use super::{Call, Meter, Protocol, Quota, RequestFacts, ScriptStep};
+use super::{Endpoint, Meter, Protocol, Quota, RequestFacts, ScriptStep};
 use crate::domain::{Fault, text};
 
 pub struct Anthropic;
@@ -44,10 +44,10 @@ impl Protocol for Anthropic {
         "https://api.anthropic.com"
     }
 
-    fn call(&self, path: &str) -> Option<Call> {
+    fn endpoint(&self, path: &str) -> Option<Endpoint> {
         match path {
-            "/v1/messages" => Some(Call::Generate),
-            "/v1/messages/count_tokens" => Some(Call::CountTokens),
+            "/v1/messages" => Some(Endpoint::Generate),
+            "/v1/messages/count_tokens" => Some(Endpoint::CountTokens),
             _ => None,
         }
     }

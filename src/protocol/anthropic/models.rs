@@ -2,7 +2,7 @@
 
 const FAMILIES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "mythos"];
 
-/// Dollars for a million tokens.
+/// A model's prices, in dollars for a million tokens.
 #[derive(Debug, Clone, Copy)]
 pub struct Price {
     pub input: f64,
@@ -16,9 +16,9 @@ impl Price {
     pub const HOUR_CACHE_WRITE: f64 = 2.0;
 }
 
-/// As the pinned Claude Code reports them.
+/// Returns a model's list price, as the pinned Claude Code reports it.
 pub fn price(model: &str) -> Option<Price> {
-    let (input, cache_read) = match plain(model).strip_prefix("claude-")? {
+    let (input, cache_read) = match base_name(model).strip_prefix("claude-")? {
         "haiku-5-5" => (0.1, 0.01),
         "haiku-4-5" => (1.0, 0.1),
         "sonnet-5-6" => (2.0, 0.1),
@@ -36,16 +36,16 @@ pub fn price(model: &str) -> Option<Price> {
 }
 
 pub fn is_alias(model: &str) -> bool {
-    FAMILIES.contains(&plain(model))
+    FAMILIES.contains(&base_name(model))
 }
 
 pub fn is_same(asked: &str, served: &str) -> bool {
-    let (asked, served) = (plain(asked), plain(served));
+    let (asked, served) = (base_name(asked), base_name(served));
     asked == served || (is_alias(asked) && served.split('-').any(|word| word == asked))
 }
 
-/// Without a context size such as `[1m]`, a snapshot's date, or the endings that mean the same.
-fn plain(model: &str) -> &str {
+/// Strips a context size such as `[1m]`, a snapshot's date, or a `-latest` or `-0` from a model's name.
+fn base_name(model: &str) -> &str {
     let model = model.split('[').next().unwrap_or(model);
     match model.rsplit_once('-') {
         Some((name, "latest" | "0")) => name,

@@ -16,7 +16,9 @@ pub fn turn(step: &ScriptStep, request: &RequestFacts) -> String {
     let stop_reason =
         step.stop_reason.as_deref().unwrap_or(if step.tools.is_empty() { "end_turn" } else { "tool_use" });
     let mut usage = json!({"input_tokens": 100, "output_tokens": 20, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0});
-    step.usage.iter().for_each(|(name, count)| usage[name] = count.clone());
+    for (name, count) in &step.usage {
+        usage[name] = count.clone();
+    }
     let mut message = json!({
         "id": new_id("msg_"), "type": "message", "role": "assistant",
         "model": step.model.as_ref().unwrap_or(&request.model),

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-/// All that is kept of messages or blocks.
+/// Whether messages or blocks hold a source at a URL. Deserializing keeps nothing else of them.
 #[derive(Default)]
 pub struct HasUrlSource(pub bool);
 
@@ -26,6 +26,7 @@ impl<'de> Deserialize<'de> for HasUrlSource {
     }
 }
 
+/// A visitor that looks for a `url` key within a `source`, at any depth of `content`.
 #[derive(Clone, Copy)]
 struct Search {
     is_source: bool,

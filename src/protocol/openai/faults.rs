@@ -18,13 +18,13 @@ pub struct ErrorBody {
 }
 
 #[derive(Default, Deserialize)]
-struct Reply {
+struct ErrorResponse {
     error: Option<ErrorBody>,
     detail: Option<String>,
 }
 
 impl ErrorBody {
-    /// What its code alone tells.
+    /// Returns the kind of fault, if the error's code or type decides it.
     fn fault_kind(&self) -> Option<FaultKind> {
         [&self.code, &self.kind].into_iter().flatten().find_map(|name| match name.as_str() {
             "token_expired" | "token_invalidated" | "token_revoked" => Some(FaultKind::Login),
@@ -42,13 +42,14 @@ impl ErrorBody {
     }
 }
 
+/// Classifies a response other than 2xx.
 pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked: bool) -> Fault {
-    let reply: Reply = serde_json::from_slice(body).unwrap_or_default();
+    let reply: ErrorResponse = serde_json::from_slice(body).unwrap_or_default();
     let error = reply.error.unwrap_or_default();
-    let said = reply.detail.or(error.message.clone()).unwrap_or_else(|| String::from_utf8_lossy(body).into_owned());
-    let words = said.to_lowercase();
+    let message = reply.detail.or(error.message.clone()).unwrap_or_else(|| String::from_utf8_lossy(body).into_owned());
+    let lowercase = message.to_lowercase();
     // A 400 may quote the conversation, so once the agent has worked only its opening words are believed.
-    let says = |phrase: &str| words.contains(phrase) && (!has_worked || words.starts_with("the '"));
+    let says = |phrase: &str| lowercase.contains(phrase) && (!has_worked || lowercase.starts_with("the '"));
     let kind = error.fault_kind().unwrap_or(match status.as_u16() {
         401 => FaultKind::Login,
         300..=399 | 408 | 409 | 429 | 500.. => FaultKind::Transient,
@@ -62,14 +63,14 @@ pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked
     });
     let resets_at = error.reset().or(quota(headers).resets_at).filter(|_| kind == FaultKind::UsageLimit);
     let retry_at = resets_at.or_else(|| retry_after(headers));
-    Fault { kind, http_status: Some(status.as_u16()), message: text::one_line(&said, 500), retry_at }
+    Fault { kind, http_status: Some(status.as_u16()), message: text::one_line(&message, 500), retry_at }
 }
 
-/// An error event in a stream that began well.
+/// Classifies an error event in a stream that began with a 2xx status.
 pub fn of_stream(error: ErrorBody) -> Fault {
     let (kind, retry_at) = (error.fault_kind().unwrap_or(FaultKind::Transient), error.reset());
-    let said: Vec<_> = [error.code.or(error.kind), error.message].into_iter().flatten().collect();
-    Fault { retry_at, ..Fault::new(kind, text::one_line(&said.join(": "), 500)) }
+    let message: Vec<_> = [error.code.or(error.kind), error.message].into_iter().flatten().collect();
+    Fault { retry_at, ..Fault::new(kind, text::one_line(&message.join(": "), 500)) }
 }
 
 pub fn quota(headers: &HeaderMap) -> Quota {

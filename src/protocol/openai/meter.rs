@@ -14,7 +14,7 @@ pub struct ResponseMeter {
 }
 
 #[derive(Deserialize)]
-struct StreamEvent {
+struct SseEvent {
     #[serde(rename = "type")]
     kind: String,
     response: Option<Response>,
@@ -37,7 +37,7 @@ struct Incomplete {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Counts {
-    /// What was cached is part of it.
+    /// The input tokens, including the cached ones.
     input_tokens: u64,
     input_tokens_details: Option<Cached>,
     output_tokens: u64,
@@ -61,7 +61,7 @@ impl Meter for ResponseMeter {
 }
 
 fn read_event(reading: &mut Reading, data: &[u8]) {
-    let Ok(event) = serde_json::from_slice::<StreamEvent>(data) else { return };
+    let Ok(event) = serde_json::from_slice::<SseEvent>(data) else { return };
     let response = event.response.unwrap_or_default();
     reading.model = response.model.or(reading.model.take());
     reading.usage = response.usage.map_or(reading.usage, usage);

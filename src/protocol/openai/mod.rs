@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 
-use super::{Call, Meter, Protocol, Quota, RequestFacts, ScriptStep};
+use super::{Endpoint, Meter, Protocol, Quota, RequestFacts, ScriptStep};
 use crate::domain::{Fault, Usage};
 
 pub struct OpenAi;
@@ -24,8 +24,8 @@ impl Protocol for OpenAi {
         "https://chatgpt.com"
     }
 
-    fn call(&self, path: &str) -> Option<Call> {
-        (path.strip_prefix(Self::BASE_PATH)? == "/responses").then_some(Call::Generate)
+    fn endpoint(&self, path: &str) -> Option<Endpoint> {
+        (path.strip_prefix(Self::BASE_PATH)? == "/responses").then_some(Endpoint::Generate)
     }
 
     fn inspect(&self, body: &[u8]) -> Result<RequestFacts, String> {
@@ -36,7 +36,7 @@ impl Protocol for OpenAi {
         models::is_same(asked, served)
     }
 
-    /// Only streams are asked for.
+    /// Returns a meter for a stream, since a request for anything else is refused.
     fn meter(&self, _streamed: bool) -> Box<dyn Meter> {
         Box::<meter::ResponseMeter>::default()
     }

@@ -2,7 +2,8 @@
 
 use crate::domain::Usage;
 
-/// Dollars for a million tokens of input, cached input and output. Codex reports none; these are LiteLLM's.
+/// Each model's price in dollars for a million tokens of input, cached input and output. Codex reports none, so these
+/// are LiteLLM's.
 const PRICES: [(&str, [f64; 3]); 9] = [
     ("gpt-6.1-sol", [2.0, 0.1, 10.0]),
     ("gpt-6.1-terra", [1.0, 0.05, 5.0]),
@@ -14,11 +15,12 @@ const PRICES: [(&str, [f64; 3]); 9] = [
     ("gpt-5.6-luna", [0.2, 0.02, 1.2]),
     ("gpt-5.5", [5.0, 0.5, 30.0]),
 ];
-/// Times the price of input.
+/// The price of a cache write, as a multiple of the input price.
 const CACHE_WRITE: f64 = 1.25;
 /// Past this many tokens of prompt, input costs twice as much and output half as much again.
 const LONG_PROMPT: u64 = 272_000;
 
+/// Returns the list price of `usage` in dollars, if the model's prices are known.
 pub fn cost(model: &str, usage: Usage) -> Option<f64> {
     let (_, [input, cached, output]) = PRICES.into_iter().find(|(name, _)| is_same(name, model))?;
     let prompt = (usage.input_tokens as f64 + usage.cache_creation_input_tokens as f64 * CACHE_WRITE) * input

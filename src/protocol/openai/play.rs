@@ -28,7 +28,8 @@ pub fn turn(step: &ScriptStep, request: &RequestFacts) -> String {
     sse::write(&events)
 }
 
-/// A script counts cached input apart from the rest, unless it gives OpenAI's own details.
+/// Converts a step's token counts to OpenAI's form. A script counts cached input apart from the rest, unless it gives
+/// OpenAI's own details.
 fn usage(written: &Map<String, Value>) -> Value {
     let count = |name: &str, default: u64| written.get(name).and_then(Value::as_u64).unwrap_or(default);
     let (read, stored) = (count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0));
@@ -41,6 +42,7 @@ fn usage(written: &Map<String, Value>) -> Value {
     })
 }
 
+/// Converts a call of one of Claude Code's tools to the equivalent call in Codex.
 fn translated(ToolUse { name, input }: &ToolUse, has_code_mode: bool) -> Value {
     let field = |name: &str| input[name].as_str().unwrap_or_default();
     let quoted = |name: &str| shlex::try_quote(field(name)).unwrap_or_default();
@@ -69,7 +71,8 @@ fn translated(ToolUse { name, input }: &ToolUse, has_code_mode: bool) -> Value {
     }
 }
 
-/// Waits for the command's end, or outside code mode for as long as Codex allows.
+/// Returns a call that runs a shell line. It waits for the command's end or, outside code mode, for as long as Codex
+/// allows.
 fn shell(line: &str, has_code_mode: bool) -> Value {
     let arguments = json!({"cmd": line, "yield_time_ms": 30_000});
     if !has_code_mode {

@@ -18,11 +18,11 @@ struct Request<'a> {
     tools: Option<Vec<Tool>>,
     #[serde(default, borrow)]
     input: Vec<Item<'a>>,
-    /// One that the vendor stores, which may bring tools.
+    /// A prompt that the vendor stores, which may bring tools with it.
     prompt: Option<IgnoredAny>,
 }
 
-/// In code mode the tools are declared by an item.
+/// An item of the conversation. In code mode, an item declares the tools.
 #[derive(Deserialize)]
 struct Item<'a> {
     tools: Option<Vec<Tool>>,
@@ -39,7 +39,7 @@ struct Tool {
     #[serde(default)]
     name: String,
     execution: Option<String>,
-    /// Of a namespace.
+    /// The tools within this one, if it is a namespace.
     #[serde(default)]
     tools: Vec<Tool>,
 }
