@@ -1,5 +1,8 @@
+//! The `sandbox` binary.
+
 fn main() -> std::process::ExitCode {
-    // Left alone, glibc raises this threshold, and each thread then keeps the memory of the solutions that it freed.
+    // This fixes the size above which glibc uses mmap. Otherwise glibc raises it, and each thread then keeps the memory
+    // of the solutions that it freed.
     #[cfg(target_env = "gnu")]
     // SAFETY: it only sets a number, and no other thread exists yet.
     unsafe {

@@ -16,7 +16,7 @@ pub struct Completions {
 
 #[derive(clap::Args)]
 pub struct Man {
-    /// Write a page for each command into this folder, in place of printing the first
+    /// Write a page for each command into this folder, instead of printing the main page
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }

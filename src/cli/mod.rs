@@ -1,4 +1,4 @@
-//! The command line: arguments, terminal output and exit codes. One file for each command.
+//! The command line: arguments, terminal output, logging and exit codes. Each command has its own file.
 
 mod build;
 mod check;
@@ -6,6 +6,7 @@ mod clean;
 mod doctor;
 mod init;
 mod leaderboard;
+mod logging;
 mod manual;
 mod narrative;
 mod report;
@@ -34,7 +35,7 @@ use crate::environment::RunContext;
 /// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
 #[derive(Parser)]
 #[command(name = "sandbox", version, max_term_width = 120)]
-// So that `--turns -1` is a wrong value, not an unknown flag.
+// This makes `--turns -1` a wrong value, not an unknown flag.
 #[command(mut_subcommands(|command| command.allow_negative_numbers(true)))]
 struct Arguments {
     #[command(subcommand)]
@@ -42,6 +43,9 @@ struct Arguments {
     /// Print the result as one JSON value on stdout; progress goes to stderr
     #[arg(long, global = true, help_heading = "Output")]
     json: bool,
+    /// Log each phase to stderr; -vv also logs engine calls and requests. RUST_LOG selects by module
+    #[arg(long, short, global = true, action = clap::ArgAction::Count, help_heading = "Output")]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -66,7 +70,7 @@ enum Command {
     Check(check::Arguments),
     /// Write a small task that runs as it is
     Init(init::Arguments),
-    /// Open a shell where a task's agent or its scorer stands
+    /// Open a shell in a task's container, as its agent or its scorer
     Shell(shell::Arguments),
     /// Print the JSON Schema of a file, for editors
     Schema(schema::Arguments),
@@ -76,7 +80,7 @@ enum Command {
     Show(show::Arguments),
     /// Write one self-contained HTML page on a trial, a sweep or a tuning
     Report(report::Arguments),
-    /// Say what is missing on this machine, and how to mend it
+    /// Say what is missing on this machine, and how to fix it
     Doctor,
     /// Show what sandbox keeps on disk, and free it by age or size
     Clean(clean::Arguments),
@@ -86,10 +90,11 @@ enum Command {
     Man(manual::Man),
 }
 
-/// The whole program. It is no part of the library's promised interface.
+/// Runs the `sandbox` program. This is not part of the library's stable interface.
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let terminal = Terminal::new(arguments.json);
+    logging::install(arguments.verbose, &terminal);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let outcome = crate::domain::Context::or_environment(runtime, || "cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(arguments.command, &terminal));
@@ -103,7 +108,7 @@ pub fn main() -> ExitCode {
     }))
 }
 
-/// Gives the exit code.
+/// Runs a command, and returns its exit code.
 async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
     let context =
         RunContext { observer: narrative::observer(terminal), progress: terminal.progress(), ..RunContext::default() };

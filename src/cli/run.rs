@@ -29,13 +29,13 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let task = Arc::new(arguments.reading.load(&arguments.task)?);
     let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
     record::check_unused(&out)?;
-    let plan = TrialConfig::new(task, &arguments.options)?;
-    narrative::warn_if_local(&plan.settings.conditions, terminal);
+    let config = TrialConfig::new(task, &arguments.options)?;
+    narrative::warn_if_local(&config.settings.conditions, terminal);
     signals::forward(terminal, context);
-    Ok(report(&trial::run(plan, &out, context).await?, terminal))
+    Ok(report(&trial::run(config, &out, context).await?, terminal))
 }
 
-/// Gives the exit code.
+/// Prints a trial's result, and returns its exit code.
 pub fn report(summary: &Summary, terminal: &Terminal) -> u8 {
     match &summary.error {
         Some(error) => terminal.note(plain(format!("{}: {error}\n", summary.status))),

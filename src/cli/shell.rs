@@ -22,7 +22,7 @@ use crate::trial::{self, Console, Role};
 pub struct Arguments {
     /// A task's manifest, or the folder that holds one
     task: PathBuf,
-    /// Whose place to take
+    /// Whose user, files and variables the shell gets
     #[arg(long = "as", value_name = "WHO", default_value = "agent")]
     role: Role,
     #[command(flatten)]
@@ -43,8 +43,8 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     signals::forward(terminal, context);
     // Closing the window must not leave the workspace behind.
     if let Ok(mut hang_ups) = signal(SignalKind::hangup()) {
-        let stop = context.cancel.clone();
-        tokio::spawn(async move { hang_ups.recv().await.map(|()| stop.cancel()) });
+        let cancel = context.cancel.clone();
+        tokio::spawn(async move { hang_ups.recv().await.map(|()| cancel.cancel()) });
     }
     let console = || {
         let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
@@ -60,7 +60,8 @@ fn console(raw_mode: Option<RawMode>) -> Console {
     let input = ReaderStream::new(tokio::io::stdin()).scan((), |(), bytes| std::future::ready(bytes.ok())).boxed();
     let sizes = raw_mode.is_some().then(sizes);
     let show = move |chunk| {
-        let _for_as_long_as_we_show = &raw_mode;
+        // The closure owns the guard, so the terminal is restored when the console is dropped.
+        let _keep_raw_mode = &raw_mode;
         match chunk {
             Chunk::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()).is_ok(),
             Chunk::Stderr(bytes) => io::stderr().write_all(&bytes).is_ok(),
@@ -69,6 +70,7 @@ fn console(raw_mode: Option<RawMode>) -> Console {
     Console { input, show: Box::new(show), sizes }
 }
 
+/// Yields the terminal's size now, and again after each change.
 fn sizes() -> BoxStream<'static, TerminalSize> {
     let mut listener = signal(SignalKind::window_change()).ok();
     let changes = stream::poll_fn(move |context| listener.as_mut().map_or(None.into(), |l| l.poll_recv(context)));
@@ -79,7 +81,7 @@ fn sizes() -> BoxStream<'static, TerminalSize> {
     stream::iter([()]).chain(changes).map(measure).boxed()
 }
 
-/// While it lives, every key goes to the shell as it is, Ctrl-C included.
+/// Keeps the terminal in raw mode until dropped, so that every key reaches the shell, Ctrl-C included.
 struct RawMode(Termios);
 
 impl RawMode {
@@ -93,6 +95,8 @@ impl RawMode {
 
 impl Drop for RawMode {
     fn drop(&mut self) {
-        let _ = termios::tcsetattr(io::stdin(), SetArg::TCSADRAIN, &self.0);
+        if let Err(error) = termios::tcsetattr(io::stdin(), SetArg::TCSADRAIN, &self.0) {
+            tracing::warn!(%error, "cannot restore the terminal's settings");
+        }
     }
 }

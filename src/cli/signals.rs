@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Handles Ctrl-C and SIGTERM.
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
@@ -8,13 +8,14 @@ use super::terminal::{Terminal, WARN, styled};
 use crate::domain::{Result, Status};
 use crate::environment::RunContext;
 
-/// The first signal asks for an orderly end, the second hurries it, and the third leaves at once.
+/// Turns signals into cancellation. The first asks for a graceful stop, the second forces it, and the third exits at
+/// once.
 pub fn forward(terminal: &Terminal, context: &RunContext) {
     let (mut signals, terminal, context) = (listen(), terminal.clone(), context.clone());
     tokio::spawn(async move {
         signals.next().await?;
         context.cancel.cancel();
-        terminal.note(styled(WARN, "Stopping in order. Ctrl-C again hurries."));
+        terminal.note(styled(WARN, "Stopping gracefully. Press Ctrl-C again to stop sooner."));
         signals.next().await?;
         context.force_cancel.cancel();
         signals.next().await?;
@@ -22,13 +23,13 @@ pub fn forward(terminal: &Terminal, context: &RunContext) {
     });
 }
 
-/// For a command that only watches, and so has nothing to stop in order.
+/// Cancels on the first signal without a message, for a command that only watches and so has nothing to stop.
 pub fn forward_quietly(context: &RunContext) {
-    let (mut signals, stop) = (listen(), context.cancel.clone());
-    tokio::spawn(async move { signals.next().await.map(|()| stop.cancel()) });
+    let (mut signals, cancel) = (listen(), context.cancel.clone());
+    tokio::spawn(async move { signals.next().await.map(|()| cancel.cancel()) });
 }
 
-/// For a command that has nothing to save. Its containers go when we do.
+/// Runs a command that has nothing to save, and abandons it on the first signal. Its containers end with this process.
 pub async fn or_interrupted(command: impl Future<Output = Result<u8>>) -> Result<u8> {
     let mut signals = listen();
     tokio::select! {

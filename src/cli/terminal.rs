@@ -1,4 +1,5 @@
-//! All printing. Results go to stdout and all else to stderr; a closed stream stops nothing.
+//! All printing. Results go to stdout and everything else to stderr. Write errors are ignored, so that a closed stream
+//! stops nothing. Nothing here may log, because the logger prints through [`Terminal::note`].
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -18,16 +19,18 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
-/// Text in a style. Whatever in it could drive the terminal is spelt out.
-pub fn styled(style: Style, words: impl Display) -> String {
-    format!("{style}{}{style:#}", plain(words))
+/// Styles text, and escapes whatever in it could drive the terminal.
+pub fn styled(style: Style, content: impl Display) -> String {
+    format!("{style}{}{style:#}", plain(content))
 }
 
-pub fn plain(words: impl Display) -> String {
-    text::printable(&words.to_string())
+/// Escapes whatever in a text could drive the terminal.
+pub fn plain(content: impl Display) -> String {
+    text::printable(&content.to_string())
 }
 
-/// JSON leaves some characters bare that can drive a terminal. They occur only in strings, where an escape means the same.
+/// Formats a value as JSON, and also escapes the characters that JSON allows but that can drive a terminal. They occur
+/// only in strings, where an escape means the same.
 fn json(value: &impl Serialize) -> String {
     let mut safe = String::new();
     for character in serde_json::to_string_pretty(value).unwrap_or_default().chars() {
@@ -40,7 +43,7 @@ fn json(value: &impl Serialize) -> String {
     safe
 }
 
-/// Six significant digits or more; the records have them all.
+/// Formats a score with at least six significant digits. The records keep all digits.
 pub fn number(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
@@ -52,12 +55,12 @@ pub fn number(value: f64) -> String {
     }
 }
 
-/// Cheap to clone.
+/// The program's stdout, stderr and progress spinner. Clones share one spinner.
 #[derive(Clone)]
 pub struct Terminal {
     json: bool,
     spinner: Arc<Mutex<Option<ProgressBar>>>,
-    /// The spinner shows a status line, which builds leave alone.
+    /// Whether the spinner shows a status line, which a build's progress must not replace.
     has_status: Arc<AtomicBool>,
 }
 
@@ -70,13 +73,13 @@ impl Terminal {
         self.json
     }
 
-    /// A command's result: `value` under `--json`, else `words`.
-    pub fn result(&self, value: &impl Serialize, words: impl FnOnce() -> String) {
-        let output = if self.json { json(value) } else { words() };
+    /// Prints a command's result to stdout: `value` under `--json`, and otherwise what `prose` returns.
+    pub fn result(&self, value: &impl Serialize, prose: impl FnOnce() -> String) {
+        let output = if self.json { json(value) } else { prose() };
         let _ = writeln!(anstream::stdout().lock(), "{}", output.trim_end());
     }
 
-    /// Pass other people's text through [`plain`] or [`styled`] first.
+    /// Prints a line to stderr, above the spinner. Pass untrusted text through [`plain`] or [`styled`] first.
     pub fn note(&self, line: impl Display) {
         let write = || drop(anstream::stderr().write_all(format!("{line}\n").as_bytes()));
         match &*self.spinner.lock().unwrap_or_else(PoisonError::into_inner) {
@@ -90,17 +93,19 @@ impl Terminal {
         self.note(format!("{} {}", styled(BAD, "error:"), plain(error)));
     }
 
+    /// Returns a sink that shows the progress of builds and downloads.
     pub fn progress(&self) -> ProgressSink {
         let terminal = self.clone();
         Arc::new(move |progress| terminal.show(progress))
     }
 
-    /// A line that stays below the notes and is rewritten, if stderr is a terminal. `None` removes it.
+    /// Sets the status line below the notes, if stderr is a terminal. `None` removes it.
     pub fn status(&self, line: Option<String>) {
         self.has_status.store(line.is_some(), Ordering::Relaxed);
         match line {
             Some(line) => {
-                [Progress::Began(String::new()), Progress::Detail(line)].into_iter().for_each(|step| self.spin(step))
+                self.spin(Progress::Began(String::new()));
+                self.spin(Progress::Detail(line));
             }
             None => self.spin(Progress::Ended),
         }
@@ -126,9 +131,15 @@ impl Terminal {
             }
             Progress::Began(_) => {}
             Progress::Detail(line) => {
-                spinner.iter().for_each(|spinner| spinner.set_message(text::one_line(&line, 200)))
+                if let Some(spinner) = &*spinner {
+                    spinner.set_message(text::one_line(&line, 200));
+                }
             }
-            Progress::Ended => spinner.take().iter().for_each(ProgressBar::finish_and_clear),
+            Progress::Ended => {
+                if let Some(spinner) = spinner.take() {
+                    spinner.finish_and_clear();
+                }
+            }
         }
     }
 }

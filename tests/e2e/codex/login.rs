@@ -1,5 +1,7 @@
 //! The host's `auth.json`, and its renewal by the real Codex against a server on loopback.
 
+use std::process::Command;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
@@ -12,10 +14,10 @@ use crate::endings::{assert_says, diagnostics};
 use crate::support::{Finished, Running, Scene, assert_fields};
 
 const FILE: &str = "home/.codex/auth.json";
-const ACCOUNT: &str = "made-up-account";
-const REFRESH: &str = "made-up-refresh-token";
+pub const ACCOUNT: &str = "made-up-account";
+pub const REFRESH: &str = "made-up-refresh-token";
 
-fn token(name: &str, expires_at: i64) -> String {
+pub fn token(name: &str, expires_at: i64) -> String {
     let claims =
         json!({"jti": name, "exp": expires_at, "https://api.openai.com/auth": {"chatgpt_account_id": ACCOUNT}});
     format!("e30.{}.c2ln", URL_SAFE_NO_PAD.encode(claims.to_string()))
@@ -34,13 +36,19 @@ pub fn logged_in() -> Scene {
     scene
 }
 
-/// `issuer` answers renewals, and is the proxy for all else, so that the host's Codex reaches no vendor.
+/// Runs a trial with Codex. `issuer` answers renewals and is the proxy for all else, so that the host's Codex reaches
+/// no vendor.
 pub fn run(scene: &Scene, upstream: &Upstream, issuer: &Upstream, flags: &[&str]) -> Finished {
+    Running::start(command(scene, upstream, issuer, flags)).finish()
+}
+
+/// Returns the command that [`run`] runs.
+pub fn command(scene: &Scene, upstream: &Upstream, issuer: &Upstream, flags: &[&str]) -> Command {
     let mut command = scene.run(&[&["--agent", "codex", "--upstream", &upstream.url], flags].concat());
     command.env("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &issuer.url).env("CODEX_API_KEY", "sk-made-up");
     command.env("HTTPS_PROXY", &issuer.url).env("https_proxy", &issuer.url);
     command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
-    Running::start(command).finish()
+    command
 }
 
 pub fn issuer(renews: bool) -> Upstream {
@@ -50,7 +58,7 @@ pub fn issuer(renews: bool) -> Upstream {
     })
 }
 
-fn expired() -> Value {
+pub fn expired() -> Value {
     json!({"status": 401, "body": {"error": {"code": "token_expired", "message": "The token is expired."}}})
 }
 
@@ -71,8 +79,8 @@ fn only_a_chatgpt_login_will_do_and_its_file_is_never_altered() {
     ] {
         scene.write(FILE, &text);
         let finished = run(&scene, &upstream, &upstream, &[]);
-        let said = format!("{}{}", finished.exited(2).stdout, finished.stderr);
-        assert!(said.contains(words) && said.contains("codex login") && !said.contains("sk-made-up"), "{said}");
+        let output = format!("{}{}", finished.exited(2).stdout, finished.stderr);
+        assert!(output.contains(words) && output.contains("codex login") && !output.contains("sk-made-up"), "{output}");
         assert_eq!(scene.read(FILE), text);
     }
     assert!(upstream.requests().is_empty() && !scene.path("run").exists());

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use crate::support::Scene;
 
-/// A response for [`crate::endings::upstream::Upstream`] to send: a shell line to run, or the end.
-fn response(line: Option<&str>) -> Value {
+/// Returns a response for [`crate::endings::upstream::Upstream`] to send, which runs a shell line or else ends the
+/// conversation.
+pub fn response(line: Option<&str>) -> Value {
     let item = match line {
         Some(line) => {
             let arguments = json!({"cmd": line, "yield_time_ms": 30_000}).to_string();
@@ -34,7 +35,7 @@ fn streamed(item: Value) -> Value {
     ]})
 }
 
-/// Each step as its turn and its kind.
+/// Returns each recorded step as its turn and its kind.
 fn steps(scene: &Scene) -> Vec<String> {
     let shown = |event: Value| format!("{} {}", event["turn"], event["step"]["kind"].as_str().unwrap());
     scene.events("step").into_iter().map(shown).collect()

@@ -41,7 +41,7 @@ fn after_a_usage_limit_it_resumes_its_chat_and_is_stopped_at_the_cap() {
 }
 
 #[test]
-fn a_brief_too_long_for_an_argument_is_pointed_at_and_a_cli_that_lingers_has_finished() {
+fn a_prompt_too_long_for_an_argument_is_pointed_at_and_a_cli_that_lingers_has_finished() {
     let cursor = Install::new(json!([[["run", "echo 5 > solution.txt"], ["finish", "Done."], ["wait", 600]]]));
     let mut task = cursor.scene.json("task/task.yaml");
     task["description"] = "Write a large number. ".repeat(7000).into();

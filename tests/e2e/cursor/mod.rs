@@ -16,6 +16,7 @@ const LAUNCHER: &str = "#!/usr/bin/env bash\nhere=$(dirname \"$(realpath \"$0\")
     exec \"$here/node\" \"$here/lib/stand_in.py\" \"$@\"\n";
 const ACCESS_TOKEN: &str = "made-up-access-token";
 
+/// A scene in which the stand-in is installed.
 pub struct Install {
     pub scene: Scene,
     proxy: String,
@@ -24,7 +25,7 @@ pub struct Install {
 }
 
 impl Install {
-    /// Installed and logged in, in the scratch home. `play` has a list of acts for each start.
+    /// Installs the stand-in and a login in the scratch home. `play` has a list of actions for each start.
     pub fn new(play: Value) -> Self {
         let scene = Scene::new();
         scene.task(json!({"environment": {"env": {"PLAY": play.to_string()}}}));
@@ -50,7 +51,8 @@ impl Install {
         Self { scene, proxy, tunnels }
     }
 
-    /// Whatever is let out ends at our own proxy, and a real install on this machine is never found first.
+    /// Returns the binary's command, set up so that all egress ends at our own proxy and a real install on this machine
+    /// is never found first.
     fn sandbox(&self, arguments: &[&str]) -> Command {
         let mut command = self.scene.sandbox(arguments);
         command.env("PATH", self.scene.path("home/.local/bin")).env_remove("XDG_CONFIG_HOME");
@@ -69,7 +71,7 @@ impl Install {
         Running::start(self.command(flags)).finish()
     }
 
-    /// What the stand-in was given, each time.
+    /// Returns the flags, login and servers that the stand-in was given at each start.
     fn starts(&self) -> Value {
         self.scene.json("run/workspace/starts.json")
     }

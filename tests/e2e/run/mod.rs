@@ -8,6 +8,7 @@ mod environments;
 mod images;
 mod library;
 mod local;
+mod logging;
 mod output;
 mod records;
 mod scoring;
