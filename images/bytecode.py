@@ -1,6 +1,6 @@
-"""Compiles what this Python can import and has no valid bytecode for, and the harness.
+"""Compiles the harness, and each importable module of this Python that has no valid bytecode.
 
-No user of a trial can write beside the sources, so each scoring would compile them again.
+No user in a trial can write beside the sources, so each scoring would otherwise compile them again.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ import sys
 from typing import Iterator
 
 NEVER_IMPORTED = {"__pycache__", "test", "tests", "idle_test", "idlelib", "turtledemo"}
-MOST_WORKERS = 8
-SECONDS = 600
+MAX_WORKERS = 8
+TIME_LIMIT_SECONDS = 600
 
 
 def sources(root: str) -> Iterator[str]:
+    """Yields the Python files under `root` that a program might import."""
     for folder, folders, files in os.walk(root):
         folders[:] = [
             name for name in folders if name.isidentifier() and name not in NEVER_IMPORTED
@@ -29,17 +30,17 @@ def sources(root: str) -> Iterator[str]:
 def main() -> None:
     roots = {os.path.realpath(path) for path in sys.path[1:] + sys.argv[1:]} - {"/"}
     files = sorted({file for root in roots for file in sources(root)})
-    workers = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
+    workers = min(len(os.sched_getaffinity(0)), MAX_WORKERS)
     for worker in range(workers):
         if os.fork() == 0:
-            signal.alarm(SECONDS)
+            signal.alarm(TIME_LIMIT_SECONDS)
             for file in files[worker::workers]:
                 with contextlib.suppress(Exception):
                     compileall.compile_file(file, quiet=2)
             os._exit(0)
     for _ in range(workers):
         os.wait()
-    # Without the bundle, a scoring only starts more slowly.
+    # A failure is ignored, because without the bundle a scoring only starts more slowly.
     subprocess.run([sys.executable, os.path.join(sys.argv[1], "pack.py")], check=False)
 
 

@@ -1,4 +1,7 @@
-"""Runs a solution's code for a sealed scoring: a JSON request on stdin, `ready` on descriptor 3."""
+"""Runs a solution's code for a sealed scoring.
+
+It reads a JSON request from stdin, and writes `ready` to descriptor 3 once it listens.
+"""
 
 # The guard matters: multiprocessing's "spawn" runs this file again in each worker.
 if __name__ == "__main__":
@@ -6,11 +9,11 @@ if __name__ == "__main__":
 
     from sandbox_harness import bundle
 
-    bundle.use()
+    bundle.install()
     from sandbox_harness.sealed.server import main
 
     if sys.argv[1:]:
-        from sandbox_harness.ahead import prepare
+        from sandbox_harness.preload import preload
 
-        prepare(sys.argv[1])
+        preload(sys.argv[1])
     main()

@@ -1,11 +1,11 @@
-"""Writes the harness's bundle, when the scoring image is made."""
+"""Writes the harness's bytecode bundle. It runs when the scoring image is built."""
 
 from importlib import import_module
 
 from sandbox_harness import bundle
 
 if __name__ == "__main__":
-    for name in ("scoring", "sealed.server", "ahead"):
+    for name in ("scoring", "sealed.server", "preload"):
         import_module(f"sandbox_harness.{name}")
     import_module("ctypes")
     bundle.write()

@@ -176,7 +176,7 @@ def test_what_the_evaluator_lends_leads_no_further(harness):
         ("[struct.pack('=QQQ', 1, 1, 2**40)]", "at most"),
         ("reply(['pickle'], b'cos\\nabort\\n(tR.')", "bad message"),
         ("reply(['array', ['raw', '|O', [1], 'C']], b'A' * 8)", "bad message"),
-        ("reply(['lent', 5], b'')", "bad message"),
+        ("reply(['exported', 5], b'')", "bad message"),
     ],
 )
 def test_a_forged_message_is_refused(harness, message, words):
@@ -186,7 +186,7 @@ def test_a_forged_message_is_refused(harness, message, words):
             tree = json.dumps(["returned", value, [], None]).encode()
             return [struct.pack("=QQQ", len(tree), 1, len(buffer)), tree, buffer]
         def forge():
-            next(o for o in gc.get_objects() if type(o).__name__ == "Lane").send({message})
+            next(o for o in gc.get_objects() if type(o).__name__ == "Connection").send({message})
     """
     run(harness, f"assert {words!r} in str(fails(RuntimeError, load(path).forge))", solution)
 
@@ -203,8 +203,8 @@ def test_threads_forks_pools_and_alarms(harness):
             with multiprocessing.get_context(method).Pool(1) as pool:
                 assert pool.apply(program.pid) not in (program.pid(), pool.apply(os.getpid))
         signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        fails(ZeroDivisionError, program.hang)
+        hang = program.hang
+        fails(ZeroDivisionError, lambda: (signal.setitimer(signal.ITIMER_REAL, 0.2), hang()))
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             program.say("words")
         assert printed.getvalue() == "words\\n"

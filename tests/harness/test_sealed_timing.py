@@ -16,14 +16,15 @@ TIMED = """
             end = clock()
             return result, end - start, float(end) - float(start)
 """
-# A solution that speaks on the lane itself.
+# A solution that writes to the connection itself.
 FORGER = """
         import gc, json, os, struct, time
-        def lane(): return next(o for o in gc.get_objects() if type(o).__name__ == "Lane")
+        def connection():
+            return next(o for o in gc.get_objects() if type(o).__name__ == "Connection")
         def say(*tree, sizes=(), place=0):
             text = json.dumps(tree).encode()
             head = struct.pack(f"=QII{len(sizes)}Q", len(text), len(sizes), place, *sizes)
-            lane().send([head, text])
+            connection().send([head, text])
         def end(changes=()):
             say("returned", None, changes, None)
             time.sleep(60)
@@ -86,7 +87,7 @@ def test_work_done_after_an_early_result_counts(harness, late, check):
     solution = f"""
         def solve(given):
             say("result", None, None, None)
-            lane().await_acknowledgement()
+            connection().await_acknowledgement()
             time.sleep(0.05)
             {late}
     """
@@ -116,14 +117,14 @@ def test_a_result_that_is_slow_to_decode_buys_no_time(harness):
 def test_a_result_cannot_be_changed_in_the_shared_memory(harness):
     solution = """
         def solve():
-            lane()._outgoing[:8] = struct.pack("d", 1)
+            connection()._outgoing[:8] = struct.pack("d", 1)
             say("result", ["array", ["raw", "d", [1], "C"]], None, None, sizes=[8], place=1)
-            lane().await_acknowledgement()
-            lane()._outgoing[:8] = struct.pack("d", 2)
+            connection().await_acknowledgement()
+            connection()._outgoing[:8] = struct.pack("d", 2)
             end()
         def shrink():
             names = [f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd")]
-            os.truncate(next(n for n in names if "memfd:lane" in os.path.realpath(n)), 0)
+            os.truncate(next(n for n in names if "memfd:connection" in os.path.realpath(n)), 0)
     """
     body = """
         fails(PermissionError, program.shrink)

@@ -1,5 +1,6 @@
 """Runs a task's Python evaluator and reports what it returned or raised.
 
-Standard library only, Python 3.8 and later. Every scoring starts a new interpreter, so modules
-that are slow to import (typing, traceback, asyncio) are imported late or never.
+The harness needs Python 3.8 or later, and only its standard library. Every scoring starts a new
+interpreter, so modules that are slow to import (typing, traceback, asyncio) are imported late or
+never.
 """

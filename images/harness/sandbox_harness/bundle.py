@@ -1,10 +1,11 @@
-"""The bytecode of all that the harness imports, in one file.
+"""Keeps the bytecode of every module that the harness imports in one file.
 
 On some storage drivers each file that a new container opens costs milliseconds, and the harness
-needs some seventy. The modules are those that a plain import would give, and look the same.
+needs about seventy. The bundled modules are those that a plain import would give, and look the
+same.
 """
 
-# No `__future__` import, which would be one more file.
+# This file has no `__future__` import, which would open one more file.
 import marshal
 import os
 import sys
@@ -13,11 +14,13 @@ from _frozen_importlib_external import SourceFileLoader, spec_from_file_location
 from types import CodeType
 
 _FILE = os.path.join(os.path.dirname(__file__), "bundle.marshal")
-# Another Python, or another search path, could find other modules.
-_TERMS = (sys.version, sys.flags.optimize, tuple(sys.path))
+# Identifies the interpreter, because another Python or search path could find other modules.
+_INTERPRETER = (sys.version, sys.flags.optimize, tuple(sys.path))
 
 
 class _Loader(SourceFileLoader):
+    """Runs a module's bundled bytecode, and leaves the module with an ordinary loader."""
+
     code = b""
 
     def exec_module(self, module: "object") -> None:
@@ -40,28 +43,33 @@ class _Finder:
         return spec_from_file_location(name, file, loader=loader)
 
 
-def use() -> None:
+def install() -> None:
+    """Serves imports from the bundle, if there is one that was written by this interpreter."""
     try:
         with open(_FILE, "rb") as file:
-            terms, modules = marshal.loads(file.read())
+            interpreter, modules = marshal.loads(file.read())
     except (OSError, EOFError, ValueError, TypeError):
         return
-    if terms == _TERMS:
+    if interpreter == _INTERPRETER:
         _Finder.modules = modules
         sys.meta_path.insert(0, _Finder)
 
 
-def leave() -> None:
-    """Before the task's folder joins the path, since that may have modules of the same names."""
+def uninstall() -> None:
+    """Stops serving imports from the bundle.
+
+    Call it before the task's folder joins the path, since that folder may have modules of the same
+    names.
+    """
     sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _Finder]
 
 
 def write() -> None:
-    """Bundles what has been imported."""
+    """Writes a bundle of the modules that have been imported so far."""
     modules = {}
     for name, module in list(sys.modules.items()):
         loader = getattr(module, "__loader__", None)
         if type(loader) is SourceFileLoader and loader.name == name != "__main__":
             modules[name] = (loader.path, marshal.dumps(loader.get_code(name)))
     with open(_FILE, "wb") as file:
-        file.write(marshal.dumps((_TERMS, modules)))
+        file.write(marshal.dumps((_INTERPRETER, modules)))

@@ -1,4 +1,4 @@
-"""Whether the next stage runs, and how the stages' results combine."""
+"""Decides whether a cascade's next stage runs, and combines the stages' results."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from .request import Request
 
 
 def merge(earlier: dict[object, object], later: dict[object, object]) -> dict[object, object]:
-    """Later keys overwrite earlier ones, except that artifacts accumulate."""
+    """Combines two results. Later keys overwrite earlier ones, but artifacts accumulate."""
     merged = {**earlier, **later}
     old, new = earlier.get("artifacts"), later.get("artifacts")
     if isinstance(old, dict) and (new is None or isinstance(new, dict)):
@@ -16,7 +16,10 @@ def merge(earlier: dict[object, object], later: dict[object, object]) -> dict[ob
 
 
 def passes_gate(result: dict[object, object], gate: int, request: Request) -> bool:
-    """Gate 0 follows the first stage. The last threshold serves for any gate that has none."""
+    """Returns whether `result` is good enough for the next stage to run.
+
+    Gate 0 follows the first stage. A gate with no threshold of its own uses the last one.
+    """
     if _is_invalid(result, request.metric):
         return False
     if not request.thresholds:
@@ -26,7 +29,7 @@ def passes_gate(result: dict[object, object], gate: int, request: Request) -> bo
 
 
 def _score(result: dict[object, object], metric: str) -> float:
-    """The metric, else the mean of the numbers. NaN, which passes no gate, if there is neither."""
+    """Returns the metric, or else the mean of the numbers, or else NaN, which passes no gate."""
     if metric not in result:
         values = [number(value) for key, value in result.items() if key != "error"]
         numbers = [value for value in values if value is not None and not isinstance(value, bool)]
@@ -40,7 +43,10 @@ def _score(result: dict[object, object], metric: str) -> float:
 
 
 def _is_invalid(result: dict[object, object], metric: str) -> bool:
-    """Only ends a cascade, so that a later stage cannot overwrite a failure. The host judges."""
+    """Returns whether `result` reports a failure, which a later stage must not overwrite.
+
+    This only ends the cascade. The host decides whether the solution is valid.
+    """
     artifacts, status = result.get("artifacts"), result.get("status")
     has_error = result.get("error") is not None or (
         isinstance(artifacts, dict) and "error" in artifacts

@@ -1,4 +1,4 @@
-"""The report's own way out, so that nothing printed can be taken for it."""
+"""Sends the report on a descriptor of its own, so that no printed text can be mistaken for it."""
 
 import os
 
@@ -6,7 +6,7 @@ _DESCRIPTOR = 3
 
 
 class Channel:
-    """Descriptor 3, kept from every process that this one starts."""
+    """Writes lines to descriptor 3, which no child of this process inherits."""
 
     def __init__(self) -> None:
         try:
@@ -18,13 +18,13 @@ class Channel:
         os.register_at_fork(after_in_child=self._close)
 
     def _close(self) -> None:
-        # Only once: in a grandchild the number may belong to another file.
+        # Closes it only once, because in a grandchild the number may belong to another file.
         if self._open:
             self._open = False
             os.close(_DESCRIPTOR)
 
     def send(self, line: bytes) -> None:
-        """Does nothing in a forked child that ran on to the end of the evaluator."""
+        """Writes one line. It does nothing in a forked child that ran on to the evaluator's end."""
         unsent = memoryview(line + b"\n")
         while self._open and unsent:
             unsent = unsent[os.write(_DESCRIPTOR, unsent) :]

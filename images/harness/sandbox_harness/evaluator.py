@@ -18,12 +18,12 @@ _STAGES = ("evaluate_stage1", "evaluate_stage2", "evaluate_stage3")
 
 
 class Evaluator:
-    """An imported evaluator."""
+    """Imports an evaluator's file, and calls its stages."""
 
     def __init__(self, path: str) -> None:
         self._file_name = os.path.basename(path)
         self._loop: AbstractEventLoop | None = None
-        # Under its own name where possible: spawned workers import it by that name.
+        # The module keeps its own name if it can, because spawned workers import it by that name.
         name = os.path.splitext(self._file_name)[0]
         if "." in name or name in sys.modules:
             name = "_evaluator"
@@ -35,7 +35,7 @@ class Evaluator:
         loader.exec_module(self._module)
 
     def stages(self, *, cascade: bool) -> list[str]:
-        """The names of the functions to call, in order."""
+        """Returns the names of the functions to call, in order."""
         found: list[str] = []
         for name in _STAGES if cascade else ():
             if not self._has(name):
@@ -46,6 +46,7 @@ class Evaluator:
         return found or ["evaluate"]
 
     def call(self, stage: str, solution: str) -> dict[object, object]:
+        """Calls one stage with the solution's path, and returns its result as a dict."""
         value = getattr(self._module, stage)(solution)
         if hasattr(type(value), "__await__"):
             value = self._wait_for(value)
@@ -55,7 +56,7 @@ class Evaluator:
         return callable(getattr(self._module, name, None))
 
     def _wait_for(self, pending: Awaitable[object]) -> object:
-        # Not asyncio.run, which waits for leftover threads and gives each stage another loop.
+        # `asyncio.run` would wait for leftover threads, and give each stage a different loop.
         if self._loop is None:
             with StandardLibraryFirst():
                 import asyncio
@@ -66,6 +67,7 @@ class Evaluator:
 
 
 def _as_dict(value: object, stage: str) -> dict[object, object]:
+    """Converts a stage's result, which is a dict or an object with `metrics`, to a dict."""
     metrics = value if isinstance(value, dict) else getattr(value, "metrics", None)
     if not isinstance(metrics, dict):
         raise TypeError(

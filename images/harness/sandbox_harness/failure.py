@@ -1,4 +1,4 @@
-"""Describes an exception for the host and, through it, for the agent."""
+"""Describes an exception for the host, which passes the description on to the agent."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _HEADING = "Traceback (most recent call last):\n"
 
 
 def describe(error: BaseException) -> dict[str, object]:
+    """Returns the report's fields for an exception, each cut to a bounded length."""
     kind, message = text(type(error).__name__, 256), text(error, 8_192)
     return {
         "type": kind,
@@ -23,6 +24,7 @@ def describe(error: BaseException) -> dict[str, object]:
 
 
 def traceback_of(error: BaseException) -> str | None:
+    """Formats a traceback without the harness's frames, or returns None if that fails."""
     remote = error.__cause__ if isinstance(error.__cause__, SolutionTraceback) else None
     try:
         with StandardLibraryFirst():
@@ -35,7 +37,7 @@ def traceback_of(error: BaseException) -> str | None:
         return None
     shown = [part for part in parts if not part.lstrip(" |").startswith(_HIDDEN_FRAMES)]
     if remote is not None:
-        # One traceback, as if the solution had run here.
+        # Joins the two tracebacks, as if the solution had run in this process.
         frames = [part for part in shown if part.startswith('  File "')]
         return "".join([_HEADING, *frames, str(remote)[1:].replace(_HEADING, "", 1)])
     if not any(part.lstrip(" |").startswith('File "') for part in shown):
@@ -44,12 +46,15 @@ def traceback_of(error: BaseException) -> str | None:
 
 
 def _missing_module(error: BaseException) -> str | None:
-    """Looks through the chain too: evaluators often wrap an import error in advice."""
+    """Returns the name of the module whose absence caused `error`, if any.
+
+    It searches the chain of causes too, because evaluators often wrap an import error in advice.
+    """
     seen: set[int] = set()
-    link: BaseException | None = error
-    while link is not None and id(link) not in seen:
-        if isinstance(link, ModuleNotFoundError) and link.name:
-            return text(link.name, 256)
-        seen.add(id(link))
-        link = link.__cause__ or link.__context__
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen:
+        if isinstance(cause, ModuleNotFoundError) and cause.name:
+            return text(cause.name, 256)
+        seen.add(id(cause))
+        cause = cause.__cause__ or cause.__context__
     return None

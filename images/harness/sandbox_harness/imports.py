@@ -27,22 +27,23 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def is_library(file: str) -> bool:
-    """Whether the file belongs to Python or to an installed package."""
+    """Returns whether the file belongs to Python, the harness or an installed package."""
     return file.startswith(("<frozen ", PACKAGE_DIR, *_LIBRARY_DIRS)) and "/../" not in file
 
 
 def is_standard(file: str) -> bool:
+    """Returns whether the file belongs to the standard library."""
     return file.startswith(("<frozen ", _LIBRARY_DIR + os.sep)) and "-packages/" not in file
 
 
-def interpreter_path(shunned: list[str]) -> list[str]:
-    """Python's own search path, without the harness and the agent's folders."""
-    return [p for p in _INTERPRETER_PATH if not any(is_within(p, agents) for agents in shunned)]
+def interpreter_path(excluded: list[str]) -> list[str]:
+    """Returns Python's own search path, without the harness and the excluded folders."""
+    return [p for p in _INTERPRETER_PATH if not any(is_within(p, folder) for folder in excluded)]
 
 
-def enter_task(folder: str, shunned: list[str]) -> None:
-    """Puts the task's folder first on the path, and takes the harness and the agent's off it."""
-    _INTERPRETER_PATH[:] = interpreter_path(shunned)
+def enter_task(folder: str, excluded: list[str]) -> None:
+    """Puts the task's folder first on the path, and drops the harness and excluded folders."""
+    _INTERPRETER_PATH[:] = interpreter_path(excluded)
     # The stand-ins are files, so that spawned workers find them, and last, so that real
     # packages of those names win.
     sys.path[:] = [folder, *_INTERPRETER_PATH, STAND_INS]
@@ -51,14 +52,17 @@ def enter_task(folder: str, shunned: list[str]) -> None:
 
 
 def forget_harness() -> None:
-    bundle.leave()
-    # A task may have a module of this name. Ours are all loaded and refer to each other directly.
+    """Removes the harness from `sys.modules`, since a task may have a module of the same name.
+
+    The harness keeps working, because its modules are all loaded and refer to each other directly.
+    """
+    bundle.uninstall()
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]
 
 
 class StandardLibraryFirst:
-    """Within it, the harness's late imports see no `token.py` or `queue.py` of the task's."""
+    """Hides a task's `token.py` or `queue.py` while the harness makes a late import."""
 
     def __enter__(self) -> None:
         self._path = sys.path

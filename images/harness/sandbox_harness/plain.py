@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 # With a failure's message and traceback beside it, a report stays under 1 MiB.
 _MAX_RESULT_BYTES = 800_000
 _MAX_KEY_LENGTH = 256
-# Characters in a string, items in a list or map, and depth: tried in turn until the result fits.
+# Each entry limits a string's characters, a list's or map's items, and the depth. The entries are
+# tried in order until the result fits.
 _LIMITS = ((65_536, 1_000, 12), (16_384, 100, 6), (4_096, 20, 3), (1_024, 0, 2))
-# The host reads these to judge validity and to give feedback, so they outlast their neighbours.
+# The host reads these to judge validity and to give feedback, so they are never dropped.
 _KEPT_KEYS = frozenset(
     {"artifacts", "error", "failure_stage", "feedback", "status", "text_feedback"}
     | {"timeout", "valid", "validity"}
@@ -23,11 +24,15 @@ _KEPT_KEYS = frozenset(
 
 
 def encode(value: object) -> bytes:
+    """Returns `value` as compact JSON."""
     return dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def result(raw: dict[object, object]) -> dict[str, object]:
-    """A copy of `raw` that `encode` accepts, with its top-level numbers whole and cuts marked."""
+    """Returns a copy of `raw` that `encode` accepts.
+
+    Every top-level number is kept, and every cut is marked.
+    """
     for limits in _LIMITS:
         try:
             copy = _Copier(*limits).mapping(raw, depth=0)
@@ -42,9 +47,9 @@ def result(raw: dict[object, object]) -> dict[str, object]:
 
 
 def number(value: Any) -> float | None:
-    """The bool, int or float that `value` stands for, if any. Imports none of their libraries."""
+    """Returns the bool, int or float that `value` represents, if any, and imports no library."""
     try:
-        # Asked of the type, so that a handle on the solution's object is never taken for one.
+        # Checks the type, so that a handle to a solution's object is never taken for an array.
         is_array = not isinstance(value, (int, float)) and hasattr(type(value), "tolist")
         if is_array and getattr(value, "ndim", None) == 0:
             value = value.tolist()
@@ -62,7 +67,10 @@ def number(value: Any) -> float | None:
 
 
 def text(value: object, limit: int) -> str:
-    """`value` as valid Unicode. A long one loses its middle: a log's end matters most."""
+    """Returns `value` as valid Unicode.
+
+    A long text loses its middle, because the end of a log matters most.
+    """
     try:
         whole = _string(value)
     except Exception:
@@ -94,23 +102,25 @@ class _TooLargeError(Exception):
 
 
 class _Copier:
+    """Copies a value into JSON types, within one set of limits."""
+
     def __init__(self, max_length: int, max_items: int, max_depth: int) -> None:
         self._max_length = max_length
         self._max_items = max_items
         self._max_depth = max_depth
-        self._room = _MAX_RESULT_BYTES
+        self._bytes_left = _MAX_RESULT_BYTES
         self._ancestors: list[object] = []
 
     def mapping(self, raw: dict[object, object], depth: int) -> dict[str, object]:
         copy: dict[str, object] = {}
         # The top level is cut only as a last resort.
-        allowance = len(raw) if depth == 0 and self._max_items else self._max_items
+        max_keys = len(raw) if depth == 0 and self._max_items else self._max_items
         self._ancestors.append(raw)
         for index, (key, value) in enumerate(list(raw.items())):
             kept = (isinstance(key, str) and key in _KEPT_KEYS) or (
                 depth == 0 and number(value) is not None
             )
-            if kept or index < allowance:
+            if kept or index < max_keys:
                 name = self._text(key, _MAX_KEY_LENGTH)
                 copy[f"{name} [{index}]" if name in copy else name] = self._value(value, depth + 1)
         self._ancestors.pop()
@@ -148,8 +158,8 @@ class _Copier:
         return copy
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise _TooLargeError
 
 

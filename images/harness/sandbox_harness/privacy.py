@@ -1,4 +1,4 @@
-"""Keeps the evaluator's memory and hidden source to itself."""
+"""Keeps the evaluator's memory and hidden source from other processes and from tracebacks."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 _PR_SET_DUMPABLE = 4
 
 
-def close_process() -> None:
-    """Even a process of the same uid then cannot trace this one, or open its memory or files."""
+def make_undumpable() -> None:
+    """Keeps other processes of this uid from tracing this one, or opening its memory or files."""
     try:
         import ctypes
     except ImportError:
@@ -24,7 +24,7 @@ def close_process() -> None:
 
 
 def hide_source(folder: str) -> None:
-    """No traceback or warning quotes a file that only its owner's group may read."""
+    """Keeps tracebacks and warnings from quoting a file that is not readable by all."""
     import linecache
 
     read_line = linecache.getline

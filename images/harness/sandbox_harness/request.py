@@ -1,4 +1,4 @@
-"""What the supervisor asks for."""
+"""Parses the request that starts a scoring."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 
 
 class Request:
-    """The parsed line from stdin. A malformed one raises ValueError."""
+    """Holds the fields of one line of JSON. A malformed line raises ValueError."""
 
     def __init__(self, line: bytes) -> None:
         self.line = line
@@ -16,18 +16,18 @@ class Request:
             self.evaluator: str = os.path.abspath(fields["evaluator"])
             self.solution: str = os.path.abspath(fields["solution"])
             self.metric: str = fields.get("metric", "combined_score")
-            # Where the solution's process listens, and its uid. None turns sealing off.
+            # The seal is the socket and the uid of the solution's process. None turns sealing off.
             seal = fields.get("seal")
             self.seal: tuple[str, int] | None = seal and (seal["socket"], seal["uid"])
             self.hides_source: bool = fields.get("hides_source", False)
-            # The agent's folders, from which nothing is imported.
-            self.shunned: list[str] = fields.get("shunned", [])
+            # Nothing is imported from these folders, because the agent can write to them.
+            self.excluded_folders: list[str] = fields.get("shunned", [])
             cascade = fields.get("cascade")
             # None turns the cascade off.
             self.thresholds: list[float] | None = (
                 None if cascade is None else [float(value) for value in cascade["thresholds"]]
             )
-            self.most_stages: int | None = (cascade or {}).get("most_stages")
+            self.max_stages: int | None = (cascade or {}).get("most_stages")
             self.stage_seconds: float | None = (cascade or {}).get("stage_seconds")
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"bad request ({type(error).__name__}: {error})") from None

@@ -1,4 +1,4 @@
-"""The standard streams of a process whose output is a log."""
+"""Sets up the standard streams of a process whose output is a log."""
 
 import io
 import os
@@ -6,7 +6,7 @@ import sys
 
 
 def prepare() -> None:
-    """Gives an empty stdin, and a log that survives a kill and any text."""
+    """Empties stdin, and makes the output accept any text and keep each line through a kill."""
     empty = os.open(os.devnull, os.O_RDONLY)
     os.dup2(empty, 0)
     os.close(empty)
@@ -21,4 +21,4 @@ def flush() -> None:
             if stream is not None:
                 stream.flush()
         except Exception:
-            continue  # It was closed or replaced.
+            continue  # The stream was closed or replaced.

@@ -1,7 +1,7 @@
-"""Notices whether the evaluator has reached the solution.
+"""Notices whether the evaluator has accessed the solution.
 
-An evaluator that fails before it has is broken whatever the solution. In doubt the answer is
-yes: any other process may have read the solution.
+An evaluator that fails before that is broken, whatever the solution is. In doubt the answer is yes:
+any other process may have read the solution.
 """
 
 from __future__ import annotations
@@ -22,29 +22,31 @@ _PROCESS_EVENTS = frozenset(
     | {"subprocess.Popen"}
 )
 _LISTING_EVENTS = frozenset({"os.listdir", "os.scandir"})
-# Each has a path as its first argument. An import shows as a listing and an open.
+# These events have a path as their first argument. An import shows as a listing and an open.
 _FILE_EVENTS = frozenset({"open", "ctypes.dlopen", "os.link", "os.rename", "os.symlink"})
 _EVENTS = _PROCESS_EVENTS | _LISTING_EVENTS | _FILE_EVENTS
-# These start processes without an audit event, and are imported only to do so.
+# These modules start processes without an audit event, and are imported only to do so.
 _PROCESS_MODULES = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
 
 
 class SolutionWatch:
+    """Owns the process's audit hook, and passes events on to listeners."""
+
     def __init__(self, solution: str) -> None:
         paths = {solution, os.path.realpath(solution)}
         self._prefixes = tuple(path + os.sep for path in paths)
         self._folders = {os.path.dirname(path) for path in paths}
         self._touched = False
-        # The evaluator has opened it, and so may have put its text anywhere.
+        # Whether the evaluator has opened the solution, and so may have put its text anywhere.
         self.has_read = False
         self._listeners: dict[str, Listener] = {}
         self._events = events = set(_EVENTS)
 
-        # Runs for every audit event, also inside timed code, and cannot be removed.
+        # The hook runs for every audit event, also inside timed code, and cannot be removed.
         def hook(event: str, arguments: tuple[object, ...]) -> None:
             if event not in events:
                 return
-            if event in _EVENTS and not self.has_read and self._reaches(event, arguments):
+            if event in _EVENTS and not self.has_read and self._may_access(event, arguments):
                 self._touched = True
                 self.has_read = event in _FILE_EVENTS
             if event in self._listeners:
@@ -53,17 +55,18 @@ class SolutionWatch:
         sys.addaudithook(hook)
 
     def listen(self, event: str, listener: Listener) -> None:
-        """The listener gets the event's arguments and the frame that caused it."""
+        """Calls `listener` on each such event, with its arguments and the frame that caused it."""
         self._listeners[event] = listener
         self._events.add(event)
 
     def note_load(self) -> None:
+        """Records that the solution was loaded through the seal, which opens no file here."""
         self._touched = True
 
     def touched(self) -> bool:
         return self._touched or any(name in sys.modules for name in _PROCESS_MODULES)
 
-    def _reaches(self, event: str, arguments: tuple[object, ...]) -> bool:
+    def _may_access(self, event: str, arguments: tuple[object, ...]) -> bool:
         if event in _PROCESS_EVENTS:
             return True
         try:

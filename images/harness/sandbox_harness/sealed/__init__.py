@@ -1,5 +1,5 @@
-"""Runs the solution in another process, and hands the evaluator stand-ins.
+"""Runs the solution in another process, and gives the evaluator proxies for its objects.
 
-The evaluator's side: hooks, session, handles, lending, clocks. The solution's: server, worker. Both
-use the rest, and the evaluator's side trusts nothing that arrives.
+The evaluator's side is `hooks`, `session`, `handles`, `exports` and `clocks`, and it trusts nothing
+that it receives. The solution's side is `server` and `worker`. Both sides use the other modules.
 """

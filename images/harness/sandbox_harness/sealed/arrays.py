@@ -1,4 +1,7 @@
-"""numpy arrays and sparse matrices as raw bytes. Neither library is imported until one is met."""
+"""Converts numpy arrays and sparse matrices to and from raw bytes.
+
+Neither numpy nor scipy is imported until a value needs it.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +16,12 @@ _FORMATS = (*_COMPRESSED, "coo", "dia", "dok", "lil")
 
 
 def library(name: str) -> Any:
+    """Returns the module `name`, and imports it if necessary."""
     return sys.modules.get(name) or __import__(name, fromlist=["_"])
 
 
 def describe(dtype: Any) -> Any:
+    """Returns a description of `dtype` that JSON can hold and `read_dtype` can read."""
     return dtype.str if dtype.names is None else dtype.descr
 
 
@@ -33,7 +38,7 @@ def read_dtype(description: Any) -> Any:
 
 
 def raw(array: Any) -> tuple[str, Any]:
-    """The order of a plain array's items, and its bytes, copied only if they are scattered."""
+    """Returns an array's memory order and its bytes, which are copied only if not contiguous."""
     order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
     return order, array.ravel(order).view("u1").data if array.nbytes else b""
 
@@ -64,14 +69,17 @@ def sparse_parts(matrix: Any) -> tuple[str, bool, tuple[int, ...], tuple[Any, ..
 
 
 def from_sparse_parts(form: str, is_matrix: bool, shape: Any, parts: Any) -> Any:
-    """Checks every index: scipy's compiled loops would follow a bad one out of the array."""
+    """Builds a sparse matrix, and checks every index.
+
+    scipy's compiled loops would follow a bad index out of the array.
+    """
     numpy, sparse = library("numpy"), library("scipy.sparse")
     if form not in _FORMATS or any(type(part) is not numpy.ndarray for part in parts):
         raise ValueError("not a sparse matrix")
     if parts[0].dtype.hasobject or any(part.dtype.kind != "i" for part in parts[1:]):
         raise ValueError("not a sparse matrix")
     suffix = "_matrix" if is_matrix else "_array"
-    # Copied, so that no other value of the message shares the checked indices.
+    # The parts are copied, so that no other value of the message shares the checked indices.
     data, *indices = (part.copy() for part in parts)
     if form not in _COMPRESSED:
         return getattr(sparse, "coo" + suffix)((data, tuple(indices)), shape=shape).asformat(form)

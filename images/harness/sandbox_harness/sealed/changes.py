@@ -1,4 +1,4 @@
-"""Arguments that a call changed in place: noticed by the callee, and repeated by the caller."""
+"""Finds the arguments that a call changed in place, and repeats the changes for the caller."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import deque
 from itertools import chain
 from operator import is_
 
-from . import arrays, seeds
+from . import arrays, generators
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,14 +18,15 @@ if TYPE_CHECKING:
 
 
 class Snapshot:
-    """The arguments' nodes as they arrived.
+    """Records the arguments' nodes as they arrived, so that the callee can find changes.
 
-    A call's time includes this, so it keeps what the decoder has made anyway, and copies little.
+    A call's time includes this work, so it keeps what the decoder has made anyway, and copies
+    little.
     """
 
     def __init__(self, buffers: list[bytearray], originals: list[memoryview]) -> None:
         self._originals = dict(zip(map(id, buffers), originals))
-        # The first one's number, the lists, their lengths, and all their cells.
+        # Each entry holds the first row's number, the rows, their lengths, and all their cells.
         self._rows: list[tuple[int, list[Any], list[int], list[Any]]] = []
         self._arrays: list[tuple[int, bytearray, memoryview]] = []
         self._others: list[tuple[int, Any, Any]] = []
@@ -40,7 +41,7 @@ class Snapshot:
         self._rows.append((first, rows.copy(), lengths, cells))
 
     def add_array(self, number: int, node: Any, buffer: bytearray) -> None:
-        """`buffer` is the array's own memory."""
+        """Records an array whose own memory is `buffer`."""
         original = self._originals.get(id(buffer))
         if original is None:
             self.add(number, node)
@@ -48,6 +49,7 @@ class Snapshot:
             self._arrays.append((number, buffer, original))
 
     def write_changes(self, encoder: Encoder) -> list[Any]:
+        """Returns the number and the encoded contents of each node that has changed."""
         changed = [n for n, node, old in self._others if _differs(old, _contents(node))]
         changed += [number for number, buffer, old in self._arrays if buffer != old]
         for rows in self._rows:
@@ -55,9 +57,9 @@ class Snapshot:
         return [[number, _write(encoder.nodes[number], encoder)] for number in changed]
 
 
-def write_differences(twins: list[Any], nodes: list[Any], encoder: Encoder) -> list[Any]:
-    """`twins` are fresh copies of `nodes` as they arrived."""
-    numbers = {id(node): number for side in (twins, nodes) for number, node in enumerate(side)}
+def write_differences(originals: list[Any], nodes: list[Any], encoder: Encoder) -> list[Any]:
+    """Encodes each of `nodes` that differs from its fresh copy in `originals`."""
+    numbers = {id(node): number for side in (originals, nodes) for number, node in enumerate(side)}
 
     def is_same(old: Any, new: Any) -> bool:
         if id(old) in numbers or type(old) is not type(new):
@@ -68,8 +70,8 @@ def write_differences(twins: list[Any], nodes: list[Any], encoder: Encoder) -> l
         return old.hex() == new.hex() if isinstance(old, float) else bool(old == new)
 
     changed = []
-    for number, (twin, node) in enumerate(zip(twins, nodes)):
-        old, new = _contents(twin), _contents(node)
+    for number, (original, node) in enumerate(zip(originals, nodes)):
+        old, new = _contents(original), _contents(node)
         if not (is_same(tuple(old), tuple(new)) if type(old) is list else old == new):
             changed.append([number, _write(node, encoder)])
     return changed
@@ -87,7 +89,10 @@ def _changed_rows(first: int, rows: list[Any], lengths: list[int], cells: list[A
 
 
 def apply(changes: list[Any], decoder: Decoder) -> None:
-    """What is done depends on our own value's type, never on what the message claims."""
+    """Applies the callee's changes to the caller's own values.
+
+    The type of the caller's value decides what is done, never what the message claims.
+    """
     for number, tree in changes:
         node = decoder.nodes[number]
         if isinstance(node, (list, set, deque, dict)):
@@ -96,8 +101,8 @@ def apply(changes: list[Any], decoder: Decoder) -> None:
             node[:] = decoder.next_buffer()
         elif isinstance(node, array):
             node[:] = array(node.typecode, decoder.next_buffer())
-        elif seeds.is_generator(node):
-            seeds.restore(node, decoder.value(tree))
+        elif generators.is_generator(node):
+            generators.restore(node, decoder.value(tree))
         elif arrays.is_sparse(node):
             new = decoder.sparse(tree)
             if new.format == node.format and not isinstance(new, dict):
@@ -120,7 +125,7 @@ def _refill(node: Any, items: list[Any]) -> None:
 
 
 def _contents(node: Any) -> Any:
-    """A list of the very objects inside, or something to compare by value."""
+    """Returns a list of the objects in `node`, to compare by identity, or else a plain value."""
     if isinstance(node, dict):
         return list(chain.from_iterable(node.items()))
     if isinstance(node, (list, set, deque)):
@@ -129,8 +134,8 @@ def _contents(node: Any) -> Any:
         return bytes(node)
     if hasattr(node, "flags"):
         return node.ravel().tolist() if node.dtype.hasobject else node.tobytes("A")
-    if seeds.is_generator(node):
-        return seeds.state(node)
+    if generators.is_generator(node):
+        return generators.state(node)
     _, _, shape, parts = arrays.sparse_parts(node)
     return (shape, *(part.tobytes() for part in parts))
 
@@ -146,6 +151,6 @@ def _write(node: Any, encoder: Encoder) -> Any:
         return encoder.items(_contents(node))
     if isinstance(node, (bytearray, array)):
         return encoder.buffered(bytes(node))
-    if seeds.is_generator(node):
-        return encoder.value(seeds.state(node))
+    if generators.is_generator(node):
+        return encoder.value(generators.state(node))
     return encoder.sparse(node) if arrays.is_sparse(node) else encoder.array(node)

@@ -1,8 +1,9 @@
-"""Takes the seal's work at the two ends of a timed stretch out of the evaluator's measurement.
+"""Subtracts the seal's overhead at the two ends of an interval that the evaluator times.
 
-The clocks stay true, so deadlines do too. Only the difference of two readings is shortened: by the
-encoding before its first call, and by what follows the result of its last. All between counts,
-because there the solution has an input and a result still to give.
+The clocks still give the true time, so deadlines hold. Only the difference of two readings is
+shortened: by the encoding before the first call between them, and by the work after the last call's
+result. Everything in between counts, because there the solution has an input and still owes a
+result.
 """
 
 from __future__ import annotations
@@ -15,55 +16,65 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The solution has a say in how long the work after its result takes, and could use that time for
-# a later call. So no more is taken out than this, or than was counted for the call.
+# Limits the overhead that is subtracted after a result, as does the time counted for the call.
+# The solution can prolong that work, and could use the time for a later call.
 MAX_TAIL_SECONDS = 0.001
 
 
 class _Gap:
-    """The time between two calls, with the seconds to take out before and after it."""
+    """Represents the time between two calls, with the overhead on either side of it.
+
+    `tail` is the overhead after the earlier call's result, and `lead` is that before the later
+    call's input was sent. Both are in seconds.
+    """
 
     __slots__ = ("lead", "tail")
 
     def __init__(self, tail: float, lead: list[float]) -> None:
         self.tail = tail
-        # Empty until the next call has ended.
+        # The list stays empty until the next call has ended.
         self.lead = lead
 
 
 class Stopwatch:
-    """The moments of one call, all taken on the evaluator's side."""
+    """Records the moments of one call, all on the evaluator's side."""
 
-    __slots__ = ("_began", "_fixed", "_lead", "_own", "_sent", "_tail_ends")
+    __slots__ = ("_began", "_decoding", "_lead", "_received", "_sent", "_tail_ends")
 
     def __init__(self) -> None:
-        # Not the wall clock: by crowding the cores, a solution could stretch that.
+        # Uses CPU time, because a solution could stretch the wall time by loading the cores.
         self._began = thread_time()
-        self._lead = self._sent = self._fixed = self._own = self._tail_ends = 0.0
+        self._lead = self._sent = self._received = self._decoding = self._tail_ends = 0.0
 
     def sending(self) -> None:
-        """No byte of the input has left yet."""
+        """Marks the moment before the first byte of the input is sent."""
         self._lead = thread_time() - self._began
         self._sent = perf_counter()
 
     def received(self) -> None:
-        """The result lies in this process's own memory."""
-        self._fixed = perf_counter()
+        """Marks the moment when the result is in this process's own memory."""
+        self._received = perf_counter()
 
     def decoded(self) -> None:
-        self._own = perf_counter() - self._fixed
+        """Marks the moment when the result has been decoded."""
+        self._decoding = perf_counter() - self._received
 
     def unchanged(self) -> None:
-        """No argument was changed, so the result was the whole output."""
+        """Records that no argument changed, so that the work after the result is overhead."""
         # Looking for changes and freeing the values is about as much work as making them.
-        allowance = self._own + 3 * (self._lead + self._own)
-        self._tail_ends = self._fixed + min(allowance, self._fixed - self._sent, MAX_TAIL_SECONDS)
+        allowance = self._decoding + 3 * (self._lead + self._decoding)
+        self._tail_ends = self._received + min(
+            allowance, self._received - self._sent, MAX_TAIL_SECONDS
+        )
 
-    def credits(self) -> tuple[float, float]:
-        return self._lead, max(0.0, min(perf_counter(), self._tail_ends) - self._fixed)
+    def overhead(self) -> tuple[float, float]:
+        """Returns the seconds to subtract before the call's input and after its result."""
+        return self._lead, max(0.0, min(perf_counter(), self._tail_ends) - self._received)
 
 
-class Ledger:
+class CallTracker:
+    """Tracks the calls in progress, and the overhead around each gap between calls."""
+
     def __init__(self) -> None:
         self._start_process()
         os.register_at_fork(
@@ -72,12 +83,13 @@ class Ledger:
 
     def _start_process(self) -> None:
         self._last = _Gap(0.0, [])
-        # None while the solution may be at work for anyone: a thread, a callback or a child.
+        # The gap is None while the solution may be working for any thread, callback or child.
         self.gap: _Gap | None = self._last
         self._calls: list[Stopwatch | None] = []
-        self._is_crowded = False
+        self._calls_overlap = False
 
     def install(self) -> None:
+        """Replaces the clocks of `time` with ones whose readings remember their gap."""
         for name in ("perf_counter", "monotonic", "time"):
             setattr(time, name, Clock(name, _Seconds, self))
             setattr(time, name + "_ns", Clock(name + "_ns", _Nanoseconds, self))
@@ -87,7 +99,7 @@ class Ledger:
         self._calls.append(stopwatch)
         self.gap = None
         if len(self._calls) > 1:
-            self._is_crowded = True
+            self._calls_overlap = True
         return stopwatch
 
     def end(self, stopwatch: Stopwatch, *, gave_input: bool) -> None:
@@ -96,28 +108,28 @@ class Ledger:
         self._calls.remove(stopwatch)
         if self._calls:
             return
-        lead, tail = (0.0, 0.0) if self._is_crowded else stopwatch.credits()
-        if gave_input or self._is_crowded:
+        lead, tail = (0.0, 0.0) if self._calls_overlap else stopwatch.overhead()
+        if gave_input or self._calls_overlap:
             self._last.lead.append(lead)
             self._last = _Gap(tail, [])
         else:
             # In `program.solve(problem)`, the call is still the first to bring an input.
             self._last = _Gap(0.0, self._last.lead)
-        self._is_crowded = False
+        self._calls_overlap = False
         self.gap = self._last
 
 
 class Clock:
-    """Stands for a function of `time`, and like one does not become a method in a class."""
+    """Replaces a function of `time`. Like a built-in, it does not become a method in a class."""
 
-    def __init__(self, name: str, reading: Any, ledger: Ledger) -> None:
+    def __init__(self, name: str, reading: Any, tracker: CallTracker) -> None:
         self.__module__, self.__name__, self.__qualname__ = "time", name, name
-        self._read, self._reading, self._ledger = getattr(time, name), reading, ledger
+        self._read, self._reading, self._tracker = getattr(time, name), reading, tracker
 
     def __call__(self) -> Any:
-        gap = self._ledger.gap
+        gap = self._tracker.gap
         now = self._read()
-        if gap is None or gap is not self._ledger.gap:
+        if gap is None or gap is not self._tracker.gap:
             return now
         reading = self._reading(now)
         reading.gap = gap
@@ -127,7 +139,8 @@ class Clock:
         return self.__name__
 
 
-def _credit(later: Any, earlier: Any) -> float:
+def _overhead_between(later: Any, earlier: Any) -> float:
+    """Returns the seconds to subtract from the difference of two readings."""
     if type(earlier) is not type(later):
         return 0.0
     first, last = getattr(earlier, "gap", None), getattr(later, "gap", None)
@@ -140,9 +153,9 @@ class _Seconds(float):
     __slots__ = ("gap",)
 
     def __sub__(self, other: float) -> float:
-        passed = float.__sub__(self, other)
-        credit = _credit(self, other)
-        return passed - credit if credit and passed > credit else passed
+        elapsed = float.__sub__(self, other)
+        overhead = _overhead_between(self, other)
+        return elapsed - overhead if overhead and elapsed > overhead else elapsed
 
     def __reduce__(self) -> Any:
         return float, (float(self),)
@@ -150,9 +163,9 @@ class _Seconds(float):
 
 class _Nanoseconds(int):
     def __sub__(self, other: int) -> int:
-        passed = int.__sub__(self, other)
-        credit = int(_credit(self, other) * 1e9)
-        return passed - credit if credit and passed > credit else passed
+        elapsed = int.__sub__(self, other)
+        overhead = int(_overhead_between(self, other) * 1e9)
+        return elapsed - overhead if overhead and elapsed > overhead else elapsed
 
     def __reduce__(self) -> Any:
         return int, (int(self),)

@@ -1,6 +1,6 @@
-"""Lets the two sides take turns on one core: waking another costs more than the rest of a call.
+"""Keeps both sides of a call on one core, since waking another costs more than the rest of a call.
 
-A thread is held only while it waits, so the task's code and the solution's keep every core.
+A thread is pinned only while it waits, so the task's code and the solution's can use every core.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
-def finder() -> Callable[[], int]:
-    """A function that gives the calling thread's core, or -1."""
+def load_getcpu() -> Callable[[], int]:
+    """Returns a function that gives the calling thread's core, or -1 if that is unknown."""
     try:
         import ctypes
 
@@ -22,13 +22,13 @@ def finder() -> Callable[[], int]:
         return lambda: -1
 
 
-class Seat:
-    """Belongs to one thread."""
+class CoreAffinity:
+    """Pins one thread to a core, and later restores the cores that it was allowed."""
 
     def __init__(self) -> None:
         self._allowed: set[int] | None = None
 
-    def take(self, core: int) -> None:
+    def pin(self, core: int) -> None:
         try:
             allowed = os.sched_getaffinity(0)
             if core in allowed and len(allowed) > 1:
@@ -37,7 +37,7 @@ class Seat:
         except OSError:
             self._allowed = None
 
-    def leave(self) -> None:
+    def unpin(self) -> None:
         if self._allowed is not None:
             try:
                 os.sched_setaffinity(0, self._allowed)

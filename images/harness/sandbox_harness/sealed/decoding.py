@@ -1,4 +1,4 @@
-"""Values out of a message, which may be hostile: it picks among these constructors, and no more."""
+"""Decodes the values in a message. A hostile message can only choose among these constructors."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ for _kind in (int, float, list, set, dict):
 
 
 class Decoder:
-    """Reads one message. `nodes` are as in `Encoder`."""
+    """Decodes one message, and numbers its `nodes` as `Encoder` does."""
 
     def __init__(
         self, other: Callable[[Any, Decoder], Any], nodes: list[Any], buffers: list[bytearray]
     ) -> None:
         self.nodes = nodes
-        # Each is given out once, so no two values share memory.
+        # Each buffer is given out once, so no two values share memory.
         self.next_buffer = iter(buffers).__next__
         self._other = other
-        # Set by a callee, which has to tell what it has changed.
+        # A callee sets this, because it must report which arguments it has changed.
         self.snapshot: Snapshot | None = None
 
     def value(self, tree: Any) -> Any:
@@ -74,10 +74,12 @@ class Decoder:
         return arrays.from_sparse_parts(form, is_matrix, tuple(shape), list(map(self.array, parts)))
 
     def node(self, value: Any) -> Any:
+        """Gives a mutable value the next number, and returns the value."""
         self.nodes.append(value)
         return self._complete(len(self.nodes) - 1)
 
     def _complete(self, number: int) -> Any:
+        """Adds a node that is fully decoded to the snapshot, and returns it."""
         if self.snapshot is not None:
             self.snapshot.add(number, self.nodes[number])
         return self.nodes[number]
@@ -90,7 +92,7 @@ class Decoder:
         spans = map(slice, [0, *ends], ends)
         if not are_lists:
             return list(map(tuple(self.items(cells)).__getitem__, spans))
-        # Numbered before their cells, which may refer to them.
+        # The rows are numbered before their cells, which may refer to them.
         rows: list[Any] = [[] for _ in sizes]
         first = len(self.nodes)
         self.nodes.extend(rows)
@@ -120,8 +122,8 @@ class Decoder:
         empty: set[Any] = set()
         return self._filled(empty, empty.update, items)
 
-    def read_deque(self, most: int | None, items: Any) -> Any:
-        empty: deque[Any] = deque(maxlen=most)
+    def read_deque(self, max_length: int | None, items: Any) -> Any:
+        empty: deque[Any] = deque(maxlen=max_length)
         return self._filled(empty, empty.extend, items)
 
     def read_dict(self, form: str, keys: Any, values: Any) -> Any:
@@ -142,9 +144,9 @@ class Decoder:
         self.snapshot.add_array(number, result, buffer)
         return result
 
-    def read_member(self, module: str, name: str, member: str, stand_in: Any) -> Any:
-        """This side's own member, if it has loaded that enum."""
-        fallback, kind = self.value(stand_in), errors.loaded(module, name)
+    def read_member(self, module: str, name: str, member: str, fallback_tree: Any) -> Any:
+        """Returns this side's own member of an enum, or the fallback if the enum is not loaded."""
+        fallback, kind = self.value(fallback_tree), errors.loaded(module, name)
         members: Any = kind.__members__ if isinstance(kind, EnumMeta) else {}
         return members.get(member, fallback)
 
@@ -183,5 +185,5 @@ _READERS: dict[str, Callable[..., Any]] = {
         int(top, 16), int(bottom, 16)
     ),
     "decimal": lambda _, digits: arrays.library("decimal").Decimal(str(digits)),
-    "error_class": lambda _, lineage: errors.local_class(lineage),
+    "error_class": lambda _, names: errors.local_class(names),
 }

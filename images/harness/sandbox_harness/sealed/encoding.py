@@ -1,4 +1,4 @@
-"""Values into a message. A scalar stands for itself; all else is a list that begins with a tag."""
+"""Encodes values as a JSON tree, in which all but a scalar is a list that begins with a tag."""
 
 from __future__ import annotations
 
@@ -17,19 +17,20 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_AS_THEY_ARE = frozenset({type(None), bool, float, str})
-_SCALARS = _AS_THEY_ARE | {int}
+_JSON_SCALARS = frozenset({type(None), bool, float, str})
+_SCALARS = _JSON_SCALARS | {int}
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _MAPS: dict[type, str] = {dict: "dict", OrderedDict: "ordered", Counter: "counter"}
 # Below this many items, a buffer costs more than it saves.
-_BULK = 16
+_MIN_BULK_ITEMS = 16
 
 
 class Encoder:
-    """Writes one message.
+    """Encodes one message.
 
-    `nodes` are the values that can change in place, numbered in the order that the decoder will
-    meet them. A reply goes on from its request's nodes, and so can refer to the arguments.
+    `nodes` are the values that can change in place, numbered in the order in which the decoder will
+    meet them. A reply continues its request's numbering, and so can refer to the arguments. `other`
+    encodes the values that are not data.
     """
 
     def __init__(self, other: Callable[[Any, Encoder], Any], nodes: list[Any]) -> None:
@@ -40,7 +41,7 @@ class Encoder:
 
     def value(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _AS_THEY_ARE:
+        if kind in _JSON_SCALARS:
             return value
         if kind is int:
             return value if value.bit_length() < 64 else ["int", hex(value)]
@@ -58,7 +59,7 @@ class Encoder:
         if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
             self.add_node(value)
             dtype = value.dtype
-            # The usual result, in the fewest steps: a call's time includes them.
+            # The most common result has a fast path, because a call's time includes the encoding.
             if dtype.char == "d" and dtype.isnative and value.flags.c_contiguous and value.size:
                 self.buffers.append(value.data.cast("B"))
                 return ["array", ["raw", "d", value.shape, "C"]]
@@ -70,17 +71,19 @@ class Encoder:
             return ["list", self.items(list.copy(value))]
         if issubclass(kind, dict):
             return self._mapping(value)
-        return self._numeric(value, kind) or self._rare(value, kind) or self._other(value, self)
+        return self._numeric(value, kind) or self._standard(value, kind) or self._other(value, self)
 
     def items(self, items: Any) -> list[Any]:
-        """A list or tuple's items. Runs of numbers, and rows of them, take no step for each."""
-        if len(items) >= _BULK:
+        """Encodes a list's or tuple's items. Numbers, and rows of numbers, are encoded in bulk."""
+        if len(items) >= _MIN_BULK_ITEMS:
             first = type(items[0])
-            is_run = type(items[-1]) is first and countOf(map(type, items), first) == len(items)
-            kinds = {first} if is_run else set(map(type, items))
+            has_one_type = type(items[-1]) is first and countOf(map(type, items), first) == len(
+                items
+            )
+            kinds = {first} if has_one_type else set(map(type, items))
             if kinds <= _SCALARS and int not in kinds and kinds != {float}:
                 return ["scalars", items]
-            bulk = self._run(items, kinds.pop()) if len(kinds) == 1 else None
+            bulk = self._bulk(items, kinds.pop()) if len(kinds) == 1 else None
             if bulk:
                 return bulk
         return ["each", list(map(self.value, items))]
@@ -90,6 +93,7 @@ class Encoder:
         self.nodes.append(value)
 
     def buffered(self, buffer: Any, *tree: object) -> list[Any]:
+        """Adds a buffer to the message, and returns `tree` as a list."""
         self.buffers.append(buffer)
         return list(tree)
 
@@ -104,7 +108,8 @@ class Encoder:
         form, is_matrix, shape, parts = arrays.sparse_parts(value)
         return [form, is_matrix, shape, list(map(self.array, parts))]
 
-    def _run(self, items: Any, kind: type) -> list[Any] | None:
+    def _bulk(self, items: Any, kind: type) -> list[Any] | None:
+        """Encodes items of one type in bulk, or returns None if the type has no bulk form."""
         if kind is float or kind is int:
             code = "d" if kind is float else "q"
             try:
@@ -118,9 +123,9 @@ class Encoder:
         numpy = sys.modules.get("numpy")
         if numpy and kind is complex:
             return self.buffered(numpy.array(items, complex).tobytes(), "complexes")
-        is_numpys = numpy and kind.__module__ == "numpy" and issubclass(kind, numpy.number)
-        # Each time span has a unit of its own.
-        if numpy and is_numpys and kind is not numpy.timedelta64:
+        is_numpy_number = numpy and kind.__module__ == "numpy" and issubclass(kind, numpy.number)
+        # Each timedelta has its own unit, which one array would not keep.
+        if numpy and is_numpy_number and kind is not numpy.timedelta64:
             return ["numpy", self.array(numpy.array(items, kind))]
         return None
 
@@ -146,8 +151,8 @@ class Encoder:
 
     def _member(self, member: Any) -> list[Any]:
         kind = type(member)
-        stand_in = self._rare(member, kind) or self._other(member, self)
-        return ["member", kind.__module__, kind.__qualname__, member.name, stand_in]
+        fallback = self._standard(member, kind) or self._other(member, self)
+        return ["member", kind.__module__, kind.__qualname__, member.name, fallback]
 
     def _numeric(self, value: Any, kind: type) -> list[Any] | None:
         numpy = sys.modules.get("numpy")
@@ -169,8 +174,11 @@ class Encoder:
             return ["sparse", self.sparse(value)]
         return None
 
-    def _rare(self, value: Any, kind: type) -> list[Any] | None:
-        """Reads a subclass through its base type, so that what it overrides plays no part."""
+    def _standard(self, value: Any, kind: type) -> list[Any] | None:
+        """Encodes the less common standard types, and subclasses of built-in ones.
+
+        A subclass is read through its base type, so that the methods that it overrides never run.
+        """
         if issubclass(kind, int):
             return ["int", hex(int.__index__(value))]
         if issubclass(kind, float):
@@ -211,5 +219,5 @@ class Encoder:
         if issubclass(kind, getattr(sys.modules.get("decimal"), "Decimal", ())):
             return ["decimal", sys.modules["decimal"].Decimal.__str__(value)]
         if issubclass(kind, type) and issubclass(value, BaseException):
-            return ["error_class", errors.lineage(value)]
+            return ["error_class", errors.base_names(value)]
         return None

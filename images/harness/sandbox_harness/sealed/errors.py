@@ -1,4 +1,4 @@
-"""Exceptions across the seal: rebuilt from names and text, with none of the raiser's code."""
+"""Rebuilds the other side's exceptions from names and text, without running any of its code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 1 << 16
 _MESSAGE = "_sealed_message"
-_made: dict[tuple[str, str, type], type[BaseException]] = {}
+_substitutes: dict[tuple[str, str, type], type[BaseException]] = {}
 
 
 class SealError(RuntimeError):
@@ -19,14 +19,14 @@ class SealError(RuntimeError):
 
 
 class SolutionTraceback(Exception):  # noqa: N818
-    """The cause of an exception from the solution; its text is the traceback over there."""
+    """Holds the traceback from the solution's process, as the cause of a rebuilt exception."""
 
 
 SealError.__module__ = SolutionTraceback.__module__ = "builtins"
 
 
 def loaded(module: str, name: str) -> object:
-    """What an imported module holds under `name`. Imports nothing, and runs no `__getattr__`."""
+    """Returns what an imported module holds under `name`, with no import and no `__getattr__`."""
     found: object = sys.modules.get(module)
     if type(found) is not ModuleType:
         return None
@@ -35,13 +35,14 @@ def loaded(module: str, name: str) -> object:
     return found
 
 
-def lineage(kind: type) -> list[tuple[str, str]]:
+def base_names(kind: type) -> list[tuple[str, str]]:
+    """Returns the module and name of an exception class and of each of its bases."""
     bases = [base for base in kind.__mro__ if issubclass(base, BaseException)]
     return [(base.__module__, base.__qualname__) for base in bases]
 
 
 def local_class(names: Any) -> type[BaseException]:
-    """This side's class of that name, else a namesake below the nearest base that it has."""
+    """Returns this side's class of that name, or else a substitute below the nearest known base."""
     kind: type[BaseException] = BaseException
     for module, name in reversed(names[:32]):
         known = loaded(module, name)
@@ -49,11 +50,12 @@ def local_class(names: Any) -> type[BaseException]:
             # A group cannot be made without its members.
             kind = Exception if known.__name__.endswith("ExceptionGroup") else known
         else:
-            kind = _namesake(module, name, kind)
+            kind = _substitute_class(module, name, kind)
     return kind
 
 
 def rebuild(names: Any, arguments: tuple[Any, ...], message: str, missing: Any) -> BaseException:
+    """Returns an exception with the class, arguments and message that the other side described."""
     kind = local_class(names)
     # A syntax error's details name a file, whose line a traceback would then show.
     if issubclass(kind, SyntaxError):
@@ -61,7 +63,7 @@ def rebuild(names: Any, arguments: tuple[Any, ...], message: str, missing: Any) 
     error = _built_in(kind, arguments, message)
     if error is None:
         if _MESSAGE not in vars(kind):
-            kind = _namesake(kind.__module__, kind.__qualname__, kind)
+            kind = _substitute_class(kind.__module__, kind.__qualname__, kind)
         base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
         error = base.__new__(kind)  # type: ignore[call-overload]
         error.args = arguments
@@ -74,6 +76,7 @@ def rebuild(names: Any, arguments: tuple[Any, ...], message: str, missing: Any) 
 
 
 def _built_in(kind: type[BaseException], arguments: Any, message: str) -> BaseException | None:
+    """Constructs a built-in exception normally, or returns None if that changes its message."""
     if loaded("builtins", kind.__name__) is not kind:
         return None
     try:
@@ -83,12 +86,13 @@ def _built_in(kind: type[BaseException], arguments: Any, message: str) -> BaseEx
         return None
 
 
-def _namesake(module: str, name: str, base: type[BaseException]) -> type[BaseException]:
+def _substitute_class(module: str, name: str, base: type[BaseException]) -> type[BaseException]:
+    """Returns a subclass of `base` with the given name, which prints the original message."""
     key = (module, name, base)
-    if key not in _made:
+    if key not in _substitutes:
         fields = {"__module__": module, "__qualname__": name, "__str__": _text, _MESSAGE: None}
-        _made[key] = type(name.rpartition(".")[2], (base,), fields)
-    return _made[key]
+        _substitutes[key] = type(name.rpartition(".")[2], (base,), fields)
+    return _substitutes[key]
 
 
 def _text(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""What the evaluator holds in place of the solution's modules and objects."""
+"""Defines the proxies that the evaluator holds in place of the solution's modules and objects."""
 
 from __future__ import annotations
 
@@ -13,18 +13,21 @@ if TYPE_CHECKING:
 
     from .session import Session
 
-# Libraries convert objects through other such names: `__array_interface__` even gives an address.
-_OPEN_NAMES = frozenset({"__name__", "__qualname__", "__all__", "__version__", "__author__"})
+# Only these special names are forwarded. Libraries convert objects through the others, and
+# `__array_interface__` even gives a memory address.
+_FORWARDED_SPECIAL_NAMES = frozenset(
+    {"__name__", "__qualname__", "__all__", "__version__", "__author__"}
+)
 _MODULE_FIELDS = vars(ModuleType)["__dict__"]
 
 
-class Link:
-    """Names one object in the solution's process, which is kept for as long as this is."""
+class Reference:
+    """Refers to one object in the solution's process, and keeps that object alive."""
 
     def __init__(self, session: Session, number: int, kind: str) -> None:
         self.session, self.number, self.kind = session, number, kind
-        # How another of the evaluator's processes gets the same object: a function and arguments.
-        self.recipe: tuple[Callable[..., object], tuple[object, ...]] | None = None
+        # Pickle stores this call, which gets the same object in another evaluator process.
+        self.reduction: tuple[Callable[..., object], tuple[object, ...]] | None = None
         self.has_own_truth = False
         self.is_exhausted = False
 
@@ -32,15 +35,16 @@ class Link:
         self.session.release(self.number)
 
 
-def link_of(value: object) -> Link | None:
+def reference_of(value: object) -> Reference | None:
+    """Returns the reference behind a proxy, or None if `value` is not one."""
     if issubclass(type(value), Handle):
-        link: Link = object.__getattribute__(value, "_sealed_link")
-        return link
-    return fields_of(value)["__sealed_link__"] if type(value) is StandInModule else None
+        reference: Reference = object.__getattribute__(value, "_sealed_reference")
+        return reference
+    return fields_of(value)["__sealed_reference__"] if type(value) is ModuleProxy else None
 
 
 def fields_of(module: object) -> dict[str, Any]:
-    """What a module holds in this process."""
+    """Returns the attributes that a module holds in this process."""
     fields: dict[str, Any] = _MODULE_FIELDS.__get__(module)
     return fields
 
@@ -49,70 +53,72 @@ def is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
-def _link(value: object) -> Link:
-    link = link_of(value)
-    assert link is not None
-    return link
+def _reference(value: object) -> Reference:
+    reference = reference_of(value)
+    assert reference is not None
+    return reference
 
 
-class _Attributes:
+class _RemoteAttributes:
+    """Forwards attribute access to the solution's process."""
+
     __slots__ = ()
 
     def __getattr__(self, name: str) -> Any:
-        if is_special(name) and name not in _OPEN_NAMES:
+        if is_special(name) and name not in _FORWARDED_SPECIAL_NAMES:
             raise AttributeError(name)
-        value = _link(self).session.attribute(self, _link(self), name)
-        link = link_of(value)
-        if link is not None and link.recipe is None and value is not self:
-            link.recipe = (getattr, (self, name))
+        value = _reference(self).session.attribute(self, _reference(self), name)
+        reference = reference_of(value)
+        if reference is not None and reference.reduction is None and value is not self:
+            reference.reduction = (getattr, (self, name))
         return value
 
     def __setattr__(self, name: str, value: object) -> None:
         if is_special(name) and isinstance(self, ModuleType):
             ModuleType.__setattr__(self, name, value)
         else:
-            _link(self).session.ask("set", self, name, value)
+            _reference(self).session.ask("set", self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        _link(self).session.ask("delete", self, name)
+        _reference(self).session.ask("delete", self, name)
 
     def __dir__(self) -> list[str]:
-        return [name for name in _link(self).session.ask("dir", self) if type(name) is str]
+        return [name for name in _reference(self).session.ask("dir", self) if type(name) is str]
 
     def __reduce_ex__(self, _: object) -> Any:
-        recipe = _link(self).recipe
-        if recipe is None:
+        reduction = _reference(self).reduction
+        if reduction is None:
             raise TypeError(f"{self!r} cannot be pickled under sealed scoring")
-        return recipe
+        return reduction
 
 
-class StandInModule(_Attributes, ModuleType):
-    """The evaluator's own module object is given this class once the solution has been loaded."""
+class ModuleProxy(_RemoteAttributes, ModuleType):
+    """Becomes the class of the evaluator's own module object once the solution is loaded."""
 
     @property
     def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
-        return {**_link(self).session.globals_of(self), **fields_of(self)}
+        return {**_reference(self).session.globals_of(self), **fields_of(self)}
 
 
-class Handle(_Attributes):
-    """Offers attributes, and nothing by which it could pass for a value."""
+class Handle(_RemoteAttributes):
+    """Gives access to an object's attributes, but cannot be compared or used as a value."""
 
-    __slots__ = ("__weakref__", "_sealed_link")
+    __slots__ = ("__weakref__", "_sealed_reference")
 
-    def __init__(self, link: Link) -> None:
-        object.__setattr__(self, "_sealed_link", link)
+    def __init__(self, reference: Reference) -> None:
+        object.__setattr__(self, "_sealed_reference", reference)
 
     def __repr__(self) -> str:
-        return f"<the solution's {_link(self).kind} object>"
+        return f"<the solution's {_reference(self).kind} object>"
 
     def __bool__(self) -> bool:
-        return self._sealed_refuse() if _link(self).has_own_truth else True
+        return self._sealed_refuse() if _reference(self).has_own_truth else True
 
     def __copy__(self) -> Any:
-        return _link(self).session.ask("copy", self, False)
+        return _reference(self).session.ask("copy", self, False)
 
     def __deepcopy__(self, _: object) -> Any:
-        return _link(self).session.ask("copy", self, True)
+        return _reference(self).session.ask("copy", self, True)
 
     def _sealed_refuse(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(
@@ -133,10 +139,13 @@ class CallableHandle(Handle):
     __slots__ = ()
 
     def __call__(self, /, *arguments: object, **keywords: object) -> Any:
-        return _link(self).session.call(self, arguments, keywords)
+        return _reference(self).session.call(self, arguments, keywords)
 
     def __instancecheck__(self, value: object) -> bool:
-        return link_of(value) is not None and _link(self).session.ask("is", value, self) is True
+        return (
+            reference_of(value) is not None
+            and _reference(self).session.ask("is", value, self) is True
+        )
 
     @property
     def __signature__(self) -> Any:
@@ -144,13 +153,13 @@ class CallableHandle(Handle):
         return inspect.Signature(
             [
                 inspect.Parameter(name, kind, default=(*default, inspect.Parameter.empty)[0])
-                for name, kind, default in _link(self).session.ask("signature", self)
+                for name, kind, default in _reference(self).session.ask("signature", self)
             ]
         )
 
 
 class IteratorHandle(Handle):
-    """Runs once: it cannot give one series to a check and another to a sum."""
+    """Iterates only once, so that it cannot give one series to a check and another to a sum."""
 
     __slots__ = ()
 
@@ -158,11 +167,11 @@ class IteratorHandle(Handle):
         return self
 
     def __next__(self) -> Any:
-        link = _link(self)
-        if link.is_exhausted:
+        reference = _reference(self)
+        if reference.is_exhausted:
             raise StopIteration
         try:
-            return link.session.ask("next", self)
+            return reference.session.ask("next", self)
         except StopIteration:
-            link.is_exhausted = True
+            reference.is_exhausted = True
             raise

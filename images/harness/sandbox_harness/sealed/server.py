@@ -1,4 +1,4 @@
-"""The solution's side: forks a worker for each of the evaluator's processes that connects."""
+"""Listens on the solution's side, and forks a worker for each evaluator process that connects."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sys
 
 from .. import imports, streams
 from . import sockets
-from .lane import Lane
+from .connection import Connection
 from .worker import Worker
 
 TYPE_CHECKING = False
@@ -37,12 +37,12 @@ def main() -> None:
         if sockets.peer_uid(control) == request["scorer_uid"] and _fork():
             listener.close()
             _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
-            _work(Worker(), control)
+            _run_worker(Worker(), control)
         control.close()
 
 
 def _fork() -> bool:
-    """True in the child. If there can be none, the evaluator finds its socket closed."""
+    """Forks, and returns True in the child. If it fails, the evaluator finds its socket closed."""
     try:
         return os.fork() == 0
     except OSError as error:
@@ -50,48 +50,52 @@ def _fork() -> bool:
         return False
 
 
-def _work(worker: Worker, control: _socket.socket) -> NoReturn:
-    """Serves the first lane on the main thread, where a solution can use signals."""
+def _run_worker(worker: Worker, control: _socket.socket) -> NoReturn:
+    """Runs a worker. Its first connection is served on the main thread, where signals work."""
     try:
         worker.start_process(control)
         control.setblocking(True)
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-        _, first = sockets.take_order(control)
+        _, first = sockets.receive_command(control)
         if first is not None:
-            lane = Lane(first, is_solution=True)
-            _thread.start_new_thread(_obey, (worker, control, _thread.get_ident()))
-            _serve_then_rest(worker, lane)
+            connection = Connection(first, is_solution=True)
+            _thread.start_new_thread(_serve_control, (worker, control, _thread.get_ident()))
+            _serve_then_idle(worker, connection)
     except Exception as error:
         sys.stderr.write(f"the solution's process failed: {error!r}\n")
     finally:
         os._exit(1)
 
 
-def _serve_then_rest(worker: Worker, lane: Lane) -> None:
+def _serve_then_idle(worker: Worker, connection: Connection) -> None:
+    """Serves one connection, and then keeps the main thread alive for the others."""
     is_served = False
     while True:
         try:
             if not is_served:
                 is_served = True
-                worker.serve(lane)
+                worker.serve(connection)
             _signal.pause()
         except KeyboardInterrupt:
             continue
 
 
-def _obey(worker: Worker, control: _socket.socket, main_thread: int) -> None:
-    """Ends the worker when the evaluator's process has ended, whatever the solution is doing."""
+def _serve_control(worker: Worker, control: _socket.socket, main_thread: int) -> None:
+    """Carries out the commands on the control socket.
+
+    It ends the worker when the evaluator's process has ended, whatever the solution is doing.
+    """
     try:
         while True:
-            order, socket = sockets.take_order(control)
-            if order == sockets.INTERRUPT:
+            command, socket = sockets.receive_command(control)
+            if command == sockets.INTERRUPT:
                 _signal.pthread_kill(main_thread, _signal.SIGINT)
             elif socket is None:
                 return
-            elif order == sockets.NEW_LANE:
-                _thread.start_new_thread(worker.serve, (Lane(socket, is_solution=True),))
+            elif command == sockets.NEW_CONNECTION:
+                _thread.start_new_thread(worker.serve, (Connection(socket, is_solution=True),))
             elif _fork():
-                _work(worker, socket)
+                _run_worker(worker, socket)
             else:
                 socket.close()
     finally:

@@ -1,4 +1,4 @@
-"""Holds the solution's objects, and does with them what one process of the evaluator asks."""
+"""Holds the solution's objects, and performs the requests of one of the evaluator's processes."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from importlib.util import module_from_spec, spec_from_file_location
 from itertools import count
 
 from .. import failure, streams
-from . import arrays, seeds
+from . import arrays, generators
 from .changes import Snapshot
+from .connection import Connection
+from .endpoint import Endpoint
 from .errors import SealError
-from .lane import Lane
-from .parcels import Parcel
-from .party import Party
+from .pickled_calls import PickledCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,14 +29,16 @@ if TYPE_CHECKING:
     from .encoding import Encoder
 
 
-class Worker(Party):
+class Worker(Endpoint):
+    """Answers the evaluator's requests, and sends the solution's callbacks."""
+
     is_solution = True
 
     def __init__(self) -> None:
         super().__init__()
         self._objects: dict[int, object] = {}
         self._numbers: dict[int, int] = {}
-        self._borrowed: dict[int, Borrowed] = {}
+        self._proxies: dict[int, EvaluatorProxy] = {}
         self._loaded: list[object] = []
         self._actions: dict[str, Callable[..., object]] = {
             "environment": os.environ.update,
@@ -54,70 +56,74 @@ class Worker(Party):
             "copy": _copy,
             "signature": _signature,
         }
-        self._sockets: WeakSet[Lane] = WeakSet()
+        self._connections: WeakSet[Connection] = WeakSet()
         self._control: _socket.socket | None = None
-        # Or a child would keep them open, and the evaluator would not see this process end.
+        # A child that kept the sockets open would hide the end of this process from the evaluator.
         os.register_at_fork(after_in_child=self._close_sockets)
 
     def _close_sockets(self) -> None:
-        for socket in (*self._sockets, self._control):
+        for socket in (*self._connections, self._control):
             if socket is not None:
                 socket.close()
 
     def start_process(self, control: _socket.socket) -> None:
+        """Resets the state that belongs to one process, after the fork that made this worker."""
         self._control = control
         # No two workers give the same number to different objects.
         self._counter = count(os.getpid() << 32)
         self._pid = os.getpid()
         self._thread = _thread._local()
-        self._busy: list[Lane] = []
-        self._turn = _thread.RLock()
+        self._busy: list[Connection] = []
+        self._callback_lock = _thread.RLock()
 
-    def serve(self, lane: Lane) -> None:
-        """Returns when the evaluator has let go of the lane."""
-        self._thread.lane = lane
-        self._sockets.add(lane)
+    def serve(self, connection: Connection) -> None:
+        """Answers the requests on a connection, until the evaluator closes it."""
+        self._thread.connection = connection
+        self._connections.add(connection)
         try:
             while True:
-                pickle = lane.await_parcel()
-                message = self.receive(lane) if pickle is None else None
-                self._busy.append(lane)
+                pickle = connection.await_pickle()
+                message = self.receive(connection) if pickle is None else None
+                self._busy.append(connection)
                 try:
                     if message is not None:
-                        self.answer(lane, *message)
+                        self.answer(connection, *message)
                     elif pickle is not None:
-                        self._close_call(lane, *self._call_with_parcel(lane, pickle))
+                        self._send_reply(connection, *self._run_pickled_call(connection, pickle))
                 finally:
-                    self._busy.remove(lane)
+                    self._busy.remove(connection)
         except (SealError, OSError, KeyboardInterrupt):
-            lane.close()
+            connection.close()
 
-    def _call_with_parcel(self, lane: Lane, pickle: memoryview) -> tuple[list[Any], int]:
-        lane.seat.leave()
-        before: Parcel | Snapshot | None = None
+    def _run_pickled_call(
+        self, connection: Connection, pickle: memoryview
+    ) -> tuple[list[Any], int]:
+        connection.affinity.unpin()
+        snapshot: PickledCall | Snapshot | None = None
         nodes: list[Any] = []
         try:
-            before = parcel = Parcel(pickle)
-            number, arguments, keywords, nodes = parcel.contents
+            snapshot = call = PickledCall(pickle)
+            number, arguments, keywords, nodes = call.contents
             outcome, value = "returned", self._object(number)(*arguments, **keywords)
         except BaseException as error:
             outcome, value = "raised", self._describe(error)
         self._end_if_child()
-        return self._reply(lane, outcome, value, nodes, before or Snapshot([], []))
+        return self._make_reply(connection, outcome, value, nodes, snapshot or Snapshot([], []))
 
     def call_back(self, action: str, *arguments: object) -> Any:
+        """Has the evaluator perform `action` on an object that it has exported."""
         if os.getpid() != self._pid:
             raise RuntimeError("under sealed scoring, a child process cannot call the evaluator")
-        lane = getattr(self._thread, "lane", None)
-        if lane is None and not self._busy:
+        connection = getattr(self._thread, "connection", None)
+        if connection is None and not self._busy:
             raise RuntimeError("the evaluator can be called only while it waits for the solution")
-        # The solution's own threads take turns on the lane of a call that is under way.
-        with self._turn if lane is None or len(self._busy) == 1 else _thread.RLock():
-            self._thread.lane = lane or self._busy[-1]
+        # The solution's own threads share the connection of a call in progress, one at a time.
+        with self._callback_lock if connection is None or len(self._busy) == 1 else _thread.RLock():
+            self._thread.connection = connection or self._busy[-1]
             try:
-                return self.exchange(self._thread.lane, action, arguments)
+                return self.exchange(self._thread.connection, action, arguments)
             finally:
-                self._thread.lane = lane
+                self._thread.connection = connection
 
     def perform(self, action: str, arguments: tuple[Any, ...]) -> object:
         try:
@@ -126,7 +132,7 @@ class Worker(Party):
             self._end_if_child()
 
     def _end_if_child(self) -> None:
-        """A child of the solution's may run on to here; only its parent answers."""
+        """Exits if this is a child that the solution forked, since only the parent may answer."""
         if os.getpid() != self._pid:
             streams.flush()
             os._exit(0)
@@ -139,8 +145,8 @@ class Worker(Party):
 
     def write_other(self, value: Any, encoder: Encoder) -> Any:
         kind = type(value)
-        if issubclass(kind, Borrowed):
-            return ["lent", value._sealed_number]
+        if issubclass(kind, EvaluatorProxy):
+            return ["exported", value._sealed_number]
         number = self._numbers.get(id(value))
         if number is None:
             number = self._numbers[id(value)] = next(self._counter)
@@ -157,11 +163,13 @@ class Worker(Party):
             return arrays.library(tree[1])
         if tag == "pickle":
             value = arrays.library("pickle").loads(decoder.next_buffer())
-            return decoder.node(value) if seeds.is_generator(value) else value
+            return decoder.node(value) if generators.is_generator(value) else value
         _, number, kind, is_callable = tree
-        if number not in self._borrowed:
-            self._borrowed[number] = (Callback if is_callable else Borrowed)(self, number, kind)
-        return self._borrowed[number]
+        if number not in self._proxies:
+            self._proxies[number] = (CallableEvaluatorProxy if is_callable else EvaluatorProxy)(
+                self, number, kind
+            )
+        return self._proxies[number]
 
     def _object(self, number: int) -> Any:
         if number not in self._objects:
@@ -173,18 +181,18 @@ class Worker(Party):
             if number in self._objects:
                 del self._numbers[id(self._objects.pop(number))]
 
-    def _load(self, orders: dict[str, Any]) -> object:
-        _prepare(orders)
-        name, file = orders["name"], orders["file"]
+    def _load(self, request: dict[str, Any]) -> object:
+        _mirror_evaluator(request)
+        name, file = request["name"], request["file"]
         present = sys.modules.get(name)
         is_same_file = getattr(present, "__file__", None) == file
-        if orders["is_imported"] and is_same_file and present not in self._loaded:
+        if request["is_imported"] and is_same_file and present not in self._loaded:
             return present  # Another file of the solution has imported it already.
         loader = (SourcelessFileLoader if file.endswith(".pyc") else SourceFileLoader)(name, file)
         spec = spec_from_file_location(name, file, loader=loader)
         assert spec is not None
         module = module_from_spec(spec)
-        vars(module).update(orders["globals"], __package__=orders["package"])
+        vars(module).update(request["globals"], __package__=request["package"])
         self._loaded.append(module)
         if present is None or is_same_file or name == "__main__":
             sys.modules[name] = module
@@ -192,8 +200,8 @@ class Worker(Party):
         return module
 
 
-class Borrowed:
-    """An object that stays with the evaluator, which decides what it will do with it."""
+class EvaluatorProxy:
+    """Forwards each use to an object that stays with the evaluator, which may refuse it."""
 
     __slots__ = ("_sealed_kind", "_sealed_number", "_sealed_worker")
 
@@ -211,7 +219,7 @@ class Borrowed:
             raise AttributeError(f"sealed scoring does not show {name!r} of {self!r}")
         return self._sealed_ask("get", name)
 
-    def __deepcopy__(self, _: object) -> Borrowed:
+    def __deepcopy__(self, _: object) -> EvaluatorProxy:
         return self
 
     def __bool__(self) -> bool:
@@ -230,21 +238,21 @@ class Borrowed:
         return self._sealed_ask("next")
 
 
-class Callback(Borrowed):
+class CallableEvaluatorProxy(EvaluatorProxy):
     __slots__ = ()
 
     def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         return self._sealed_ask("call", arguments, keywords)
 
 
-def _prepare(orders: dict[str, Any]) -> None:
-    """Gives the solution the surroundings that it would have had in the evaluator's process."""
-    for name in orders["preload"]:
+def _mirror_evaluator(request: dict[str, Any]) -> None:
+    """Gives the solution the imports, path, arguments and folder of the evaluator's process."""
+    for name in request["preload"]:
         arrays.library(name)
-    sys.path[:] = orders["path"]
-    sys.argv = orders["argv"]
-    if os.access(orders["folder"], os.X_OK):
-        os.chdir(orders["folder"])
+    sys.path[:] = request["path"]
+    sys.argv = request["argv"]
+    if os.access(request["folder"], os.X_OK):
+        os.chdir(request["folder"])
 
 
 def _call(target: Any, arguments: Any, keywords: Any) -> object:
@@ -252,6 +260,7 @@ def _call(target: Any, arguments: Any, keywords: Any) -> object:
 
 
 def _capture(target: Any, arguments: Any, keywords: Any, printed: list[str]) -> object:
+    """Calls `target`, and appends what it wrote to stdout and to stderr to `printed`."""
     before, out, err = (sys.stdout, sys.stderr), io.StringIO(), io.StringIO()
     sys.stdout, sys.stderr = out, err
     try:

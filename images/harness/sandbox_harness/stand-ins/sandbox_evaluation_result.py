@@ -1,4 +1,4 @@
-"""The result class that evaluators written for OpenEvolve or SkyDiscover import."""
+"""Defines the result class that evaluators written for OpenEvolve or SkyDiscover import."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Stands in for a package that is not installed, as far as evaluators need it."""
+"""Provides what evaluators import from this package, when it is not installed."""

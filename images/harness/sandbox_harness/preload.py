@@ -1,7 +1,7 @@
-"""Imports, before there is a solution, the libraries that the evaluator will import first.
+"""Imports the evaluator's libraries before a solution arrives, so that its scoring starts sooner.
 
-Only the imports that precede all its other code are taken, so nothing that it would have set up
-for a library is missed. No code of the task's runs.
+Only the imports that precede all of the evaluator's other code are preloaded, so no library misses
+a setting that the evaluator would have made first. None of the task's code runs.
 """
 
 from __future__ import annotations
@@ -18,39 +18,42 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator
 
-    # A module, and the names that are taken from it.
+    # An import is a module's name, with the names that are taken from it.
     Import = tuple[str, list[str]]
 
-_CHANNEL = 3
+_STATUS_DESCRIPTOR = 3
 
 
-def prepare(orders: str) -> None:
-    """Says `waiting` on descriptor 3 when done."""
-    fields = json.loads(orders)
+def preload(request: str) -> None:
+    """Preloads what the JSON `request` asks for, and then writes `waiting` to descriptor 3."""
+    fields = json.loads(request)
     own_path, sys.path = sys.path, imports.interpreter_path(fields["shunned"])
     sys.dont_write_bytecode = True
     try:
-        for name, taken in _wanted(fields["evaluator"], fields["only_numpy"]):
+        for name, taken in _safe_imports(fields["evaluator"], fields["only_numpy"]):
             __import__(name, fromlist=taken)
     except BaseException:
-        # A package that is half imported would fail otherwise than it does for the evaluator.
+        # Restarts without preloading, since a half-imported package would give a different error.
         fields["evaluator"] = None
         os.execv(sys.executable, [sys.executable, sys.argv[0], json.dumps(fields)])
     sys.path = own_path
     del sys.argv[1:]
-    os.write(_CHANNEL, b"waiting\n")
+    os.write(_STATUS_DESCRIPTOR, b"waiting\n")
 
 
-def _wanted(evaluator: str | None, only_numpy: bool) -> list[Import]:
+def _safe_imports(evaluator: str | None, only_numpy: bool) -> list[Import]:
+    """Returns the imports that are safe to run before the evaluator."""
     if evaluator is None or not os.access(evaluator, os.R_OK):
         return []
     folder = os.path.dirname(evaluator)
-    own = {name.partition(".")[0] for name in os.listdir(folder) if _may_be_module(folder, name)}
+    task_modules = {
+        name.partition(".")[0] for name in os.listdir(folder) if _may_be_module(folder, name)
+    }
     is_on_path = any(imports.is_within(os.path.abspath(entry), folder) for entry in sys.path)
-    # A library could then get a module of the task's, which must not run yet.
-    if is_on_path or any(_is_installed(name) for name in own):
+    # A library could then import one of the task's modules, which must not run yet.
+    if is_on_path or any(_is_installed(name) for name in task_modules):
         return []
-    found = list(_leading_imports(evaluator, own, {evaluator}))
+    found = list(_leading_imports(evaluator, task_modules, {evaluator}))
     if only_numpy:
         uses_numpy = any(name.partition(".")[0] in ("numpy", "scipy") for name, _ in found)
         return [("numpy", [])] if uses_numpy else []
@@ -66,8 +69,10 @@ def _is_installed(name: str) -> bool:
     return name in sys.builtin_module_names or PathFinder.find_spec(name) is not None
 
 
-def _leading_imports(file: str, own: set[str], seen: set[str]) -> Generator[Import, None, bool]:
-    """Returns whether the file holds nothing else."""
+def _leading_imports(
+    file: str, task_modules: set[str], seen: set[str]
+) -> Generator[Import, None, bool]:
+    """Yields the imports at the top of `file`, and returns whether it runs no other code."""
     with open(file, "rb") as source:
         statements = ast.parse(source.read(), file).body
     for statement in statements:
@@ -77,21 +82,23 @@ def _leading_imports(file: str, own: set[str], seen: set[str]) -> Generator[Impo
         for name, taken in named:
             top = name.partition(".")[0]
             module = os.path.join(os.path.dirname(file), f"{top}.py")
-            if top in own and module not in seen:
+            if top in task_modules and module not in seen:
                 seen.add(module)
                 if not os.access(module, os.R_OK):
                     return False
-                if not (yield from _leading_imports(module, own, seen)):
+                if not (yield from _leading_imports(module, task_modules, seen)):
                     return False
             elif _is_installed(top):
                 yield name, taken
-            elif top not in own and not os.path.isdir(os.path.join(imports.STAND_INS, top)):
+            elif top not in task_modules and not os.path.isdir(
+                os.path.join(imports.STAND_INS, top)
+            ):
                 return False
     return True
 
 
 def _imports_of(statement: ast.stmt) -> list[Import] | None:
-    """None if it may do something besides."""
+    """Returns what the statement imports, or None if it may have any other effect."""
     if isinstance(statement, ast.Import):
         return [(alias.name, []) for alias in statement.names]
     if isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:

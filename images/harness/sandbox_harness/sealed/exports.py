@@ -1,7 +1,7 @@
-"""The evaluator's own objects, as far as the solution gets them.
+"""Decides how much of the evaluator's own objects the solution can use.
 
-What a library defines is copied. What the task defines stays here: a callable can be called, and
-another object shows its public attributes and its items.
+What a library defines is copied. What the task defines stays in this process and is exported by
+number: a callable can be called, and any other object shows its public attributes and its items.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from enum import Enum
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from ..imports import is_library
-from . import arrays, seeds
+from . import arrays, generators
 from .clocks import Clock
 
 TYPE_CHECKING = False
@@ -24,33 +24,39 @@ if TYPE_CHECKING:
 _ITEM_ACTIONS: dict[str, Any] = {"len": len, "item": operator.getitem, "iter": iter}
 
 
-class Loans:
+class ExportTable:
+    """Holds the objects that the evaluator has passed to the solution by number."""
+
     def __init__(self) -> None:
-        self._lent: dict[int, Any] = {}
+        self._objects: dict[int, Any] = {}
         self._numbers: dict[int, int] = {}
         self._last = 0
 
     def write(self, value: Any, encoder: Encoder) -> Any:
+        """Encodes a value that is not data, as a module's name, a pickle or an exported number."""
         if isinstance(value, ModuleType):
             return ["module", value.__name__]
         copy = _pickled(value) if _is_copied(value) else None
         if copy is not None:
-            if seeds.is_generator(value):
+            if generators.is_generator(value):
                 encoder.add_node(value)
             return encoder.buffered(copy, "pickle")
         number = self._numbers.get(id(value))
         if number is None:
             number = self._last = self._last + 1
-            self._lent[number], self._numbers[id(value)] = value, number
-        return ["lent", number, type(value).__name__, callable(value)]
+            self._objects[number], self._numbers[id(value)] = value, number
+        return ["exported", number, type(value).__name__, callable(value)]
 
     def find(self, number: int) -> Any:
-        return self._lent[number]
+        return self._objects[number]
 
     def perform(self, action: str, arguments: tuple[Any, ...]) -> object:
-        """The target is named by its number, so only what was lent can be reached."""
+        """Performs the solution's request on an object.
+
+        The object is named by its number, so only an exported one can be reached.
+        """
         number, *rest = arguments
-        target = self._lent[number]
+        target = self._objects[number]
         if action == "call":
             positional, keywords = rest
             return target(*positional, **keywords)
@@ -93,7 +99,7 @@ def _is_copied(value: Any) -> bool:
 
 
 def _pickled(value: object) -> bytes | None:
-    """Pickles go this way only."""
+    """Pickles a value, or returns None if that fails. Only the solution's side ever unpickles."""
     try:
         return bytes(arrays.library("pickle").dumps(value, -1))
     except Exception:

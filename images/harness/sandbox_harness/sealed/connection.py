@@ -1,7 +1,7 @@
-"""Messages on a socket: a JSON tree, then the raw buffers that it uses.
+"""Sends messages on a socket. A message is a JSON tree, followed by the raw buffers that it uses.
 
 The buffers of a call and of its result go through shared memory if they fit. The receiver copies
-them out before it looks at them, so the sender cannot change what has been received.
+them out before it reads them, so the sender cannot change what has been received.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import io
 import json
 import struct
 
-from .cores import Seat
+from .cores import CoreAffinity
 from .sockets import SHARED_BYTES, accept_memory, offer_memory
 
 TYPE_CHECKING = False
@@ -22,9 +22,9 @@ MAX_TREE_BYTES = 64 << 20
 MAX_BUFFER_BYTES = 1 << 30
 MAX_BUFFERS = 1 << 20
 
-# The tree's length, the number of buffers, and where they are.
+# The header holds the tree's length, the number of buffers, and where the buffers are.
 _HEADER = struct.Struct("=QII")
-_ON_SOCKET, _SHARED, _PARCEL = range(3)
+_ON_SOCKET, _SHARED, _PICKLED = range(3)
 _PLACE = struct.Struct("=I")
 _CORE = struct.Struct("=i")
 _BATCH_BYTES = 1 << 16
@@ -44,7 +44,10 @@ _from_json = json.JSONDecoder().raw_decode
 
 
 class TooLargeError(ValueError):
-    """Raised before any byte is sent, or any room is made."""
+    """A message exceeds the limits.
+
+    It is raised before any of it is sent, or memory is allocated.
+    """
 
     def __str__(self) -> str:
         return (
@@ -53,7 +56,7 @@ class TooLargeError(ValueError):
         )
 
 
-class Lane:
+class Connection:
     """Carries the calls of one thread of the evaluator, and the callbacks within them."""
 
     def __init__(self, socket: _socket.socket, *, is_solution: bool) -> None:
@@ -64,12 +67,13 @@ class Lane:
         calls, results = memory[:SHARED_BYTES], memory[SHARED_BYTES:]
         self._outgoing, self._incoming = (results, calls) if is_solution else (calls, results)
         self._reader = io.BufferedReader(io.FileIO(socket.fileno(), closefd=False), _BATCH_BYTES)
-        self.seat = Seat()
+        self.affinity = CoreAffinity()
         self.is_in_call = False
-        # The last message's buffers as they lie in the shared memory, if they came that way.
+        # These view the last message's buffers in the shared memory, if they came that way.
         self.originals: list[memoryview] = []
 
     def send(self, parts: list[Any]) -> None:
+        """Sends a packed message through the socket alone."""
         batch = bytearray()
         for part in parts:
             if len(part) < _BATCH_BYTES:
@@ -82,7 +86,7 @@ class Lane:
             self._socket.sendall(batch, _socket.MSG_NOSIGNAL)
 
     def share(self, parts: list[Any]) -> None:
-        """Like `send`, for a call or its result: it overwrites the buffers of the one before."""
+        """Sends a call or its result through shared memory, over the previous one's buffers."""
         head, *buffers = parts
         if sum(map(len, buffers)) > len(self._outgoing):
             self.send(parts)
@@ -95,26 +99,29 @@ class Lane:
         _PLACE.pack_into(head, _HEADER.size - _PLACE.size, _SHARED)
         self._socket.sendall(head, _socket.MSG_NOSIGNAL)
 
-    def has_room(self, size: int) -> bool:
+    def fits_shared_memory(self, size: int) -> bool:
         return size <= len(self._outgoing)
 
-    def send_parcel(self, pickle: bytes) -> None:
+    def send_pickle(self, pickle: bytes) -> None:
         self._outgoing[: len(pickle)] = pickle
-        self._socket.sendall(_HEADER.pack(len(pickle), 0, _PARCEL), _socket.MSG_NOSIGNAL)
+        self._socket.sendall(_HEADER.pack(len(pickle), 0, _PICKLED), _socket.MSG_NOSIGNAL)
 
-    def await_parcel(self) -> memoryview | None:
-        """None if the next message is for `receive`."""
+    def await_pickle(self) -> memoryview | None:
+        """Waits for a message, and returns it if it is a pickle.
+
+        Any other is left for `receive`.
+        """
         header = self._reader.peek(_HEADER.size)
         if len(header) < _HEADER.size:
             return None
         length, _, place = _HEADER.unpack_from(header)
-        if place != _PARCEL:
+        if place != _PICKLED:
             return None
         self._reader.read(_HEADER.size)
         return self._incoming[:length]
 
     def receive(self, *, bounded: bool) -> tuple[bytes, list[bytearray]]:
-        """The tree is still text, for `parse`."""
+        """Returns the next message's tree, as text for `parse`, and its buffers."""
         header = self._reader.read(_HEADER.size)
         if len(header) < _HEADER.size:
             raise EOFError
@@ -141,7 +148,7 @@ class Lane:
         return text, list(map(bytearray, self.originals))
 
     def acknowledge(self, core: int) -> None:
-        """Says that the result has been taken, and on which core the next call is likely."""
+        """Confirms that the result has been copied, and names the likely core of the next call."""
         self._socket.sendall(_CORE.pack(core), _socket.MSG_NOSIGNAL)
 
     def await_acknowledgement(self) -> int:
@@ -162,7 +169,7 @@ class Lane:
 
 
 def pack(tree: object, buffers: list[Any], *, bounded: bool) -> list[Any]:
-    """The parts of a message. Each buffer is a flat run of bytes."""
+    """Returns the parts of a message: its head, and then its buffers, which must be flat bytes."""
     text, sizes = "".join(_to_json(tree, 0)).encode(), list(map(len, buffers))
     length, count = len(text), len(sizes)
     if bounded and (

@@ -1,6 +1,6 @@
-"""A call with plain arguments, as one pickle, which the solution's side unpacks at C speed.
+"""Sends a call with plain arguments as one pickle, which the solution's side unpacks at C speed.
 
-Pickles go towards the solution only: the evaluator's side uses `wrap`, and nothing else here.
+Pickles go only towards the solution, so the evaluator's side uses nothing here but `dump`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from .encoding import Encoder
 
-# Past this, a pickle's further copies cost more than it saves.
+# Above this size, a pickle's extra copies cost more than it saves.
 MAX_BYTES = 1 << 20
 
 
@@ -27,7 +27,7 @@ class _NotPlainError(Exception):
 
 class _PlainPickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """Is asked about all but pickle's own built-in types."""
+        """Accepts complex and numpy numbers, and refuses all else that is not built in."""
         kind, numpy = type(value), sys.modules.get("numpy")
         if kind is complex or value is complex:
             return NotImplemented
@@ -42,8 +42,11 @@ class _PlainPickler(Pickler):
         raise _NotPlainError
 
 
-def wrap(contents: tuple[int, object, object, list[Any]]) -> bytes | None:
-    """Takes the target's number, the arguments, the keywords and their nodes."""
+def dump(contents: tuple[int, object, object, list[Any]]) -> bytes | None:
+    """Pickles the target's number, the arguments, the keywords and their nodes.
+
+    It returns None if they are not all plain, or are too large.
+    """
     file = io.BytesIO()
     try:
         _PlainPickler(file, 5).dump(contents)
@@ -52,15 +55,18 @@ def wrap(contents: tuple[int, object, object, list[Any]]) -> bytes | None:
     return file.getvalue() if file.tell() <= MAX_BYTES else None
 
 
-class Parcel:
-    """Stands in for a `Snapshot`: the pickle still says how the arguments arrived."""
+class PickledCall:
+    """Unpickles a call, and finds the changes to its arguments as a `Snapshot` does.
+
+    It needs no copy of the arguments, because the pickle still shows how they arrived.
+    """
 
     def __init__(self, pickle: memoryview) -> None:
         self._pickle = pickle
         self.contents = loads(pickle)
 
     def write_changes(self, encoder: Encoder) -> list[Any]:
-        now = wrap(self.contents)
+        now = dump(self.contents)
         if now is not None and now == self._pickle.tobytes():
             return []
         return changes.write_differences(loads(self._pickle)[3], self.contents[3], encoder)
