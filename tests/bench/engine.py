@@ -1,4 +1,4 @@
-"""A bare client of the engine's API."""
+"""Calls the engine's API directly, with no client library."""
 
 from __future__ import annotations
 
@@ -42,13 +42,13 @@ class Engine:
             raise BenchError(f"the engine refused {method} {path}: {answer.decode()}")
         return answer
 
-    def ask(self, method: str, path: str, body: object = None) -> Any:
+    def request_json(self, method: str, path: str, body: object = None) -> Any:
         return json.loads(self.send(method, path, body))
 
     def execute(self, container: str, *command: str) -> str:
-        """Gives what the command printed, on either stream."""
-        order = {"Cmd": command, "AttachStdout": True, "AttachStderr": True}
-        created = self.ask("POST", f"/containers/{container}/exec", order)
+        """Runs a command in a container, and returns what it printed on either stream."""
+        request = {"Cmd": command, "AttachStdout": True, "AttachStderr": True}
+        created = self.request_json("POST", f"/containers/{container}/exec", request)
         frames, printed = self.send("POST", f"/exec/{created['Id']}/start", {}), b""
         while frames:
             end = 8 + int.from_bytes(frames[4:8], "big")

@@ -1,4 +1,4 @@
-"""What a row found, and the table that shows it."""
+"""Holds what each row of the benchmark found, and formats the table."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Sequence
 
 
 class BenchError(Exception):
-    """Something could not be measured. The message names the cause and the mend."""
+    """Something could not be measured. The message names the cause and the fix."""
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Finding:
     ratio: str
     target: str
     met: bool | None
-    """None where there is no target."""
+    """Whether the target was met, or None if there is no target."""
     figures: dict[str, object] = field(default_factory=dict)
 
     def cells(self) -> list[str]:
@@ -28,7 +28,7 @@ class Finding:
 
 
 def table(findings: Sequence[Finding]) -> str:
-    """In Markdown, with the columns lined up."""
+    """Returns the findings as a Markdown table, with the columns lined up."""
     rows = [["work", "sandbox", "against", "ratio", "target", ""], *(f.cells() for f in findings)]
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows.insert(1, ["-" * width for width in widths])

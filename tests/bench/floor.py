@@ -1,5 +1,8 @@
-"""The calls that a trial cannot avoid, made in sequence: two containers, an agent that does
-nothing, and three scorings of two Python processes each. Nothing is uploaded, mounted or stored."""
+"""Measures the floor: the engine calls that a trial cannot avoid, made in sequence.
+
+Those are two containers, an agent that does nothing, and three scorings of two Python processes
+each. Nothing is uploaded, mounted or stored.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +24,8 @@ def container(engine: Engine, image: str) -> Iterator[str]:
         "SecurityOpt": ["no-new-privileges"],
         "LogConfig": {"Type": "none"},
     }
-    order = {"Image": image, "Cmd": ["sleep", "600"], "User": "1000", "NetworkDisabled": True}
-    name = engine.ask("POST", "/containers/create", {**order, "HostConfig": host})["Id"]
+    request = {"Image": image, "Cmd": ["sleep", "600"], "User": "1000", "NetworkDisabled": True}
+    name = engine.request_json("POST", "/containers/create", {**request, "HostConfig": host})["Id"]
     try:
         engine.send("POST", f"/containers/{name}/start")
         yield name

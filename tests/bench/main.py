@@ -18,6 +18,7 @@ from typing import Any, Callable, Iterator
 # The peers' cache and image are those of the parity check.
 sys.path.append(str(Path(__file__).resolve().parent.parent / "parity"))
 
+from context import Context
 from engine import Engine
 from findings import BenchError, Finding, table
 from ours import Sandbox
@@ -33,10 +34,9 @@ from rows import (
     trials,
     waiting,
 )
-from setting import Setting
 
-# Each with the peer that it needs.
-ROWS: dict[str, tuple[Callable[[Setting], Iterator[Finding]], str | None]] = {
+# Gives each row's function, and the peer that it needs.
+ROWS: dict[str, tuple[Callable[[Context], Iterator[Finding]], str | None]] = {
     "trial": (trials.trial, "harbor"),
     "sweep": (trials.sweep, "harbor"),
     "crowd": (trials.crowd, "harbor"),
@@ -81,7 +81,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def describe(engine: Engine) -> dict[str, Any]:
-    facts = engine.ask("GET", "/info")
+    facts = engine.request_json("GET", "/info")
     return {
         "engine": facts["ServerVersion"],
         "storage_driver": facts["Driver"],
@@ -95,10 +95,10 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> int:
     machine = describe(engine)
     sandbox = Sandbox(arguments.sandbox.resolve(), engine, image, scratch)
     sizes = arguments.trials, arguments.scale
-    setting = Setting(engine, sandbox, image, scratch, *sizes, not arguments.no_harbor)
-    # A missing peer is told before anything is measured.
+    context = Context(engine, sandbox, image, scratch, *sizes, not arguments.no_harbor)
+    # A missing peer is reported before anything is measured.
     for peer in filter(None, (ROWS[name][1] for name in arguments.rows)):
-        getattr(setting, peer)
+        getattr(context, peer)
 
     found: list[tuple[str, Finding]] = []
     errors: dict[str, str] = {}
@@ -106,7 +106,7 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> int:
         began = time.monotonic()
         print(f"{name}: ", end="", file=sys.stderr, flush=True)
         try:
-            for finding in ROWS[name][0](setting):
+            for finding in ROWS[name][0](context):
                 found.append((name, finding))
             print(f"measured in {time.monotonic() - began:.0f} s", file=sys.stderr)
         except BenchError as error:

@@ -22,12 +22,12 @@ INSIDE = Path(__file__).resolve().parent / "inside"
 
 
 def python_command(program: str, *arguments: object) -> str:
-    """A shell line that runs a program of `inside/` in a container."""
+    """Returns a shell line that runs a program of `inside/` in a container."""
     return shlex.join(["python3", "-c", (INSIDE / program).read_text(), *map(str, arguments)])
 
 
 def is_sound(summary: dict[str, Any]) -> bool:
-    """Whether the agent ended by itself, and a sealed score was confirmed."""
+    """Returns whether the agent ended by itself, and a sealed score was confirmed."""
     ending = [summary[key] for key in ("status", "stop_reason", "return_code", "isolation")]
     flags = {*summary["flags"]} - {"scripted", "other_upstream", "limit_ignored"}
     return ending == ["completed", "finished", 0, "sealed"] and not flags
@@ -52,7 +52,7 @@ class Trial:
         return [event for event in map(json.loads, whole_lines) if event["event"] == kind]
 
     def result(self) -> Any:
-        """What a program of `inside/` left."""
+        """Returns the result that a program of `inside/` wrote."""
         path = self.folder / "workspace" / "result.json"
         if not path.exists():
             printed = (self.folder / "agent.log").read_text()[-2000:]
@@ -77,7 +77,7 @@ class Sandbox:
         return self.scratch / f"sandbox-{next(self.numbers)}"
 
     def build(self, *arguments: str | Path) -> Any:
-        """With the user's own home, whose settings for npm or pip may be needed to fetch a CLI."""
+        """Runs `sandbox build` in the user's own home, where npm and pip are configured."""
         return json.loads(output(self.binary, "build", *arguments, "--json"))
 
     def script(self, steps: list[dict[str, object]]) -> Path:
@@ -109,7 +109,7 @@ class Sandbox:
     def try_sweep(
         self, plan: dict[str, object], jobs: int, under: Sequence[str] = ()
     ) -> tuple[Run, int]:
-        """Also gives how many trials succeeded. None gets a second attempt."""
+        """Runs a sweep with no retries, and returns the run and how many trials succeeded."""
         path, folder = self.new_path().with_suffix(".yaml"), self.new_path()
         path.write_text(json.dumps(plan))
         flags = ["--out", str(folder), "--jobs", str(jobs), "--retries", "0"]

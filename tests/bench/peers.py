@@ -1,4 +1,4 @@
-"""Harbor, Inspect and Galapagos, from the cache that the parity checks use."""
+"""Runs Harbor, Inspect and Galapagos, from the cache that the parity checks use."""
 
 from __future__ import annotations
 
@@ -20,22 +20,22 @@ HARBOR_VERSION = "0.26.0"
 INSPECT_VERSION = "0.3.298"
 
 
-def install(name: str, least_python: tuple[int, int], *packages: str) -> Path:
-    """Gives the folder of its programs."""
+def install(name: str, min_python: tuple[int, int], *packages: str) -> Path:
+    """Installs a peer in a virtual environment, and returns the folder of its programs."""
     venv = compare.CACHE / name
     if not (venv / "installed").exists():
-        if sys.version_info < least_python:
-            needed = ".".join(map(str, least_python))
+        if sys.version_info < min_python:
+            needed = ".".join(map(str, min_python))
             raise BenchError(f"{name} needs Python {needed}; give make PYTHON=python{needed}")
         print(f"installing {name} in {venv}", file=sys.stderr)
-        output(sys.executable, "-m", "venv", "--clear", venv, mend="install Python's venv module")
-        output(venv / "bin/pip", "install", *packages, mend="let pip reach PyPI")
+        output(sys.executable, "-m", "venv", "--clear", venv, fix="install Python's venv module")
+        output(venv / "bin/pip", "install", *packages, fix="let pip reach PyPI")
         (venv / "installed").touch()
     return venv / "bin"
 
 
 def with_compose(engine: Engine, scratch: Path, peer: str) -> dict[str, str]:
-    """The environment for a peer that drives Docker's compose plug-in."""
+    """Returns the environment for a peer that drives Docker's compose plug-in."""
     environment = {
         **os.environ,
         "HOME": str(scratch),
@@ -53,7 +53,7 @@ def with_compose(engine: Engine, scratch: Path, peer: str) -> dict[str, str]:
 
 
 def offline(program: Path) -> list[str]:
-    """Where it can be kept off the network, no look-up of its own can add to its time."""
+    """Returns a command that runs `program` offline if it can, so that no look-up adds time."""
     can_isolate = not measure(["unshare", "--net", "true"], os.environ).exit_code
     return [*(["unshare", "--net"] * can_isolate), str(program)]
 
@@ -71,7 +71,7 @@ class Harbor:
         self.command = [*offline(programs / "harbor"), "run"]
 
     def try_sweep(self, trials: int, jobs: int) -> tuple[Run, int]:
-        """Also gives how many trials succeeded."""
+        """Runs a sweep, and returns the run and how many trials succeeded."""
         folder = self.scratch / f"job-{next(self.numbers)}"
         flags = ["--yes", "--agent", "oracle", "--path", str(self.task), "--jobs-dir", str(folder)]
         flags += ["--n-attempts", str(trials), "--n-concurrent", str(jobs)]

@@ -20,7 +20,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 @dataclass
 class Run:
-    """All but the pid is known once the program has ended."""
+    """Holds a program's measurements. All but the pid are set once the program has ended."""
 
     pid: int
     seconds: float = 0.0
@@ -61,18 +61,18 @@ def measure(command: Sequence[str | Path], environment: Mapping[str, str]) -> Ru
         return run
 
 
-def output(*command: str | Path, mend: str = "") -> str:
+def output(*command: str | Path, fix: str = "") -> str:
     try:
         done = subprocess.run(command, capture_output=True, text=True)
     except OSError as error:
-        raise BenchError(f"cannot run {command[0]}: {error}\n{mend}") from None
+        raise BenchError(f"cannot run {command[0]}: {error}\n{fix}") from None
     if done.returncode:
-        raise BenchError(f"`{' '.join(map(str, command))}` failed:\n{done.stderr[-2000:]}{mend}")
+        raise BenchError(f"`{' '.join(map(str, command))}` failed:\n{done.stderr[-2000:]}{fix}")
     return done.stdout
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its threads, ended ones too, to the nanosecond."""
+    """Returns the CPU time of all of a process's threads, ended ones too, to the nanosecond."""
     clock = ctypes.c_int()
     if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise BenchError(f"process {pid} has ended, or is not on this machine")
@@ -80,6 +80,6 @@ def cpu_seconds(pid: int) -> float:
 
 
 def machine_busy_seconds() -> float:
-    """Summed over the cores."""
+    """Returns the machine's busy time, summed over the cores."""
     user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")

@@ -27,7 +27,7 @@ from typing import Any
 HARNESS = Path(__file__).resolve().parents[2] / "images" / "harness"
 PATIENCE = 300
 SERIES = ("direct", "sealed", "control")
-# The upper ends of the groups of tasks, by a direct call's milliseconds.
+# Tasks are grouped by a direct call's milliseconds, with these upper bounds.
 BANDS = (0.1, 1.0, 10.0, float("inf"))
 
 
@@ -36,7 +36,7 @@ class UnscoredError(Exception):
 
 
 def select(folder: Path, names: list[str]) -> list[Path]:
-    """The AlgoTune tasks that need only numpy and scipy, and whose name holds one of `names`."""
+    """Returns the AlgoTune tasks that need only numpy and scipy, and match one of `names`."""
     tasks = []
     for card in sorted(folder.glob("algotune_*/card.yaml")):
         found = re.search(r"^library: \[(.*)\]$", card.read_text(encoding="utf-8"), re.MULTILINE)

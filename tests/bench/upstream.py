@@ -1,5 +1,7 @@
-"""A mock model server on loopback. It has a CLI run one command, and streams stamped events to
-whoever asks for them. Each connection has a process, so that a large request delays no other."""
+"""Serves a mock model on loopback, which has a CLI run one command, or streams timestamped events.
+
+Each connection has its own process, so that a large request delays no other.
+"""
 
 from __future__ import annotations
 
@@ -76,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(shell_line: str) -> Iterator[str]:
-    """Gives its URL."""
+    """Runs the server, and yields its URL."""
     Handler.shell_line = shell_line
     with ForkingTCPServer(("127.0.0.1", 0), Handler) as server:
         process = get_context("fork").Process(target=server.serve_forever)

@@ -1,4 +1,4 @@
-"""The trivial task that we, the peers and the floor all work on."""
+"""Writes the trivial task in the format of each tool."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def native_task(folder: Path, environment: dict[str, str]) -> Path:
 
 
 def folder_task(folder: Path, image: str) -> Path:
-    """The same, with the function in a folder solution."""
+    """Writes the native task with its function in a folder solution."""
     task = json.loads((native_task(folder, {"image": image}) / "task.yaml").read_text())
     files = {
         "task.yaml": json.dumps({**task, "solution": "seed"}),
@@ -64,8 +64,11 @@ def harbor_task(folder: Path, image: str) -> Path:
 
 
 def inspect_task(folder: Path, image: str) -> Path:
-    """A program that takes the trials and the jobs, and prints the scores. No model is asked."""
-    # The service that Inspect writes by default, but for the image.
+    """Writes a program that takes the trials and the jobs, and prints the scores.
+
+    It asks no model.
+    """
+    # This is the service that Inspect writes by default, apart from the image.
     service = {
         "image": image,
         "x-local": True,

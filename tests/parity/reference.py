@@ -1,4 +1,7 @@
-"""Prints what Galapagos' own evaluator says of a task's initial program. Runs in the container."""
+"""Prints the verdict of Galapagos' evaluator on a task's initial program.
+
+It runs in the container.
+"""
 
 import json
 import sys

@@ -28,7 +28,7 @@ class Client:
         self.connection = http.client.HTTPConnection(url.split("//")[1], timeout=60)
 
     def ask(self) -> tuple[float, list[float]]:
-        """The seconds to the first byte of the answer's body, and each event's on its way."""
+        """Returns the seconds to the first byte of the answer's body, and each event's delay."""
         headers = {"Authorization": f"Bearer {token}", "X-Events": str(self.events)}
         began = time.monotonic()
         self.connection.request("POST", "/v1/messages", self.body, headers)

@@ -1,4 +1,4 @@
-"""Saves new bytes and runs run_eval.sh, so many times and so many seconds apart."""
+"""Saves new bytes and runs run_eval.sh, a given number of times at a given interval."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Saves so many versions of a file, so many seconds apart, and notes when each was begun."""
+"""Saves a given number of versions of a file at a given interval, and notes when each began."""
 
 import json
 import sys

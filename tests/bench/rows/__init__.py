@@ -1,1 +1,1 @@
-"""The rows of the table. Each function measures one, and gives its findings."""
+"""Measures the rows of the table. Each function measures one, and yields its findings."""

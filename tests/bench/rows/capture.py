@@ -1,4 +1,4 @@
-"""From a solution's being written to its `captured` event, while earlier ones are scored."""
+"""Measures the time from a solution's write to its `captured` event, during other scorings."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from statistics import median
 from typing import Iterator
 
 import workload
+from context import Context
 from findings import BenchError, Finding, ms, percentile
 from ours import python_command
-from setting import Setting
 
 VERSIONS = 30
-# No multiple of a poll's period, and within the limit on captures.
+# The interval is no multiple of a poll's period, and stays within the limit on captures.
 SECONDS_APART = 0.31
 
 
-def capture(setting: Setting) -> Iterator[Finding]:
-    yield measure(setting, "a solution", setting.sandbox.task, "solution.py")
-    task = workload.folder_task(setting.scratch / "folder", setting.image)
-    yield measure(setting, "a file of a folder solution", task, "solution/deep/answer.py")
+def capture(context: Context) -> Iterator[Finding]:
+    yield measure(context, "a solution", context.sandbox.task, "solution.py")
+    task = workload.folder_task(context.scratch / "folder", context.image)
+    yield measure(context, "a file of a folder solution", task, "solution/deep/answer.py")
 
 
-def measure(setting: Setting, what: str, task: Path, file: str) -> Finding:
+def measure(context: Context, what: str, task: Path, file: str) -> Finding:
     command = python_command("save.py", file, VERSIONS, SECONDS_APART)
-    trial = setting.sandbox.run(task, "--command", command)
+    trial = context.sandbox.run(task, "--command", command)
     _seed, *captures = trial.events("captured")
     if len(captures) != VERSIONS:
         raise BenchError(f"{VERSIONS} versions of {what} gave {len(captures)} checkpoints")

@@ -1,21 +1,21 @@
-"""What a worker does on the shared file system so that others can work beside it."""
+"""Measures what a worker does on the shared file system so that others can work beside it."""
 
 from __future__ import annotations
 
 import re
 from typing import Iterator
 
+from context import Context
 from findings import BenchError, Finding, ms
-from setting import Setting
 
 TRIALS = 16
-# A lease's own files, and the moves of a run directory; not the records within that.
+# This counts a lease's files and the moves of a run directory, but not the records inside it.
 LEASE = re.compile(r'/\.leases(/[^/">]+){0,4}[">]|/trivial/[^/">]+/\d+[">]')
 SECONDS = re.compile(r"<(\d+\.\d+)>$")
 
 
-def coordination(setting: Setting) -> Iterator[Finding]:
-    sandbox, trace = setting.sandbox, setting.scratch / "calls"
+def coordination(context: Context) -> Iterator[Finding]:
+    sandbox, trace = context.sandbox, context.scratch / "calls"
     strace = ["strace", "-ff", "-T", "-y", "--seccomp-bpf", "-e", "%file,write,read,close"]
     run, succeeded = sandbox.try_sweep(sandbox.trivial_plan(TRIALS), 1, [*strace, "-o", str(trace)])
     if succeeded != TRIALS:

@@ -1,4 +1,4 @@
-"""`run_eval.sh` against Galapagos' ContainerEvaluator, on its tasks and in one image."""
+"""Compares `run_eval.sh` with Galapagos' ContainerEvaluator, on its tasks and in one image."""
 
 from __future__ import annotations
 
@@ -6,27 +6,27 @@ from statistics import median
 from typing import Iterator
 
 from compare import agree
+from context import Context
 from findings import BenchError, Finding, ms
 from ours import python_command
-from setting import Setting
 
 ROUNDS = 2
 TIMES = 4
 
 
-def with_numpy(setting: Setting) -> Iterator[Finding]:
-    yield against_galapagos(setting, "circle_packing", "numpy", 0.25)
+def with_numpy(context: Context) -> Iterator[Finding]:
+    yield against_galapagos(context, "circle_packing", "numpy", 0.25)
 
 
-def with_scipy(setting: Setting) -> Iterator[Finding]:
-    yield against_galapagos(setting, "heilbronn_convex_13", "scipy", 0.2)
+def with_scipy(context: Context) -> Iterator[Finding]:
+    yield against_galapagos(context, "heilbronn_convex_13", "scipy", 0.2)
 
 
-def against_galapagos(setting: Setting, task: str, library: str, target: float) -> Finding:
-    galapagos, ours, theirs = setting.galapagos, [], []
+def against_galapagos(context: Context, task: str, library: str, target: float) -> Finding:
+    galapagos, ours, theirs = context.galapagos, [], []
     flags = ["--image", galapagos.image, "--command", python_command("evaluate.py", TIMES, 1)]
     for _ in range(ROUNDS):
-        trial = setting.sandbox.run(galapagos.tasks / task, *flags)
+        trial = context.sandbox.run(galapagos.tasks / task, *flags)
         if trial.summary()["checkpoints_scored"] != TIMES:
             raise BenchError(f"not every version of {task} was scored:\n{trial.run.output}")
         ours += trial.result()

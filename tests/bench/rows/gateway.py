@@ -1,4 +1,4 @@
-"""What the relay and the gateway add, against the same client on a direct connection."""
+"""Measures what the relay and the gateway add, against the same client on a direct connection."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from statistics import median
 from typing import Iterator
 
 import upstream
+from context import Context
 from findings import Finding, ms, percentile
 from ours import INSIDE, TOKEN, python_command
 from process import output
-from setting import Setting
 
 ROUNDS = 2
 MOST_ADDED = 0.002
 SITUATIONS = {"alone": "", "beside": ", beside 20 MB requests"}
 
 
-def gateway(setting: Setting) -> Iterator[Finding]:
-    sandbox, ours, direct = setting.sandbox, [], []
+def gateway(context: Context) -> Iterator[Finding]:
+    sandbox, ours, direct = context.sandbox, [], []
     sandbox.build(sandbox.task)
     client = f'{python_command("ask_model.py")} "$ANTHROPIC_BASE_URL" {TOKEN} result.json'
     with upstream.serving(client) as url:

@@ -1,18 +1,18 @@
-"""The trivial task under Inspect, which has no target."""
+"""Measures the trivial task under Inspect. This row has no target."""
 
 from __future__ import annotations
 
 from statistics import median
 from typing import Iterator
 
+from context import Context
 from findings import Finding, mb, ms
-from setting import Setting
 
 from .trials import ROUNDS, SWEEP_JOBS
 
 
-def against_inspect(setting: Setting) -> Iterator[Finding]:
-    sandbox, inspect, trials = setting.sandbox, setting.inspect, setting.trials
+def against_inspect(context: Context) -> Iterator[Finding]:
+    sandbox, inspect, trials = context.sandbox, context.inspect, context.trials
     # The first of each warms the page cache.
     pairs = [(sandbox.trivial_trial(), inspect.sweep(1, 1)) for _ in range(ROUNDS + 1)][1:]
     us, them = (median(run.seconds for run in side) for side in zip(*pairs))

@@ -1,16 +1,16 @@
-"""Ten times the checkpoints, turns or trials."""
+"""Measures how time and memory grow with ten times the checkpoints, turns or trials."""
 
 from __future__ import annotations
 
 from typing import Callable, Iterator
 
+from context import Context
 from findings import BenchError, Finding, mb
 from ours import Sandbox, python_command
 from process import Run
-from setting import Setting
 
 JOBS = 4
-# What a summary may take in memory, and by how much two equal runs' peaks differ.
+# These allow for a summary's memory, and for the difference between two equal runs' peaks.
 SUMMARY_BYTES = 4000
 NOISE_BYTES = 1_500_000
 
@@ -37,10 +37,10 @@ def trials(sandbox: Sandbox, count: int) -> Run:
     return sandbox.trivial_sweep(count, JOBS)
 
 
-def scale(setting: Setting) -> Iterator[Finding]:
-    setting.sandbox.build(setting.sandbox.task)
+def scale(context: Context) -> Iterator[Finding]:
+    context.sandbox.build(context.sandbox.task)
     for work, count in ((checkpoints, 15), (turns, 20), (trials, JOBS)):
-        yield tenfold(setting.sandbox, work, count * setting.scale)
+        yield tenfold(context.sandbox, work, count * context.scale)
 
 
 def tenfold(sandbox: Sandbox, work: Callable[[Sandbox, int], Run], count: int) -> Finding:

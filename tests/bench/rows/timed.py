@@ -1,4 +1,4 @@
-"""A timed task's score, sealed against direct, as `sealing.py` measures it."""
+"""Compares a timed task's sealed score with its direct one, by running `sealing.py`."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import json
 from pathlib import Path
 from typing import Iterator
 
+from context import Context
 from findings import Finding
 from process import output
-from setting import Setting
 
 SEALING = Path(__file__).resolve().parent.parent / "sealing.py"
 
 
-def sealing(setting: Setting) -> Iterator[Finding]:
-    galapagos = setting.galapagos
+def sealing(context: Context) -> Iterator[Finding]:
+    galapagos = context.galapagos
     found = json.loads(output(galapagos.python, "-B", SEALING, galapagos.tasks, "--repeats", "1"))
     ratio, control = found["median_ratio"], found["median_control_ratio"]
     scored, unscored = len(found["tasks"]), len(found["skipped"])

@@ -1,4 +1,4 @@
-"""Whole trials, alone and many at once."""
+"""Measures whole trials, alone and many at once."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from statistics import median
 from typing import Iterator
 
 import floor
+from context import Context
 from engine import Engine
 from findings import Finding, mb, ms
 from process import machine_busy_seconds
-from setting import Setting
 
 ROUNDS = 3
 PAIRS_IN_A_ROUND = 5
@@ -20,20 +20,20 @@ MEMORY_JOBS = 32
 HARBOR_AT_ONCE = 40
 
 
-def trial(setting: Setting) -> Iterator[Finding]:
+def trial(context: Context) -> Iterator[Finding]:
     # Neither side pays for a cold page cache.
-    setting.sandbox.trivial_trial()
-    floor.trial(setting.engine, setting.image)
+    context.sandbox.trivial_trial()
+    floor.trial(context.engine, context.image)
     ours, floors, harbors, busy, stopping = [], [], [], [], []
     for _ in range(ROUNDS):
         for _ in range(PAIRS_IN_A_ROUND):
-            ours.append(setting.sandbox.trivial_trial().seconds)
-            floors.append(floor.trial(setting.engine, setting.image))
-        if setting.harbor:
+            ours.append(context.sandbox.trivial_trial().seconds)
+            floors.append(floor.trial(context.engine, context.image))
+        if context.harbor:
             began, busy_before = time.time(), machine_busy_seconds()
-            harbors.append(setting.harbor.sweep(1, 1).seconds)
+            harbors.append(context.harbor.sweep(1, 1).seconds)
             busy.append(machine_busy_seconds() - busy_before)
-            stopping.append(seconds_stopping(setting.engine, began))
+            stopping.append(seconds_stopping(context.engine, began))
     us, least = median(ours), median(floors)
     yield Finding(
         "one whole trial",
@@ -68,7 +68,7 @@ def trial(setting: Setting) -> Iterator[Finding]:
 
 
 def seconds_stopping(engine: Engine, since: float) -> float:
-    """From the first signal to a container of compose's until its death, by the engine's events."""
+    """Returns the time from the first signal to a compose container until its death."""
     log = engine.send("GET", f"/events?since={since:.6f}&until={time.time():.6f}")
     signalled: dict[str, int] = {}
     nanoseconds = 0
@@ -81,16 +81,16 @@ def seconds_stopping(engine: Engine, since: float) -> float:
     return nanoseconds / 1e9
 
 
-def sweep(setting: Setting) -> Iterator[Finding]:
-    trials = setting.trials
+def sweep(context: Context) -> Iterator[Finding]:
+    trials = context.trials
     our_seconds, floor_seconds = [], []
-    # In turns, since a shared machine's speed drifts by more than the two differ.
+    # The two alternate, since a shared machine's speed drifts by more than they differ.
     for _ in range(ROUNDS):
-        our_seconds.append(setting.sandbox.trivial_sweep(trials, SWEEP_JOBS).seconds)
-        floor_seconds.append(floor.sweep(setting.engine, setting.image, trials, SWEEP_JOBS))
+        our_seconds.append(context.sandbox.trivial_sweep(trials, SWEEP_JOBS).seconds)
+        floor_seconds.append(floor.sweep(context.engine, context.image, trials, SWEEP_JOBS))
     ours, others = trials / median(our_seconds), [("floor", median(floor_seconds), 0.9)]
-    if setting.harbor:
-        others.append(("Harbor", setting.harbor.sweep(trials, SWEEP_JOBS).seconds, 3.5))
+    if context.harbor:
+        others.append(("Harbor", context.harbor.sweep(trials, SWEEP_JOBS).seconds, 3.5))
     for name, seconds, target in others:
         theirs = trials / seconds
         yield Finding(
@@ -104,22 +104,22 @@ def sweep(setting: Setting) -> Iterator[Finding]:
         )
 
 
-def crowd(setting: Setting) -> Iterator[Finding]:
-    sandbox, trials = setting.sandbox, setting.trials
+def crowd(context: Context) -> Iterator[Finding]:
+    sandbox, trials = context.sandbox, context.trials
     run, succeeded = sandbox.try_sweep(sandbox.trivial_plan(trials), trials)
     figures: dict[str, object] = {"failed": trials - succeeded, "seconds": run.seconds}
     other = ""
-    if setting.harbor:
+    if context.harbor:
         theirs = min(trials, HARBOR_AT_ONCE)
-        figures["harbor_failed"] = lost = theirs - setting.harbor.try_sweep(theirs, theirs)[1]
+        figures["harbor_failed"] = lost = theirs - context.harbor.try_sweep(theirs, theirs)[1]
         other = f"Harbor: {lost} of {theirs} fail"
     ours = f"{trials - succeeded} fail"
     yield Finding(f"{trials} trials at once", ours, other, "", "none", succeeded == trials, figures)
 
 
-def memory(setting: Setting) -> Iterator[Finding]:
-    ours = median(setting.sandbox.trivial_trial().peak_bytes for _ in range(ROUNDS))
-    if harbor := setting.harbor:
+def memory(context: Context) -> Iterator[Finding]:
+    ours = median(context.sandbox.trivial_trial().peak_bytes for _ in range(ROUNDS))
+    if harbor := context.harbor:
         theirs = harbor.sweep(1, 1).peak_bytes
         yield Finding(
             "memory of one trial",
@@ -132,6 +132,6 @@ def memory(setting: Setting) -> Iterator[Finding]:
         )
     else:
         yield Finding("memory of one trial", mb(ours), "", "", "", None, {"bytes": ours})
-    peak = setting.sandbox.trivial_sweep(setting.trials, MEMORY_JOBS).peak_bytes
-    work = f"memory of a sweep of {setting.trials} at --jobs {MEMORY_JOBS}"
+    peak = context.sandbox.trivial_sweep(context.trials, MEMORY_JOBS).peak_bytes
+    work = f"memory of a sweep of {context.trials} at --jobs {MEMORY_JOBS}"
     yield Finding(work, mb(peak), "", "", "under 100 MB", peak < 100e6, {"bytes": peak})

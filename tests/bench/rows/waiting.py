@@ -1,4 +1,4 @@
-"""The processor time of a trial whose CLI waits for the model."""
+"""Measures the CPU time of a trial whose CLI waits for the model."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ import time
 from pathlib import Path
 from typing import Iterator
 
+from context import Context
 from engine import Engine
 from findings import BenchError, Finding
 from ours import Trial
 from process import cpu_seconds
-from setting import Setting
 
 SECONDS_TO_SETTLE = 3
-# Long enough to hold the slowest periodic work, which is measuring the disk.
+# The window is long enough to hold the slowest periodic work, which is measuring the disk.
 SECONDS_WATCHED = 15
 SECONDS_TO_ASK = 120
 
 
-def waiting(setting: Setting) -> Iterator[Finding]:
-    sandbox = setting.sandbox
+def waiting(context: Context) -> Iterator[Finding]:
+    sandbox = context.sandbox
     sandbox.build(sandbox.task)
     script = sandbox.script([{"text": "Done.", "delay": SECONDS_TO_SETTLE + SECONDS_WATCHED + 2}])
     with sandbox.started(sandbox.task, "--script", script) as trial:
@@ -29,7 +29,7 @@ def waiting(setting: Setting) -> Iterator[Finding]:
                 raise BenchError("the CLI never asked its model")
             time.sleep(0.1)
         time.sleep(SECONDS_TO_SETTLE)
-        groups = processes(setting.engine, trial)
+        groups = processes(context.engine, trial)
         before, began = used(groups), time.monotonic()
         time.sleep(SECONDS_WATCHED)
         after, seconds = used(groups), time.monotonic() - began
@@ -53,14 +53,16 @@ def used(groups: dict[str, list[int]]) -> dict[str, float]:
 
 
 def processes(engine: Engine, trial: Trial) -> dict[str, list[int]]:
-    """The guest is all in the container but the CLI, so a scorer that stands by counts."""
+    """Returns the pids of each part. The guest includes all in the container but the CLI."""
     workspace = str((trial.folder / "workspace").resolve())
     (container,) = (
         found["Id"]
-        for found in engine.ask("GET", "/containers/json")
+        for found in engine.request_json("GET", "/containers/json")
         if any(mount["Source"] == workspace for mount in found["Mounts"])
     )
-    top = engine.ask("GET", f"/containers/{container}/top?ps_args=-o%20pid,comm")["Processes"]
+    top = engine.request_json("GET", f"/containers/{container}/top?ps_args=-o%20pid,comm")[
+        "Processes"
+    ]
     cli = [int(pid) for pid, name in top if name == "claude"]
     lists = Path(f"/proc/{trial.run.pid}/task").glob("*/children")
     children = [int(pid) for listed in lists for pid in listed.read_text().split()]

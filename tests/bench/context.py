@@ -1,4 +1,4 @@
-"""What the rows share. A peer is set up when it is first asked for."""
+"""Holds what the rows share. A peer is set up when it is first used."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from peers import Galapagos, Harbor, Inspect
 
 
 @dataclass
-class Setting:
+class Context:
     engine: Engine
     sandbox: Sandbox
     image: str
     scratch: Path
     trials: int
-    """Of a sweep."""
+    """The number of trials in a sweep."""
     scale: int
     """Multiplies the sizes of the row `scale`."""
     with_harbor: bool
