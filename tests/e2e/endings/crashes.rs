@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_says, diagnostics, error, with, write};
-use crate::support::{BASE_IMAGE, Scene, assert_fields, bash, done};
+use crate::support::{BASE_IMAGE, Scene, assert_fields, bash, done, with_growing_limit};
 
 #[test]
 fn a_cli_that_the_agent_kills_is_resumed_twice_and_then_the_trial_counts() {
@@ -18,24 +18,40 @@ fn a_cli_that_the_agent_kills_is_resumed_twice_and_then_the_trial_counts() {
 
 #[test]
 fn a_cli_that_hangs_is_resumed() {
-    let scene = Scene::new();
     // A child that lives on must not pass for a running tool.
-    let hang = bash("echo 2 > solution.txt; setsid sleep 999 & kill -STOP $PPID");
-    let flags = ["--silence-timeout", "6s", "--timeout", "90s"];
-    let summary = scene.run_script(json!([hang, write(3), done()]), &flags).completed("finished");
-    assert_fields(&summary, json!({"final_score": 3.0, "actual_turns": 3}));
+    let hang = bash("echo 2 > solution.txt; setsid sleep 999 & touch stopped; kill -STOP $PPID");
+    let (scene, finished) = with_growing_limit(6, |seconds| {
+        let scene = Scene::new();
+        let finished =
+            scene.run_script(json!([hang, write(3), done()]), &["--silence-timeout", &format!("{seconds}s")]);
+        // A second restart means that the CLI was also silent for that long while it worked.
+        let hung_only_there =
+            scene.path("run/workspace/stopped").exists() && scene.events("segment_started").len() <= 2;
+        hung_only_there.then_some((scene, finished))
+    });
+    assert_fields(&finished.completed("finished"), json!({"final_score": 3.0, "actual_turns": 3}));
     assert_says(&diagnostics(&scene)["segments"][0]["evidence"], "hung");
 }
 
 #[test]
 fn a_running_tool_or_a_scoring_is_no_silence() {
-    let scene = Scene::new();
-    let evaluator = "import time\ndef evaluate(path):\n    score = float(open(path).read())\n    \
-                     time.sleep(7 if score == 2 else 0)\n    return {'combined_score': score}\n";
-    scene.write("task/evaluator.py", evaluator);
-    let steps = json!([bash("sleep 7 | cat; echo 2 > solution.txt; ./run_eval.sh; echo 3 > solution.txt"), done()]);
-    let summary = scene.run_script(steps, &["--silence-timeout", "6s"]).completed("finished");
-    assert_eq!((&summary["final_score"], &diagnostics(&scene)["crashes"]), (&json!(3.0), &json!(0)));
+    let finished = with_growing_limit(6, |seconds| {
+        let scene = Scene::new();
+        // Silence is checked every two seconds, so each sleep outlasts the limit by more than that.
+        let sleep = seconds + 3;
+        let evaluator = format!(
+            "import time\ndef evaluate(path):\n    score = float(open(path).read())\n    \
+             time.sleep({sleep} if score == 2 else 0)\n    return {{'combined_score': score}}\n"
+        );
+        scene.write("task/evaluator.py", &evaluator);
+        scene.task(json!({"scorer": {"timeout": "20m"}}));
+        let work = format!("sleep {sleep} | cat; echo 2 > solution.txt; ./run_eval.sh; echo 3 > solution.txt");
+        let steps = json!([bash(&format!("touch running; {work}; rm running")), done()]);
+        let finished = scene.run_script(steps, &["--silence-timeout", &format!("{seconds}s")]);
+        assert!(!scene.path("run/workspace/running").exists(), "the tool was stopped:\n{}", finished.stderr);
+        (diagnostics(&scene)["crashes"] == 0).then_some(finished)
+    });
+    assert_eq!(finished.completed("finished")["final_score"], 3.0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::upstream::Upstream;
 use super::{assert_says, diagnostics, error, with, write};
-use crate::support::{Running, Scene, assert_fields, bash, done};
+use crate::support::{Running, Scene, assert_fields, bash, done, with_growing_limit};
 
 /// The first second of 2100.
 pub const FAR_RESET: i64 = 4_102_444_800;
@@ -101,11 +101,16 @@ fn max_usage_leaves_the_rest_of_a_window() {
 
 #[test]
 fn the_time_limit_binds_in_a_sleeping_tool_and_the_last_version_is_scored() {
-    let scene = Scene::new();
-    // The detached child heeds no polite signal.
+    // The detached child ignores every signal but SIGKILL.
     let child = "trap \"\" INT TERM HUP; while :; do date +%s%N > beat; sleep 0.1; done";
-    let line = format!("setsid sh -c '{child}' > /dev/null 2>&1 & echo 7 > solution.txt; sleep 1000 | cat");
-    let summary = scene.run_script(json!([bash(&line), done()]), &["--timeout", "20s"]).completed("time_limit");
+    let line = format!("setsid sh -c '{child}' > /dev/null 2>&1 & echo 7 > solution.txt");
+    let step = bash(&format!("{line}; until [ -e beat ]; do sleep 0.1; done; touch asleep; sleep 1000 | cat"));
+    let (scene, finished) = with_growing_limit(12, |seconds| {
+        let scene = Scene::new();
+        let finished = scene.run_script(json!([step, done()]), &["--timeout", &format!("{seconds}s")]);
+        scene.path("run/workspace/asleep").exists().then_some((scene, finished))
+    });
+    let summary = finished.completed("time_limit");
     assert_fields(&summary, json!({"timed_out": true, "final_score": 7.0, "actual_turns": 1, "cost_usd": 0.0004}));
     let stopped: jiff::Timestamp = scene.events("segment_ended")[0]["time"].as_str().unwrap().parse().unwrap();
     let last_beat = scene.path("run/workspace/beat").metadata().unwrap().modified().unwrap();
@@ -114,9 +119,12 @@ fn the_time_limit_binds_in_a_sleeping_tool_and_the_last_version_is_scored() {
 
 #[test]
 fn time_that_runs_out_before_any_answer_is_no_result() {
-    let scene = Scene::new();
-    let mut running = scene.start_script(json!([with(done(), json!({"delay": 1000}))]), &["--timeout", "20s"]);
-    running.until("a request", || !scene.events("request").is_empty());
-    running.finish().ended("provider_failed", 75);
+    let steps = json!([with(done(), json!({"delay": 1000}))]);
+    let (scene, finished) = with_growing_limit(12, |seconds| {
+        let scene = Scene::new();
+        let finished = scene.run_script(steps.clone(), &["--timeout", &format!("{seconds}s")]);
+        (!scene.events("request").is_empty()).then_some((scene, finished))
+    });
+    finished.ended("provider_failed", 75);
     assert_says(&diagnostics(&scene)["headline"], "never reached the model");
 }

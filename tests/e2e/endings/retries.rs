@@ -1,10 +1,10 @@
-//! The vendor's passing errors.
+//! The vendor's transient errors.
 
 use serde_json::{Value, json};
 
 use super::upstream::Upstream;
 use super::{assert_says, diagnostics, error, with, write};
-use crate::support::{Running, Scene, assert_fields, done};
+use crate::support::{Running, Scene, assert_fields, done, with_growing_limit};
 
 /// The CLI gives up at once on this, which leaves the retry to the trial.
 fn for_us(step: Value) -> Value {
@@ -64,17 +64,21 @@ fn a_stream_cut_once_costs_its_tokens_but_no_turn() {
 
 #[test]
 fn a_vendor_that_hangs_spends_none_of_the_agents_time() {
-    let scene = Scene::new();
     let steps = json!([write(2), with(done(), json!({"delay": 1000})), write(3), done()]);
-    let summary = scene.run_script(steps, &["--silence-timeout", "8s"]).completed("finished");
-    assert_eq!(summary["final_score"], 3.0);
+    let (scene, finished, seconds) = with_growing_limit(8, |seconds| {
+        let scene = Scene::new();
+        let finished = scene.run_script(steps.clone(), &["--silence-timeout", &format!("{seconds}s")]);
+        // A crash means that the CLI itself was silent for that long.
+        (diagnostics(&scene)["crashes"] == 0).then_some((scene, finished, seconds))
+    });
+    assert_eq!(finished.completed("finished")["final_score"], 3.0);
     assert_says(&diagnostics(&scene)["faults"][0]["message"], "silent");
     let requests = scene.events("request");
     let lag = |event: &Value| {
         let time: jiff::Timestamp = event["time"].as_str().unwrap().parse().unwrap();
         time.as_millisecond() as f64 / 1e3 - event["agent_seconds"].as_f64().unwrap()
     };
-    assert!(lag(&requests[2]) - lag(&requests[1]) > 4.0, "{requests:?}");
+    assert!(lag(&requests[2]) - lag(&requests[1]) > f64::from(seconds) / 2.0, "{requests:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::release;
-use crate::support::{Scene, bash, done};
+use crate::support::{Scene, bash, done, with_growing_limit};
 
 const HOG: &str = "python3 -c 'held = [b\"x\" * 2**24 for _ in range(64)]'";
 
@@ -71,8 +71,20 @@ os._exit(0)\"";
 
 #[test]
 fn an_agent_that_keeps_all_pids_is_stopped_in_time() {
-    let line = "echo 4 > solution.txt; trap '' TERM; (for i in $(seq 4096); do sleep 600 & done); exec sleep 600";
-    assert_eq!(Scene::new().run_command(line, &["--timeout", "4s"]).completed("time_limit")["final_score"], 4.0);
+    let line = "echo 4 > solution.txt; trap '' TERM; exec python3 -c \"
+import os, time
+try:
+    for _ in range(4096):
+        os.posix_spawnp('sleep', ['sleep', '600'], {})
+except BlockingIOError:
+    open('full', 'w').close()
+time.sleep(600)\"";
+    let summary = with_growing_limit(4, |seconds| {
+        let scene = Scene::new();
+        let summary = scene.run_command(line, &["--timeout", &format!("{seconds}s")]).completed("time_limit");
+        scene.path("run/workspace/full").exists().then_some(summary)
+    });
+    assert_eq!(summary["final_score"], 4.0);
 }
 
 #[test]

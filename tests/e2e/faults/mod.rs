@@ -75,12 +75,12 @@ fn stall_on_nine(scene: &Scene) {
 const STALLS_THE_SCORER: &str = "[ -e waiting ] && exit; touch /tmp/stall; echo 9 > solution.txt; \
     until [ -e /tmp/stalled ]; do sleep 0.1; done; touch waiting; sleep 600";
 
-/// For what goes on after the runner has ended.
+/// Waits until `condition` holds, whether or not the runner is still there.
 #[track_caller]
-pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let began = std::time::Instant::now();
-    while !is_so() {
-        assert!(began.elapsed().as_secs() < 120, "waited in vain for {what}");
+    while !condition() {
+        assert!(began.elapsed().as_secs() < 600, "waited in vain for {what}");
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
 }

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{assert_resumes, halfway, release, resume, send, show, until_waiting};
-use crate::support::{Scene, bash};
+use crate::support::{Scene, bash, with_growing_limit};
 
 fn interrupted() -> Scene {
     let scene = Scene::new();
@@ -43,11 +43,15 @@ fn the_cli_goes_on_in_its_conversation_with_the_turns_that_are_left() {
 
 #[test]
 fn time_that_a_silent_agent_spent_before_a_kill_stays_spent() {
-    let scene = Scene::new();
-    let mut running = scene.start_command("sleep 600", &["--timeout", "8s"]);
-    running.until("time to be on record", || scene.events("clock").len() >= 2);
-    send(&running, Signal::SIGKILL);
-    running.finish();
+    let scene = with_growing_limit(8, |seconds| {
+        let scene = Scene::new();
+        let mut running = scene.start_command("sleep 600", &["--timeout", &format!("{seconds}s")]);
+        running.until("time to be on record", || scene.events("clock").len() >= 2);
+        // Dropping the runner kills it.
+        drop(running);
+        let has_time_left = show(&scene)["agent_seconds"].as_f64().unwrap() < f64::from(seconds);
+        has_time_left.then_some(scene)
+    });
     let spent = show(&scene)["agent_seconds"].as_f64().unwrap();
     assert!(spent >= 2.0, "{spent}");
     resume(&scene, &[]).completed("time_limit");

@@ -38,20 +38,23 @@ fn the_second_signal_leaves_a_slow_scoring_to_the_resumption() {
 #[test]
 fn a_suspended_runner_stops_the_clock() {
     let scene = Scene::new();
-    let began = Instant::now();
     let running = halfway(&scene, &[]);
     send(&running, Signal::SIGSTOP);
+    eventually("every thread to stop", || {
+        let statuses = glob::glob(&format!("/proc/{}/task/*/status", running.pid())).unwrap().flatten();
+        statuses.flat_map(std::fs::read_to_string).all(|status| status.contains("State:\tT"))
+    });
     let stopped = Instant::now();
-    std::thread::sleep(Duration::from_secs(6));
+    std::thread::sleep(Duration::from_secs(4));
     let suspended = stopped.elapsed();
     send(&running, Signal::SIGCONT);
     release(&scene);
     let summary = running.finish().completed("finished");
     let time = |kind| scene.events(kind)[0]["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     let segment = time("segment_ended").duration_since(time("segment_started")).as_secs_f64();
-    // The clock cannot tell the first two seconds of a gap from a busy machine.
+    // The clock cannot tell the first two seconds of a gap from a busy machine. The log rounds to a millisecond.
     let uncounted = segment - summary["agent_seconds"].as_f64().unwrap();
-    assert!(uncounted > suspended.as_secs_f64() - 2.5, "{uncounted} s of {:?}", began.elapsed());
+    assert!(uncounted > suspended.as_secs_f64() - 2.01, "{uncounted} s of {suspended:?}");
 }
 
 #[test]

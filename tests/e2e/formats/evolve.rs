@@ -1,4 +1,5 @@
 use super::*;
+use crate::support::with_growing_limit;
 
 const STAGES: &str = "\
 from openevolve.evaluation_result import EvaluationResult
@@ -17,9 +18,15 @@ fn each_tool_has_its_own_gates_and_stages() {
 
 #[test]
 fn a_stage_past_its_own_limit_is_invalid() {
-    let evaluator = "import time\ndef evaluate_stage1(path):\n    time.sleep(5.1)\n    return {'combined_score': 1}\n";
-    let scene = scene_of(&[("evaluator.py", evaluator), ("config.yaml", "evaluator: {timeout: 5}")]);
-    let verdict = printed(&score(&scene, &[]), 1);
+    let verdict = with_growing_limit(2, |seconds| {
+        let stage =
+            format!("def evaluate_stage1(path):\n    time.sleep({seconds}.1)\n    return {{'combined_score': 1}}\n");
+        let config = format!("evaluator: {{timeout: {seconds}}}");
+        let scene = scene_of(&[("evaluator.py", &format!("import time\n{stage}")), ("config.yaml", &config)]);
+        let verdict = printed(&score(&scene, &[]), 1);
+        // The whole scoring has a limit too, which a slow start can use up first.
+        (!verdict["feedback"].as_str().unwrap().contains("scoring passed its time limit")).then_some(verdict)
+    });
     assert!(verdict["feedback"].as_str().unwrap().contains("evaluate_stage1 passed its time limit"), "{verdict}");
 }
 

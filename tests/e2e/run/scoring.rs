@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::evaluating;
-use crate::support::{Scene, assert_fields, assert_says, done};
+use crate::support::{Scene, assert_fields, assert_says, done, with_growing_limit};
 
 /// The solution is the Python expression that the evaluator returns.
 const ECHO: &str = "def evaluate(path):\n    return eval(open(path).read())\n";
@@ -92,18 +92,20 @@ fn a_command_scores_by_its_last_line_and_its_exit_code() {
 
 #[test]
 fn a_scorer_past_its_time_limit_is_killed_with_its_children() {
-    let scene = Scene::new();
-    scene.task(json!({"scorer": {"python": null, "command": ["./score.sh"], "timeout": "4s"}}));
-    scene.write(
-        "task/score.sh",
-        "#!/bin/sh\nif grep -q hang \"$1\"; then (setsid sleep 7001 &); sleep 7002; fi\necho '{\"combined_score\": 1}'\n",
-    );
-    let agent = "echo hang > try; ./run_eval.sh try & \
+    let scorer = "#!/bin/sh\nif grep -q hang \"$1\"; then (setsid sleep 7001 &); sleep 7002; fi\necho '{\"combined_score\": 1}'\n";
+    let agent = "echo hang > try; { ./run_eval.sh try; touch scored; } & \
         sleepers() { cat /proc/[0-9]*/cmdline | tr '\\0' _ | grep -o 'sleep_700[12]' | wc -l; }; \
-        until [ $(sleepers) = 2 ]; do sleep 0.1; done; wait; sleepers > left";
-    let run = scene.run_command(agent, &["--timeout", "2m"]);
+        until [ -e scored ]; do [ $(sleepers) = 2 ] && touch seen && break; sleep 0.1; done; wait; sleepers > left";
+    let (scene, run, seconds) = with_growing_limit(4, |seconds| {
+        let scene = Scene::new();
+        scene.task(json!({"scorer": {"python": null, "command": ["./score.sh"], "timeout": format!("{seconds}s")}}));
+        scene.write("task/score.sh", scorer);
+        let run = scene.run_command(agent, &[]);
+        scene.path("run/workspace/seen").exists().then_some((scene, run, seconds))
+    });
     assert_fields(&run.completed("finished"), json!({"final_checkpoint": 0}));
-    assert_says(&verdict(&scene, 1).to_string(), &["time limit of 4s", r#""valid":false"#]);
+    let limit = if seconds < 60 { format!("{seconds}s") } else { format!("{}m", seconds / 60) };
+    assert_says(&verdict(&scene, 1).to_string(), &[&format!("time limit of {limit}"), r#""valid":false"#]);
     assert_eq!(scene.read("run/workspace/left"), "0\n");
 }
 

@@ -1,4 +1,4 @@
-//! A scratch folder with a task in it, and the binary run there with a scratch home and no login.
+//! Makes a scratch folder with a task in it, and runs the binary there with a scratch home and no login.
 
 mod process;
 
@@ -14,18 +14,19 @@ use tempfile::TempDir;
 pub use process::{Finished, Running, containers_of};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_sandbox");
-/// `make base-image` makes it: Debian with bash, Python and pip.
+/// The Debian image, with bash, Python and pip, that `make base-image` makes.
 pub const BASE_IMAGE: &str = "sandbox-base:local";
 
-/// The solution is a number, which is its score; the seed is 1.
+/// An evaluator that reads the solution as a number, which is its score. The seed is 1.
 const EVALUATOR: &str = "def evaluate(path):\n    return {'combined_score': float(open(path).read())}\n";
 
+/// One test's scratch folder, which is removed when this is dropped.
 pub struct Scene {
     folder: TempDir,
 }
 
 impl Scene {
-    /// Holds `task/` and `home/`. Runs go to `run/`.
+    /// Makes a folder that holds `task/` and `home/`. Runs go to `run/`.
     pub fn new() -> Self {
         let scene = Self { folder: tempfile::Builder::new().prefix("sandbox-test-").tempdir().unwrap() };
         fs::create_dir(scene.path("home")).unwrap();
@@ -51,7 +52,7 @@ impl Scene {
         self.folder.path().join(name)
     }
 
-    /// A file that begins with `#!` is made executable.
+    /// Writes a file, and makes it executable if it begins with `#!`.
     pub fn write(&self, name: &str, text: &str) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -70,13 +71,13 @@ impl Scene {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
-    /// The whole events of one kind in `run/`, so far.
+    /// Returns the events of one kind that have been fully written to `run/` so far.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.path("run/events.jsonl")).unwrap_or_default();
         log.lines().flat_map(serde_json::from_str::<Value>).filter(|event| event["event"] == kind).collect()
     }
 
-    /// The binary, in this folder. No login of the user's can reach it.
+    /// Returns a command that runs the binary in this folder, with none of the user's logins.
     pub fn sandbox(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
         let is_login = |name: &str| {
@@ -91,7 +92,7 @@ impl Scene {
             .args(arguments)
             .current_dir(self.folder.path())
             .env("HOME", self.path("home"))
-            // So that no test pauses another.
+            // Each test has its own locks, so that none pauses another.
             .env("SANDBOX_LOCK_DIR", self.path("home"))
             .env("XDG_CACHE_HOME", cache);
         command
@@ -102,7 +103,7 @@ impl Scene {
         Running::start(self.sandbox(arguments)).finish()
     }
 
-    /// `sandbox run task --out run --json`, and `flags`.
+    /// Returns the command `sandbox run task --out run --json`, followed by `flags`.
     pub fn run(&self, flags: &[&str]) -> Command {
         if flags.contains(&"codex") {
             fetch_codex();
@@ -120,7 +121,7 @@ impl Scene {
         self.start_command(line, flags).finish()
     }
 
-    /// The real CLI, on a scripted model that plays `steps`.
+    /// Starts the real CLI on a scripted model that plays `steps`.
     pub fn start_script(&self, steps: Value, flags: &[&str]) -> Running {
         self.write("script.json", &json!({"steps": steps}).to_string());
         Running::start(self.run(&[&["--script", "script.json"], flags].concat()))
@@ -131,7 +132,7 @@ impl Scene {
     }
 }
 
-/// A script's step that runs a shell line.
+/// Returns a script's step that runs a shell line.
 pub fn bash(line: &str) -> Value {
     json!({"tools": [{"name": "Bash", "input": {"command": line}}]})
 }
@@ -140,7 +141,7 @@ pub fn done() -> Value {
     json!({"text": "Done."})
 }
 
-/// What the `docker` client prints. Tests use it to look at the engine from outside.
+/// Returns what the `docker` client prints. Tests use it to look at the engine from outside.
 #[track_caller]
 pub fn docker(arguments: &[&str]) -> String {
     let output = Command::new("docker").args(arguments).output().expect("the tests need the docker client");
@@ -163,11 +164,23 @@ pub fn assert_says(text: &str, phrases: &[&str]) {
     }
 }
 
+/// Runs a test of a time limit, so that its result does not depend on the machine's speed.
+///
+/// `attempt` gets the limit in seconds, starting with `first`. It returns `None` if the limit ran out before the trial
+/// reached the state under test, and is then called again with twice the limit.
+#[track_caller]
+pub fn with_growing_limit<T>(first: u32, attempt: impl FnMut(u32) -> Option<T>) -> T {
+    const MAX_SECONDS: u32 = 200;
+    let limits = std::iter::successors(Some(first), |seconds| Some(seconds * 2));
+    let result = limits.take_while(|&seconds| seconds <= MAX_SECONDS).find_map(attempt);
+    result.expect("the state under test was not reached within any limit")
+}
+
 pub fn repository(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
 }
 
-/// With the user's own home, where pip and npm are configured. No agent runs.
+/// Fetches Claude Code once. This uses the user's own home, where pip and npm are configured, but runs no agent.
 pub fn fetch_cli() {
     static FETCHED: Once = Once::new();
     FETCHED.call_once(|| fetch("claude-code"));

@@ -1,4 +1,4 @@
-//! A run of the binary, while it goes and once it has ended.
+//! Starts a process, waits for it, and checks how it ended.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::docker;
 
-/// Only there so that a hang ends. No test asserts a speed.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// How long a test waits before it takes a process to have hung. No test asserts a speed.
+const HANG_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Running {
     child: Child,
@@ -18,7 +18,7 @@ pub struct Running {
 }
 
 pub struct Finished {
-    /// `None` if a signal killed it.
+    /// The exit code, or `None` if a signal killed the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -36,16 +36,20 @@ impl Running {
         self.child.id()
     }
 
-    /// Panics if the process ends first.
+    /// Waits until `condition` holds, and panics if the process ends first.
     #[track_caller]
-    pub fn until(&mut self, what: &str, mut is_so: impl FnMut() -> bool) {
+    pub fn until(&mut self, what: &str, mut condition: impl FnMut() -> bool) {
         let began = Instant::now();
         loop {
             let has_ended = self.child.try_wait().unwrap().is_some();
-            if is_so() {
+            if condition() {
                 return;
             }
-            assert!(!has_ended && began.elapsed() < PATIENCE, "waited in vain for {what}:\n{}", text(&self.output[1]));
+            assert!(
+                !has_ended && began.elapsed() < HANG_TIMEOUT,
+                "waited in vain for {what}:\n{}",
+                text(&self.output[1])
+            );
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -54,7 +58,7 @@ impl Running {
     pub fn finish(mut self) -> Finished {
         let began = Instant::now();
         while self.child.try_wait().unwrap().is_none() {
-            assert!(began.elapsed() < PATIENCE, "it never ended:\n{}", text(&self.output[1]));
+            assert!(began.elapsed() < HANG_TIMEOUT, "it never ended:\n{}", text(&self.output[1]));
             std::thread::sleep(Duration::from_millis(10));
         }
         let [stdout, stderr] = self.output.each_ref().map(text);
@@ -81,7 +85,9 @@ impl Finished {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stderr, self.stdout))
     }
 
-    /// The summary of a trial that ended so. Only a completed one has a final score, and none leaves a container.
+    /// Asserts how the trial ended, and returns its summary.
+    ///
+    /// Only a completed trial may have a final score, and none may leave a container.
     #[track_caller]
     pub fn ended(&self, status: &str, code: i32) -> Value {
         let summary = self.exited(code).json();
@@ -99,7 +105,7 @@ impl Finished {
     }
 }
 
-/// The ids of the containers that the process `pid` made.
+/// Returns the ids of the containers that the process `pid` made.
 pub fn containers_of(pid: u32) -> Vec<String> {
     let listing =
         docker(&["ps", "--all", "--filter", "label=sandbox.owner", "--format", "{{.ID}} {{.Label \"sandbox.owner\"}}"]);

@@ -14,14 +14,20 @@ fn solution_is_rewritten_a_thousand_times_a_second() {
     let scene = Scene::new();
     scene.write(
         "task/rewrite.py",
-        "import time\n\
-         for n in range(2, 2001):\n    \
-             open('solution.txt', 'w').write(str(n))\n    \
-             time.sleep(0.001)\n",
+        "import os, time\n\
+         n = 1\n\
+         while n < 2000 or not os.path.exists('go'):\n    \
+             open('solution.txt', 'w').write(str(2000 - 1 / n))\n    \
+             time.sleep(0.001)\n    \
+             n += 1\n\
+         open('solution.txt', 'w').write('2000')\n",
     );
-    let summary = scene.run_command("python3 /eval/rewrite.py", &[]).completed("finished");
+    let mut running = scene.start_command("python3 /eval/rewrite.py", &[]);
+    running.until("versions to be captured meanwhile", || scene.events("captured").len() > 2);
+    scene.write("run/workspace/go", "");
+    let summary = running.finish().completed("finished");
     assert_eq!(summary["final_score"], 2000.0);
-    // A burst of 30, then two a second, and a few at either end.
+    // The limit is a burst of 30, then two a second, and a few at either end. It grows with the time taken.
     let most = 35.0 + 2.0 * summary["wall_seconds"].as_f64().unwrap();
     let stored = fs::read_dir(scene.path("run/checkpoints")).unwrap().count();
     assert!(stored > 2 && stored as f64 <= most, "{stored} of {most}");
