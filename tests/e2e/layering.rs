@@ -3,6 +3,7 @@
 mod graph;
 
 use std::fs;
+use std::sync::LazyLock;
 
 use crate::support::{Scene, repository};
 use graph::Crate;
@@ -42,9 +43,7 @@ const CONFINED_NAMES: [(&str, &[&str]); 8] = [
     (".amend_image", START_CONTAINERS),
 ];
 
-fn library() -> Crate {
-    Crate::read(&repository("src/lib.rs"))
-}
+static LIBRARY: LazyLock<Crate> = LazyLock::new(|| Crate::read(&repository("src/lib.rs")));
 
 #[track_caller]
 fn assert_none(what: &str, found: &[String]) {
@@ -72,12 +71,12 @@ fn names_out_of_place(code: &Crate) -> Vec<String> {
 
 #[test]
 fn imports_point_down_the_layers() {
-    assert_none("these imports break the layers", &imports_against_the_layers(&library()));
+    assert_none("these imports break the layers", &imports_against_the_layers(&LIBRARY));
 }
 
 #[test]
 fn the_librarys_files_form_no_import_circle() {
-    assert_none("these files import each other", &library().circles());
+    assert_none("these files import each other", &LIBRARY.circles());
 }
 
 #[test]
@@ -87,13 +86,13 @@ fn the_guests_files_form_no_import_circle() {
 
 #[test]
 fn confined_names_stay_in_their_modules() {
-    assert_none("these names belong to other modules", &names_out_of_place(&library()));
+    assert_none("these names belong to other modules", &names_out_of_place(&LIBRARY));
 }
 
 #[test]
 fn the_architecture_page_names_every_module() {
     let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
-    let mut modules = library().top_level_modules();
+    let mut modules = LIBRARY.top_level_modules();
     assert!(modules.len() > 10, "only {modules:?} were found");
     modules.retain(|module| !page.contains(&format!("{module}/")) && !page.contains(&format!("{module}.rs")));
     assert_none("docs/architecture.md does not name these modules", &modules);
