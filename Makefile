@@ -1,22 +1,24 @@
 PYTHON ?= python3
 PREFIX ?= $(HOME)/.local
+export PYTHON
 
 VENV := target/venv
 TOOLS := $(VENV)/installed
 REQUIREMENTS := tests/harness/requirements.txt
 DEMO := radar-codes
-# Checked one at a time, because the examples' modules share names.
+# mypy checks these one at a time, because the examples' modules share names.
 PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
 .PHONY: help install demo test test-rust test-long test-python test-slurm cluster-test test-install test-engines \
-	parity-harbor soak parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image
+	parity-harbor soak parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
+	lint-format test-build build-tools fetch-tools test-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
 
-install: ## Install the program, its manual pages and completions under PREFIX (~/.local)
+install: build-tools ## Install the program, its manual pages and completions under PREFIX (~/.local)
 	cargo build --locked --release
 	install -D target/release/sandbox "$(DESTDIR)$(PREFIX)/bin/sandbox"
 	target/release/sandbox man --out "$(SHARE)/man/man1"
@@ -25,28 +27,29 @@ install: ## Install the program, its manual pages and completions under PREFIX (
 	target/release/sandbox completions zsh >"$(SHARE)/zsh/site-functions/_sandbox"
 	target/release/sandbox completions fish >"$(SHARE)/fish/vendor_completions.d/sandbox.fish"
 
-demo: base-image ## Run an example with the real Claude Code on a scripted model; needs no account
+demo: build-tools fetch-tools base-image ## Run an example with the real Claude Code on a scripted model; needs no account
 	cargo run --locked -- run examples/$(DEMO)/task.yaml --base-image sandbox-base:local \
 		--script examples/scripts/$(DEMO).json
 
-test: test-rust test-python ## Run the tests; needs Docker, and Python 3.10 for Harbor's models
+test: test-rust test-python ## Run the tests
 
 # Most tests wait for a container or a clock, so more run at once than there are cores.
-test-rust: base-image
+test-rust: test-tools base-image
 	cargo test --locked -- --test-threads 6
 
-test-long: base-image ## Run the few slow tests that `make test` leaves out
+test-build: build-tools
+	cargo test --locked --no-run
+
+test-long: test-tools base-image ## Run the few slow tests that `make test` leaves out
 	cargo test --locked --test e2e -- --ignored
 
-test-python: $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
+test-python: build-tools $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness
 
-test-slurm: base-image ## Sweep on a real Slurm of two simulated hosts; needs root, and installs Slurm
-	cargo test --locked --no-run
+test-slurm: test-build base-image ## Sweep on a real Slurm of two simulated hosts; needs root, and installs Slurm
 	tests/cluster/slurm.sh target/debug/sandbox short
 
-cluster-test: base-image ## The same with lost hosts, a time limit and a preemption, and then on Kubernetes
-	cargo test --locked --no-run
+cluster-test: test-build base-image ## The same with lost hosts, a time limit and a preemption, and then on Kubernetes
 	tests/cluster/slurm.sh target/debug/sandbox
 	tests/cluster/kubernetes.sh target/debug/sandbox
 
@@ -61,7 +64,7 @@ parity-harbor: base-image ## Compare rewards with Harbor's own command; needs Py
 	cargo build --locked
 	PYTHON=$(PYTHON) tests/parity-harbor.sh target/debug/sandbox
 
-soak: base-image ## Strike 200 trials with faults and kills, and resume them; takes SOAK_TRIALS, SOAK_SEED and SOAK_JOBS
+soak: base-image ## Inject faults and kills into 200 trials, and resume them; takes SOAK_TRIALS, SOAK_SEED and SOAK_JOBS
 	SOAK_TRIALS=$${SOAK_TRIALS:-200} cargo test --locked --test e2e faults::soak -- --nocapture
 
 parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks; goes on where it stopped
@@ -71,7 +74,7 @@ parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks;
 sweep-soak: base-image ## Sweep 500 trials at --jobs 32, with two kills on the way
 	SWEEP_TRIALS=500 SWEEP_JOBS=32 cargo test --locked --release --test e2e sweep::kills -- --nocapture
 
-bench: base-image ## Measure us, the peers and Docker's floor; takes ROWS and BENCH_FLAGS, and needs what parity-harbor does
+bench: base-image ## Measure sandbox, its peers and bare Docker; takes ROWS and BENCH_FLAGS, and needs what parity-harbor does
 	cargo build --locked --release
 	$(PYTHON) -B tests/bench/main.py target/release/sandbox --rows "$(ROWS)" --save target/bench.json $(BENCH_FLAGS)
 
@@ -80,8 +83,11 @@ bench-leaderboard: base-image ## Time a leaderboard over 10,000 stored trials
 
 lint: lint-rust lint-python ## Check formatting, lints and types
 
-lint-rust:
+lint-format:
+	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --check
+
+lint-rust: build-tools lint-format
 	cargo clippy --locked --all-targets -- -D warnings
 
 lint-python: $(TOOLS) ## Check only the Python
@@ -96,7 +102,19 @@ worker-image: ## Make sandbox-worker:local, for Kubernetes; BASE names another b
 	cargo build --locked --release
 	images/worker/make.sh target/release/sandbox $(BASE)
 
+# The guest is linked statically, and a dependency has C source.
+build-tools:
+	@scripts/need.sh cc=gcc lib:libc.a=libc6-dev
+
+# An agent's CLI is fetched with npm or pip.
+fetch-tools:
+	@command -v npm >/dev/null || scripts/need.sh python:pip=python3-pip
+
+test-tools: build-tools
+	@scripts/need.sh python:pip=python3-pip python:ensurepip=python3-venv chromium=chromium script=bsdutils unshare=util-linux
+
 $(TOOLS): $(REQUIREMENTS)
+	@scripts/need.sh python:ensurepip=python3-venv
 	$(PYTHON) -m venv --clear $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $(REQUIREMENTS)
 	touch $@

@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Calls rustc itself, because `cargo install --git` ignores the configuration that would ask for static linking.
+/// Compiles the guest. It calls rustc directly, because `cargo install --git` ignores the configuration that
+/// would ask for static linking.
 fn compile_guest(source: &Path, binary: &Path) -> Result<(), Box<dyn Error>> {
     let options = ["target-feature=+crt-static", "opt-level=s", "lto=fat", "panic=abort", "strip=symbols"];
     // A relative source path keeps the checkout's place out of the binary, and so out of the images' tags.
@@ -34,7 +35,7 @@ fn compile_guest(source: &Path, binary: &Path) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// An expression of type `&[(&str, &[u8])]`: each Python file's relative path and bytes.
+/// Returns an expression of type `&[(&str, &[u8])]` that holds each Python file's relative path and bytes.
 fn list_harness(root: &Path) -> Result<String, Box<dyn Error>> {
     let mut entries = Vec::new();
     let mut folders = vec![root.to_owned()];

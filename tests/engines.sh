@@ -136,7 +136,7 @@ try_kill() {
     wait $runner 2>/dev/null || true
     wait_for "the containers to go" has_no_container
     is_owned killed || fail "$engine: a killed run holds files of another user's"
-    # As a power cut would leave it.
+    # This leaves things as a power cut would.
     [ "$owner" = root ] || chown -R "$(awk -F: -v u="$owner" '$1 == u { print $2 + 999 }' /etc/subuid)" killed/{workspace,home}
     sandbox resume killed
     expect killed 's["final_score"] == 4'

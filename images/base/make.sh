@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Leaves the local image sandbox-base:local (Debian 12 with Python), which the demo and the tests
+# Makes the local image sandbox-base:local (Debian 12 with Python), which the demo and the tests
 # pass as --base-image. Works where no image can be pulled, as long as apt reaches Debian.
 set -euo pipefail
 
@@ -37,7 +37,7 @@ bootstrap() {
     say "cannot pull $parent, so making $image from Debian's packages (about a minute)"
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    # Through a file: a pipe would import and tag half an image if mmdebstrap failed.
+    # Goes through a file, because a pipe would import and tag half an image if mmdebstrap failed.
     mmdebstrap --variant=minbase --include="${packages[*]}" \
         --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
         bookworm >"$scratch/base.tar" 2>"$scratch/log" ||

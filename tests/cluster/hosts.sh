@@ -1,18 +1,11 @@
-# Simulated hosts, for the scripts beside this one, which source it with the binary as their first argument.
+# Simulates hosts for the scripts beside this one, which source it with the binary as their first argument.
 # All of it lives in namespaces of its own, so the machine's network and engine stay as they are.
 set -euo pipefail
 
 fail() { echo "cluster: $*" >&2; exit 1; }
 say() { printf '%4ds  %s\n' $SECONDS "$*"; }
 
-# Each argument is a file that must exist, and the Debian package that has it.
-need() {
-    local pair missing=()
-    for pair; do [ -e "${pair%=*}" ] || command -v "${pair%=*}" >/dev/null || missing+=("${pair#*=}"); done
-    [ ${#missing[@]} = 0 ] && return
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-}
+need() { "$(dirname "$0")/../../scripts/need.sh" "$@"; }
 
 # Runs the script again in the namespaces, after `prepare`, which still has the network and the machine's engine.
 isolate() {
@@ -72,7 +65,7 @@ power_off() { kill -KILL "${inits[$1]}"; }
 
 on() { nsenter --target "${inits[$1]}" --net --mount --uts --ipc --pid --wdns="$scratch" "${@:2}"; }
 
-# With no image, and no way to get one.
+# Starts a host's engine, which has no image and no way to get one.
 start_engine() {
     echo '{}' >daemon.json
     on "$1" dockerd --config-file daemon.json --data-root "$scratch/engine$1" --cgroup-parent "/${scratch##*/}-$1" \

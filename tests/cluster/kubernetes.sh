@@ -95,7 +95,7 @@ YAML
     say "Kubernetes has a node"
 }
 
-# No registry has to be reached for it.
+# The image is made here, so that no registry has to be reached.
 write_pause_image() {
     mkdir pause
     tar --create --dereference --file pause/layer.tar --directory /usr/bin catatonit
@@ -120,7 +120,7 @@ kubectl apply --filename - >/dev/null <<YAML
    spec: {accessModes: [ReadWriteMany], volumeName: shared, resources: {requests: {storage: 5Gi}}}}]}
 YAML
 kubectl apply --filename "$repository/examples/kubernetes/job.yaml" >/dev/null
-# A worker with one core and 4 GiB runs two.
+# A worker with one core and 4 GiB runs two trials at once.
 wait_for "both workers' agents" has_begun 4
 pod=$(kubectl get pods --output name | head -n 1)
 [ "$(kubectl exec "$pod" --container worker -- printenv CLAUDE_CODE_OAUTH_TOKEN)" = $token ] || fail "no token arrived"

@@ -59,8 +59,8 @@ was_interrupted() { grep -q '"event":"ended".*"status":"interrupted"' "$out"/cou
 hold() { touch data/hold; }
 release() { rm data/hold; }
 
-# Arguments: its directory, the trials, the workers, and more for sbatch. The entry `model` never runs, but a worker
-# that lacks the token refuses the file.
+# Submits a sweep, given its directory, the trials, the workers, and more arguments for sbatch. The entry `model` never
+# runs, but a worker that lacks the token refuses the file.
 submit() {
     out=$1
     cp -al exported "$out"
@@ -124,7 +124,7 @@ short_run() {
     is 2 containers 1 || fail "Ctrl-C stopped the workers"
     say "Ctrl-C leaves the job running, and says how to cancel it"
 
-    # What Slurm sends before a time limit.
+    # Slurm sends this signal before a time limit.
     scancel --batch --signal=USR1 "${job}_1"
     wait_for "the requeued worker" is 1 squeue --noheader --Format RestartCnt: --jobs "${job}_1"
     release

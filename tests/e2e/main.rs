@@ -1,4 +1,4 @@
-//! The built binary, the real engine and the real CLIs. Only the model is scripted; no vendor's service is reached.
+//! Tests the built binary with the real engine and CLIs. Only the model is scripted, so no vendor is reached.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 
 mod authoring;
@@ -13,6 +13,7 @@ mod harbor;
 mod layering;
 mod leaderboard;
 mod manual;
+mod need;
 mod optimizer;
 mod report;
 mod run;

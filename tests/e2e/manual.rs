@@ -1,4 +1,4 @@
-//! Every command that the README and `docs/` show.
+//! Checks every command and link in the README, CONTRIBUTING.md and `docs/`.
 //!
 //! An `sh` block runs as written. A `console` block needs an account, a cluster or much time, so its lines run up to
 //! that point. A command within a sentence, which may hold placeholders, must name real flags and targets.
@@ -9,17 +9,18 @@ use std::process::Command;
 
 use crate::support::{BASE_IMAGE, BINARY, Finished, Running, Scene, fetch_cli, fetch_codex, repository};
 
-/// Programs of others, which `make cluster-test` runs or which need an account.
+/// Programs from other projects, which `make cluster-test` runs or which need an account.
 const FOREIGN: [&str; 6] = ["claude", "codex", "cursor-agent", "kubectl", "scancel", "export"];
 
 struct Page {
+    /// The page's path in the repository.
     name: String,
-    /// Each with its fence's language.
+    /// The fenced blocks, each with its language.
     blocks: Vec<(String, String)>,
     prose: String,
 }
 
-/// The README first, since the other pages use what its commands leave.
+/// Returns the pages. The README comes first, since the other pages use what its commands leave.
 fn pages() -> Vec<Page> {
     let docs = glob::glob(&repository("docs/*.md").to_string_lossy()).unwrap().flatten();
     let page = |path: std::path::PathBuf| {
@@ -27,19 +28,19 @@ fn pages() -> Vec<Page> {
         let parts: Vec<_> = text.split("\n```").collect();
         let blocks = parts.iter().skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
         Page {
-            name: path.file_name().unwrap().to_string_lossy().into_owned(),
+            name: path.strip_prefix(repository("")).unwrap().to_string_lossy().into_owned(),
             blocks: blocks.map(|(language, lines)| (language.to_owned(), lines.to_owned())).collect(),
             prose: parts.iter().step_by(2).copied().collect(),
         }
     };
-    [repository("README.md")].into_iter().chain(docs).map(page).collect()
+    ["README.md", "CONTRIBUTING.md"].map(repository).into_iter().chain(docs).map(page).collect()
 }
 
-/// A checkout whose binary is built, with the tasks that the pages suppose the reader to have.
+/// Makes a checkout whose binary is built, with the tasks that the pages suppose the reader to have.
 fn checkout() -> Scene {
     let scene = Scene::new();
     let mut copy = Command::new("cp");
-    copy.arg("-a").args(["examples", "images", "Makefile"].map(repository)).arg(scene.path(""));
+    copy.arg("-a").args(["examples", "images", "scripts", "Makefile"].map(repository)).arg(scene.path(""));
     assert!(copy.status().unwrap().success());
     for manifest in glob::glob(&scene.path("examples/**/task.yaml").to_string_lossy()).unwrap().flatten() {
         let text = fs::read_to_string(&manifest).unwrap();
@@ -117,12 +118,12 @@ fn the_commands_in_blocks_run() {
                     // With no other program on the path, no real cluster or CLI can be reached.
                     _ => {
                         let finished = shell(&scene, &line[line.find("sandbox ").expect(line)..], "/nowhere");
-                        let said = format!("{}{}", finished.stderr, finished.stdout);
+                        let output = format!("{}{}", finished.stderr, finished.stdout);
                         let lacks_only =
-                            ["login", "cannot run sbatch", "cursor-agent"].iter().any(|word| said.contains(word));
+                            ["login", "cannot run sbatch", "cursor-agent"].iter().any(|word| output.contains(word));
                         assert!(
-                            finished.code == Some(0) || (lacks_only && !said.contains("Usage:")),
-                            "{name}: {line}\n{said}"
+                            finished.code == Some(0) || (lacks_only && !output.contains("Usage:")),
+                            "{name}: {line}\n{output}"
                         );
                     }
                 }
@@ -169,8 +170,7 @@ fn the_commands_in_sentences_exist_and_the_links_lead_somewhere() {
         }
         for link in prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let folder = repository(if name == "README.md" { "" } else { "docs" });
-            let target = folder.join(if file.is_empty() { &name } else { file });
+            let target = if file.is_empty() { repository(&name) } else { repository(&name).with_file_name(file) };
             let has_heading = || {
                 let slug = |title: &str| title.to_lowercase().replace(['`', ',', '\'', '.', ':'], "").replace(' ', "-");
                 let text = fs::read_to_string(&target).unwrap();
