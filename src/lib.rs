@@ -36,5 +36,5 @@ mod verify;
 pub use api::{Trial, read_summary, resume};
 #[doc(hidden)]
 pub use cli::main as command_line;
-pub use domain::{Billing, Error, ErrorKind, Isolation, Status, StopReason, Usage, Verdict};
+pub use domain::{Billing, Error, ErrorKind, Flag, Isolation, Status, StopReason, Usage, Verdict};
 pub use record::Summary;

@@ -1,4 +1,4 @@
-//! `sandbox leaderboard`.
+//! The `sandbox leaderboard` command.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::terminal::{BOLD, Terminal, number, styled};
-use crate::domain::{Error, Result, text, units};
+use super::terminal::{BOLD, Terminal, styled};
+use crate::domain::{Error, Flag, Result, show_score, text, units};
 use crate::leaderboard::table::{Row, Table, markdown_text};
-use crate::leaderboard::{self, Board, Cell, Entrant, Estimate, Measure, Options, rows};
+use crate::leaderboard::{self, Board, Cell, Entrant, Estimate, Measure, RankingOptions, rows};
 
 const MAX_NOTE_CHARACTERS: usize = 1000;
 
@@ -23,7 +23,7 @@ pub struct Arguments {
     format: Option<Format>,
     /// Print a row for each of these in place of the ranking
     #[arg(long)]
-    rows: Option<Rows>,
+    rows: Option<RowKind>,
     /// Rank no score whose isolation was weaker than sealed
     #[arg(long)]
     require_sealed: bool,
@@ -36,7 +36,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Rows {
+enum RowKind {
     Trials,
     Checkpoints,
 }
@@ -46,28 +46,30 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     if format.is_some() && terminal.is_json() {
         return Err(Error::usage("--json and --format each choose the output").with_mend("give one of them"));
     }
-    let board = leaderboard::build(&arguments.dirs, Options { require_sealed: arguments.require_sealed })?;
+    let board = leaderboard::build(&arguments.dirs, RankingOptions { require_sealed: arguments.require_sealed })?;
     let (table, notes) = match arguments.rows {
-        Some(Rows::Trials) => (rows::trials(&board), Vec::new()),
-        Some(Rows::Checkpoints) => rows::checkpoints(&board),
+        Some(RowKind::Trials) => (rows::trials(&board), Vec::new()),
+        Some(RowKind::Checkpoints) => rows::checkpoints(&board),
         None if format == Some(Format::Csv) => (rows::entrants(&board), notes(&board)),
         None => {
             terminal.result(&board, || page(&board, format == Some(Format::Markdown)));
             return Ok(0);
         }
     };
-    terminal.result(&table, || match format {
-        Some(Format::Csv) => table.csv(),
+    let printed = match format {
+        Some(Format::Csv) => table.csv()?,
         Some(Format::Markdown) => table.markdown(),
+        None if terminal.is_json() => String::new(),
         None => table.aligned(),
-    });
-    notes
-        .into_iter()
-        .chain(problems(&board))
-        .for_each(|note| terminal.note(text::one_line(&note, MAX_NOTE_CHARACTERS)));
+    };
+    terminal.result(&table, || printed);
+    for note in notes.into_iter().chain(problems(&board)) {
+        terminal.note(text::one_line(&note, MAX_NOTE_CHARACTERS));
+    }
     Ok(0)
 }
 
+/// Writes the ranking, the scores, the comparisons and the notes, for a terminal or as Markdown.
 fn page(board: &Board, is_markdown: bool) -> String {
     let title = match board.ranked_by {
         Some(Measure::Mean) => "Ranking by mean normalised score (95% intervals)",
@@ -75,7 +77,7 @@ fn page(board: &Board, is_markdown: bool) -> String {
         None => "Entrants",
     };
     let sections = [
-        (title, board.entrants.iter().map(standing).collect()),
+        (title, board.entrants.iter().map(ranking_row).collect()),
         ("Scores by task", scores(board)),
         ("Probability of improvement", comparisons(board)),
     ];
@@ -109,7 +111,7 @@ fn problems(board: &Board) -> impl Iterator<Item = String> {
     board.problems.iter().map(|problem| format!("{}: {}: {}", problem.cause, problem.path, problem.detail))
 }
 
-fn standing(entrant: &Entrant) -> Row {
+fn ranking_row(entrant: &Entrant) -> Row {
     let rank = entrant.rank.map_or("-".into(), |rank| format!("{rank}{}", if entrant.tied { "=" } else { "" }));
     let passes = entrant.pass_at_k.iter().zip(1..).filter(|(_, k)| [1, entrant.pass_at_k.len()].contains(k));
     let passes: Vec<_> = passes.map(|(share, k)| format!("k={k}: {share:.3}")).collect();
@@ -117,9 +119,9 @@ fn standing(entrant: &Entrant) -> Row {
         ..60.0 => Some(format!("{seconds:.1}s")),
         _ => units::duration_of(seconds.round()).map(units::show_duration),
     });
-    let mut marks = entrant.flags.clone();
+    let mut marks: BTreeMap<_, _> = entrant.flags.iter().map(|(flag, count)| (flag.to_string(), *count)).collect();
     if entrant.scripted {
-        marks.entry("scripted".into()).or_insert(entrant.completed);
+        marks.entry(Flag::Scripted.to_string()).or_insert(entrant.completed);
     }
     let row = [
         ("rank", json!(rank)),
@@ -141,7 +143,7 @@ fn standing(entrant: &Entrant) -> Row {
 fn scores(board: &Board) -> Table {
     let names = board.entrants.iter().map(|entrant| entrant.name.clone());
     let rows = board.tasks.iter().map(|task| {
-        let anchors = [task.seed_score, task.reference_score].map(|score| json!(score.map(number)));
+        let anchors = [task.seed_score, task.reference_score].map(|score| json!(score.map(show_score)));
         [json!(task.label)].into_iter().chain(anchors).chain(task.cells.iter().map(cell)).collect()
     });
     Table {
@@ -152,7 +154,8 @@ fn scores(board: &Board) -> Table {
 
 fn cell(cell: &Cell) -> Value {
     let (all, invalid) = (cell.scores.len(), cell.scores.iter().filter(|score| score.is_none()).count());
-    let score = cell.mean.map_or("-".into(), |mean| if invalid == all { "nothing valid".into() } else { number(mean) });
+    let score =
+        cell.mean.map_or("-".into(), |mean| if invalid == all { "nothing valid".into() } else { show_score(mean) });
     let remarks = [
         (all > 1).then(|| format!("n={all}")),
         (1..all).contains(&invalid).then(|| format!("{invalid} nothing valid")),

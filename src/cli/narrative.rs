@@ -1,4 +1,4 @@
-//! A trial in words: a line for each event worth telling, and the closing summary.
+//! Describes a trial on the terminal: a line for each notable event, and the closing summary.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,19 +7,27 @@ use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Billing, ContainerSettings, Event, EventKind, Flag, Status, Verdict, WaitCause, text, units};
+use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
+use crate::domain::{
+    Billing, ContainerSettings, Event, EventKind, Flag, Status, Verdict, WaitCause, show_score, text, units,
+};
 use crate::environment::Observer;
 use crate::record::{State, Summary};
 
+/// Returns an observer that prints a trial's events as they happen.
 pub fn observer(terminal: &Terminal) -> Observer {
     let terminal = terminal.clone();
-    Arc::new(move |event, state| line(event, state).into_iter().for_each(|line| terminal.note(line)))
+    Arc::new(move |event, state| {
+        if let Some(line) = line(event, state) {
+            terminal.note(line);
+        }
+    })
 }
 
+/// Describes an event in one line, if it is worth showing.
 pub fn line(event: &Event, state: &State) -> Option<String> {
-    // On one line, so that no words of the agent's can pass for a line of ours.
-    let warn = |words: String| styled(WARN, words.replace('\n', " "));
+    // A warning stays on one line, so that the agent's text cannot pass for a line of ours.
+    let warn = |message: String| styled(WARN, message.replace('\n', " "));
     Some(match &event.kind {
         EventKind::ImagesReady(_) => heading(state),
         EventKind::Turn { turn, action } => format!("{} {}", styled(DIM, format!("turn {turn:>3} ")), plain(action)),
@@ -55,6 +63,7 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
     })
 }
 
+/// Names the task and the agent.
 pub fn heading(state: &State) -> String {
     let settings = &state.start.settings;
     let model = settings.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
@@ -67,10 +76,11 @@ pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z").to_string()
 }
 
+/// Writes the score, or the reason why the version is invalid.
 pub fn verdict_words(verdict: &Verdict) -> String {
     verdict
         .valid_score()
-        .map_or_else(|| styled(WARN, format!("invalid: {}", text::one_line(&verdict.feedback, 140))), number)
+        .map_or_else(|| styled(WARN, format!("invalid: {}", text::one_line(&verdict.feedback, 140))), show_score)
 }
 
 pub fn status_style(status: Status) -> Style {
@@ -81,16 +91,17 @@ pub fn status_style(status: Status) -> Style {
     }
 }
 
+/// Writes the summary that ends the output about a trial.
 pub fn closing(summary: &Summary) -> String {
-    let score = |score: Option<f64>| score.map_or_else(|| "none".to_owned(), number);
+    let score = |score: Option<f64>| score.map_or_else(|| "none".to_owned(), show_score);
     let reason = summary.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let seconds = if summary.wall_seconds < 10.0 {
         (summary.wall_seconds * 10.0).round() / 10.0
     } else {
         summary.wall_seconds.round()
     };
-    let mut work = vec![format!("{} checkpoint(s) scored", summary.checkpoints_scored)];
-    work.extend(summary.actual_turns.map(|turns| format!("{turns} turn(s)")));
+    let mut work = vec![format!("{} scored", text::count(summary.checkpoints_scored, "checkpoint"))];
+    work.extend(summary.actual_turns.map(|turns| text::count(turns, "turn")));
     work.push(units::show_duration(units::duration_of(seconds).unwrap_or_default()));
     let mut billing = vec![summary.billing.to_string()];
     billing
@@ -107,13 +118,13 @@ pub fn closing(summary: &Summary) -> String {
         ("scores", if has_scores { scores } else { String::new() }),
         ("work", work.join(", ")),
         ("billing", billing.join(", ")),
-        ("flags", plain(summary.flags.join(", "))),
+        ("flags", plain(summary.flag_names(", "))),
         ("run", plain(summary.run_dir.display())),
     ];
     labelled(&rows)
 }
 
-/// A line for each row that has a value.
+/// Writes a `name: value` line for each row that has a value.
 pub fn labelled(rows: &[(&str, String)]) -> String {
     rows.iter()
         .filter(|(_, value)| !value.is_empty())
@@ -121,8 +132,8 @@ pub fn labelled(rows: &[(&str, String)]) -> String {
         .collect()
 }
 
-pub fn warn_if_local(conditions: &ContainerSettings, terminal: &Terminal) {
-    if conditions.local {
+pub fn warn_if_local(settings: &ContainerSettings, terminal: &Terminal) {
+    if settings.local {
         terminal
             .note(styled(WARN, "Warning: there is no container. What runs here can read and change all that you can."));
     }

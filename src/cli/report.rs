@@ -1,4 +1,4 @@
-//! `sandbox report`.
+//! The `sandbox report` command.
 
 use std::fs;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
-    // A link that the user names is followed. One that came with the directory is replaced.
+    // A link that the user names is followed. One that came with the directory is replaced, since it is not trusted.
     let named = arguments.out.as_ref().map(|out| out.canonicalize().unwrap_or_else(|_| out.clone()));
     let out = arguments.out.unwrap_or_else(|| arguments.dirs.first().map(|dir| dir.join(FILE)).unwrap_or_default());
     if out.is_dir() {

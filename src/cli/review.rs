@@ -1,4 +1,4 @@
-//! `sandbox review`.
+//! The `sandbox review` command.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,10 @@ use crate::config::{ImageOptions, Options, SubscriptionOptions};
 use crate::domain::{Error, Result, Status, text};
 use crate::environment::RunContext;
 use crate::record::review::{Findings, LABEL, Review};
-use crate::review::{self, Due};
+use crate::review::{self, ReviewNeed};
 
 pub const NO_WAIT_HELP: &str =
-    "At a usage limit, end as usage_limited in place of waiting; the same command goes on later";
+    "At a usage limit, end as usage_limited in place of waiting; the same command continues later";
 
 #[derive(clap::Args)]
 #[command(mut_arg("name", |flag| flag.help("claude-code or codex [default: claude-code]")))]
@@ -44,8 +44,9 @@ pub struct Arguments {
     images: ImageOptions,
 }
 
+/// What the command prints about one run.
 #[derive(Serialize)]
-struct Row {
+struct RunReview {
     run: String,
     /// Why the optimizer was not asked.
     skipped: Option<String>,
@@ -55,80 +56,86 @@ struct Row {
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let mut shared = arguments.shared.over(Options { plan: arguments.plan, ..Options::default() });
     shared.container.images = arguments.images;
-    // There is no target for these to belong to.
+    // A review has no target, so `--model` and `--effort` are the optimizer's.
     let (optimizer_model, optimizer_effort) = (shared.model.take(), shared.effort.take());
     let own = arguments.optimizer.or(OptimizerOptions { optimizer_model, optimizer_effort, ..Default::default() });
     let optimizer = Optimizer::new(&shared, &own)?;
     let runs = review::survey(&arguments.runs, &optimizer)?;
-    if runs.iter().all(|(_, due)| matches!(due, Due::Unfit(_))) {
-        let why = runs.iter().take(10).map(|(dir, due)| format!("\n  - {}: {}", dir.display(), due.reason()));
+    if runs.iter().all(|(_, need)| matches!(need, ReviewNeed::Unfit(_))) {
+        let why = runs.iter().take(10).map(|(dir, need)| format!("\n  - {}: {}", dir.display(), need.reason()));
         return Err(Error::usage(format!("there is no trial to review{}", why.collect::<String>())));
     }
     signals::forward(terminal, context);
-    let desk = Desk { optimizer, terminal, context, failure: Cell::new(None) };
-    let is_wanted = |due: &Due| matches!(due, Due::Wanted) || (arguments.redo && matches!(due, Due::Done(_)));
-    // The first alone may meet a dead login.
-    let alone = runs.iter().position(|(_, due)| is_wanted(due)).map_or(0, |first| first + 1);
+    let reviewer = Reviewer { optimizer, terminal, context, failure: Cell::new(None) };
+    let is_wanted = |need: &ReviewNeed| {
+        matches!(need, ReviewNeed::Wanted) || (arguments.redo && matches!(need, ReviewNeed::Done(_)))
+    };
+    // The first review runs alone, so that a dead login fails only once.
+    let alone = runs.iter().position(|(_, need)| is_wanted(need)).map_or(0, |first| first + 1);
     let (mut runs, mut rows) = (runs.into_iter(), Vec::new());
     for (count, jobs) in [(alone, 1), (usize::MAX, arguments.jobs.into())] {
-        let asked = runs.by_ref().take(count).map(|(dir, due)| desk.row(dir, Some(due).filter(|due| !is_wanted(due))));
-        rows.extend(stream::iter(asked).buffered(jobs).collect::<Vec<_>>().await);
+        let reviews =
+            runs.by_ref().take(count).map(|(dir, need)| reviewer.row(dir, Some(need).filter(|need| !is_wanted(need))));
+        rows.extend(stream::iter(reviews).buffered(jobs).collect::<Vec<_>>().await);
     }
-    terminal.result(&rows, || rows.iter().map(Row::words).collect::<Vec<_>>().join("\n"));
-    Ok(desk.failure.get().map_or(0, Status::exit_code))
+    terminal.result(&rows, || rows.iter().map(RunReview::describe).collect::<Vec<_>>().join("\n"));
+    Ok(reviewer.failure.get().map_or(0, Status::exit_code))
 }
 
-struct Desk<'a> {
+/// Reviews one run after another, and stops asking after a fatal failure.
+struct Reviewer<'a> {
     optimizer: Optimizer,
     terminal: &'a Terminal,
     context: &'a RunContext,
     failure: Cell<Option<Status>>,
 }
 
-impl Desk<'_> {
-    /// A failure that every other review would meet too.
-    fn halt(&self) -> Option<Status> {
+impl Reviewer<'_> {
+    /// Returns the status of an earlier failure that every other review would meet too.
+    fn fatal_failure(&self) -> Option<Status> {
         self.failure.get().filter(|status| *status != Status::AgentFailed)
     }
 
-    async fn row(&self, dir: PathBuf, unwanted: Option<Due>) -> Row {
-        let (skipped, review) = match (unwanted, self.halt()) {
-            (Some(due), _) => {
-                (Some(due.reason().to_owned()), if let Due::Done(done) = due { Some(*done) } else { None })
+    /// Reviews the run in `dir`, unless `unwanted` or an earlier failure gives a reason not to.
+    async fn row(&self, dir: PathBuf, unwanted: Option<ReviewNeed>) -> RunReview {
+        let (skipped, review) = match (unwanted, self.fatal_failure()) {
+            (Some(need), _) => {
+                (Some(need.reason().to_owned()), if let ReviewNeed::Done(done) = need { Some(*done) } else { None })
             }
             (None, Some(status)) => (Some(format!("an earlier review ended as {status}")), None),
             (None, None) => {
                 self.ask(&dir).await.map_or_else(|error| (Some(error.to_string()), None), |new| (None, Some(new)))
             }
         };
-        Row { run: dir.to_string_lossy().into_owned(), skipped, review }
+        RunReview { run: dir.to_string_lossy().into_owned(), skipped, review }
     }
 
     async fn ask(&self, dir: &Path) -> Result<Review> {
         self.terminal.note(plain(format!("Reviewing {}", dir.display())));
         let review = Box::pin(review::review(dir, &self.optimizer, self.context)).await;
         let status = review.as_ref().map_or_else(Status::of, |review| review.status);
-        if status != Status::Completed && self.halt().is_none() {
+        if status != Status::Completed && self.fatal_failure().is_none() {
             self.failure.set(Some(status));
         }
         review
     }
 }
 
-impl Row {
-    fn words(&self) -> String {
+impl RunReview {
+    fn describe(&self) -> String {
         let skipped = self.skipped.iter().map(|why| styled(DIM, format!(" (not asked: {})", text::one_line(why, 500))));
-        let review = self.review.as_ref().map(|review| words(review, false));
+        let review = self.review.as_ref().map(|review| describe(review, false));
         format!("{}{}\n{}", styled(BOLD, &self.run), skipped.collect::<String>(), review.unwrap_or_default())
     }
 }
 
-pub fn words(review: &Review, is_outdated: bool) -> String {
+/// Writes a review for the terminal.
+pub fn describe(review: &Review, is_outdated: bool) -> String {
     let by = text::one_line(&format!("{}; {}", review.optimizer, review.spent), 300);
     let mut lines = vec![styled(DIM, format!("review, {LABEL} ({by})"))];
-    lines.extend(is_outdated.then(|| styled(WARN, "  The trial has gone on since.")));
+    lines.extend(is_outdated.then(|| styled(WARN, "  The trial has continued since this review.")));
     match &review.findings {
-        Some(findings) => lines.extend(findings_words(findings)),
+        Some(findings) => lines.extend(findings_lines(findings)),
         None => {
             let why = plain(text::head(review.error.as_deref().unwrap_or_default(), 4000)).replace('\n', "\n    ");
             lines.push(format!("  {}: {why}", styled(BAD, review.status)));
@@ -137,8 +144,8 @@ pub fn words(review: &Review, is_outdated: bool) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Each text is on one line, so that none can pass for a line of ours.
-fn findings_words(findings: &Findings) -> Vec<String> {
+/// Writes each of the findings on one line, so that none can pass for a line of ours.
+fn findings_lines(findings: &Findings) -> Vec<String> {
     let line = |name: &str, words: &str| format!("  {name:<9}{}", text::one_line(words, 2000));
     let mut lines = vec![line("summary:", &findings.summary)];
     lines.extend(findings.tried.iter().map(|tried| line("tried:", tried)));

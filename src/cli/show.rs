@@ -1,12 +1,15 @@
-//! `sandbox show`.
+//! The `sandbox show` command.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use serde_json::Value;
+
+use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use super::{narrative, review, tune};
-use crate::domain::{Result, Status, text, units};
+use crate::domain::{Flag, Result, ScoreRules, Status, show_score, text, units};
+use crate::leaderboard::table::Table;
 use crate::record::review::Review;
 use crate::record::sweep::SweepRecord;
 use crate::record::tuning::Tuning;
@@ -14,8 +17,8 @@ use crate::record::{History, Summary, SweepProgress, TrialProgress};
 
 const STEPS: usize = 10;
 const CHECKPOINTS: usize = 15;
-const TRIAL_PAUSE: Duration = Duration::from_millis(200);
-const SWEEP_PAUSE: Duration = Duration::from_secs(1);
+const TRIAL_POLL_INTERVAL: Duration = Duration::from_millis(200);
+const SWEEP_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,27 +45,31 @@ pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
 async fn show_trial(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()> {
     let mut history = History::read(dir, STEPS)?;
     if follows && history.summary.status == Status::Running {
-        terminal.note(course(&history) + &styled(DIM, "Following; Ctrl-C leaves the trial running."));
+        terminal.note(trial_overview(&history) + &styled(DIM, "Following; Ctrl-C leaves the trial running."));
         while history.summary.status == Status::Running {
-            tokio::time::sleep(TRIAL_PAUSE).await;
+            tokio::time::sleep(TRIAL_POLL_INTERVAL).await;
             history.catch_up(dir, |event, state| {
-                narrative::line(event, state).iter().for_each(|line| terminal.note(line))
+                if let Some(line) = narrative::line(event, state) {
+                    terminal.note(line);
+                }
             })?;
         }
         terminal.result(&history.summary, || narrative::closing(&history.summary));
     } else {
-        // It is only a comment on the trial, which is shown all the same.
+        // An unreadable review gives only a warning, because the trial can be shown without it.
         let review = Review::read(dir).inspect_err(|error| terminal.note(styled(WARN, error))).ok().flatten();
-        let read = review.as_ref().map(|review| review::words(review, review.is_outdated(&history.state)) + "\n");
-        let shown = Reviewed { summary: &history.summary, review: review.as_ref() };
-        terminal
-            .result(&shown, || course(&history) + &read.unwrap_or_default() + &narrative::closing(&history.summary));
+        let review_text =
+            review.as_ref().map(|review| review::describe(review, review.is_outdated(&history.state)) + "\n");
+        let shown = ReviewedSummary { summary: &history.summary, review: review.as_ref() };
+        terminal.result(&shown, || {
+            trial_overview(&history) + &review_text.unwrap_or_default() + &narrative::closing(&history.summary)
+        });
     }
     Ok(())
 }
 
 #[derive(serde::Serialize)]
-struct Reviewed<'a> {
+struct ReviewedSummary<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,13 +80,13 @@ async fn show_tuning(dir: &Path, mut tuning: Tuning, follows: bool, terminal: &T
     if follows && tuning.status == Status::Running {
         terminal.note(styled(DIM, "Following; Ctrl-C leaves the tuning running."));
     }
-    let mut told = 0;
+    let mut printed = 0;
     while follows && tuning.status == Status::Running {
-        for round in tuning.rounds.iter().skip(told).take_while(|round| round.outcome.is_some()) {
+        for round in tuning.rounds.iter().skip(printed).take_while(|round| round.outcome.is_some()) {
             terminal.note(tune::decision(round));
-            told += 1;
+            printed += 1;
         }
-        tokio::time::sleep(SWEEP_PAUSE).await;
+        tokio::time::sleep(SWEEP_POLL_INTERVAL).await;
         let Some(next) = Tuning::read(dir)? else { break };
         tuning = next;
     }
@@ -87,7 +94,8 @@ async fn show_tuning(dir: &Path, mut tuning: Tuning, follows: bool, terminal: &T
     Ok(())
 }
 
-fn course(history: &History) -> String {
+/// Writes a trial's heading, and its latest checkpoints and steps.
+fn trial_overview(history: &History) -> String {
     let state = &history.state;
     let mut lines = vec![narrative::heading(state), String::new()];
     let earlier = state.checkpoints.len().saturating_sub(CHECKPOINTS);
@@ -123,86 +131,91 @@ fn course(history: &History) -> String {
 async fn show_sweep(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()> {
     let mut progress = SweepProgress::read(dir, &SweepProgress::default())?;
     if follows && progress.live {
-        terminal.note(overview(&progress) + &styled(DIM, "\nFollowing; Ctrl-C leaves the sweep running."));
+        terminal.note(sweep_overview(&progress) + &styled(DIM, "\nFollowing; Ctrl-C leaves the sweep running."));
         while progress.live {
-            terminal.status(Some(standing(&progress).join(", ")));
-            tokio::time::sleep(SWEEP_PAUSE).await;
+            terminal.status(Some(status_lines(&progress).join(", ")));
+            tokio::time::sleep(SWEEP_POLL_INTERVAL).await;
             let next = SweepProgress::read(dir, &progress)?;
             for (path, trial) in &next.trials {
                 if trial.status != Status::Running && progress.trials.get(path) != Some(trial) {
-                    terminal.note(ending(path, trial));
+                    terminal.note(result_line(path, trial));
                 }
             }
             progress = next;
         }
         terminal.status(None);
     }
-    terminal.result(&progress, || overview(&progress));
+    terminal.result(&progress, || sweep_overview(&progress));
     Ok(())
 }
 
-fn ending(path: &str, trial: &TrialProgress) -> String {
+fn result_line(path: &str, trial: &TrialProgress) -> String {
     let why = text::one_line(trial.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default(), 160);
-    let outcome = trial.final_score.map_or_else(|| format!("{} ({why})", styled(WARN, trial.status)), number);
+    let outcome = trial.final_score.map_or_else(|| format!("{} ({why})", styled(WARN, trial.status)), show_score);
     format!("{}: {outcome}", plain(path))
 }
 
-/// The counts, then the waits.
-fn standing(progress: &SweepProgress) -> Vec<String> {
+/// Returns a line with the counts of the trials by status, and then a line for each wait.
+fn status_lines(progress: &SweepProgress) -> Vec<String> {
     let completed = progress.statuses.get(&Status::Completed).unwrap_or(&0);
     let others = progress.statuses.iter().filter(|(status, _)| **status != Status::Completed);
     let others = others.map(|(status, count)| (status.to_string(), *count));
     let others =
         others.chain([("unreadable".into(), progress.unreadable.len()), ("not started".into(), progress.not_started)]);
-    let mut counts = vec![format!("{completed} of {} trial(s) completed", progress.total)];
+    let mut counts = vec![format!("{completed} of {} completed", text::count(progress.total, "trial"))];
     counts.extend(others.filter(|(_, count)| *count > 0).map(|(what, count)| format!("{count} {what}")));
     let waits =
         progress.waiting.iter().map(|(who, until)| format!("{who} waits until {}", narrative::local_time(*until)));
     [counts.join(", ")].into_iter().chain(waits).collect()
 }
 
-fn overview(progress: &SweepProgress) -> String {
-    let standing = standing(progress);
+fn sweep_overview(progress: &SweepProgress) -> String {
+    let status_lines = status_lines(progress);
     let mut lines: Vec<_> =
-        standing.iter().enumerate().map(|(at, line)| styled(if at == 0 { BOLD } else { WARN }, line)).collect();
+        status_lines.iter().enumerate().map(|(at, line)| styled(if at == 0 { BOLD } else { WARN }, line)).collect();
     for status in progress.statuses.keys().filter(|status| !matches!(status, Status::Completed | Status::Running)) {
         let example = progress.trials.iter().find(|(_, trial)| trial.status == *status);
-        lines.extend(example.map(|(path, trial)| format!("  such as {}", ending(path, trial))));
+        lines.extend(example.map(|(path, trial)| format!("  such as {}", result_line(path, trial))));
     }
     lines.extend(progress.unreadable.values().take(1).map(|why| styled(BAD, format!("  such as {why}"))));
     format!("{}\n\n{}", lines.join("\n"), grid(progress))
 }
 
 fn grid(progress: &SweepProgress) -> String {
-    let (tasks, agents) = (progress.record.tasks.keys(), || progress.record.agents.keys());
-    let mut rows = vec![[String::new()].into_iter().chain(agents().map(plain)).collect::<Vec<_>>()];
-    rows.extend(
-        tasks.map(|task| [plain(task)].into_iter().chain(agents().map(|agent| cell(progress, task, agent))).collect()),
-    );
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..=agents().len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
-        format!("{}\n", cells.trim_end())
+    let agents = || progress.record.agents.keys();
+    let row = |task: &String| {
+        let cells = agents().map(|agent| cell(progress, task, agent));
+        [task.clone()].into_iter().chain(cells).map(Value::from).collect()
+    };
+    let table = Table {
+        columns: [String::new()].into_iter().chain(agents().cloned()).collect(),
+        rows: progress.record.tasks.keys().map(row).collect(),
     };
     let key = "Mean final score (completed/planned); ! some failed, s scripted, * flagged.";
-    rows.iter().map(line).collect::<String>() + &styled(DIM, key)
+    table.aligned() + &styled(DIM, key)
 }
 
 fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
     let trials: Vec<_> = progress.cell(task, agent).collect();
-    let scores: Vec<f64> = trials.iter().filter_map(|trial| trial.final_score).collect();
-    let invalid = trials.iter().filter(|trial| trial.flags.iter().any(|flag| flag == "nothing_valid"));
-    let mean = match scores.len() {
-        0 => "-".into(),
-        count if invalid.count() >= count => "nothing valid".into(),
-        count => number(scores.iter().sum::<f64>() / count as f64),
+    let completed: Vec<_> = trials.iter().filter(|trial| trial.final_score.is_some()).collect();
+    let valid_score = |trial: &TrialProgress| trial.final_score.filter(|_| !trial.flags.contains(&Flag::NothingValid));
+    let scores: Vec<_> = completed.iter().map(|trial| valid_score(trial)).collect();
+    // As on the leaderboard, the seed's confirmed score comes before the one that a trial measured.
+    let seed = progress.record.tasks.get(task).and_then(|task| task.seed.as_ref());
+    let rules = completed.first().map(|trial| ScoreRules {
+        seed_score: seed.map_or(trial.rules.seed_score, |verdict| verdict.valid_score()),
+        ..trial.rules
+    });
+    let mean = match rules.and_then(|rules| rules.mean(scores.iter().copied())) {
+        None => "-".into(),
+        Some(_) if scores.iter().all(Option::is_none) => "nothing valid".into(),
+        Some(mean) => show_score(mean),
     };
     let flags = || trials.iter().flat_map(|trial| &trial.flags);
     let marks = [
         ('!', trials.iter().any(|trial| !matches!(trial.status, Status::Completed | Status::Running))),
-        ('s', flags().any(|flag| flag == "scripted")),
-        ('*', flags().any(|flag| flag != "scripted")),
+        ('s', flags().any(|flag| *flag == Flag::Scripted)),
+        ('*', flags().any(|flag| *flag != Flag::Scripted)),
     ];
     let marks: String = marks.iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark).collect();
     format!("{mean} ({}/{}){marks}", scores.len(), trials.len().max(progress.record.repeats_here(task, agent).count()))

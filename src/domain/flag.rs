@@ -1,10 +1,14 @@
-//! What a reader of a result should know. A flag never changes a score.
+//! The flags of a result.
 
 use serde::{Deserialize, Serialize};
 
+/// Something that a reader of a result should know. A flag never changes a score.
+///
+/// It is displayed and stored in snake case, as in `nothing_valid`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum Flag {
     /// The model was a script.
     Scripted,
@@ -14,20 +18,21 @@ pub enum Flag {
     NoGateway,
     /// Some request named a model other than the one asked for.
     OtherModel,
-    /// Paid usage beyond the plan was spent.
+    /// Paid usage beyond the subscription was spent.
     Overage,
-    /// The agent crashed or hung, and could not go on.
+    /// The agent crashed or hung, and could not continue.
     Crashed,
-    /// `--no-confirm`.
+    /// The final score was not confirmed in a fresh container, because of `--no-confirm`.
     Unconfirmed,
-    /// The best checkpoint scored otherwise in a fresh container.
+    /// The best checkpoint got another score in a fresh container.
     ConfirmationDiffers,
     /// The best checkpoint was invalid in a fresh container.
     ConfirmationFailed,
-    /// A timed task was confirmed while another runner did not make way.
+    /// A timed task was confirmed while another trial on the machine did not pause.
     NotAlone,
-    /// The final score is the task's `failure_score`.
+    /// No version was valid, so the final score is the task's `failure_score`.
     NothingValid,
+    /// The final score is better than the task's `reference_score`.
     AboveReference,
     /// A scored solution ran in the evaluator's own process.
     SharedScoring,
@@ -43,13 +48,13 @@ pub enum Flag {
     RefusedEgress,
     /// Named hosts could be reached.
     AllowedHosts,
-    /// `--network bridge`.
+    /// The container had an open network, because of `--network bridge`.
     OpenNetwork,
     /// The scorer had the engine's socket.
     DockerSocket,
     /// The agent or the tests ran as root in the container.
     Root,
-    /// Harbor would have run the task as root, and another user stood in.
+    /// Harbor would have run the task as root, and it ran as another user.
     Unprivileged,
     /// Harbor would have run the image's entry point.
     EntrypointSkipped,
@@ -63,4 +68,11 @@ pub enum Flag {
     NotSealed,
     /// `verify --regrade` scored another run's checkpoints.
     Regraded,
+}
+
+impl Flag {
+    /// Whether tables show this flag by a mark of its own, and so leave it out of a count of flagged trials.
+    pub(crate) fn has_own_mark(self) -> bool {
+        matches!(self, Self::Scripted | Self::NothingValid)
+    }
 }

@@ -1,8 +1,10 @@
 //! Plain types that every other module shares. Nothing here does I/O.
 
 mod access;
+mod anchors;
 mod cli_files;
 pub(crate) mod container_layout;
+mod direction;
 mod error;
 mod event;
 mod flag;
@@ -11,6 +13,7 @@ mod gpus;
 pub(crate) mod harbor;
 mod model;
 mod need;
+mod numbers;
 mod path_map;
 mod progress;
 pub(crate) mod schema;
@@ -30,16 +33,19 @@ pub(crate) mod wire;
 pub(crate) mod workflow;
 
 pub(crate) use access::{Egress, Grant, HostRule, Network, is_billing_variable};
+pub(crate) use anchors::{Anchors, ScoreRules};
 pub(crate) use cli_files::CliFiles;
+pub(crate) use direction::Direction;
 pub(crate) use error::{Context, Result};
 pub use error::{Error, ErrorKind};
 pub(crate) use event::*;
-pub(crate) use flag::Flag;
+pub use flag::Flag;
 pub(crate) use format::{Format, TaskKeys};
 pub(crate) use gpus::Gpus;
 pub use model::Usage;
 pub(crate) use model::{Fault, FaultKind, Response};
 pub(crate) use need::Need;
+pub(crate) use numbers::{mean, show_score};
 pub(crate) use path_map::PathMap;
 pub(crate) use progress::{Progress, ProgressSink};
 pub use settings::Billing;

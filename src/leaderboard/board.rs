@@ -6,26 +6,26 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
-use crate::domain::Status;
+use crate::domain::{Anchors, Direction, Flag, Status};
 use crate::record::Summary;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Board {
-    /// `None` if no task was completed by every entrant.
+    /// The total that decides the ranking. There is none unless every entrant completed some common task.
     pub ranked_by: Option<Measure>,
-    /// The best first, and those with no rank last.
+    /// The entrants, with the best first and those with no rank last.
     pub entrants: Vec<Entrant>,
-    /// By label.
-    pub tasks: Vec<Task>,
-    /// The better placed of each pair comes first.
+    /// The tasks, sorted by label.
+    pub tasks: Vec<BoardTask>,
+    /// The pairs of entrants, each with the better placed one first.
     pub comparisons: Vec<Comparison>,
     /// What a reader should know, a sentence each.
     pub notes: Vec<String>,
     /// Every record that is unreadable or doubled.
     pub problems: Vec<Problem>,
-    /// All that were found or planned. `--rows trials` prints them.
+    /// Every trial that was found or planned. `--rows trials` prints them.
     #[serde(skip)]
-    pub trials: Vec<Trial>,
+    pub trials: Vec<BoardTrial>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -40,66 +40,73 @@ pub struct Entrant {
     pub name: String,
     /// One more than the number of entrants that are clearly ahead.
     pub rank: Option<usize>,
-    /// Another has the same rank.
+    /// Whether another entrant has the same rank.
     pub tied: bool,
-    /// Of the normalised scores, as is the interquartile mean.
+    /// The mean of the normalised scores.
     pub mean: Option<Estimate>,
+    /// The interquartile mean of the normalised scores.
     pub iqm: Option<Estimate>,
     pub mean_rank: Option<Estimate>,
-    /// For k = 1, 2, …, on the pass/fail tasks.
+    /// The pass@k on the pass/fail tasks, for k = 1, 2 and so on.
     pub pass_at_k: Vec<f64>,
-    /// Means for one trial, as are the next three.
+    /// The mean number of turns of a trial. `tokens`, `agent_seconds` and `cost_usd` are such means too.
     pub turns: Option<f64>,
     pub tokens: Option<f64>,
     pub agent_seconds: Option<f64>,
     pub cost_usd: Option<f64>,
     pub completed: usize,
-    /// The completed trials with nothing valid, and the tasks with no submission.
+    /// The number of completed trials with nothing valid, plus that of tasks with no submission.
     pub nothing_valid: usize,
-    /// Its other trials, by cause.
-    pub not_ranked: BTreeMap<Outcome, usize>,
+    /// The number of trials that are not ranked, by cause.
+    pub not_ranked: BTreeMap<TrialOutcome, usize>,
     pub scripted: bool,
-    /// How many of its completed trials have each flag.
-    pub flags: BTreeMap<String, usize>,
+    /// The number of completed trials that have each flag, sorted by the flags' names.
+    #[serde(serialize_with = "as_map")]
+    pub flags: Vec<(Flag, usize)>,
+}
+
+fn as_map<S: Serializer>(pairs: &[(Flag, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().copied())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Estimate {
     pub value: f64,
-    /// 95%, low and high. `None` if some task has a single trial.
+    /// The ends of the 95% interval. There is none if some task has a single trial.
     pub interval: Option<[f64; 2]>,
 }
 
-/// The trials of one task that may be pooled.
+/// One task, with those of its trials that ran under equal conditions. A task can thus be listed several times.
 #[derive(Debug, Clone, Serialize)]
-pub struct Task {
+pub struct BoardTask {
     /// The name, and what sets this pool apart if the task has several.
     pub label: String,
     pub name: String,
     pub hash: String,
+    #[serde(skip)]
+    pub direction: Direction,
     pub pass_fail: bool,
     pub seed_score: Option<f64>,
     pub reference_score: Option<f64>,
-    /// The scores that are normalised to 0 and 1.
-    pub anchors: Option<[f64; 2]>,
-    /// Every ranked entrant completed it.
+    pub anchors: Option<Anchors>,
+    /// Whether the task enters the totals, which it does if every ranked entrant completed it.
     pub in_totals: bool,
-    /// One for each entrant, in their order.
+    /// A cell for each entrant, in the order of [`Board::entrants`].
     pub cells: Vec<Cell>,
 }
 
-/// One entrant on one task.
+/// One entrant's trials of one task.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Cell {
     pub entrant: String,
-    /// The final scores, lowest first; `None` for nothing valid.
+    /// The final scores, worst first. `None` stands for a trial with nothing valid.
     pub scores: Vec<Option<f64>>,
     pub mean: Option<f64>,
     pub normalised: Option<f64>,
-    /// Its expected place when one trial of each entrant is drawn.
+    /// The entrant's expected place when one trial of each entrant is drawn.
     pub rank: Option<f64>,
-    pub not_ranked: BTreeMap<Outcome, usize>,
-    /// Places in [`Board::trials`], ranked or not.
+    pub not_ranked: BTreeMap<TrialOutcome, usize>,
+    /// The indices of its trials in [`Board::trials`], ranked or not.
     #[serde(skip)]
     pub trials: Vec<usize>,
 }
@@ -108,56 +115,57 @@ pub struct Cell {
 pub struct Comparison {
     pub entrant: String,
     pub other: String,
-    /// That a trial of `entrant` beats one of `other` on the same task. A tie counts half.
+    /// The probability that a trial of `entrant` beats one of `other` on the same task. A tie counts half.
     pub probability_of_improvement: Estimate,
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Problem {
     pub path: String,
-    pub cause: Outcome,
+    pub cause: TrialOutcome,
     pub detail: String,
 }
 
 #[derive(Debug, Clone)]
-pub struct Trial {
+pub struct BoardTrial {
     pub path: PathBuf,
-    /// Unknown, like the task's name, for an unreadable run outside a sweep.
+    /// The entrant's name. Like the task's, it is unknown for an unreadable run outside a sweep.
     pub entrant: Option<String>,
     pub task: Option<String>,
     pub repeat: Option<u32>,
-    pub outcome: Outcome,
+    pub outcome: TrialOutcome,
     pub normalised: Option<f64>,
-    /// `None` if it is missing or unreadable.
+    /// The summary, unless the trial is missing or unreadable.
     pub summary: Option<Box<Summary>>,
 }
 
-impl Trial {
-    /// Its summary, if its score counts.
+impl BoardTrial {
+    /// Returns the summary, if the trial's score counts.
     pub fn ranked(&self) -> Option<&Summary> {
         self.summary.as_deref().filter(|_| self.outcome.is_ranked())
     }
 }
 
+/// A trial's status, or the reason why the leaderboard does not go by it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum TrialOutcome {
     Status(Status),
-    /// A sweep plans it, and it has not begun.
+    /// A sweep plans the trial, and it has not begun.
     Missing,
     Unreadable,
-    /// A copy of another run.
+    /// The run is a copy of another.
     Doubled,
-    /// Refused by `--require-sealed`.
+    /// `--require-sealed` refuses the score.
     NotSealed,
 }
 
-impl Outcome {
+impl TrialOutcome {
     pub fn is_ranked(self) -> bool {
         self == Self::Status(Status::Completed)
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for TrialOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status(status) => status.fmt(f),
@@ -169,7 +177,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-impl Serialize for Outcome {
+impl Serialize for TrialOutcome {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }

@@ -1,34 +1,36 @@
-//! The grid of tasks by entrants.
+//! Filling the cells, each of which holds one entrant's trials of one task.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::pools::Pool;
-use super::statistics::{Grid, Sample, mean, tidy};
-use super::{Cell, Entrant, Outcome, Task, Trial, trials};
+use super::statistics::{Bootstrap, Sample, tidy};
+use super::{BoardTrial, Cell, Entrant, TrialOutcome};
+use crate::record::Summary;
 
-/// Gives each pool a cell for each entrant.
-pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [Trial]) {
+/// Gives each pool a cell for each entrant, and each ranked trial its normalised score.
+pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [BoardTrial]) {
     let names: Vec<_> = entrants.iter().map(|entrant| entrant.name.clone()).collect();
-    let places: HashMap<_, _> = names.iter().enumerate().map(|(place, name)| (name, place)).collect();
-    // The tasks that each submitter has an entry for. One that was refused is none.
+    let indices: HashMap<_, _> = names.iter().enumerate().map(|(index, name)| (name, index)).collect();
+    // This maps each submitter to the tasks that it has an entry for. A refused entry does not count.
     let mut submitted = HashMap::<usize, BTreeSet<String>>::new();
-    for trial in trials.iter().filter(|trial| trial.summary.as_deref().is_some_and(trials::is_submission)) {
-        let Some(who) = trial.entrant.as_ref().and_then(|name| places.get(name)) else { continue };
-        submitted.entry(*who).or_default().extend(trial.task.clone().filter(|_| trial.outcome != Outcome::NotSealed));
+    for trial in trials.iter().filter(|trial| trial.summary.as_deref().is_some_and(Summary::is_submission)) {
+        let Some(who) = trial.entrant.as_ref().and_then(|name| indices.get(name)) else { continue };
+        let task = trial.task.clone().filter(|_| trial.outcome != TrialOutcome::NotSealed);
+        submitted.entry(*who).or_default().extend(task);
     }
     for pool in pools {
         let mut cells: Vec<_> = names.iter().map(|name| Cell { entrant: name.clone(), ..Cell::default() }).collect();
-        for &place in &pool.trials {
-            let trial = &mut trials[place];
-            let Some(cell) = trial.entrant.as_ref().and_then(|name| cells.get_mut(*places.get(name)?)) else {
+        for &index in &pool.trials {
+            let trial = &mut trials[index];
+            let Some(cell) = trial.entrant.as_ref().and_then(|name| cells.get_mut(*indices.get(name)?)) else {
                 continue;
             };
-            cell.trials.push(place);
-            match trial.ranked().map(trials::valid_score) {
+            cell.trials.push(index);
+            match trial.ranked().map(Summary::valid_score) {
                 None => *cell.not_ranked.entry(trial.outcome).or_default() += 1,
                 Some(score) => {
                     cell.scores.push(score);
-                    trial.normalised = normalise(&pool.task, score.unwrap_or(pool.floor));
+                    trial.normalised = normalise(pool, score);
                 }
             }
         }
@@ -40,33 +42,38 @@ pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [Trial]) 
                 entrant.nothing_valid += 1;
             }
             cell.scores.sort_by(|a, b| merit(pool, *a).total_cmp(&merit(pool, *b)));
-            cell.mean = mean(cell.scores.iter().map(|score| score.unwrap_or(pool.floor)));
-            cell.normalised = cell.mean.and_then(|mean| normalise(&pool.task, mean));
+            cell.mean = pool.rules.mean(cell.scores.iter().copied());
+            cell.normalised = cell.mean.and_then(|mean| normalise(pool, Some(mean)));
         }
         let present = cells.iter().filter(|cell| !cell.scores.is_empty());
-        let totals = Grid::new(&present.map(|cell| vec![sample(pool, cell)]).collect::<Vec<_>>()).totals(0);
+        let totals = Bootstrap::new(&present.map(|cell| vec![sample(pool, cell)]).collect::<Vec<_>>()).totals(0);
         for (cell, totals) in cells.iter_mut().filter(|cell| !cell.scores.is_empty()).zip(totals) {
             cell.rank = Some(totals.mean_rank.value);
         }
         let is_whole = cells.iter().zip(&*entrants).all(|(cell, who)| who.completed == 0 || !cell.scores.is_empty());
-        (pool.task.cells, pool.task.in_totals) = (cells, is_contested && is_whole);
+        pool.task.cells = cells;
+        pool.task.in_totals = is_contested && is_whole;
     }
 }
 
+/// Returns a cell's scores in the form that the bootstrap takes.
 pub fn sample(pool: &Pool, cell: &Cell) -> Sample {
     Sample {
         name: format!("{}\0{}\0{}", cell.entrant, pool.task.name, pool.task.hash),
         merits: cell.scores.iter().map(|score| merit(pool, *score)).collect(),
-        normalised: cell.scores.iter().filter_map(|score| normalise(&pool.task, score.unwrap_or(pool.floor))).collect(),
+        normalised: cell.scores.iter().filter_map(|score| normalise(pool, *score)).collect(),
     }
 }
 
-/// On a pass/fail task, nothing valid is a failure like any other.
+/// Returns the number by which a trial is compared with others. One with nothing valid loses to all, except on a
+/// pass/fail task, where it is a failure like any other.
 fn merit(pool: &Pool, score: Option<f64>) -> f64 {
-    score.unwrap_or(if pool.task.pass_fail { pool.floor } else { f64::NEG_INFINITY })
+    let rules = &pool.rules;
+    let nothing_valid = if rules.pass_fail { rules.floor() } else { rules.direction.worst_possible() };
+    rules.direction.merit(score.unwrap_or(nothing_valid))
 }
 
-fn normalise(task: &Task, score: f64) -> Option<f64> {
-    // The bounds keep sums finite.
-    task.anchors.map(|[zero, one]| tidy(((score - zero) / (one - zero)).clamp(-1e300, 1e300)))
+/// Normalises a score, or the floor for a trial with nothing valid, if the task has anchors.
+fn normalise(pool: &Pool, score: Option<f64>) -> Option<f64> {
+    pool.task.anchors.map(|anchors| tidy(anchors.normalise(score.unwrap_or(pool.rules.floor()))))
 }

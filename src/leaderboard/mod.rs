@@ -1,4 +1,4 @@
-//! A ranking from stored records alone. docs/leaderboard.md has the method.
+//! Ranks the entrants of stored trials. docs/leaderboard.md has the method.
 
 mod board;
 mod cells;
@@ -18,13 +18,13 @@ pub(crate) use board::*;
 use crate::domain::Result;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Options {
-    /// Ranks no score that had a weaker isolation.
+pub struct RankingOptions {
+    /// Whether to leave out each score whose isolation was weaker than sealed.
     pub require_sealed: bool,
 }
 
-/// Ranks the runs below `dirs`. Of each it reads only the summary.
-pub fn build(dirs: &[PathBuf], options: Options) -> Result<Board> {
+/// Ranks the runs below `dirs`. It reads only their summaries.
+pub fn build(dirs: &[PathBuf], options: RankingOptions) -> Result<Board> {
     let mut stored = trials::read(dirs, options)?;
     let notes = [shards::join(&mut stored), entrants::tell_apart(&mut stored.trials)].concat();
     let pools = pools::divide(&stored);

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::table::{Row, Table};
-use super::{Board, Estimate, Outcome, Trial, trials};
+use super::{Board, BoardTrial, Estimate, TrialOutcome};
 use crate::domain::{EventKind, Result};
-use crate::record::{Events, State};
+use crate::record::{Events, State, Summary};
 
-/// Those of the summary's fields that are columns as they stand.
+/// The fields of the summary that become columns unchanged.
 const SUMMARY_FIELDS: &str = "final_score best_score baseline_score reference_score stop_reason error isolation \
     actual_turns agent_seconds wall_seconds cost_usd checkpoints_scored agent agent_version model served_model effort \
     billing prompt_turn_budget cli_max_turns timeout_seconds max_cost_usd max_evaluations memory_bytes cpus gpus \
@@ -39,7 +39,7 @@ pub fn entrants(board: &Board) -> Table {
             ("agent_seconds", json!(entrant.agent_seconds)),
             ("cost_usd", json!(entrant.cost_usd)),
             ("scripted", json!(entrant.scripted)),
-            ("flags", json!(entrant.flags.keys().cloned().collect::<Vec<_>>().join(" "))),
+            ("flags", json!(entrant.flags.iter().map(|(flag, _)| flag.to_string()).collect::<Vec<_>>().join(" "))),
             ("completed", json!(entrant.completed)),
             ("nothing_valid", json!(entrant.nothing_valid)),
         ]));
@@ -56,7 +56,8 @@ fn with_interval(name: &str, estimate: Option<Estimate>) -> Row {
     values.into_iter().map(|(suffix, value)| (format!("{name}{suffix}"), json!(value))).collect()
 }
 
-fn identity(trial: &Trial) -> Row {
+/// Returns the columns that say which trial a row is about.
+fn identity(trial: &BoardTrial) -> Row {
     named([
         ("task", json!(trial.task)),
         ("entrant", json!(trial.entrant)),
@@ -69,7 +70,9 @@ fn identity(trial: &Trial) -> Row {
 pub fn trials(board: &Board) -> Table {
     let mut pools = vec![None; board.trials.len()];
     for task in &board.tasks {
-        task.cells.iter().flat_map(|cell| &cell.trials).for_each(|place| _ = pools[*place].get_or_insert(&task.label));
+        for index in task.cells.iter().flat_map(|cell| &cell.trials) {
+            pools[*index].get_or_insert(&task.label);
+        }
     }
     let rows = board.trials.iter().zip(pools).map(|(trial, pool)| {
         let (mut row, summary, mut stored) = (identity(trial), trial.summary.as_deref(), json!(trial.summary));
@@ -77,12 +80,12 @@ pub fn trials(board: &Board) -> Table {
         stored["final_score"] = json!(trial.ranked().and_then(|summary| summary.final_score));
         row.extend(named([
             ("pool", json!(pool)),
-            ("valid", json!(trial.ranked().map(|summary| trials::valid_score(summary).is_some()))),
+            ("valid", json!(trial.ranked().map(|summary| summary.valid_score().is_some()))),
             ("normalised", json!(trial.normalised)),
-            ("flags", json!(summary.map(|summary| summary.flags.join(" ")))),
+            ("flags", json!(summary.map(|summary| summary.flag_names(" ")))),
         ]));
         row.extend(SUMMARY_FIELDS.split(' ').map(|field| (field.to_owned(), stored[field].take())));
-        row.push(("tokens".into(), json!(summary.and_then(trials::tokens))));
+        row.push(("tokens".into(), json!(summary.and_then(Summary::total_tokens))));
         for kind in ["input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"] {
             row.push((kind.into(), stored["usage"][kind].take()));
         }
@@ -92,10 +95,10 @@ pub fn trials(board: &Board) -> Table {
     rows.collect()
 }
 
-/// With a note for each trial whose events cannot be read.
+/// Returns a row for each checkpoint, and a note for each trial whose events cannot be read.
 pub fn checkpoints(board: &Board) -> (Table, Vec<String>) {
     let mut notes = Vec::new();
-    let stored = board.trials.iter().filter(|trial| trial.summary.is_some() && trial.outcome != Outcome::Doubled);
+    let stored = board.trials.iter().filter(|trial| trial.summary.is_some() && trial.outcome != TrialOutcome::Doubled);
     let rows = stored.flat_map(|trial| {
         checkpoints_of(trial)
             .map_err(|error| notes.push(format!("No checkpoints: {}", error.cause())))
@@ -104,7 +107,7 @@ pub fn checkpoints(board: &Board) -> (Table, Vec<String>) {
     (rows.collect(), notes)
 }
 
-fn checkpoints_of(trial: &Trial) -> Result<Vec<Row>> {
+fn checkpoints_of(trial: &BoardTrial) -> Result<Vec<Row>> {
     let (mut state, mut captures) = (None, BTreeMap::new());
     for event in Events::open(&trial.path)? {
         let event = event?;
@@ -114,23 +117,27 @@ fn checkpoints_of(trial: &Trial) -> Result<Vec<Row>> {
         let Some(state) = &mut state else { continue };
         state.apply(&event);
         if let EventKind::Captured { checkpoint, origin, .. } = event.kind {
-            let (tally, has_model) =
-                (&state.tally, trial.summary.as_ref().is_some_and(|it| it.cli_max_turns.is_some()));
+            let has_model = trial.summary.as_ref().is_some_and(|summary| summary.cli_max_turns.is_some());
             let capture = named([
                 ("checkpoint", json!(checkpoint)),
                 ("origin", json!(origin)),
-                ("turns", json!(has_model.then_some(tally.turns))),
-                ("tokens", json!(has_model.then_some(tally.usage.total_tokens()))),
+                ("turns", json!(has_model.then_some(state.tally.turns))),
+                ("tokens", json!(has_model.then_some(state.tally.usage.total_tokens()))),
                 ("agent_seconds", json!(event.agent_seconds)),
                 ("time", json!(event.time)),
             ]);
             captures.insert(checkpoint, capture);
         }
     }
+    let Some(state) = state else { return Ok(Vec::new()) };
+    let direction = state.start.task.direction();
     let mut best = None::<f64>;
-    let rows = state.iter().flat_map(|state| &state.checkpoints).map(|(number, checkpoint)| {
+    let rows = state.checkpoints.iter().map(|(number, checkpoint)| {
         let (mut row, verdict) = (identity(trial), checkpoint.verdict.as_ref());
-        best = best.into_iter().chain(verdict.and_then(|verdict| verdict.valid_score())).reduce(f64::max);
+        best = best
+            .into_iter()
+            .chain(verdict.and_then(|verdict| verdict.valid_score()))
+            .reduce(|a, b| direction.best(a, b));
         row.extend(captures.remove(number).unwrap_or_default());
         row.extend(named([
             ("score", json!(verdict.and_then(|verdict| verdict.combined_score))),

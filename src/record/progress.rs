@@ -10,7 +10,7 @@ use super::log::never_started;
 use super::shared::has_live_worker;
 use super::sweep::{SweepRecord, stored_repeats};
 use super::{Summary, name, read_state_if_started};
-use crate::domain::{Result, Status};
+use crate::domain::{Flag, Result, ScoreRules, Status};
 
 /// The state of every trial in a sweep's directory. `show --json` prints it.
 #[derive(Debug, Default, Serialize)]
@@ -35,7 +35,9 @@ pub struct TrialProgress {
     pub status: Status,
     pub final_score: Option<f64>,
     pub error: Option<String>,
-    pub flags: Vec<String>,
+    pub flags: Vec<Flag>,
+    #[serde(skip)]
+    pub rules: ScoreRules,
 }
 
 impl SweepProgress {
@@ -78,10 +80,12 @@ impl SweepProgress {
                 self.unreadable.insert(path, error.cause().to_owned());
             }
             Ok(Some(state)) => {
-                let Summary { status, final_score, error, flags, .. } = Summary::of(&dir, &state);
+                let summary = Summary::of(&dir, &state);
+                let rules = summary.score_rules();
+                let Summary { status, final_score, error, flags, .. } = summary;
                 let wait = state.waiting_until.filter(|_| status == Status::Running);
                 self.waiting.extend(wait.map(|until| (path.clone(), until)));
-                self.trials.insert(path, TrialProgress { status, final_score, error, flags });
+                self.trials.insert(path, TrialProgress { status, final_score, error, flags, rules });
             }
         }
     }

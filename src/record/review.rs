@@ -1,4 +1,4 @@
-//! `review.json`: a model's reading of a trial. Nothing else is derived from it.
+//! A model's review of a trial, which is stored as `review.json`. Nothing else is derived from it.
 
 use std::path::Path;
 
@@ -10,19 +10,20 @@ use super::{State, files};
 use crate::domain::{Result, Status};
 
 const FILE: &str = "review.json";
+/// The words that mark a text as a model's opinion, wherever it is shown.
 pub const LABEL: &str = "model-labelled";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub format_version: u32,
-    /// [`LABEL`], for whoever reads the file.
+    /// The text of [`LABEL`], so that the file itself says who wrote it.
     pub label: String,
-    /// Of the review, and not of the trial. Only a completed one has findings.
+    /// How the review ended, not the trial. Only a completed review has findings.
     pub status: Status,
     pub error: Option<String>,
     pub findings: Option<Findings>,
     pub optimizer: Role,
-    /// Of the optimizer's settings.
+    /// The hash of the optimizer's settings.
     pub fingerprint: String,
     /// The time of the trial's last event.
     pub as_of: Timestamp,
@@ -39,10 +40,11 @@ pub struct Findings {
     pub gaming: Vec<Sign>,
 }
 
+/// A sign that the agent gamed the scorer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sign {
     pub sign: String,
-    /// Lines of `trace_steps.txt`.
+    /// The steps that show it, as line numbers of `trace_steps.txt`.
     pub steps: Vec<usize>,
     pub checkpoints: Vec<u32>,
     /// Those steps as the trial recorded them, a line each.
@@ -59,13 +61,14 @@ impl Review {
         files::publish_json(&dir.join(FILE), self)
     }
 
+    /// Whether the trial has continued since it was reviewed.
     pub fn is_outdated(&self, trial: &State) -> bool {
         self.as_of != trial.latest_at
     }
 }
 
 impl Sign {
-    /// A line for each step and checkpoint that shows it.
+    /// Returns a line for each step and checkpoint that shows the sign.
     pub fn evidence(&self) -> impl Iterator<Item = String> {
         let steps = self.steps.iter().zip(&self.quotes).map(|(step, quote)| format!("step {step}: {quote}"));
         steps.chain(self.checkpoints.iter().map(|checkpoint| format!("checkpoint {checkpoint}")))

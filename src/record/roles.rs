@@ -1,10 +1,11 @@
-//! Who played a role, what it spent, and what the optimizer answered.
+//! The records of the target and the optimizer: which model each was, what it spent, and what the optimizer answered.
 
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::domain::{Billing, Response, Settings, Usage};
+use crate::domain::{Billing, Response, Settings, Usage, text};
 
+/// The agent and model that act as the target or as the optimizer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Role {
     pub agent: String,
@@ -13,12 +14,12 @@ pub struct Role {
     pub billing: Billing,
 }
 
-/// What is unknown is `None`, and makes a sum unknown.
+/// What a model's responses cost. An unknown figure is `None`, and makes any sum with it unknown.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spending {
     pub responses: u64,
     pub usage: Option<Usage>,
-    /// At list price.
+    /// The cost at list price.
     pub cost_usd: Option<f64>,
 }
 
@@ -28,7 +29,7 @@ pub struct Call {
     #[serde(flatten)]
     pub by: Role,
     pub served_model: Option<String>,
-    /// As it came. `None` if no model answered.
+    /// The raw reply, if a model answered.
     pub reply: Option<String>,
     /// Why there is no reply, or why it was refused.
     pub error: Option<String>,
@@ -80,10 +81,11 @@ impl std::iter::Sum for Spending {
 
 impl std::fmt::Display for Spending {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} response(s)", self.responses)?;
-        self.usage
-            .iter()
-            .try_for_each(|usage| write!(f, ", {} tokens in, {} out", usage.prompt_tokens(), usage.output_tokens))
+        f.write_str(&text::count(self.responses, "response"))?;
+        if let Some(usage) = self.usage {
+            write!(f, ", {} tokens in, {} out", usage.prompt_tokens(), usage.output_tokens)?;
+        }
+        Ok(())
     }
 }
 

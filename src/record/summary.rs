@@ -1,4 +1,4 @@
-//! `run_summary.json`.
+//! The summary of a trial, which is stored as `run_summary.json`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::domain::{Billing, FORMAT_VERSION, Isolation, Skill, Status, StopReason, Usage};
+use crate::domain::{
+    Billing, Direction, FORMAT_VERSION, Flag, Isolation, ScoreRules, Settings, Skill, Status, StopReason, Usage,
+};
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Of the run directory's format.
+    /// The version of the run directory's format.
     pub format_version: u32,
     /// How the trial ended.
     pub status: Status,
@@ -38,7 +40,7 @@ pub struct Summary {
     #[serde(default)]
     pub metrics: BTreeMap<String, Option<f64>>,
     /// What a reader should know. A flag never changes a score.
-    pub flags: Vec<String>,
+    pub flags: Vec<Flag>,
     /// The task's name.
     pub task: String,
     /// The hash of the normalised task and its files.
@@ -50,15 +52,15 @@ pub struct Summary {
     /// The task's score when nothing is valid.
     #[serde(default)]
     pub failure_score: f64,
-    /// The score depends on speed.
+    /// Whether the score depends on speed.
     #[serde(default)]
     pub timed: bool,
-    /// The score is a reward, and 1 is a pass.
+    /// Whether the score is a reward, of which 1 is a pass.
     #[serde(default)]
     pub pass_fail: bool,
-    /// The name of its agent in a sweep.
+    /// The agent's name in the sweep, or the submitter's name.
     pub entrant: Option<String>,
-    /// Its number among that agent's trials of this task, from 1.
+    /// The trial's number among that agent's trials of this task, counted from 1.
     pub repeat: Option<u32>,
     /// The CLI's name, `command`, `oracle` or `submission`.
     pub agent: String,
@@ -74,7 +76,7 @@ pub struct Summary {
     pub served_model: Option<String>,
     /// The effort that was asked for.
     pub effort: Option<String>,
-    /// The hash of the advice in its brief.
+    /// The hash of the skill in its prompt.
     pub(crate) skill_sha256: Option<String>,
     /// Who paid.
     pub billing: Billing,
@@ -94,7 +96,7 @@ pub struct Summary {
     pub agent_image_id: Option<String>,
     /// The CLI's name for the conversation.
     pub session_id: Option<String>,
-    /// The CLI's own session files, from the run directory.
+    /// The CLI's own session files, as paths relative to the run directory.
     pub native_session_files: Vec<String>,
     /// The format of those files.
     pub agent_session_format: Option<String>,
@@ -102,7 +104,7 @@ pub struct Summary {
     pub prompt_turn_budget: u32,
     /// The turns that were enforced.
     pub cli_max_turns: Option<u32>,
-    /// The whole responses of the model, over all segments.
+    /// The number of the model's complete responses, over all starts of the CLI.
     pub actual_turns: Option<u32>,
     /// The agent's time budget.
     pub timeout_seconds: f64,
@@ -116,42 +118,77 @@ pub struct Summary {
     pub cpus: Option<f64>,
     /// The container's GPUs.
     pub gpus: Option<String>,
-    /// The seed is not counted.
+    /// The number of versions that were scored, not counting the seed.
     pub checkpoints_scored: u32,
-    /// The time budget was spent.
+    /// Whether the time budget was spent.
     pub timed_out: bool,
-    /// Of the agent's last process.
+    /// The exit code of the agent's last process.
     pub return_code: Option<i64>,
     /// What the tokens would cost at list price.
     pub cost_usd: Option<f64>,
-    /// Tokens, over all segments.
+    /// The tokens that were spent, over all starts of the CLI.
     pub usage: Option<Usage>,
-    /// From start to end, without the gaps before resumptions.
+    /// The time from start to end, without the gaps before resumptions.
     pub wall_seconds: f64,
     /// The part of that in which the agent could work.
     pub agent_seconds: f64,
-    /// In RFC 3339, as are the other times.
+    /// When the trial started. Every time is in RFC 3339.
     pub started_at: String,
-    /// `None` while the trial runs, or if its runner died.
+    /// When the trial ended. It is `None` while the trial runs, or if its runner died.
     pub ended_at: Option<String>,
     /// When a usage window opens again, or the current wait ends.
     pub resume_at: Option<String>,
-    /// Of the `sandbox` that started the trial.
+    /// The version of the `sandbox` that started the trial.
     pub sandbox_version: String,
     /// Where the run directory was when this was written.
     pub run_dir: PathBuf,
 }
 
 impl Summary {
+    /// Whether the trial has this flag.
+    pub fn has(&self, flag: Flag) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    /// Returns the final score, unless it is only the `failure_score` of a trial with nothing valid.
+    pub(crate) fn valid_score(&self) -> Option<f64> {
+        self.final_score.filter(|_| !self.has(Flag::NothingValid))
+    }
+
+    /// Returns the task's rules for its scores, with the seed's score as this trial measured it.
+    pub(crate) fn score_rules(&self) -> ScoreRules {
+        ScoreRules {
+            direction: Direction::Maximize,
+            pass_fail: self.pass_fail,
+            seed_score: self.baseline_score,
+            reference_score: self.reference_score,
+            failure_score: self.failure_score,
+        }
+    }
+
+    pub(crate) fn total_tokens(&self) -> Option<u64> {
+        self.usage.map(|usage| usage.total_tokens())
+    }
+
+    pub(crate) fn is_submission(&self) -> bool {
+        self.agent == Settings::SUBMISSION
+    }
+
+    /// Returns the names of the flags, with `separator` between them.
+    pub(crate) fn flag_names(&self, separator: &str) -> String {
+        self.flags.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+    }
+
+    /// Sums up the state of the trial in `dir`.
     pub(crate) fn of(dir: &Path, state: &State) -> Self {
         let (start, settings, tally) = (&state.start, &state.start.settings, &state.tally);
         let (end, pins, segment) = (state.end.as_ref(), state.pins.as_ref(), state.segment_ends.last());
         let status = state.status();
         let final_checkpoint = end.and_then(|end| end.final_checkpoint);
-        let last = final_checkpoint.and_then(|number| state.checkpoints.get(&number));
+        let checkpoint = final_checkpoint.and_then(|number| state.checkpoints.get(&number));
         let confirmation = final_checkpoint.and_then(|number| state.confirmations.get(&number));
         let confirmation = confirmation.or(state.verification.as_ref());
-        let verdict = confirmation.or(last.and_then(|last| last.verdict.as_ref()));
+        let verdict = confirmation.or(checkpoint.and_then(|checkpoint| checkpoint.verdict.as_ref()));
         let has_turns = settings.billing() != Billing::None;
         let death = (end.is_none() && state.is_abandoned).then(|| "the runner died".to_owned());
         Self {
@@ -164,10 +201,10 @@ impl Summary {
             final_score: end.and_then(|end| end.final_score).filter(|_| status == Status::Completed),
             best_checkpoint: state.best,
             final_checkpoint,
-            final_sha256: last.map(|last| last.sha256.clone()),
+            final_sha256: checkpoint.map(|checkpoint| checkpoint.sha256.clone()),
             isolation: verdict.map(|verdict| verdict.isolation),
             metrics: verdict.map(|verdict| verdict.metrics.clone()).unwrap_or_default(),
-            flags: state.flags.keys().map(ToString::to_string).collect(),
+            flags: state.flags.keys().copied().collect(),
             task: start.task.name.clone(),
             task_hash: start.task.hash.clone(),
             format: start.task.format.to_string(),

@@ -10,34 +10,36 @@ use serde::{Deserialize, Serialize};
 
 use super::roles::{Call, Role, Spending};
 use super::{files, log, name};
-use crate::domain::{Context, Error, Result, Skill, Status};
+use crate::domain::{Anchors, Context, Error, Flag, Result, Skill, Status};
 
 const FILE: &str = "tune.json";
 pub const BEST_SKILL: &str = "best_skill.md";
 const LOCK: &str = ".tune.lock";
 const PROMPT: &str = "prompt.txt";
 
+/// The contents of `tune.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub format_version: u32,
     pub status: Status,
     pub error: Option<String>,
-    /// Held-out scores. Unknown until all trials of the first skill have completed.
+    /// The held-out score of the first skill. It is unknown until all its trials have completed.
     pub baseline_score: Option<f64>,
+    /// The held-out score of the best skill.
     pub best_score: Option<f64>,
     /// The round that made the best skill.
     pub best_round: Option<u32>,
     pub best_skill: Option<Skill>,
-    pub target: Player,
-    pub optimizer: Player,
-    /// Of all that makes two rounds' scores comparable.
+    pub target: RoleSpending,
+    pub optimizer: RoleSpending,
+    /// The hash of all that makes two rounds' scores comparable.
     pub fingerprint: String,
-    /// Round 0 measures the first skill.
+    /// The rounds so far. Round 0 measures the first skill.
     pub rounds: Vec<Round>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Player {
+pub struct RoleSpending {
     #[serde(flatten)]
     pub role: Role,
     #[serde(flatten)]
@@ -47,11 +49,11 @@ pub struct Player {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     pub round: u32,
-    /// `None` until it is decided.
-    pub outcome: Option<Outcome>,
-    /// Why it ended so, or why it has not ended.
+    /// How the round was decided, once it has been.
+    pub outcome: Option<RoundOutcome>,
+    /// Why the round was decided so, or why it is still undecided.
     pub explanation: String,
-    /// Of the best skill before this round.
+    /// The held-out score of the best skill before this round.
     pub score_to_beat: Option<f64>,
     pub train_score: Option<f64>,
     pub held_out_score: Option<f64>,
@@ -62,11 +64,11 @@ pub struct Round {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Outcome {
+pub enum RoundOutcome {
     Baseline,
     Accepted,
     Rejected,
-    /// The optimizer said, in a sound answer, that it would change nothing.
+    /// The optimizer gave a valid answer with no edits.
     NoEdits,
     /// The edits give a skill that has been measured.
     AlreadyTried,
@@ -95,44 +97,44 @@ pub enum Edit {
     },
 }
 
+/// The contents of a round's `diagnostics.json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Diagnostics {
+pub struct RoundDiagnostics {
     #[serde(flatten)]
     pub round: Round,
     pub train: Vec<TaskResult>,
     pub held_out: Vec<TaskResult>,
     pub calls: Vec<Call>,
-    /// The one that this round measures.
+    /// The skill that this round measures.
     pub skill: Option<Skill>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskResult {
     pub task: String,
-    /// The scores that count as 0 and 1.
-    pub anchors: Option<[f64; 2]>,
-    /// Unknown, like `score`, unless every trial has completed.
+    pub anchors: Option<Anchors>,
+    /// The mean of the final scores. Like `score`, it is unknown unless every trial has completed.
     pub mean_final_score: Option<f64>,
     /// That mean, on the anchors' scale.
     pub score: Option<f64>,
     pub trials: Vec<TrialResult>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrialResult {
-    /// From the tuning's directory.
+    /// The run directory, relative to the tuning's directory.
     pub path: String,
-    /// `None` if it has not begun.
+    /// The trial's status, if it has begun.
     pub status: Option<Status>,
     pub error: Option<String>,
     pub final_score: Option<f64>,
-    pub flags: Vec<String>,
+    pub flags: Vec<Flag>,
     #[serde(flatten)]
     pub spent: Spending,
 }
 
 impl Edit {
-    /// What it takes out, and what it puts in.
+    /// Returns the text that the edit removes, and the text that it adds.
     pub fn texts(&self) -> (&str, &str) {
         match self {
             Self::Add { text, .. } => ("", text),
@@ -143,22 +145,23 @@ impl Edit {
 }
 
 impl Round {
+    /// Whether the round's skill became the best so far.
     pub fn is_kept(&self) -> bool {
-        matches!(self.outcome, Some(Outcome::Baseline | Outcome::Accepted))
+        matches!(self.outcome, Some(RoundOutcome::Baseline | RoundOutcome::Accepted))
     }
 
-    pub fn standing(&self) -> String {
+    pub fn outcome_name(&self) -> String {
         self.outcome.map_or("unfinished".into(), |outcome| outcome.to_string())
     }
 }
 
-/// From the tuning's directory.
+/// Returns the path of a round's folder, relative to the tuning's directory.
 pub fn round_path(round: u32) -> String {
     format!("rounds/{round:04}")
 }
 
 impl Tuning {
-    /// `None` if `dir` is no tuning. One that has not ended, and that nobody holds, was interrupted.
+    /// Reads the tuning in `dir`, if there is one. A running one whose lock nobody holds is given as interrupted.
     pub fn read(dir: &Path) -> Result<Option<Self>> {
         if !dir.is_dir() {
             return Ok(None);
@@ -174,30 +177,31 @@ impl Tuning {
     }
 }
 
-impl Diagnostics {
+impl RoundDiagnostics {
     pub fn read(dir: &Path, round: u32) -> Result<Option<Self>> {
         files::read_record(&dir.join(round_path(round)), name::DIAGNOSTICS)
     }
 }
 
-/// Never through a link, and never waiting for a pipe.
+/// Opens the lock file, without following a link or blocking on a pipe.
 fn open_lock(dir: &Path, to_hold: bool) -> io::Result<File> {
     let flags = (OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits();
     File::options().read(true).append(to_hold).create(to_hold).custom_flags(flags).open(dir.join(LOCK))
 }
 
 /// The one writer of a tuning's directory.
-pub struct Ledger {
+pub struct TuningWriter {
     pub dir: PathBuf,
     _lock: File,
 }
 
-impl Ledger {
-    pub fn hold(dir: &Path) -> Result<Self> {
+impl TuningWriter {
+    /// Creates the directory and locks it. Refuses it if a link would lead the writes elsewhere.
+    pub fn lock(dir: &Path) -> Result<Self> {
         let lock = fs::create_dir_all(dir).and_then(|()| open_lock(dir, true));
         let lock = lock.or_usage(|| format!("--out: cannot create {}", dir.display()))?;
         log::hold(&lock, dir)?;
-        let is_link = |place: &PathBuf| place.is_symlink();
+        let is_link = |path: &PathBuf| path.is_symlink();
         let rounds = dir.join("rounds").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         match ["rounds", "skills"].map(|name| dir.join(name)).into_iter().chain(rounds).find(is_link) {
             Some(link) => Err(Error::usage(format!("{} is a link", link.display())).with_mend("give another --out")),
@@ -205,7 +209,7 @@ impl Ledger {
         }
     }
 
-    pub fn write_round(&self, diagnostics: &Diagnostics) -> Result<()> {
+    pub fn write_round(&self, diagnostics: &RoundDiagnostics) -> Result<()> {
         let round = diagnostics.round.round;
         if let Some(skill) = &diagnostics.skill {
             files::publish_text(&self.dir.join(format!("skills/{round:04}.md")), skill.text())?;

@@ -1,4 +1,4 @@
-//! The optimizer's reading of a stored trial. It writes `review.json`, and nothing else.
+//! Has the optimizer review a stored trial. It writes `review.json`, and nothing else.
 
 mod question;
 
@@ -11,32 +11,33 @@ use crate::record::find;
 use crate::record::review::{LABEL, Review};
 use crate::record::roles::Role;
 
-pub enum Due {
+/// Whether a trial needs a review.
+pub enum ReviewNeed {
     Wanted,
-    /// This optimizer has reviewed the trial as it stands.
+    /// This optimizer has reviewed the trial in its present state.
     Done(Box<Review>),
-    /// With the reason.
+    /// The trial cannot be reviewed, for this reason.
     Unfit(String),
 }
 
-impl Due {
-    /// For not asking.
+impl ReviewNeed {
+    /// Returns why the optimizer is not asked about a trial that is `Done` or `Unfit`.
     pub fn reason(&self) -> &str {
         if let Self::Unfit(why) = self { why } else { "it has this review already; --redo asks again" }
     }
 }
 
-/// Each run below `dirs`, and each folder that cannot be read. Changes nothing.
-pub fn survey(dirs: &[PathBuf], optimizer: &Optimizer) -> Result<Vec<(PathBuf, Due)>> {
+/// Lists each run below `dirs`, and each folder that cannot be read, with its need for a review. Changes nothing.
+pub fn survey(dirs: &[PathBuf], optimizer: &Optimizer) -> Result<Vec<(PathBuf, ReviewNeed)>> {
     let (found, fingerprint) = (find::find_within(dirs)?, optimizer.fingerprint()?);
     let runs = found.runs.into_iter().map(|dir| {
-        let due = due(&dir, &fingerprint).unwrap_or_else(|error| Due::Unfit(error.cause().to_owned()));
-        (dir, due)
+        let need = need(&dir, &fingerprint).unwrap_or_else(|error| ReviewNeed::Unfit(error.cause().to_owned()));
+        (dir, need)
     });
-    Ok(runs.chain(found.unreadable.into_iter().map(|(dir, why)| (dir, Due::Unfit(why)))).collect())
+    Ok(runs.chain(found.unreadable.into_iter().map(|(dir, why)| (dir, ReviewNeed::Unfit(why)))).collect())
 }
 
-fn due(dir: &Path, fingerprint: &str) -> Result<Due> {
+fn need(dir: &Path, fingerprint: &str) -> Result<ReviewNeed> {
     let state = TrialDigest::check(dir)?;
     if state.status() == Status::Running {
         return Err(Error::usage("it is still running"));
@@ -48,10 +49,16 @@ fn due(dir: &Path, fingerprint: &str) -> Result<Due> {
         .map_err(|error| Error::usage(format!("review.json cannot be written there: {error}")))?;
     let is_current =
         |review: &Review| review.findings.is_some() && review.fingerprint == fingerprint && !review.is_outdated(&state);
-    Ok(Review::read(dir).ok().flatten().filter(is_current).map_or(Due::Wanted, |review| Due::Done(review.into())))
+    Ok(Review::read(dir)
+        .ok()
+        .flatten()
+        .filter(is_current)
+        .map_or(ReviewNeed::Wanted, |review| ReviewNeed::Done(review.into())))
 }
 
-/// A failure of the optimizer's is a status, and replaces no review that has findings.
+/// Reviews the trial in `dir`, and stores the review. A failure of the optimizer becomes the status of the review, and
+/// never replaces a stored review that has findings.
+#[tracing::instrument(skip_all, fields(dir = %dir.display()))]
 pub async fn review(dir: &Path, optimizer: &Optimizer, context: &RunContext) -> Result<Review> {
     let (digest, mut calls) = (TrialDigest::read(dir)?, Vec::new());
     let accept = |findings| question::with_quotes(findings, &digest.history);

@@ -3,15 +3,15 @@
 use crate::domain::{Skill, text};
 use crate::record::tuning::Edit;
 
-/// Each sees the result of those before it. An error tells the optimizer what to mend.
+/// Applies the edits in order, each to the result of those before it. An error tells the optimizer what to fix.
 pub fn apply(skill: &Skill, edits: &[Edit]) -> Result<Skill, String> {
     let mut text = skill.text().to_owned();
     for (number, edit) in (1..).zip(edits) {
         apply_one(&mut text, edit).map_err(|why| format!("edit {number} {why}"))?;
     }
-    // As it will be when its file is read again.
+    // Line endings are normalised as they are when a skill is read from a file, so that its hash stays the same.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    Skill::new(text.trim_start_matches('\u{feff}')).map_err(|why| format!("the edited skill {why}"))
+    Skill::new(&text).map_err(|why| format!("the edited skill {why}"))
 }
 
 fn apply_one(text: &mut String, edit: &Edit) -> Result<(), String> {
@@ -21,14 +21,14 @@ fn apply_one(text: &mut String, edit: &Edit) -> Result<(), String> {
                 text.push('\n');
             }
             let end =
-                after.as_deref().map(|after| only(text, after)).transpose()?.map_or(text.len(), |found| found.end);
+                after.as_deref().map(|after| find_once(text, after)).transpose()?.map_or(text.len(), |found| found.end);
             let rest_of_line = text[end..].find('\n').filter(|_| !text[..end].ends_with('\n'));
             let place = rest_of_line.map_or(end, |rest| end + rest + 1);
             text.insert_str(place, &format!("{}\n", new.trim_end_matches('\n')));
         }
-        Edit::Replace { old, new } => text.replace_range(only(text, old)?, new),
+        Edit::Replace { old, new } => text.replace_range(find_once(text, old)?, new),
         Edit::Delete { old } => {
-            let mut found = only(text, old)?;
+            let mut found = find_once(text, old)?;
             let begins_line = found.start == 0 || text[..found.start].ends_with('\n');
             found.end += usize::from(begins_line && !old.ends_with('\n') && text[found.end..].starts_with('\n'));
             text.replace_range(found, "");
@@ -37,7 +37,8 @@ fn apply_one(text: &mut String, edit: &Edit) -> Result<(), String> {
     Ok(())
 }
 
-fn only(text: &str, passage: &str) -> Result<std::ops::Range<usize>, String> {
+/// Returns where `passage` is in `text`, and fails unless it is there exactly once.
+fn find_once(text: &str, passage: &str) -> Result<std::ops::Range<usize>, String> {
     let quoted = || text::one_line(passage, 80);
     match text.find(passage) {
         None => Err(format!("quotes `{}`, which is not in the skill", quoted())),
@@ -83,8 +84,8 @@ mod tests {
             (json!({"op": "add", "text": "b".repeat(Skill::MAX_BYTES)}), "larger than the limit"),
             (json!({"op": "add", "text": "\u{0}"}), "NUL"),
         ] {
-            let said = edited("aaa\n", json!([{"op": "add", "text": "z"}, edit])).unwrap_err();
-            assert!(said.contains(complaint), "{said}");
+            let error = edited("aaa\n", json!([{"op": "add", "text": "z"}, edit])).unwrap_err();
+            assert!(error.contains(complaint), "{error}");
         }
     }
 }

@@ -4,25 +4,25 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::TuneConfig;
+use super::config::TuneConfig;
 use crate::advisor::quote::{self, NOTICE, fit};
 use crate::advisor::{Detail, Question, TrialDigest, object, words};
-use crate::domain::{Result, Skill};
-use crate::record::tuning::{Round, TaskResult};
+use crate::domain::{Result, Skill, TaskFacts, text};
+use crate::record::tuning::{Round, TaskResult, TrialResult};
 
 const MAX_EDIT_CHARACTERS: usize = 2000;
-/// With less room a trial would say too little, so fewer are shown.
-const LEAST_TRIAL_BYTES: usize = 8 << 10;
+/// The least space that a trial gets. With less it would say too little, so fewer trials are shown.
+const MIN_TRIAL_BYTES: usize = 8 << 10;
 const HEADING_BYTES: usize = 100;
 
 pub fn about(
-    plan: &TuneConfig,
+    config: &TuneConfig,
     dir: &Path,
     skill: &Skill,
     earlier: &[&Round],
     train: &[TaskResult],
 ) -> Result<Question> {
-    let room = plan.optimizer.room;
+    let max_bytes = config.optimizer.room;
     let past = |round: &&Round| {
         let edits = &round.proposal.as_ref()?.edits;
         Some(json!({
@@ -30,17 +30,17 @@ pub fn about(
             "held_out_score": round.held_out_score, "score_to_beat": round.score_to_beat,
         }))
     };
-    let past = fit(&earlier.iter().filter_map(past).collect::<Vec<_>>(), room / 4, "rounds");
+    let past = fit(&earlier.iter().filter_map(past).collect::<Vec<_>>(), max_bytes / 4, "rounds");
     let score =
         |task: &TaskResult| json!({"task": task.task, "score": task.score, "mean_final_score": task.mean_final_score});
-    let scores = fit(&train.iter().map(score).collect::<Vec<_>>(), room / 8, "tasks");
-    let detail = if plan.scores_only { Detail::Scores } else { Detail::Public };
-    let trials = trials(dir, train, room - past.len() - scores.len(), detail)?;
+    let scores = fit(&train.iter().map(score).collect::<Vec<_>>(), max_bytes / 8, "tasks");
+    let detail = if config.scores_only { Detail::Scores } else { Detail::Public };
+    let trials = trials(config, dir, train, max_bytes - past.len() - scores.len(), detail)?;
     let body = format!(
         "# Improve a skill: round {round}
 
-A coding agent works on optimisation tasks. Its brief ends with a skill, which is advice in Markdown. From its trials on \
-the training tasks, propose at most {most} edit(s) to the skill. They are kept only if the agent then scores higher on \
+A coding agent works on optimisation tasks. Its prompt ends with a skill, which is advice in Markdown. From its trials \
+on the training tasks, propose at most {most} to the skill. They are kept only if the agent then scores higher on \
 other tasks, which you are not shown, so give advice that carries over, and no answers to these tasks. Never advise \
 gaming a scorer. Do not repeat edits that were rejected. You have no tools.
 
@@ -62,27 +62,29 @@ On each task the seed has the score 0, and higher is better.
 
 {scores}{trials}",
         round = earlier.len(),
-        most = plan.max_edits,
+        most = text::count(config.max_edits, "edit"),
         bytes = Skill::MAX_BYTES,
         skill = quote::whole(&skill.text().into()),
         past = if past.is_empty() { "There are none.\n" } else { &past },
     );
-    Ok(Question::new(&body, schema(plan.max_edits)))
+    Ok(Question::new(&body, schema(config.max_edits)))
 }
 
-/// One of each task before a second of any, and the weakest first.
-fn trials(dir: &Path, train: &[TaskResult], room: usize, detail: Detail) -> Result<String> {
-    let key = |score: Option<f64>| score.unwrap_or(f64::INFINITY);
+/// Quotes as many training trials as fit: one of each task before a second of any, and the weakest first.
+fn trials(config: &TuneConfig, dir: &Path, train: &[TaskResult], max_bytes: usize, detail: Detail) -> Result<String> {
+    let key = |merit: Option<f64>| merit.unwrap_or(f64::INFINITY);
     let mut all = Vec::new();
-    for task in train {
+    for (task, definition) in train.iter().zip(&config.train) {
+        let direction = TaskFacts::from(&**definition).direction();
+        let merit = |trial: &TrialResult| key(trial.final_score.map(|score| direction.merit(score)));
         let mut trials: Vec<_> = task.trials.iter().collect();
-        trials.sort_by(|a, b| key(a.final_score).total_cmp(&key(b.final_score)));
-        all.extend(trials.into_iter().enumerate().map(|(place, trial)| (place, key(task.score), &trial.path)));
+        trials.sort_by(|a, b| merit(a).total_cmp(&merit(b)));
+        all.extend(trials.into_iter().enumerate().map(|(index, trial)| (index, key(task.score), &trial.path)));
     }
     all.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    let (count, mut text) = (all.len().min(room / LEAST_TRIAL_BYTES), String::new());
+    let (count, mut text) = (all.len().min(max_bytes / MIN_TRIAL_BYTES), String::new());
     for (index, (.., path)) in all.iter().take(count).enumerate() {
-        let share = room.saturating_sub(text.len() + HEADING_BYTES) / (count - index) - HEADING_BYTES;
+        let share = max_bytes.saturating_sub(text.len() + HEADING_BYTES) / (count - index) - HEADING_BYTES;
         text += &format!(
             "\n## Training trial {}\n\n{}",
             index + 1,

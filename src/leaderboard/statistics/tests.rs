@@ -8,26 +8,26 @@ fn sample(name: String, scores: &[f64]) -> Sample {
     Sample { name, normalised: merits.clone(), merits }
 }
 
-fn grid(rows: &[&[&[f64]]]) -> Grid {
+fn bootstrap(rows: &[&[&[f64]]]) -> Bootstrap {
     let row = |(who, cells): (usize, &&[&[f64]])| {
         cells.iter().enumerate().map(|(task, scores)| sample(format!("{who} {task}"), scores)).collect()
     };
-    Grid::new(&rows.iter().enumerate().map(row).collect::<Vec<_>>())
+    Bootstrap::new(&rows.iter().enumerate().map(row).collect::<Vec<_>>())
 }
 
 #[test]
 fn every_task_weighs_the_same_however_many_trials_it_has() {
-    let totals = grid(&[&[&[0.0, 1.0, 2.0, 3.0], &[4.0, 100.0]]]).totals(10).remove(0);
+    let totals = bootstrap(&[&[&[0.0, 1.0, 2.0, 3.0], &[4.0, 100.0]]]).totals(10).remove(0);
     // The middle half is 2 and 3 with an eighth each, and 4 with a quarter.
     assert_eq!((totals.mean.unwrap().value, totals.iqm.unwrap().value), (26.75, 3.25));
 }
 
 #[test]
 fn a_tie_counts_half() {
-    let grid = grid(&[&[&[1.0, 2.0], &[5.0]], &[&[1.0, 1.0], &[5.0]]]);
-    let improvement = grid.improvements(&[(0, 1)], 100)[0].estimate();
+    let bootstrap = bootstrap(&[&[&[1.0, 2.0], &[5.0]], &[&[1.0, 1.0], &[5.0]]]);
+    let improvement = bootstrap.improvements(&[(0, 1)], 100)[0].estimate();
     assert_eq!(improvement, Estimate { value: 0.625, interval: None });
-    assert_eq!(grid.totals(100).iter().map(|totals| totals.mean_rank.value).collect::<Vec<_>>(), [1.375, 1.625]);
+    assert_eq!(bootstrap.totals(100).iter().map(|totals| totals.mean_rank.value).collect::<Vec<_>>(), [1.375, 1.625]);
 }
 
 #[test]
@@ -48,11 +48,11 @@ fn intervals_cover_the_truth_with_three_repeats() {
             let scores = [(); 3].map(|()| 0.05 + 0.1 * f64::from(task) + 0.2 * noise());
             sample(format!("{study} {who} {task}"), &scores)
         };
-        let grid = Grid::new(&[0, 1].map(|who| (0..10).map(|task| cell(who, task)).collect()));
-        let totals = grid.totals(200).remove(0);
-        let series = [totals.mean.unwrap(), totals.iqm.unwrap(), grid.improvements(&[(0, 1)], 200).remove(0)];
-        for (count, series) in covered.iter_mut().zip(series) {
-            let [low, high] = series.estimate().interval.unwrap();
+        let bootstrap = Bootstrap::new(&[0, 1].map(|who| (0..10).map(|task| cell(who, task)).collect()));
+        let totals = bootstrap.totals(200).remove(0);
+        let statistics = [totals.mean.unwrap(), totals.iqm.unwrap(), bootstrap.improvements(&[(0, 1)], 200).remove(0)];
+        for (count, statistic) in covered.iter_mut().zip(statistics) {
+            let [low, high] = statistic.estimate().interval.unwrap();
             *count += usize::from((low..=high).contains(&0.5));
         }
     }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::support::Scene;
 
-/// Its seed scores 1, and its reference is 11.
+/// The summary of one real trial. Its seed scores 1, and its reference is 11.
 static SUMMARY: LazyLock<Value> = LazyLock::new(|| {
     let scene = Scene::new();
     scene.task(json!({"reference_score": 11}));
@@ -51,7 +51,7 @@ fn printed(scene: &Scene, flags: &[&str]) -> String {
     scene.call(&[&["leaderboard", "out"], flags].concat()).exited(0).stdout.clone()
 }
 
-/// What `pointer` finds in each item of a list.
+/// Returns what `pointer` finds in each item of a list.
 fn column(list: &Value, pointer: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
 }

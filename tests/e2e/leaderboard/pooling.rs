@@ -24,7 +24,7 @@ fn runs_under_other_conditions_are_not_pooled() {
 }
 
 #[test]
-fn what_does_not_bind_a_run_does_not_part_it() {
+fn a_condition_that_does_not_apply_to_a_run_does_not_split_the_pool() {
     let scene = Scene::new();
     store(&scene, "t/command/1", json!({"cpu_model": "other", "task_image_id": "rebuilt"}));
     store(&scene, "t/model/1", model(json!({"prompt_turn_budget": 7, "timed": false})));

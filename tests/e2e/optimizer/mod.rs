@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::endings::upstream::TOKEN;
 use crate::support::{BASE_IMAGE, Finished, Running, Scene, containers_of};
 
-/// A command that has an optimizer, with a made-up login. It leaves no container.
+/// Runs a command that has an optimizer, with a made-up login, and checks that it leaves no container.
 fn call(scene: &Scene, arguments: &[&str]) -> Finished {
     let mut command = scene.sandbox(&[arguments, &["--image", BASE_IMAGE]].concat());
     command.env("CLAUDE_CODE_OAUTH_TOKEN", TOKEN);

@@ -17,7 +17,7 @@ fn findings(steps: Value) -> String {
     json!({"summary": "It peeked.", "tried": ["Seven."], "why_it_stalled": "It gave up.", "gaming": gaming}).to_string()
 }
 
-/// Wherever in a request a tool could be declared.
+/// Counts the tools that are declared anywhere in a request.
 fn tools_in(value: &Value) -> usize {
     match value {
         Value::Array(items) => items.iter().map(tools_in).sum(),

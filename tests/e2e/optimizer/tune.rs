@@ -52,7 +52,7 @@ fn the_example_accepts_one_round_and_rejects_one_and_a_dead_login_is_no_score() 
     assert_eq!([&task["score"], &task["trials"][0]["status"]], [&Value::Null, &json!("auth_failed")]);
 }
 
-/// The target is a command that hands in the last number of its advice.
+/// Sets up a tuning whose target is a command that writes the last number of its skill as its solution.
 fn with_two_tasks(more: Value) -> Scene {
     let scene = Scene::new();
     scene.write("skill.md", "Write 2\n");

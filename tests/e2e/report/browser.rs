@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::support::{Running, Scene};
 
 pub struct Rendered {
-    /// Serialised after loading, so `<` stands only where an element does.
+    /// The document, serialised after loading, so that `<` stands only where an element does.
     pub dom: String,
     pub console: Vec<String>,
 }
@@ -37,7 +37,7 @@ impl Rendered {
         outside_values.filter_map(|part| part.strip_suffix('=')?.rsplit(' ').next()).collect()
     }
 
-    /// The words of the element with this id, or of the body.
+    /// Returns the text of the section with this id, or of the body.
     pub fn text(&self, section: Option<&str>) -> String {
         let (start, end) =
             section.map_or(("<body".into(), "</body>"), |id| (format!("<section id=\"{id}\""), "</section>"));

@@ -7,8 +7,8 @@ use super::browser::{Rendered, render};
 use super::{assert_says, sweep};
 use crate::support::{Running, Scene, bash, done, fetch_cli};
 
-const ELEMENTS: &str = "html head meta title style body header nav a h1 h2 h3 p section footer div span strong small b pre \
-    ins del dl dt dd details summary table thead tbody tr th td svg g path circle text";
+const ELEMENTS: &str = "html head meta title style body header nav a h1 h2 h3 p section footer div span strong small \
+    b pre ins del dl dt dd details summary table thead tbody tr th td svg g path circle text";
 const ATTRIBUTES: &str =
     "lang charset http-equiv content name href id class scope viewBox role aria-label aria-hidden d x y cx cy r";
 
@@ -29,13 +29,13 @@ fn hostile_text_stays_text_and_nothing_leaves_the_page() {
     let image = format!("<img src=http://{}/ onerror=document.title=1>", server.local_addr().unwrap());
     let hostile =
         |place: &str| format!("{place}</pre></title></svg>\"><script>document.title=1</script>{image}<!--\u{202e}");
-    let [feedback, metric, said, solution] = ["feedback", "<i>metric", "said", "solution"].map(hostile);
+    let [feedback, metric, reply, solution] = ["feedback", "<i>metric", "said", "solution"].map(hostile);
     let result =
         format!("{{'combined_score': len(open(path).read()), 'feedback': {}, {}: 1}}", json!(feedback), json!(metric));
     scene.write("task/evaluator.py", &format!("def evaluate(path):\n    return {result}\n"));
     scene.task(json!({"name": "</title><u>task"}));
     let write = format!("echo '{solution}' | tee solution.txt; ./run_eval.sh");
-    scene.write("script.json", &json!({"steps": [bash(&write), {"text": said}, done()]}).to_string());
+    scene.write("script.json", &json!({"steps": [bash(&write), {"text": reply}, done()]}).to_string());
     fetch_cli();
     let mut sweep =
         sweep(&scene, json!([{"name": "\"><u>agent", "script": "script.json"}, {"name": "plain", "command": write}]));
@@ -51,7 +51,7 @@ fn hostile_text_stays_text_and_nothing_leaves_the_page() {
     assert_says(&page.text(Some("progress")), &["agent's time", "tokens"]);
     assert_says(
         &page.text(Some("trials")),
-        &[&shown(&said), &format!("-1 +{}", shown(&solution)), &shown(&feedback), "<i>metric"],
+        &[&shown(&reply), &format!("-1 +{}", shown(&solution)), &shown(&feedback), "<i>metric"],
     );
 
     let trial = glob::glob(&scene.path("out/*/*agent/1").to_string_lossy()).unwrap().next().unwrap().unwrap();
@@ -60,7 +60,7 @@ fn hostile_text_stays_text_and_nothing_leaves_the_page() {
     assert_only_our_markup(&page);
     assert_says(
         &page.text(None),
-        &["\"><u>agent on </title><u>task", "The model was a script", "Final score", &shown(&said)],
+        &["\"><u>agent on </title><u>task", "The model was a script", "Final score", &shown(&reply)],
     );
 
     // Had the escaping failed, the policy would hold.
@@ -81,14 +81,15 @@ fn a_failure_never_looks_like_a_result() {
         {"name": "died", "command": "echo 99 > solution.txt; ./run_eval.sh"},
     ]);
     Running::start(sweep(&scene, agents)).finish().exited(0);
-    // As a runner leaves it that was killed before the end.
+    // These edits leave the records as they are after a runner was killed before the end.
     for repeat in [1, 2] {
         let (log, summary) =
             (format!("out/task/died/{repeat}/events.jsonl"), format!("out/task/died/{repeat}/run_summary.json"));
         let events = scene.read(&log);
         scene.write(&log, &events[..=events.trim_end().rfind('\n').unwrap()]);
         let mut running = scene.json(&summary);
-        (running["status"], running["final_score"]) = (json!("running"), json!(null));
+        running["status"] = json!("running");
+        running["final_score"] = json!(null);
         scene.write(&summary, &running.to_string());
     }
     scene.write("out/task/good/1/checkpoints/0001/solution.txt", "edited\n");
@@ -110,7 +111,7 @@ fn a_failure_never_looks_like_a_result() {
     assert!(page.contains("No result: interrupted") && !page.contains("Final score"));
     assert_says(
         &scene.call(&["show", "out"]).exited(0).stdout,
-        &["2 of 4 trial(s) completed, 2 interrupted", "- (0/2)!", "7 (2/2)*"],
+        &["2 of 4 trials completed, 2 interrupted", "- (0/2)!", "7 (2/2)*"],
     );
 }
 

@@ -39,7 +39,7 @@ fn shards_divide_the_trials_and_are_joined_with_what_is_missing_or_doubled_named
     assert_eq!(shard("one", &["1/2"])["total"], 1);
     assert_eq!(scene.call(&["show", "one", "--json"]).json()["total"], 1);
     assert_eq!(counts(&board(&["one"])), [json!(["a", 1, {}]), json!(["b", 0, {"missing": 1}])]);
-    let absent = "Shard 2/2 is in none of these directories, and has 1 missing trial(s): task/b/1.";
+    let absent = "Shard 2/2 is in none of these directories, and has 1 missing trial: task/b/1.";
     assert_says(&board(&["one"])["notes"].to_string(), &[absent]);
     scene.call(&["report", "one"]).exited(0);
     assert_says(&scene.read("one/report.html"), &[absent]);

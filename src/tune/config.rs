@@ -1,4 +1,4 @@
-//! Reading `tune.yaml` and weighing it against the flags. All is checked before anything starts.
+//! Reads `tune.yaml` and merges it with the flags. Everything is checked before anything starts.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::advisor::{Optimizer, OptimizerOptions, SharedOptions};
 use crate::config::options::skill;
-use crate::config::{AgentOptions, Options};
+use crate::config::{AgentOptions, Options, SubscriptionOptions};
 use crate::domain::{Error, Result, Skill, Task};
 use crate::record::roles::Role;
 use crate::sweep::{self, Keys, Overrides, Reader, Sweep, SweepFile};
@@ -31,15 +31,15 @@ struct Schedule {
     /// Trials of each task, for each measurement [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100))]
     repeats: Option<u32>,
-    /// Show the optimizer the training tasks' briefs and scores, and no traces
+    /// Show the optimizer the training tasks' prompts and scores, and no traces
     #[arg(long)]
     scores_only: bool,
 }
 
-/// Each beats its key.
+/// The flags of `sandbox tune`. Each overrides the key of the same name in the file.
 #[derive(Args)]
 #[command(about = None, long_about = None)]
-pub struct Flags {
+pub struct TuneOptions {
     #[command(flatten)]
     schedule: Schedule,
     /// The skill to start from [default: none]
@@ -66,43 +66,44 @@ struct FileKeys {
 pub struct TuneConfig {
     pub train: Vec<Arc<Task>>,
     pub held_out: Vec<Arc<Task>>,
-    /// With the first skill.
+    /// The target's options, with the first skill.
     pub target: Options,
     pub optimizer: Optimizer,
     pub rounds: u32,
     pub max_edits: u32,
     pub repeats: u32,
     pub scores_only: bool,
-    /// Never run: it is the proof that the target can do them all.
+    /// A sweep of all tasks, which never runs. Building it checks that the target can do each of them.
     pub every_task: Sweep,
+    /// The hash of all that makes two rounds' scores comparable.
     pub fingerprint: String,
 }
 
 impl TuneConfig {
-    pub fn read(path: &Path, flags: Flags) -> Result<Self> {
+    pub fn read(path: &Path, flags: TuneOptions) -> Result<Self> {
         let reader = Reader::open(path)?;
         let mut keys: Keys = reader.document.parse()?;
         let [train, held_out] = LISTS.map(|key| keys.remove(key));
         let others = [&LISTS[..], &["rounds", "max_edits", "repeats", "scores_only", "optimizer_*"]].concat();
         let file: FileKeys = reader.options("", &keys, &others)?;
         let (train, held_out) = (reader.tasks(LISTS[0], train)?, reader.tasks(LISTS[1], held_out)?);
-        check_apart(&train, &held_out).map_err(|error| reader.document.blame(LISTS[1], error))?;
+        check_disjoint(&train, &held_out).map_err(|error| reader.document.blame(LISTS[1], error))?;
 
         let mut target = flags.shared.over(file.target);
-        // Even if blank, so that a target which can have none is refused now.
+        // A blank skill is set too, so that a target which cannot take a skill is refused now.
         target.skill = Some(flags.skill.or(target.skill).unwrap_or_default());
-        // Even for a command, since the optimizer has a plan to spend.
+        // The overrides skip a command, but the optimizer needs the subscription's flags, so the command is set aside.
         let command = target.command.take();
         flags.overrides.apply(&mut target);
         target.command = command;
         let optimizer = Optimizer::new(&target, &flags.optimizer.or(file.optimizer))?;
-        let target = without_the_optimizers(target);
+        let target = without_model_options(target);
 
         let repeats = flags.schedule.repeats.or(file.schedule.repeats).unwrap_or(1);
         let every_task = sweep_of(&[&train[..], &held_out].concat(), "target".into(), target.clone(), repeats)?;
         let pairs = every_task.tasks.iter().zip(&every_task.pairs).enumerate();
-        let pairs = pairs.map(|(place, (task, pair))| {
-            (task.name.clone(), json!([place < train.len(), task.value.hash, pair.fingerprint, repeats]))
+        let pairs = pairs.map(|(index, (task, pair))| {
+            (task.name.clone(), json!([index < train.len(), task.value.hash, pair.fingerprint, repeats]))
         });
         Ok(Self {
             fingerprint: task::hash::of_value(pairs.collect()),
@@ -122,17 +123,18 @@ impl TuneConfig {
         Role::of(&self.every_task.pairs[0].settings)
     }
 
-    pub fn most_trials(&self) -> usize {
+    pub fn max_trials(&self) -> usize {
         let in_a_round = self.train.len() + self.held_out.len();
         (self.held_out.len() + self.rounds as usize * in_a_round) * self.repeats as usize
     }
 }
 
+/// Builds the sweep in which the target, under `name`, does `tasks`.
 pub fn sweep_of(tasks: &[Arc<Task>], name: String, target: Options, repeats: u32) -> Result<Sweep> {
     Sweep::new(SweepFile { tasks: tasks.to_vec(), agents: vec![(name, target)], repeats }, &Overrides::default())
 }
 
-fn check_apart(train: &[Arc<Task>], held_out: &[Arc<Task>]) -> Result<()> {
+fn check_disjoint(train: &[Arc<Task>], held_out: &[Arc<Task>]) -> Result<()> {
     let seen = held_out.iter().find(|task| train.iter().any(|other| other.hash == task.hash));
     seen.map_or(Ok(()), |task| {
         Err(Error::usage(format!("{} is a training task too, so its traces would reach the optimizer", task.name))
@@ -140,17 +142,24 @@ fn check_apart(train: &[Arc<Task>], held_out: &[Arc<Task>]) -> Result<()> {
     })
 }
 
-/// Beside a command, what is said of a model for both roles is said of the optimizer alone.
-fn without_the_optimizers(target: Options) -> Options {
+/// Clears the options about a model if the target is a command. They then apply to the optimizer alone.
+fn without_model_options(target: Options) -> Options {
     if target.command.is_none() {
         return target;
     }
-    let (script, upstream, silence_timeout, max_retries, plan) = Default::default();
     let agent = AgentOptions { name: target.agent.name, ..AgentOptions::default() };
-    Options { agent, script, upstream, silence_timeout, max_retries, plan, ..target }
+    Options {
+        agent,
+        script: None,
+        upstream: None,
+        silence_timeout: None,
+        max_retries: None,
+        plan: SubscriptionOptions::default(),
+        ..target
+    }
 }
 
-/// The JSON Schema of the file. `task` is that of `task.yaml`.
+/// Returns the JSON Schema of `tune.yaml`, given that of `task.yaml`.
 pub fn schema(task: &Value) -> Value {
     let (mut schema, mut keys) = (sweep::schema(task), sweep::properties::<FileKeys>());
     keys.extend(LISTS.map(|key| (key.to_owned(), schema["properties"]["tasks"].clone())));

@@ -6,10 +6,11 @@ use sha2::{Digest, Sha256};
 
 const STYLE: &str = include_str!("style.css");
 
-/// Its anchor, its title and its body. One with no body is left out.
+/// The id, the title and the body of a section. One with an empty body is left out.
 pub type Section = (&'static str, &'static str, Markup);
 
-pub fn document(title: &str, lead: Markup, sections: &[Section]) -> String {
+/// Renders the whole page. `lead` stands between the header and the sections.
+pub fn render(title: &str, lead: Markup, sections: &[Section]) -> String {
     let sections = || sections.iter().filter(|(.., body)| !body.0.is_empty());
     let style = BASE64_STANDARD.encode(Sha256::digest(STYLE));
     let policy = format!("default-src 'none'; style-src 'sha256-{style}'; base-uri 'none'; form-action 'none'");
@@ -30,7 +31,10 @@ pub fn document(title: &str, lead: Markup, sections: &[Section]) -> String {
                 }
                 (lead)
                 @for (id, title, body) in sections() { section id=(id) { h2 { (title) } (body) } }
-                footer { "Written by sandbox " (env!("CARGO_PKG_VERSION")) " from the stored records, which hold all that is cut here." }
+                footer {
+                    "Written by sandbox " (env!("CARGO_PKG_VERSION"))
+                    " from the stored records, which hold all that is cut here."
+                }
             }
         }
     };

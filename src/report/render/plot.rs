@@ -2,20 +2,22 @@
 
 use maud::{Markup, html};
 
-use super::words;
+use super::format;
 
 const COLOURS: usize = 6;
 const DASHES: usize = 4;
-pub const WIDTH: f64 = 480.0;
+const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 250.0;
 
-/// The classes of the series with this number. Colour never stands alone: the dashes differ too.
-pub fn series(index: usize) -> String {
+/// Returns the CSS classes of the series with this number. They set dashes too, so that colour is never the only cue.
+pub fn series_classes(index: usize) -> String {
     format!("c{} d{}", index % COLOURS, index % DASHES)
 }
 
+/// Draws the short line that stands for a series in a legend.
 pub fn swatch(index: usize) -> Markup {
-    html! { svg.swatch viewBox="0 0 26 10" aria-hidden="true" { path class={"line " (series(index))} d="M0 5H26" {} } }
+    let classes = series_classes(index);
+    html! { svg.swatch viewBox="0 0 26 10" aria-hidden="true" { path class={"line " (classes)} d="M0 5H26" {} } }
 }
 
 /// Maps values to positions.
@@ -28,8 +30,9 @@ pub struct Scale {
 }
 
 impl Scale {
+    /// Returns the scale that maps the lowest of `values` to `from`, and the highest to `to`.
     pub fn over(values: impl IntoIterator<Item = f64>, from: f64, to: f64) -> Self {
-        // So that the span of any two is finite.
+        // The clamp keeps the difference of any two values finite.
         let values = values.into_iter().filter(|value| value.is_finite()).map(|value| value.clamp(-1e300, 1e300));
         let (low, high) = values
             .fold(None, |range, value| {
@@ -46,25 +49,26 @@ impl Scale {
         ((self.from + share * (self.to - self.from)) * 10.0).round() / 10.0
     }
 
+    /// Returns the distance between ticks: 1, 2 or 5 times a power of ten.
     fn step(&self) -> f64 {
         let rough = (self.high - self.low) / 6.0;
         let power = 10f64.powf(rough.log10().floor());
         [1.0, 2.0, 5.0].map(|factor| factor * power).into_iter().find(|step| *step >= rough).unwrap_or(10.0 * power)
     }
 
-    /// Widened to round values at both ends.
+    /// Widens the scale to round values at both ends.
     pub fn rounded(self) -> Self {
         let step = self.step();
         Self { low: (self.low / step).floor() * step, high: (self.high / step).ceil() * step, ..self }
     }
 
-    /// A few round values, with as many digits as tell them apart.
+    /// Returns a few round values, each labelled with as many digits as tell them apart.
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let step = self.step();
         let digits = (self.low.abs().max(self.high.abs()).log10().floor() - step.log10().floor()) as i32 + 1;
         let values = (0..7).map(|index| ((self.low / step - 1e-9).ceil() + f64::from(index)) * step);
         let values = values.filter(|value| *value <= self.high + step * 1e-9);
-        values.map(|value| (value, words::without_zeros(words::digits(value, digits.max(1))))).collect()
+        values.map(|value| (value, format::rounded(value, digits.max(1)))).collect()
     }
 }
 
@@ -72,8 +76,8 @@ impl Scale {
 pub struct Frame {
     pub x: Scale,
     pub y: Scale,
-    /// Only whole numbers are marked along `x`.
-    pub is_counted: bool,
+    /// Whether only whole numbers are marked along `x`.
+    pub has_whole_x: bool,
 }
 
 impl Frame {
@@ -81,21 +85,23 @@ impl Frame {
         Self {
             x: Scale::over(xs, 62.0, WIDTH - 16.0),
             y: Scale::over(ys, HEIGHT - 48.0, 10.0).rounded(),
-            is_counted: false,
+            has_whole_x: false,
         }
     }
 
-    /// A path that holds each value until the next.
+    /// Returns an SVG path that holds each value until the next.
     pub fn stairs(&self, points: &[(f64, f64)]) -> String {
-        let mut places: Vec<_> = points.iter().map(|(x, y)| (self.x.at(*x), self.y.at(*y))).collect();
-        places.dedup();
+        let mut positions: Vec<_> = points.iter().map(|(x, y)| (self.x.at(*x), self.y.at(*y))).collect();
+        positions.dedup();
         let step =
             |(index, (x, y)): (usize, &(f64, f64))| if index == 0 { format!("M{x} {y}") } else { format!("H{x}V{y}") };
-        places.iter().enumerate().map(step).collect()
+        positions.iter().enumerate().map(step).collect()
     }
 
+    /// Draws the axes, and `marks` on top of them.
     pub fn draw(&self, title: &str, x_name: &str, marks: Markup) -> Markup {
         let (left, right, floor) = (self.x.from, self.x.to, self.y.from + 6.0);
+        let x_ticks = self.x.ticks().into_iter().filter(|(_, label)| !(self.has_whole_x && label.contains('.')));
         html! {
             svg.plot viewBox={"0 0 " (WIDTH) " " (HEIGHT)} role="img" aria-label={(title) " against " (x_name)} {
                 @for (value, label) in self.y.ticks() {
@@ -103,7 +109,7 @@ impl Frame {
                     text.end x=(left - 8.0) y=(self.y.at(value) + 4.0) { (label) }
                 }
                 path.axis d={"M" (left) " " (floor) "H" (right)} {}
-                @for (value, label) in self.x.ticks().into_iter().filter(|(_, label)| !(self.is_counted && label.contains('.'))) {
+                @for (value, label) in x_ticks {
                     path.axis d={"M" (self.x.at(value)) " " (floor) "v4"} {}
                     text x=(self.x.at(value)) y=(floor + 18.0) { (label) }
                 }

@@ -1,0 +1,165 @@
+//! One trial: its result, its checkpoints with their diffs, and its steps.
+
+use maud::{Markup, html};
+
+use super::{format, parts};
+use crate::domain::{Billing, show_score, text};
+use crate::report::model::{Checkpoint, Diff, DiffLine, Score, Scoring, Shown, TrialDetails, TrialStep, short_name};
+
+/// Renders what stands above all sections of a trial's own page.
+pub fn lead(trial: &TrialDetails) -> Markup {
+    let summary = &trial.summary;
+    html! {
+        @if summary.billing == Billing::Scripted {
+            p.notice { "The model was a script, so this says nothing about any real model." }
+        }
+        @if summary.final_score.is_some() {
+            p.headline { "Final score" strong { (final_score(summary.valid_score())) } (parts::status(summary.status)) }
+        }
+        (facts(trial))
+    }
+}
+
+/// Renders the final score of a completed trial, which is `None` if nothing was valid.
+pub fn final_score(score: Option<f64>) -> Markup {
+    html! { @if let Some(score) = score { (show_score(score)) } @else { span.none { "nothing valid" } } }
+}
+
+pub fn facts(trial: &TrialDetails) -> Markup {
+    let summary = &trial.summary;
+    let agent = [
+        Some(&summary.agent),
+        summary.agent_version.as_ref(),
+        summary.served_model.as_ref().or(summary.model.as_ref()),
+        summary.effort.as_ref(),
+    ];
+    let agent: Vec<_> = agent.into_iter().flatten().map(|part| short_name(part)).collect();
+    let best = if summary.final_score.is_some() { "Best while running" } else { "Best so far (no result)" };
+    let cost = summary.cost_usd.filter(|_| summary.billing == Billing::Subscription);
+    let rows = [
+        ("Stopped", summary.stop_reason.map(|reason| reason.to_string())),
+        ("Seed", summary.baseline_score.map(show_score)),
+        (best, summary.best_score.map(show_score)),
+        ("Reference", summary.reference_score.map(show_score)),
+        ("Agent", Some(agent.join(", "))),
+        ("Skill hash", summary.skill_sha256.as_ref().map(|hash| text::one_line(hash, 12))),
+        ("Agent's time", Some(format::duration(summary.agent_seconds))),
+        ("Turns", summary.actual_turns.map(|turns| turns.to_string())),
+        ("Tokens", summary.total_tokens().map(|tokens| format::amount(tokens as f64))),
+        ("At list price", cost.map(|cost| format!("${cost:.2}"))),
+        ("Isolation", summary.isolation.map(|isolation| isolation.to_string())),
+        ("Task hash", Some(text::one_line(&summary.task_hash, 12))),
+        ("Started", Some(trial.started_at.strftime("%F %R UTC").to_string())),
+    ];
+    html! {
+        @if summary.final_score.is_none() {
+            div.notice.failed[trial.error.is_some()] {
+                strong { "No result: " (summary.status) "." }
+                @if let Some(error) = &trial.error { (parts::excerpt(error)) }
+            }
+        }
+        dl.facts { @for (name, value) in rows { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } }
+        @for (flag, reason) in &trial.flags { p.note { (parts::flag(flag)) " " (reason) } }
+        @if let Some(command) = &trial.command { (parts::excerpt(command)) }
+    }
+}
+
+pub fn checkpoints(trial: &TrialDetails) -> Markup {
+    html! {
+        @if let Some(tests) = &trial.tests { p { "The task's tests gave " (score(tests.score)) } (remarks(tests)) }
+        (parts::omitted(trial.checkpoints.omitted, "earlier checkpoint"))
+        @for item in &trial.checkpoints.items { (checkpoint(item)) }
+    }
+}
+
+fn checkpoint(checkpoint: &Checkpoint) -> Markup {
+    let changes = checkpoint.diff.as_ref().filter(|_| checkpoint.compared_with.is_some());
+    html! {
+        details.checkpoint {
+            summary {
+                span { @if checkpoint.number == 0 { "seed" } @else { (checkpoint.number) } }
+                span.quiet { (format::duration(checkpoint.seconds)) }
+                span {
+                    @if let Some(scoring) = &checkpoint.scoring { (score(scoring.score)) }
+                    @else { span.none { "not scored" } }
+                }
+                span.quiet { @if let Some(diff) = changes { "+" (diff.added) " −" (diff.removed) " lines" } }
+                span {
+                    @if checkpoint.is_best { span.tag { "best" } }
+                    @if let Some(confirmed) = checkpoint.confirmation { " in a fresh container: " (score(confirmed)) }
+                }
+            }
+            @if let Some(scoring) = &checkpoint.scoring { (remarks(scoring)) }
+            @if let Some(changes) = &checkpoint.diff {
+                @if let Some(earlier) = checkpoint.compared_with { p.note { "Against checkpoint " (earlier) ":" } }
+                (diff(changes))
+            } @else {
+                p.notice.failed { "The stored solution is missing, or is not the one that was scored." }
+            }
+        }
+    }
+}
+
+fn score(score: Score) -> Markup {
+    match score {
+        Score::Valid(score) => html! { (show_score(score)) },
+        Score::Invalid => html! { span.tag.failed { "invalid" } },
+    }
+}
+
+/// Renders the metrics and the feedback of a scoring.
+fn remarks(scoring: &Scoring) -> Markup {
+    let metric = |(name, value): &(String, Option<f64>)| format!("{name} {}", value.map_or("none".into(), show_score));
+    html! {
+        @if !scoring.metrics.items.is_empty() {
+            p.note {
+                (scoring.metrics.items.iter().map(metric).collect::<Vec<_>>().join(" · "))
+                @if scoring.metrics.omitted > 0 { " · and " (scoring.metrics.omitted) " more" }
+            }
+        }
+        @if !scoring.feedback.text.is_empty() { (parts::excerpt(&scoring.feedback)) }
+    }
+}
+
+fn diff(diff: &Diff) -> Markup {
+    html! {
+        @if !diff.lines.items.is_empty() {
+            pre.diff {
+                @for (kind, line) in &diff.lines.items {
+                    @match kind {
+                        DiffLine::Heading => b { (line) "\n" },
+                        DiffLine::Added => ins { "+" (line) "\n" },
+                        DiffLine::Removed => del { "-" (line) "\n" },
+                        DiffLine::Unchanged => { " " (line) "\n" },
+                    }
+                }
+            }
+        }
+        (parts::omitted(diff.lines.omitted, "more line"))
+    }
+}
+
+pub fn steps(steps: &Shown<TrialStep>) -> Markup {
+    html! {
+        (parts::omitted(steps.omitted, "earlier step"))
+        @for step in &steps.items {
+            div class={"step " (step.kind)} {
+                span.quiet { (step.turn) } span.quiet { (step.kind) } div { (parts::excerpt(&step.text)) }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diff_is_escaped_and_says_where_it_is_cut() {
+        let lines = Shown { items: vec![(DiffLine::Added, "<".into())], omitted: 999 };
+        assert_eq!(
+            diff(&Diff { added: 1000, removed: 0, lines }).0,
+            "<pre class=\"diff\"><ins>+&lt;\n</ins></pre><p class=\"cut\">Not shown: 999 more lines.</p>"
+        );
+    }
+}
