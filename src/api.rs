@@ -64,9 +64,9 @@ impl Trial {
     /// Runs the trial. However it ends, the summary says so; an error means that none could be started or recorded.
     pub async fn run(self) -> Result<Summary, Error> {
         self.options.check()?;
-        let plan = TrialConfig::new(Arc::new(task::load(&self.task)?), &self.options)?;
-        let out = self.out.unwrap_or_else(|| trial::default_out(&plan.task.name));
-        Box::pin(trial::run(plan, &out, &RunContext::default())).await
+        let config = TrialConfig::new(Arc::new(task::load(&self.task)?), &self.options)?;
+        let out = self.out.unwrap_or_else(|| trial::default_out(&config.task.name));
+        Box::pin(trial::run(config, &out, &RunContext::default())).await
     }
 
     /// Runs no agent, but scores `solution`, or else the seed, as this trial's confirmation would.

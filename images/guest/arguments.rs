@@ -53,29 +53,29 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
         ["relay", ports @ ..] => {
             Subcommand::Relay { ports: ports.iter().map(|port| number(port)).collect::<io::Result<_>>()? }
         }
-        ["become", uid, words @ ..] => Subcommand::RunAs { uid: number(uid)?, words },
+        ["run-as", uid, words @ ..] => Subcommand::RunAs { uid: number(uid)?, words },
         ["janitor", socket] => Subcommand::Janitor { socket: Path::new(socket) },
-        ["keep", "--within", milliseconds, words @ ..] => {
+        ["subreaper", "--timeout-ms", milliseconds, words @ ..] => {
             Subcommand::Subreaper { time_limit: Duration::from_millis(number(milliseconds)?), words }
         }
-        ["keep", words @ ..] => Subcommand::Subreaper { time_limit: Duration::MAX, words },
-        ["place", path] => Subcommand::Write { path: Path::new(path) },
+        ["subreaper", words @ ..] => Subcommand::Subreaper { time_limit: Duration::MAX, words },
+        ["write", path] => Subcommand::Write { path: Path::new(path) },
         ["launch"] => Subcommand::Launch,
-        ["stash"] => Subcommand::SaveLaunch,
-        ["enter"] => Subcommand::LaunchSaved,
-        ["lend", uid, folders @ ..] => Subcommand::ChownWhileOpen { uid: number(uid)?, folders },
+        ["save-launch"] => Subcommand::SaveLaunch,
+        ["launch-saved"] => Subcommand::LaunchSaved,
+        ["chown-while-open", uid, folders @ ..] => Subcommand::ChownWhileOpen { uid: number(uid)?, folders },
         ["supervise", scratch] => Subcommand::Supervise { scratch: Path::new(scratch) },
         ["signal", signal] => Subcommand::Signal { signal: number(signal)? },
         ["evaluate", port, solution] => Subcommand::Evaluate { port: number(port)?, solution: Path::new(solution) },
-        ["furnish", staging, harness, uid, cleared @ ..] => {
+        ["install", staging, harness, uid, cleared @ ..] => {
             Subcommand::Install { staging: Path::new(staging), harness, uid: number(uid)?, cleared }
         }
         ["probe", program, arguments @ ..] => Subcommand::Probe { program, arguments },
         ["packages"] => Subcommand::Packages,
         ["exists", path] => Subcommand::Exists { path: Path::new(path) },
-        ["share", folder] => Subcommand::MakeSticky { folder: Path::new(folder) },
+        ["make-sticky", folder] => Subcommand::MakeSticky { folder: Path::new(folder) },
         ["remove", paths @ ..] => Subcommand::Remove { paths },
-        ["give", uid, gid, paths @ ..] => Subcommand::Chown { uid: number(uid)?, gid: number(gid)?, paths },
+        ["chown", uid, gid, paths @ ..] => Subcommand::Chown { uid: number(uid)?, gid: number(gid)?, paths },
         _ => return Err(io::Error::other(format!("unknown command {words:?}"))),
     })
 }
@@ -100,16 +100,16 @@ mod tests {
     #[test]
     fn a_nested_command_keeps_its_words() {
         let limited = Subcommand::Subreaper { time_limit: Duration::from_millis(1500), words: &["launch"] };
-        assert_eq!(subcommand(&["keep", "--within", "1500", "launch"]).unwrap(), limited);
-        let unlimited = Subcommand::Subreaper { time_limit: Duration::MAX, words: &["keep", "--within", "1"] };
-        assert_eq!(subcommand(&["keep", "keep", "--within", "1"]).unwrap(), unlimited);
+        assert_eq!(subcommand(&["subreaper", "--timeout-ms", "1500", "launch"]).unwrap(), limited);
+        let unlimited = Subcommand::Subreaper { time_limit: Duration::MAX, words: &["subreaper", "--timeout-ms", "1"] };
+        assert_eq!(subcommand(&["subreaper", "subreaper", "--timeout-ms", "1"]).unwrap(), unlimited);
     }
 
     #[test]
     fn numbers_are_parsed_in_their_order() {
         assert_eq!(subcommand(&["relay", "80", "81"]).unwrap(), Subcommand::Relay { ports: vec![80, 81] });
         assert_eq!(
-            subcommand(&["give", "1", "2", "/a"]).unwrap(),
+            subcommand(&["chown", "1", "2", "/a"]).unwrap(),
             Subcommand::Chown { uid: 1, gid: 2, paths: &["/a"] }
         );
     }

@@ -74,7 +74,7 @@ impl Upload {
             let entry = entry?;
             let child =
                 entry.file_name().into_string().map_err(|_| io::Error::other("holds a name that is not UTF-8"))?;
-            if wire::NOT_SOLUTION.contains(&child.as_str()) {
+            if wire::IGNORED_NAMES.contains(&child.as_str()) {
                 continue;
             }
             self.entries += 1;

@@ -28,7 +28,7 @@ impl Host {
     }
 
     pub fn send(&mut self, kind: Kind, number: u32, payload: &[u8]) -> io::Result<()> {
-        let mut frame = Vec::with_capacity(wire::HEADER + payload.len());
+        let mut frame = Vec::with_capacity(wire::HEADER_BYTES + payload.len());
         wire::encode(&mut frame, kind, number, payload);
         self.output.write_all(&frame)
     }

@@ -35,7 +35,7 @@ impl CommandSpec {
             Kind::Argument => self.words.push(frame.text()),
             Kind::Variable => self.variables.push(frame.text()),
             Kind::Unset => self.unset.push(frame.text()),
-            Kind::Shun => self.excluded_folders.push(frame.text()),
+            Kind::ExcludePath => self.excluded_folders.push(frame.text()),
             Kind::Directory => self.directory = Some(frame.text()),
             other => return Err(io::Error::other(format!("unexpected frame {other:?}"))),
         }
@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn paths_in_an_excluded_folder_are_dropped_from_every_variable() {
         let list = (Kind::Variable, "LIST=/workspace/lib:/workspaces:/usr/lib");
-        let command = command(&[(Kind::Shun, "/workspace"), list, (Kind::Variable, "ONE=/workspace")]).unwrap();
+        let command = command(&[(Kind::ExcludePath, "/workspace"), list, (Kind::Variable, "ONE=/workspace")]).unwrap();
         assert_eq!([variable(&command, "LIST"), variable(&command, "ONE")], [Some("/workspaces:/usr/lib"), None]);
     }
 

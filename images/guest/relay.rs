@@ -87,11 +87,11 @@ impl Relay {
 
     fn handle(&mut self, frame: Frame) -> io::Result<()> {
         let id = frame.number;
-        if frame.kind == Kind::Census {
+        if frame.kind == Kind::ProcessStats {
             let [kills, refusals] = procfs::limit_events();
             let (may_exist, running) = procfs::count_processes(id);
             let answer = wire::pack(&[kills, refusals, may_exist.into(), running]);
-            return self.host.send(Kind::Census, id, &answer);
+            return self.host.send(Kind::ProcessStats, id, &answer);
         }
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
         match frame.kind {

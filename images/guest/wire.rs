@@ -3,7 +3,7 @@
 //! A frame is a kind (one byte), a number and a payload length (four bytes each, big-endian), then the payload.
 
 /// The bytes of a frame before its payload.
-pub const HEADER: usize = 9;
+pub const HEADER_BYTES: usize = 9;
 /// The most bytes that a payload may have. A larger file travels in several frames.
 pub const MAX_PAYLOAD: usize = 1 << 20;
 /// The bytes that one connection may have in flight, each way, before the receiver gives credit.
@@ -22,7 +22,7 @@ pub const MAX_SOLUTION_BYTES: u64 = 16 << 20;
 /// The most files and folders that a folder solution may have.
 pub const MAX_SOLUTION_FILES: usize = 1000;
 /// The names that tools leave in a folder solution, and that are no part of it.
-pub const NOT_SOLUTION: [&str; 3] = ["__pycache__", ".git", ".DS_Store"];
+pub const IGNORED_NAMES: [&str; 3] = ["__pycache__", ".git", ".DS_Store"];
 
 /// Declares `Kind` together with the table that decodes its byte.
 macro_rules! kinds {
@@ -49,7 +49,7 @@ kinds! {
     Reset,
     /// Asks about the processes of uid `number`. The answer's payload is the out-of-memory kills, the refused forks,
     /// 1 if that uid may have a process, and how many of its processes are neither stopped nor dead.
-    Census,
+    ProcessStats,
     /// Adds one word to the program's command line.
     Argument,
     /// Sets a variable of the program. The payload is `NAME=value`.
@@ -80,7 +80,7 @@ kinds! {
     /// Says why a program could not be started (`number` is the errno), or a solution could not be read.
     Problem,
     /// Drops from the program's variables every path below the payload's folder.
-    Shun,
+    ExcludePath,
 }
 
 /// One message between host and guest.
@@ -126,7 +126,7 @@ pub fn encode_file(out: &mut Vec<u8>, name: &str, mode: u32, bytes: &[u8]) {
 }
 
 /// Returns a frame's kind, number and payload length.
-pub fn decode_header(header: [u8; HEADER]) -> std::io::Result<(Kind, u32, usize)> {
+pub fn decode_header(header: [u8; HEADER_BYTES]) -> std::io::Result<(Kind, u32, usize)> {
     let [kind, a, b, c, d, length @ ..] = header;
     let length = u32::from_be_bytes(length) as usize;
     match KINDS.get(usize::from(kind)) {
@@ -137,7 +137,7 @@ pub fn decode_header(header: [u8; HEADER]) -> std::io::Result<(Kind, u32, usize)
 
 /// Reads the next frame and no byte beyond it, or returns `None` at the end of the input.
 pub fn read(input: &mut impl std::io::Read) -> std::io::Result<Option<Frame>> {
-    let mut header = [0; HEADER];
+    let mut header = [0; HEADER_BYTES];
     match input.read_exact(&mut header) {
         Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Ok(None),
         other => other?,

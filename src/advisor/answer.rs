@@ -1,11 +1,11 @@
-//! Finding the JSON in a reply, and checking it. A CLI's own check would give the model a tool, or is none.
+//! Finds the JSON in a reply, and checks it. A CLI's own check would give the model a tool, or does not exist.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::domain::{schema, text};
 
-/// An error says what is wrong with the reply.
+/// Reads the answer in a reply. An error says what is wrong with the reply.
 pub fn read<A: DeserializeOwned>(reply: &str, schema: &Value) -> Result<A, String> {
     if reply.trim().is_empty() {
         return Err("the reply is empty".into());
@@ -21,7 +21,8 @@ pub fn read<A: DeserializeOwned>(reply: &str, schema: &Value) -> Result<A, Strin
     }
 }
 
-/// Words or a Markdown fence may stand around it, but no second object, which would leave the answer in doubt.
+/// Finds the one object in a reply. Words or a Markdown fence may surround it, but a second object would leave the
+/// answer in doubt.
 fn object_in(reply: &str) -> Result<Value, String> {
     let span = |text: &'_ str| Some(serde_json::from_str(text.get(text.find('{')?..=text.rfind('}')?)?));
     let fenced = || match reply.split("```json").collect::<Vec<_>>()[..] {
@@ -32,13 +33,13 @@ fn object_in(reply: &str) -> Result<Value, String> {
     found.or_else(|error: serde_json::Error| fenced().ok_or(format!("the reply is not JSON: {error}")))
 }
 
-/// The schema of an object with exactly these properties.
+/// Returns the schema of an object with exactly these properties.
 pub fn object(properties: Value) -> Value {
     let required: Vec<_> = properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
     json!({"type": "object", "additionalProperties": false, "required": required, "properties": properties})
 }
 
-/// The schema of a text that is not blank.
+/// Returns the schema of a text that is not blank.
 pub fn words(most: usize, description: &str) -> Value {
     json!({"type": "string", "pattern": "\\S", "maxLength": most, "description": description})
 }
@@ -61,7 +62,7 @@ mod tests {
 
     #[test]
     fn nothing_else_passes_for_an_answer() {
-        for (reply, complaint) in [
+        for (reply, expected) in [
             (" \n", "is empty"),
             ("Nothing to change.", "no JSON"),
             ("} and {", "no JSON"),
@@ -73,8 +74,8 @@ mod tests {
             (r#"{"why": "a", "score": 9}"#, "score"),
             (r#"{"why": "more than twenty characters"}"#, "schema"),
         ] {
-            let said = checked(reply).unwrap_err();
-            assert!(said.contains(complaint), "{reply}: {said}");
+            let message = checked(reply).unwrap_err();
+            assert!(message.contains(expected), "{reply}: {message}");
         }
     }
 }

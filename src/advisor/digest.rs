@@ -7,24 +7,25 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::quote::{self, fit};
-use crate::domain::{Error, Result, SolutionKind, Verdict, Version};
+use crate::domain::{Result, Verdict, Version};
 use crate::record::{self, History, integrity};
 use crate::task::rules;
 
 const MAX_STEPS: usize = 2000;
 const MAX_CHECKPOINTS: usize = 100;
-/// What a checkpoint takes at the least.
+/// A quoted checkpoint takes at least this many bytes.
 const CHECKPOINT_BYTES: usize = 1500;
 const HEADINGS_BYTES: usize = 400;
 const MAX_DIFFED_BYTES: usize = 1 << 20;
-const DIFF_PATIENCE: Duration = Duration::from_millis(100);
+const DIFF_TIME_LIMIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     All,
-    /// For advice that an agent will read: nothing that the scorer said of private data, and no skill in the brief.
+    /// The digest is for advice that an agent will read, so it has nothing that the scorer said of private data, and no
+    /// skill in the prompt.
     Public,
-    /// The brief and the scores.
+    /// The digest has only the prompt and the scores.
     Scores,
 }
 
@@ -34,32 +35,23 @@ pub struct TrialDigest {
 }
 
 impl TrialDigest {
-    /// Refuses a directory that could have us quote files outside it.
-    pub fn check(dir: &Path) -> Result<record::State> {
-        integrity::check_plain(dir).map_err(Error::usage)?;
-        let state = record::read_state(dir)?;
-        if let SolutionKind::File { suffix } = &state.start.task.shape {
-            rules::suffix(suffix)?;
-        }
-        Ok(state)
-    }
-
+    /// Reads the trial in `dir`, which may be a stranger's.
     pub fn read(dir: &Path) -> Result<Self> {
-        Self::check(dir)?;
+        integrity::read_untrusted_state(dir, rules::suffix)?;
         Ok(Self { history: History::read(dir, MAX_STEPS)?, dir: dir.to_owned() })
     }
 
-    /// In at most `room` bytes, of which there must be a few thousand.
-    pub fn quoted(&self, room: usize, detail: Detail) -> String {
-        let room = room.saturating_sub(HEADINGS_BYTES);
-        let share = if detail == Detail::Scores { room } else { room / 3 };
+    /// Quotes the trial in at most `max_bytes`, which must be a few thousand or more.
+    pub fn quoted(&self, max_bytes: usize, detail: Detail) -> String {
+        let max_bytes = max_bytes.saturating_sub(HEADINGS_BYTES);
+        let share = if detail == Detail::Scores { max_bytes } else { max_bytes / 3 };
         let outcome = fit(&self.outcome(detail), share, "items");
         let text = format!("The brief, and the outcome:\n{outcome}");
         if detail == Detail::Scores {
             return text;
         }
         // Each list may have half of the rest, and what the other leaves.
-        let (left, steps) = (room - outcome.len(), self.steps(room));
+        let (left, steps) = (max_bytes - outcome.len(), self.steps(max_bytes));
         let share = left - fit(&steps, left / 2, "steps").len();
         let checkpoints = fit(&self.checkpoints(share), share, "checkpoints");
         let steps = fit(&steps, left - checkpoints.len(), "steps");
@@ -97,14 +89,14 @@ impl TrialDigest {
         items
     }
 
-    fn checkpoints(&self, room: usize) -> Vec<Value> {
+    fn checkpoints(&self, max_bytes: usize) -> Vec<Value> {
         let (history, mut previous) = (&self.history, None);
-        let chief = history.chief_checkpoints((room / CHECKPOINT_BYTES).min(MAX_CHECKPOINTS));
+        let chief = history.chief_checkpoints((max_bytes / CHECKPOINT_BYTES).min(MAX_CHECKPOINTS));
         let others = history.state.checkpoints.len() - chief.len();
         let mut items = Vec::from_iter((others > 0).then(|| quote::mark(others, "earlier checkpoints")));
         for number in chief {
             let version = history.solution(&self.dir, number).ok();
-            let diff = version.as_ref().map(|version| quote::shortened(&diff(previous.as_ref(), version), room));
+            let diff = version.as_ref().map(|version| quote::shortened(&diff(previous.as_ref(), version), max_bytes));
             let verdict = history.state.checkpoints.get(&number).and_then(|checkpoint| checkpoint.verdict.as_ref());
             items.push(json!({
                 "checkpoint": number,
@@ -124,14 +116,14 @@ impl TrialDigest {
         json!({"score": verdict.combined_score, "valid": verdict.valid, "metrics": metrics, "feedback": feedback})
     }
 
-    fn steps(&self, room: usize) -> Vec<Value> {
+    fn steps(&self, max_bytes: usize) -> Vec<Value> {
         let history = &self.history;
         let earlier = (history.earlier_steps > 0).then(|| quote::mark(history.earlier_steps, "earlier steps"));
         let steps = history.numbered_steps().map(
             |(number, turn, step)| json!({"step": number, "turn": turn, "kind": step.kind(), "text": step.words()}),
         );
         // A command has no steps.
-        let output = history.summary.command.as_ref().and_then(|_| record::end_of_output(&self.dir, room as u64));
+        let output = history.summary.command.as_ref().and_then(|_| record::agent_log_tail(&self.dir, max_bytes as u64));
         earlier.into_iter().chain(steps).chain(output.map(|output| json!({"output": output}))).collect()
     }
 }
@@ -145,7 +137,7 @@ fn diff(old: Option<&Version>, new: &Version) -> String {
         }
         all += &match bytes.map(|bytes| str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_DIFFED_BYTES)) {
             [Some(old), Some(new)] => {
-                TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(old, new).unified_diff().to_string()
+                TextDiff::configure().timeout(DIFF_TIME_LIMIT).diff_lines(old, new).unified_diff().to_string()
             }
             _ => format!("[a binary or large file of {} bytes is cut]\n", bytes[1].len()),
         };

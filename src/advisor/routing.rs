@@ -1,20 +1,19 @@
-//! Which flags reach the optimizer. The comments are the flags' help.
+//! Decides which flags reach the optimizer. A field's comment is its flag's help.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::no_model;
 use crate::agent::{self, CLIS, Supplier};
 use crate::config::options::image;
 use crate::config::{AgentOptions, ImageOptions, Options};
 use crate::domain::{Error, Result, units};
 
-const DEFAULT_ROOM: usize = 200 << 10;
+const DEFAULT_EVIDENCE_BYTES: usize = 200 << 10;
 /// Codex takes no prompt of more than 1,048,576 characters.
-const ROOM: std::ops::RangeInclusive<u64> = 16 << 10..=800 << 10;
+const EVIDENCE_BYTES: std::ops::RangeInclusive<u64> = 16 << 10..=800 << 10;
 
-/// Those flags of `run` that a command with an optimizer takes.
+/// The flags of `run` that a command with an optimizer takes.
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Agent")]
 pub struct SharedOptions {
@@ -38,13 +37,16 @@ pub struct SharedOptions {
 }
 
 impl SharedOptions {
+    /// Returns `weaker` with each choice that these flags make.
     pub fn over(self, mut weaker: Options) -> Options {
         let Self { agent, model, effort, script, upstream, max_retries } = self;
         if agent.agent_version.is_some() || agent.agent_path.is_some() {
-            (weaker.agent.agent_version, weaker.agent.agent_path) = (agent.agent_version, agent.agent_path);
+            weaker.agent.agent_version = agent.agent_version;
+            weaker.agent.agent_path = agent.agent_path;
         }
         if script.is_some() || upstream.is_some() {
-            (weaker.script, weaker.upstream) = (script, upstream);
+            weaker.script = script;
+            weaker.upstream = upstream;
         }
         weaker.agent.name = agent.name.or(weaker.agent.name);
         let (model, effort) = (model.or(weaker.model), effort.or(weaker.effort));
@@ -74,13 +76,13 @@ pub struct OptimizerOptions {
     #[arg(long, value_name = "NAME", value_parser = image)]
     pub optimizer_image: Option<String>,
     /// The most that it is shown of trials at once, from 16k to 800k [default: 200k]
-    #[arg(long, value_name = "SIZE", value_parser = room)]
+    #[arg(long, value_name = "SIZE", value_parser = evidence_size)]
     pub evidence_size: Option<usize>,
 }
 
-fn room(text: &str) -> Result<usize, String> {
+fn evidence_size(text: &str) -> Result<usize, String> {
     let bytes = units::parse_size(text)?;
-    ROOM.contains(&bytes).then_some(bytes as usize).ok_or_else(|| "give 16k to 800k".into())
+    EVIDENCE_BYTES.contains(&bytes).then_some(bytes as usize).ok_or_else(|| "give 16k to 800k".into())
 }
 
 impl OptimizerOptions {
@@ -98,11 +100,11 @@ impl OptimizerOptions {
         }
     }
 
-    pub(super) fn room(&self) -> usize {
-        self.evidence_size.unwrap_or(DEFAULT_ROOM)
+    pub(super) fn max_evidence_bytes(&self) -> usize {
+        self.evidence_size.unwrap_or(DEFAULT_EVIDENCE_BYTES)
     }
 
-    /// The optimizer's options. It never gets the target's model, effort or access.
+    /// Returns the optimizer's options. It never gets the target's model, effort or access.
     pub(super) fn route(&self, shared: &Options) -> Result<Options> {
         let is_command = shared.command.is_some();
         let shared_name = shared.agent.name.as_deref().filter(|_| !is_command).unwrap_or(CLIS[0].name());
@@ -126,7 +128,7 @@ impl OptimizerOptions {
             max_turns: Some(1),
             silence_timeout: shared.silence_timeout,
             max_retries: shared.max_retries,
-            plan: shared.plan.clone(),
+            subscription: shared.subscription.clone(),
             ..Options::default()
         };
         let ImageOptions { image, base_image } = shared.container.images.clone();
@@ -135,10 +137,9 @@ impl OptimizerOptions {
     }
 }
 
-/// The checks name the flags of `run`, which may not be the ones that were given.
-pub(super) fn blame(error: &Error) -> Error {
-    let cause = ["--model: ", "--effort: ", "--upstream: "].iter().find_map(|flag| error.cause().strip_prefix(flag));
-    error.mend().into_iter().fold(Error::usage(cause.unwrap_or(error.cause())), Error::with_mend).about("the optimizer")
+pub(super) fn no_model() -> Error {
+    Error::usage("the optimizer must be Claude Code or Codex, which can be run with no tools")
+        .with_mend("give --optimizer-agent claude-code or --optimizer-agent codex")
 }
 
 #[cfg(test)]
@@ -146,7 +147,7 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::{config, task};
+    use crate::config;
 
     #[derive(Parser)]
     struct Flags {
@@ -173,7 +174,7 @@ mod tests {
             ("--command true", "claude-code claude-sonnet-5-6 -"),
             ("--agent cursor --optimizer-agent codex", "codex gpt-6.1-sol -"),
         ] {
-            let settings = config::settings(&task::bare(""), &routed(line).unwrap()).unwrap();
+            let settings = config::settings_without_task(&routed(line).unwrap()).unwrap();
             let (model, effort) = (settings.model.unwrap(), settings.effort.unwrap_or("-".into()));
             assert_eq!(format!("{} {model} {effort}", settings.agent), expected, "{line}");
         }
@@ -186,7 +187,7 @@ mod tests {
     fn another_clis_server_and_copy_and_the_targets_access_stay_with_the_target() {
         let target = "--upstream http://localhost:1 --agent-version 1.0.0 --network bridge --local --no-wait";
         let same = routed(target).unwrap();
-        assert!(same.upstream.is_some() && same.agent.agent_version.is_some() && same.plan.no_wait);
+        assert!(same.upstream.is_some() && same.agent.agent_version.is_some() && same.subscription.no_wait);
         assert!(same.container.network.is_none() && !same.container.local);
         let other = routed(&format!("{target} --optimizer-agent codex")).unwrap();
         assert_eq!((other.upstream, other.agent.agent_version), (None, None));

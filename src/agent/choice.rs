@@ -9,12 +9,12 @@ pub fn is_plain(model: &str) -> bool {
 
 /// Returns the error for a model that `cli` does not offer.
 pub fn foreign_model(cli: &str, model: &str) -> Error {
-    Error::usage(format!("--model: `{}` is not a model of {cli}", text::one_line(model, 80)))
+    Error::in_flag("--model", format!("`{}` is not a model of {cli}", text::one_line(model, 80)))
 }
 
 pub fn check_effort(cli: &str, effort: Option<&str>, known: &[&str]) -> Result<()> {
     effort.filter(|effort| !known.contains(effort)).map_or(Ok(()), |effort| {
-        Err(Error::usage(format!("--effort: {cli} has no effort `{}`", text::one_line(effort, 40)))
+        Err(Error::in_flag("--effort", format!("{cli} has no effort `{}`", text::one_line(effort, 40)))
             .with_mend(format!("give one of {}", known.join(", "))))
     })
 }

@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
 use super::login::{config_dir, read_login_file, token_in};
-use super::{Capabilities, Cli, Home, Launch, Login, Origin, Route, StreamEvent, choice};
+use super::{Capabilities, Cli, CliOrigin, HomeLayout, Launch, Login, Route, StreamEvent, choice};
+use crate::container::Program;
 use crate::domain::{Error, Result, container_layout, text};
 use crate::protocol::Anthropic;
-use crate::runtime::guest::Program;
 
 pub(super) const DISTRIBUTION: Distribution = Distribution {
     name: "claude-code",
@@ -52,8 +52,8 @@ const SWITCHES: [&str; 7] = [
 pub struct ClaudeCode;
 
 impl Cli for ClaudeCode {
-    fn origin(&self) -> Origin {
-        Origin::Fetched(&DISTRIBUTION)
+    fn origin(&self) -> CliOrigin {
+        CliOrigin::Fetched(&DISTRIBUTION)
     }
 
     fn route(&self) -> Route {
@@ -107,8 +107,8 @@ impl Cli for ClaudeCode {
         &["ANTHROPIC_", "CLAUDE", "BUN_"]
     }
 
-    fn home(&self) -> Home {
-        Home {
+    fn home(&self) -> HomeLayout {
+        HomeLayout {
             configuration: &[".claude", ".claude.json", ".claude.json.backup"],
             is_session_file: |path| path.starts_with(".claude/projects/") && path.ends_with(".jsonl"),
             session_format: "claude-code-jsonl",
@@ -117,7 +117,7 @@ impl Cli for ClaudeCode {
 
     fn command(&self, launch: &Launch, program: &mut Program) {
         let turns = launch.turns_left.to_string();
-        let binary = format!("{}/claude", launch.places.of(container_layout::CLI_DIR));
+        let binary = format!("{}/claude", launch.paths.of(container_layout::CLI_DIR));
         // The CLI's timers overflow past this.
         let tool_timeout = launch.tool_timeout.as_millis().min(i32::MAX as u128);
         let servers = launch.bridge_url.map(|url| {
@@ -140,7 +140,7 @@ impl Cli for ClaudeCode {
         program.argv = argv.into_iter().map(str::to_owned).collect();
 
         program.set(TOKEN_VARIABLE, launch.token.expose_secret());
-        program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", launch.places.gateway_port));
+        program.set("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", launch.paths.gateway_port));
         for switch in SWITCHES {
             program.set(switch, 1);
         }

@@ -7,10 +7,10 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
-use super::{Capabilities, Catalogue, Cli, Home, Launch, Login, Origin, Route, StreamEvent, choice};
+use super::{Capabilities, Catalogue, Cli, CliOrigin, HomeLayout, Launch, Login, Route, StreamEvent, choice};
+use crate::container::Program;
 use crate::domain::{Result, container_layout};
 use crate::protocol::OpenAi;
-use crate::runtime::guest::Program;
 
 const FILES: [&str; 2] = ["codex", "codex-code-mode-host"];
 const DISTRIBUTION: Distribution = Distribution {
@@ -71,8 +71,8 @@ const RENEWAL_REQUEST: &str = r#"{"id":"start","method":"initialize","params":{"
 pub struct Codex;
 
 impl Cli for Codex {
-    fn origin(&self) -> Origin {
-        Origin::Fetched(&DISTRIBUTION)
+    fn origin(&self) -> CliOrigin {
+        CliOrigin::Fetched(&DISTRIBUTION)
     }
 
     fn route(&self) -> Route {
@@ -111,8 +111,8 @@ impl Cli for Codex {
         &["CODEX_", "OPENAI_"]
     }
 
-    fn home(&self) -> Home {
-        Home {
+    fn home(&self) -> HomeLayout {
+        HomeLayout {
             configuration: &[".codex"],
             is_session_file: |path| path.starts_with(".codex/sessions/") && path.ends_with(".jsonl"),
             session_format: "codex-rollout-jsonl",
@@ -129,14 +129,14 @@ impl Cli for Codex {
 
     fn command(&self, launch: &Launch, program: &mut Program) {
         let mut settings = Vec::from(SETTINGS.map(str::to_owned));
-        settings.push(provider_setting(launch.places.gateway_port));
+        settings.push(provider_setting(launch.paths.gateway_port));
         settings.push(format!(r#"shell_environment_policy.exclude=["{TOKEN_VARIABLE}","{ACCOUNT_VARIABLE}"]"#));
         settings.extend(launch.effort.map(|effort| format!(r#"model_reasoning_effort="{effort}""#)));
         settings.extend(launch.bridge_url.map(|url| bridge_setting(url, launch.tool_timeout.as_secs())));
         settings.extend(launch.catalogue.map(|path| format!(r#"model_catalog_json="{path}""#)));
         let mut disabled = Vec::from(DISABLED_FEATURES);
 
-        let binary = format!("{}/codex", launch.places.of(container_layout::CLI_DIR));
+        let binary = format!("{}/codex", launch.paths.of(container_layout::CLI_DIR));
         let mut argv = vec![&*binary, "exec"];
         argv.extend(launch.session.map(|_| "resume"));
         argv.extend(["--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules", "--strict-config"]);

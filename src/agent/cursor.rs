@@ -9,16 +9,17 @@ use serde_json::json;
 
 use super::login::{config_dir, read_login_file, token_in};
 use super::{
-    CLIS, Capabilities, Cli, Direct, Home, Installation, Launch, Login, Origin, Route, StreamEvent, Supplier, choice,
+    CLIS, Capabilities, Cli, CliOrigin, DirectRoute, HomeLayout, Installation, Launch, Login, Route, StreamEvent,
+    Supplier, choice,
 };
+use crate::container::Program;
 use crate::domain::{Error, FaultKind, Result, container_layout};
-use crate::runtime::guest::Program;
 
 const INSTALLATION: Installation =
     Installation { name: "cursor", launcher: "cursor-agent", companions: &["node", "index.js"] };
 
 /// Cursor's hosts and errors. Its protocol is private, so the gateway cannot relay it.
-const DIRECT: Direct = Direct {
+const DIRECT: DirectRoute = DirectRoute {
     hosts: &["*.cursor.sh:443"],
     faults: &[
         ("usage limit", FaultKind::UsageLimit),
@@ -45,8 +46,8 @@ printf %s "$2" > ~/.cursor/mcp.json && shift 2 && exec "$@""#;
 pub struct Cursor;
 
 impl Cli for Cursor {
-    fn origin(&self) -> Origin {
-        Origin::Installed(&INSTALLATION)
+    fn origin(&self) -> CliOrigin {
+        CliOrigin::Installed(&INSTALLATION)
     }
 
     fn route(&self) -> Route {
@@ -85,7 +86,7 @@ impl Cli for Cursor {
         }
         let mut others = CLIS.into_iter().filter(|cli| cli.name() != self.name() && name == model);
         if let Some(other) = others.find(|cli| cli.check_choice(name, None).is_ok()) {
-            return Err(Error::usage(format!("--model: `{name}` is a model of {}", other.name()))
+            return Err(Error::in_flag("--model", format!("`{name}` is a model of {}", other.name()))
                 .with_mend(format!("if Cursor offers one by that name, write {OWN_PREFIX}{name}")));
         }
         choice::check_effort("Cursor", effort, &EFFORTS)
@@ -107,8 +108,8 @@ impl Cli for Cursor {
         &["CURSOR_", "AGENT_CLI_", "XDG_CONFIG_HOME"]
     }
 
-    fn home(&self) -> Home {
-        Home {
+    fn home(&self) -> HomeLayout {
+        HomeLayout {
             configuration: &[".cursor", ".config/cursor"],
             is_session_file: |path| {
                 path.starts_with(".cursor/chats/")
@@ -119,7 +120,7 @@ impl Cli for Cursor {
     }
 
     fn command(&self, launch: &Launch, program: &mut Program) {
-        let launcher = format!("{}/{}", launch.places.of(container_layout::CLI_DIR), INSTALLATION.launcher);
+        let launcher = format!("{}/{}", launch.paths.of(container_layout::CLI_DIR), INSTALLATION.launcher);
         let name = launch.model.strip_prefix(OWN_PREFIX).unwrap_or(launch.model);
         let model = launch.effort.map_or_else(|| name.to_owned(), |effort| format!("{name}[effort={effort}]"));
         let settings =

@@ -36,7 +36,7 @@ pub struct Login {
 
 impl Login {
     /// Makes a login for a scripted model. Its token is random, so that only the CLI can play the script.
-    pub fn made_up() -> Self {
+    pub fn scripted() -> Self {
         let token = format!("scripted-{}", hex::encode(rand::random::<[u8; 16]>())).into();
         Self {
             token,

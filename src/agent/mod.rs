@@ -20,9 +20,9 @@ pub(crate) use lines::Lines;
 pub(crate) use login::Login;
 
 use self::fetch::{CliSource, Distribution};
+use crate::container::Program;
 use crate::domain::{CliFiles, FaultKind, PathMap, ProgressSink, Result, Step, Usage};
 use crate::protocol::Protocol;
-use crate::runtime::guest::Program;
 
 /// The supported CLIs. The first is the default.
 pub static CLIS: [&dyn Cli; 3] = [&claude::ClaudeCode, &codex::Codex, &cursor::Cursor];
@@ -34,7 +34,7 @@ pub fn named(name: &str) -> Option<&'static dyn Cli> {
 
 /// Everything that differs between the agents' CLIs.
 pub trait Cli: Send + Sync {
-    fn origin(&self) -> Origin;
+    fn origin(&self) -> CliOrigin;
     fn route(&self) -> Route;
     fn capabilities(&self) -> Capabilities;
     fn default_model(&self) -> &'static str;
@@ -46,7 +46,7 @@ pub trait Cli: Send + Sync {
     fn renewal_arguments(&self) -> &'static [&'static str];
     /// Returns the prefixes of the environment variables that could change who is billed, or where requests go.
     fn variable_prefixes(&self) -> &'static [&'static str];
-    fn home(&self) -> Home;
+    fn home(&self) -> HomeLayout;
     /// Sets the command line and the CLI's variables on `program`, which already has the task's variables. The caller
     /// adds the prompt.
     fn command(&self, launch: &Launch, program: &mut Program);
@@ -85,8 +85,8 @@ pub trait Cli: Send + Sync {
     /// Returns the CLI's name, as `--agent` spells it.
     fn name(&self) -> &'static str {
         match self.origin() {
-            Origin::Fetched(distribution) => distribution.name,
-            Origin::Installed(installation) => installation.name,
+            CliOrigin::Fetched(distribution) => distribution.name,
+            CliOrigin::Installed(installation) => installation.name,
         }
     }
 
@@ -103,12 +103,12 @@ pub trait Cli: Send + Sync {
 
 /// Where a CLI's files come from.
 #[derive(Clone, Copy)]
-pub enum Origin {
+pub enum CliOrigin {
     Fetched(&'static Distribution),
     Installed(&'static Installation),
 }
 
-impl Origin {
+impl CliOrigin {
     /// Refuses a source that cannot work, without downloading or hashing anything.
     pub fn check(self, source: &CliSource) -> Result<()> {
         match self {
@@ -141,17 +141,17 @@ pub enum Route {
     /// The gateway checks and meters each request.
     Gateway(&'static dyn Protocol),
     /// The proxy tunnels the requests unread, so we know only what the CLI prints.
-    Direct(&'static Direct),
+    Direct(&'static DirectRoute),
 }
 
 impl Route {
-    pub fn direct(self) -> Option<&'static Direct> {
+    pub fn direct(self) -> Option<&'static DirectRoute> {
         if let Self::Direct(direct) = self { Some(direct) } else { None }
     }
 }
 
 /// What we need to know of a CLI whose requests bypass the gateway.
-pub struct Direct {
+pub struct DirectRoute {
     /// The vendor's hosts, in the syntax of `--allow-host`.
     pub hosts: &'static [&'static str],
     /// Lower-case phrases of the CLI's error messages, and the fault that each means. The first match decides.
@@ -160,7 +160,7 @@ pub struct Direct {
 
 /// What a CLI keeps in its home folder.
 #[derive(Clone, Copy)]
-pub struct Home {
+pub struct HomeLayout {
     /// The paths that are cleared before each start. Session files below them are kept.
     pub configuration: &'static [&'static str],
     /// Tells whether a path, relative to the home folder, is a session file.
@@ -188,7 +188,7 @@ pub struct Launch<'a> {
     pub turns_left: u32,
     /// The id of the session to resume.
     pub session: Option<&'a str>,
-    pub places: &'a PathMap,
+    pub paths: &'a PathMap,
     /// The URL of the MCP server, which the model sees under the name `sandbox`.
     pub bridge_url: Option<&'a str>,
     /// Whether the CLI keeps its own file and shell tools.
@@ -217,12 +217,12 @@ pub enum StreamEvent {
     Usage(Usage),
     /// The CLI cannot run commands in this image.
     NoShell(String),
-    Outcome(Outcome),
+    ReportedEnd(ReportedEnd),
 }
 
 /// How the CLI ended, by its own report.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Outcome {
+pub enum ReportedEnd {
     Finished,
     TurnsSpent,
     Failed(String),

@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::terminal::{Terminal, plain};
 use crate::config::{self, AgentOptions, Consent, ContainerOptions, ImageOptions, Options};
 use crate::domain::{ContainerSettings, Error, Grant, HostRule, Network, Pins, Result, Task, units};
-use crate::environment::{Images, RunContext, cache};
+use crate::environment::{Images, RunContext, fill_cache, is_cache_ready};
 use crate::image::Exports;
-use crate::runtime::Engine;
 use crate::sweep::{self, SweepFile};
 use crate::task;
 
@@ -63,7 +62,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
         let images =
             Images::prepare(task, &settings, cli.as_ref().map(|(cli, source)| (*cli, source)), context).await?;
         if let Some(settings) = fill_settings {
-            cache::fill(&images, task, &settings, context).await?;
+            fill_cache(&images, task, &settings, context).await?;
         }
         let mut one = Built { task: task.name.clone(), pins: images.pins(), exported_bytes: None };
         if let Some((exports, images)) = exports.as_ref().zip(images.built.as_ref()) {
@@ -128,7 +127,7 @@ async fn cache_fill_settings(
         return Ok(None);
     }
     if allow_host.is_empty() && !consent.grant.contains(&Grant::Network) {
-        let is_ready = cache::is_ready(context.engine.get_or_try_init(Engine::connect).await?, task).await?;
+        let is_ready = is_cache_ready(context.connect().await?, task).await?;
         let refusal = Error::usage(format!("the scorer of {} needs a network once, to fill its cache", task.name))
             .with_mend("give --grant network, or name the hosts with --allow-host");
         return if is_ready { Ok(None) } else { Err(refusal) };

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
 use crate::agent::fetch::{self, CliSource};
-use crate::agent::{CLIS, Capabilities, Cli, Origin, Supplier};
+use crate::agent::{CLIS, Capabilities, Cli, CliOrigin, Supplier};
 use crate::domain::{Error, Result, Status, text, units};
 use crate::record::free_bytes;
 use crate::runtime::{Engine, leftovers};
@@ -128,8 +128,8 @@ fn check_disk() -> Result<String> {
 fn check_binary(cli: &dyn Cli) -> Result<String> {
     let model = cli.default_model();
     let distribution = match cli.origin() {
-        Origin::Fetched(distribution) => distribution,
-        Origin::Installed(installation) => {
+        CliOrigin::Fetched(distribution) => distribution,
+        CliOrigin::Installed(installation) => {
             let launcher = installation.find(&CliSource::Pinned)?;
             return Ok(format!("{} is installed; the default model is {model}", launcher.display()));
         }

@@ -39,7 +39,7 @@ pub struct Arguments {
     #[command(flatten)]
     optimizer: OptimizerOptions,
     #[command(flatten)]
-    plan: SubscriptionOptions,
+    subscription: SubscriptionOptions,
     #[command(flatten)]
     images: ImageOptions,
 }
@@ -54,7 +54,7 @@ struct RunReview {
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
-    let mut shared = arguments.shared.over(Options { plan: arguments.plan, ..Options::default() });
+    let mut shared = arguments.shared.over(Options { subscription: arguments.subscription, ..Options::default() });
     shared.container.images = arguments.images;
     // A review has no target, so `--model` and `--effort` are the optimizer's.
     let (optimizer_model, optimizer_effort) = (shared.model.take(), shared.effort.take());

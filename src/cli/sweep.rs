@@ -40,7 +40,7 @@ pub struct Arguments {
     #[arg(long, value_name = "GLOB")]
     redo: Vec<String>,
     #[command(flatten)]
-    pace: PaceOptions,
+    concurrency_options: ConcurrencyOptions,
     /// Run only this part of the trials, such as 2/4, where machines share no file system
     #[arg(long, value_name = "I/N", help_heading = "Many machines")]
     shard: Option<Shard>,
@@ -52,7 +52,7 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct PaceOptions {
+pub struct ConcurrencyOptions {
     /// Trials at a time [default: two for each core, as far as memory allows]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     jobs: Option<u16>,
@@ -69,9 +69,9 @@ fn parse_lease(text: &str) -> Result<Duration, String> {
     (lease >= Duration::from_secs(2)).then_some(lease).ok_or_else(|| "give 2s or more".into())
 }
 
-impl PaceOptions {
+impl ConcurrencyOptions {
     /// Resolves the flags' defaults for `sweep`, and raises this process's limit on open files to suit.
-    pub fn pace(&self, sweep: &Sweep) -> Result<Concurrency> {
+    pub fn resolve(&self, sweep: &Sweep) -> Result<Concurrency> {
         // Each trial holds some twenty descriptors, and the usual soft limit is 1024.
         let raised =
             getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
@@ -94,7 +94,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     if let Some(shard) = arguments.shard {
         survey.keep_shard(&sweep, shard);
     }
-    let concurrency = arguments.pace.pace(&sweep)?;
+    let concurrency = arguments.concurrency_options.resolve(&sweep)?;
     let parallelism = request
         .as_ref()
         .map_or_else(|| format!("{} at a time", concurrency.jobs), |request| text::count(request.workers, "worker"));
@@ -119,11 +119,18 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let was_warned = is_in_job.then(|| slurm::stop_at_time_limit(terminal, context)).transpose()?;
     let outcome = match &request {
         Some(request) => {
-            slurm::submit_and_watch(request, (&sweep, &survey, &out), terminal, &context.cancel, news(terminal)).await
+            slurm::submit_and_watch(
+                request,
+                (&sweep, &survey, &out),
+                terminal,
+                &context.cancel,
+                event_printer(terminal),
+            )
+            .await
         }
-        None => {
-            sweep::run(sweep, survey, &out, &concurrency, context, news(terminal)).await.map(|status| (status, None))
-        }
+        None => sweep::run(sweep, survey, &out, &concurrency, context, event_printer(terminal))
+            .await
+            .map(|status| (status, None)),
     };
     terminal.status(None);
     let (status, advice) = outcome?;
@@ -167,7 +174,7 @@ fn heading(sweep: &Sweep, survey: &Survey, parallelism: &str, out: &Path) -> Str
 }
 
 /// Returns a callback that shows a sweep's events on the terminal, and announces each usage limit once.
-pub fn news(terminal: &Terminal) -> SweepEventSink {
+pub fn event_printer(terminal: &Terminal) -> SweepEventSink {
     let (terminal, announced) = (terminal.clone(), Mutex::new(BTreeMap::new()));
     Arc::new(move |event| match event {
         SweepEvent::TrialEnded { path, summary } => terminal.note(match summary.final_score {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::narrative::{self, labelled};
 use super::signals;
-use super::sweep::{PaceOptions, news, warn_if_local};
+use super::sweep::{ConcurrencyOptions, event_printer, warn_if_local};
 use super::terminal::{BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::domain::{Result, Status, show_score, text};
 use crate::environment::RunContext;
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    pace: PaceOptions,
+    concurrency_options: ConcurrencyOptions,
     #[command(flatten)]
     flags: TuneOptions,
 }
@@ -36,7 +36,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let out = arguments.out.unwrap_or_else(|| Path::new("tunings").join(name));
     let config = TuneConfig::read(&arguments.file, arguments.flags)?;
     tune::check_directory(&config, &out)?;
-    let concurrency = arguments.pace.pace(&config.every_task)?;
+    let concurrency = arguments.concurrency_options.resolve(&config.every_task)?;
     let (target, optimizer) = (config.target_role(), Role::of(&config.optimizer.settings));
     let size = format!(
         "{} on {} and {}, at most {}",
@@ -63,8 +63,12 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
             TuneEvent::Decided(round) => decision(round),
         });
     };
-    let context =
-        TuneContext { concurrency: &concurrency, run: context, on_sweep_event: news(terminal), on_event: &on_event };
+    let context = TuneContext {
+        concurrency: &concurrency,
+        run: context,
+        on_sweep_event: event_printer(terminal),
+        on_event: &on_event,
+    };
     let tuning = tune::run(&config, &out, context).await;
     terminal.status(None);
     terminal.note("");

@@ -1,4 +1,4 @@
-//! Refuses what a CLI cannot honour, so that no request is dropped in silence.
+//! Refuses a flag that a CLI cannot honour, so that none is ignored in silence.
 
 use crate::agent::{Cli, Route, Supplier};
 use crate::domain::workflow::Bridge;

@@ -1,62 +1,15 @@
-//! The flags that shape a task's containers, weighed against the task, and the consent that the task needs.
+//! Resolves the flags that shape a task's containers.
 
-use clap::Args;
-
-use super::{ImageOptions, LimitOptions, local};
+use super::options::ContainerOptions;
+use super::{harbor, local};
 use crate::domain::{
-    ContainerSettings, Egress, Error, Forwarded, Gpus, Grant, HostRule, IsolationChoice, Network, Result,
-    ScorerProgram, Task, TaskMount, text,
+    ContainerSettings, Egress, Error, Gpus, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task,
 };
 
-#[derive(Debug, Clone, Default, Args)]
-#[command(about = None, long_about = None)]
-pub struct ContainerOptions {
-    #[command(flatten)]
-    pub images: ImageOptions,
-    #[command(flatten)]
-    pub limits: LimitOptions,
-    /// shared lets a solution run in its Python evaluator's process, where it could forge its score [default: the task's, else sealed]
-    #[arg(long, value_name = "HOW", help_heading = "Container")]
-    pub isolation: Option<IsolationChoice>,
-    /// Use no container: run the agent and the scorer as you, with all your files in reach; the run is flagged
-    #[arg(long, help_heading = "Container")]
-    pub local: bool,
-    /// Let the container reach this host, such as example.org, *.example.org or localhost:8081; may be repeated
-    #[arg(long, value_name = "HOST", value_delimiter = ',', help_heading = "Access")]
-    pub allow_host: Vec<HostRule>,
-    /// bridge opens the whole network; none closes what the task asks for [default: the task's, else none]
-    #[arg(long, help_heading = "Access")]
-    pub network: Option<Network>,
-    #[command(flatten)]
-    pub consent: Consent,
-}
-
-#[derive(Debug, Clone, Default, Args)]
-#[command(about = None, long_about = None)]
-pub struct Consent {
-    /// Agree to what the task asks of the host; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Access")]
-    pub grant: Vec<Grant>,
-}
-
 impl ContainerOptions {
-    /// Takes each choice that `stronger` makes.
-    pub fn overlay(&mut self, stronger: &Self) {
-        let Self { images, limits, isolation, local, allow_host, network, consent } = stronger.clone();
-        if images.image.is_some() || images.base_image.is_some() {
-            self.images = images;
-        }
-        let own = std::mem::take(&mut self.limits);
-        let (memory, cpus, gpus) = (limits.memory.or(own.memory), limits.cpus.or(own.cpus), limits.gpus.or(own.gpus));
-        self.limits = LimitOptions { memory, cpus, gpus };
-        (self.isolation, self.network) = (isolation.or(self.isolation), network.or(self.network));
-        self.local |= local;
-        self.allow_host.extend(allow_host);
-        self.consent.grant.extend(consent.grant);
-    }
-
+    /// Resolves these flags against `task`, and refuses unless the user has agreed to all that it asks for.
     pub fn conditions(&self, task: &Task) -> Result<ContainerSettings> {
-        super::harbor::check_container(self, task)?;
+        harbor::check_container(self, task)?;
         let asked = self.network.map_or(task.environment.egress.clone(), |network| match network {
             Network::None => Egress::default(),
             // The bridge covers all else that the task asks for, and the user has opened that.
@@ -95,47 +48,6 @@ impl ContainerOptions {
                 || self.isolation.map_or(task.scorer.shared, |choice| choice == IsolationChoice::Shared),
         })
     }
-}
-
-impl Consent {
-    /// Refuses, naming all that is missing, unless the user has agreed to these and to all else that `task` needs.
-    pub fn check(&self, task: &Task, egress: &Egress, local: bool) -> Result<()> {
-        // Harbor opens the network by default, so most of its tasks ask for what they never use.
-        let without = if task.harbor().is_some() { " (a new run does without it under --network none)" } else { "" };
-        let network =
-            egress.describe().filter(|_| !local).map(|what| (Grant::Network, format!("to reach {what}{without}")));
-        let needs = network
-            .into_iter()
-            .chain(task.needs())
-            .chain(local.then(|| (Grant::Local, "to run as you, with no container".into())));
-        let (mut grants, reasons): (Vec<_>, Vec<_>) = needs.filter(|(grant, _)| !self.grant.contains(grant)).unzip();
-        if grants.is_empty() {
-            task.environment
-                .forwarded
-                .iter()
-                .try_for_each(|variable| forwarded_value(variable, &task.name).map(drop))?;
-            return check_mounts(task);
-        }
-        grants.dedup();
-        let reasons: String = reasons.iter().map(|reason| format!("\n  - {}", text::one_line(reason, 2000))).collect();
-        let names = grants.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
-        Err(Error::usage(format!("{} asks this of your machine:{reasons}", task.name))
-            .with_mend(format!("if you trust it with that, give --grant {names}")))
-    }
-}
-
-pub fn forwarded_value(variable: &Forwarded, task: &str) -> Result<String> {
-    std::env::var(&variable.from).ok().or(variable.default.clone()).ok_or_else(|| {
-        Error::usage(format!("{task} forwards ${}, which is not set", variable.from)).with_mend("export it")
-    })
-}
-
-fn check_mounts(task: &Task) -> Result<()> {
-    let missing = task.environment.mounts.iter().filter_map(TaskMount::host_path).find(|path| !path.exists());
-    missing.map_or(Ok(()), |path| {
-        Err(Error::usage(format!("{} mounts {}, which does not exist", task.name, path.display()))
-            .with_mend("put the data there, or correct the task's `mounts`"))
-    })
 }
 
 fn loopback_rules(rules: &[HostRule]) -> Vec<HostRule> {

@@ -1,10 +1,11 @@
-//! What cannot apply to a Harbor task, and what only applies to one.
+//! Refuses the flags that cannot apply to a Harbor task, and resolves those that apply only to one.
 
-use crate::config::forwarded_value;
-use crate::config::{Consent, ContainerOptions, Options};
+use super::consent::forwarded_value;
+use super::options::{Consent, ContainerOptions, Options};
 use crate::domain::{Error, Grant, Result, Task};
 use crate::record::State;
 
+/// The name of the agent that runs a Harbor task's own solution.
 pub const ORACLE: &str = "oracle";
 pub const SOLVE: &str = "/solution/solve.sh";
 
@@ -12,7 +13,7 @@ pub fn check_container(options: &ContainerOptions, task: &Task) -> Result<()> {
     refuse(task, [("--local", options.local), ("--isolation", options.isolation.is_some())])
 }
 
-/// The options that the trial really has: the oracle is a command of the task's own.
+/// Returns the options with `--agent oracle` turned into a command of the task's own.
 pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
     refuse(
         task,
@@ -29,7 +30,7 @@ pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
         return Err(Error::usage("--command cannot apply to --agent oracle").with_mend("give only one of them"));
     }
     if options.skill.is_some() {
-        return Err(Error::usage("--skill cannot apply to --agent oracle, which reads no brief")
+        return Err(Error::usage("--skill cannot apply to --agent oracle, which reads no prompt")
             .with_mend("remove it; in a sweep, give that entry `skill: null`"));
     }
     check_oracle(task, &options.container.consent)?;
@@ -48,6 +49,7 @@ fn check_oracle(task: &Task, consent: &Consent) -> Result<()> {
     })
 }
 
+/// Refuses a run whose work went with its container, and one whose grants have not been given again.
 pub fn check_resumed(state: &State, task: &Task, consent: &Consent) -> Result<()> {
     if state.has_lost_its_work() {
         return Err(Error::usage(

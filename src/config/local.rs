@@ -1,8 +1,8 @@
-//! What `--local` rules out.
+//! Refuses what cannot work under `--local`.
 
 use std::path::Path;
 
-use super::ContainerOptions;
+use super::options::ContainerOptions;
 use crate::domain::{Error, Result, Task, container_layout};
 
 pub const WARNING: &str = "the agent and the scorer ran as you, on the host, with nothing between them and your files";
@@ -29,6 +29,7 @@ pub fn check(options: &ContainerOptions, task: &Task) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a host whose managed settings a local CLI would obey.
 pub fn check_managed_settings() -> Result<()> {
     let has_files = |folder: &&str| Path::new(folder).read_dir().is_ok_and(|mut entries| entries.next().is_some());
     container_layout::MANAGED_SETTINGS.into_iter().find(has_files).map_or(Ok(()), |folder| {

@@ -1,14 +1,13 @@
-//! What a user may choose about a trial. The comments are the flags' help.
+//! The flags with which a user configures a trial. A field's comment is its flag's help.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::{Consent, ContainerOptions};
 use crate::domain::units::{duration_of, parse_duration};
 use crate::domain::workflow::Bridge;
-use crate::domain::{Error, Gpus, ImageChoice, Result, Skill, text};
+use crate::domain::{Error, Gpus, Grant, HostRule, ImageChoice, IsolationChoice, Network, Result, Skill, text};
 use crate::task::{self, rules};
 
 #[derive(Debug, Clone, Default, Args)]
@@ -21,10 +20,10 @@ pub struct Options {
     /// How hard the model thinks: low, medium, high, xhigh or max
     #[arg(long, help_heading = "Agent")]
     pub effort: Option<String>,
-    /// The agent is this shell line; it gets the brief on stdin and no login
+    /// The agent is this shell line; it gets the prompt on stdin and no login
     #[arg(long, value_name = "SHELL", help_heading = "Agent")]
     pub command: Option<String>,
-    /// Add this Markdown file of advice to the brief
+    /// Add this Markdown file of advice to the prompt
     #[arg(long, value_name = "FILE", value_parser = skill, help_heading = "Agent")]
     pub skill: Option<Skill>,
     /// Serve evaluate, history, restore and the task's tools over MCP; `only` takes the CLI's own tools away
@@ -43,7 +42,7 @@ pub struct Options {
     /// The turns that are enforced [default: twice --turns]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Budgets")]
     pub max_turns: Option<u32>,
-    /// Those of the models that a command is swept beside. Its default time follows from them, as theirs does.
+    /// The `max_turns` of the models that a command is swept beside. Its default time follows from it, as theirs does.
     #[arg(skip)]
     pub peers_max_turns: Option<u32>,
     /// The agent's time, such as 90s or 1h30m, not counting waits [default: --max-turns x (5m + the scorer's limit)]
@@ -63,7 +62,7 @@ pub struct Options {
     pub max_retries: Option<u32>,
 
     #[command(flatten)]
-    pub plan: SubscriptionOptions,
+    pub subscription: SubscriptionOptions,
     #[command(flatten)]
     pub container: ContainerOptions,
     /// Take the best score as final, without scoring it again in a fresh container; the run is flagged
@@ -71,7 +70,7 @@ pub struct Options {
     pub no_confirm: bool,
 }
 
-/// Which CLI, and which copy of it.
+/// The flags that choose a CLI, and a copy of it.
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Agent")]
 pub struct AgentOptions {
@@ -126,6 +125,37 @@ pub struct LimitOptions {
 }
 
 #[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+pub struct ContainerOptions {
+    #[command(flatten)]
+    pub images: ImageOptions,
+    #[command(flatten)]
+    pub limits: LimitOptions,
+    /// shared lets a solution run in its Python evaluator's process, where it could forge its score [default: the task's, else sealed]
+    #[arg(long, value_name = "HOW", help_heading = "Container")]
+    pub isolation: Option<IsolationChoice>,
+    /// Use no container: run the agent and the scorer as you, with all your files in reach; the run is flagged
+    #[arg(long, help_heading = "Container")]
+    pub local: bool,
+    /// Let the container reach this host, such as example.org, *.example.org or localhost:8081; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',', help_heading = "Access")]
+    pub allow_host: Vec<HostRule>,
+    /// bridge opens the whole network; none closes what the task asks for [default: the task's, else none]
+    #[arg(long, help_heading = "Access")]
+    pub network: Option<Network>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+pub struct Consent {
+    /// Agree to what the task asks of the host; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Access")]
+    pub grant: Vec<Grant>,
+}
+
+#[derive(Debug, Clone, Default, Args)]
 pub struct ResumeOptions {
     /// Where the task is now, if it has moved
     #[arg(long, value_name = "PATH")]
@@ -137,13 +167,13 @@ pub struct ResumeOptions {
     #[arg(long, value_name = "URL")]
     pub upstream: Option<String>,
     #[command(flatten)]
-    pub plan: SubscriptionOptions,
+    pub subscription: SubscriptionOptions,
     #[command(flatten)]
     pub consent: Consent,
 }
 
 impl Options {
-    /// What the flags' parsers refuse, for the values that the library's setters take.
+    /// Refuses what the flags' parsers would, since the library's setters bypass them.
     pub fn check(&self) -> Result<()> {
         if self.turns == Some(0) {
             return Err(Error::usage("turns: the agent would have none").with_mend("give 1 or more"));
@@ -152,6 +182,24 @@ impl Options {
             return Err(Error::usage("timeout: it is out of range").with_mend("use 1ms to 3650d"));
         }
         self.container.images.check()
+    }
+}
+
+impl ContainerOptions {
+    /// Takes each choice that `stronger` makes, and adds its hosts and grants.
+    pub fn overlay(&mut self, stronger: &Self) {
+        let Self { images, limits, isolation, local, allow_host, network, consent } = stronger.clone();
+        if images.image.is_some() || images.base_image.is_some() {
+            self.images = images;
+        }
+        let own = std::mem::take(&mut self.limits);
+        let (memory, cpus, gpus) = (limits.memory.or(own.memory), limits.cpus.or(own.cpus), limits.gpus.or(own.gpus));
+        self.limits = LimitOptions { memory, cpus, gpus };
+        self.isolation = isolation.or(self.isolation);
+        self.network = network.or(self.network);
+        self.local |= local;
+        self.allow_host.extend(allow_host);
+        self.consent.grant.extend(consent.grant);
     }
 }
 
@@ -169,6 +217,7 @@ impl ImageOptions {
     }
 }
 
+/// Words an error as one line, for clap to show after the flag's name.
 fn for_flag<T>(checked: Result<T>) -> Result<T, String> {
     checked.map_err(|error| {
         text::printable(
@@ -198,7 +247,7 @@ fn dollars(text: &str) -> Result<f64, String> {
     amount.ok_or_else(|| "give an amount above 0, like 2.50".into())
 }
 
-/// `80%`, `80` or `0.8`. A bare 1 could be either, so it is refused.
+/// Reads `80%`, `80` or `0.8`. A bare 1 could mean either 1% or 100%, so it is refused.
 fn share(text: &str) -> Result<f64, String> {
     let number: f64 = text.trim_end_matches('%').trim().parse().unwrap_or(f64::NAN);
     let share = if text.ends_with('%') || number > 1.0 { number / 100.0 } else { number };

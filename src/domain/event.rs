@@ -1,11 +1,11 @@
-//! The lines of `events.jsonl`. A trial's state, and every other record of it, is folded from these.
+//! The lines of `events.jsonl`. A trial's state, and every other record of it, is folded from these events.
 
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Fault, Flag, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage, Verdict};
+use super::{Fault, Flag, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage, Verdict};
 
 /// The version of the run directory's format.
 pub const FORMAT_VERSION: u32 = 1;
@@ -13,7 +13,7 @@ pub const FORMAT_VERSION: u32 = 1;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: Timestamp,
-    /// The trial's clock, which runs only while the agent can work.
+    /// The time on the agent's clock, which runs only while the agent can work.
     pub agent_seconds: f64,
     #[serde(flatten)]
     pub kind: EventKind,
@@ -29,7 +29,7 @@ pub enum EventKind {
         auth_source: Option<String>,
     },
     ImagesReady(Box<Pins>),
-    /// One start of the agent's program; they count from 1.
+    /// A segment, which is one start of the agent's program, has begun. Segments count from 1.
     SegmentStarted {
         segment: u32,
         prompt: String,
@@ -44,15 +44,15 @@ pub enum EventKind {
     Response(Response),
     /// A CLI whose requests do not pass the gateway showed a response.
     TurnSeen,
-    /// What such a CLI said of its tokens, as it ended.
+    /// Such a CLI reported its tokens as it ended.
     UsageSeen(Usage),
     Fault(Fault),
-    /// The gateway refused something by itself.
+    /// The gateway or the proxy refused a request.
     Refused {
         request: String,
         reason: String,
     },
-    /// What the agent did with one response.
+    /// The agent acted on one response.
     Turn {
         turn: u32,
         action: String,
@@ -64,7 +64,7 @@ pub enum EventKind {
     /// A call of one of the bridge's tools has ended.
     ToolCalled {
         name: String,
-        /// The start of their JSON, as a string, if they are long.
+        /// The call's arguments, or the start of their JSON as a string if they are long.
         arguments: serde_json::Value,
         error: Option<String>,
         seconds: f64,
@@ -95,7 +95,7 @@ pub enum EventKind {
     Rejected {
         reason: String,
     },
-    /// The machine spoilt a scoring, which was repeated in a fresh container.
+    /// A fault of the machine disturbed a scoring, which was repeated in a fresh container.
     ScoringRepeated {
         checkpoint: u32,
         reason: String,
@@ -116,12 +116,12 @@ pub enum EventKind {
     /// The agent and its clock stand still while a timed task is measured on this machine.
     Paused,
     Unpaused,
-    /// The runs of the confirmation that follows.
+    /// A timed task was measured for the confirmation that follows.
     Timed(Timings),
     LoginRenewed,
-    /// Only the time, so that a runner's death gives a quiet agent little of it back.
+    /// Time has passed. Recording it keeps a runner's death from giving a quiet agent its time back.
     Clock,
-    /// The agent has had its chance. From here a resumed trial only scores and confirms.
+    /// The agent has stopped for good. From here a resumed trial only scores and confirms.
     AgentStopped {
         stop_reason: StopReason,
     },
@@ -135,7 +135,7 @@ pub enum EventKind {
     },
     /// The run has no agent: checkpoint 1 was handed in, and the seed is only its anchor.
     Submitted(SubmissionRules),
-    /// The events so far are another run's, with the scores of a corrected task. These were that run's.
+    /// The events so far are another run's, scored by a corrected task. The fields hold that run's hash and score.
     Regraded {
         task_hash: String,
         final_score: Option<f64>,
@@ -145,7 +145,7 @@ pub enum EventKind {
         detail: String,
     },
     Ended(Box<End>),
-    /// Written by a later release.
+    /// A later release wrote this event.
     #[serde(other)]
     Unknown,
 }
@@ -166,13 +166,13 @@ pub struct Start {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SweepSlot {
     pub entrant: String,
-    /// From 1.
+    /// The number of the repeat, from 1.
     pub repeat: u32,
-    /// Of the settings that bear on its result.
+    /// The hash of the settings that bear on its result.
     pub fingerprint: String,
 }
 
-/// How a solution from a stranger is scored.
+/// The rules under which a submitted solution is scored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SubmissionRules {
@@ -188,7 +188,7 @@ pub struct TaskFacts {
     pub path: PathBuf,
     #[serde(default)]
     pub format: super::Format,
-    /// With `path`, what loads the task again.
+    /// The keys that, together with `path`, load the task again.
     #[serde(default, skip_serializing_if = "super::TaskKeys::is_empty")]
     pub keys: super::TaskKeys,
     pub shape: SolutionKind,
@@ -198,7 +198,7 @@ pub struct TaskFacts {
 }
 
 impl TaskFacts {
-    /// A Harbor task: its score is a reward between the anchors 0 and 1, and no solution is kept to be scored again.
+    /// Whether the score is a Harbor task's reward, whose anchors are 0 and 1.
     pub fn is_pass_fail(&self) -> bool {
         self.shape == SolutionKind::Container
     }
@@ -229,7 +229,7 @@ impl From<&Task> for TaskFacts {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timings {
     pub scores: Vec<Option<f64>>,
-    /// Each ran before the solution's run of the same number.
+    /// The seed's scores. Each of its runs came before the solution's run of the same number.
     pub seed_scores: Vec<Option<f64>>,
     pub was_alone: bool,
 }
@@ -251,11 +251,11 @@ pub struct Pins {
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     Seed,
-    /// Seen at the solution's path.
+    /// It was seen at the solution's path.
     Polled,
-    /// Sent by `run_eval.sh`.
+    /// `run_eval.sh` sent it.
     Requested,
-    /// At the solution's path when the agent stopped.
+    /// It was at the solution's path when the agent stopped.
     Last,
 }
 
@@ -269,15 +269,16 @@ pub enum WaitCause {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SegmentEnd {
     pub return_code: Option<i64>,
-    /// It counts against the restarts that a crashing CLI gets.
+    /// Whether it counts against the restarts that a crashing CLI gets.
     pub crashed: bool,
-    /// Why it ended, in words.
+    /// The reason why it ended, in words.
     pub evidence: String,
     pub stderr_tail: String,
-    /// The CLI's own session files, from the run directory.
+    /// The paths of the CLI's own session files, relative to the run directory.
     pub session_files: Vec<String>,
 }
 
+/// The end of a trial as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub status: Status,
@@ -285,21 +286,18 @@ pub struct End {
     pub final_score: Option<f64>,
     /// The checkpoint that `final_score` belongs to.
     pub final_checkpoint: Option<u32>,
-    /// When a usage window opens again.
+    /// The time at which a usage window opens again.
     pub resume_at: Option<Timestamp>,
 }
 
 impl End {
-    pub fn failed(status: Status, error: impl ToString) -> Self {
-        Self { status, error: Some(error.to_string()), final_score: None, final_checkpoint: None, resume_at: None }
-    }
-
-    pub fn interrupted() -> Self {
-        Self::failed(Status::Interrupted, "the runner was told to stop")
-    }
-
-    /// The end of a trial that `error` cut short.
-    pub fn of(error: &Error) -> Self {
-        Self::failed(Status::of(error), error)
+    pub fn completed(final_score: f64, final_checkpoint: Option<u32>) -> Self {
+        Self {
+            status: Status::Completed,
+            error: None,
+            final_score: Some(final_score),
+            final_checkpoint,
+            resume_at: None,
+        }
     }
 }

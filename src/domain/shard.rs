@@ -31,7 +31,7 @@ impl Shard {
     /// count.
     ///
     /// Adding repeats moves no trial. The agents rotate, so that none always runs on the same machine.
-    pub fn place_of((task, tasks): (usize, usize), (agent, agents): (usize, usize), repeat: u32) -> u64 {
+    pub fn position_of((task, tasks): (usize, usize), (agent, agents): (usize, usize), repeat: u32) -> u64 {
         let [task, tasks, agent, agents] = [task, tasks, agent, agents].map(|number| number as u64);
         let round = u64::from(repeat.saturating_sub(1));
         (round * tasks + task) * agents + (agent + task + round) % agents.max(1)
@@ -77,7 +77,7 @@ mod tests {
     fn every_trial_has_a_position_of_its_own_and_none_is_skipped() {
         for (tasks, agents) in [(1, 1), (3, 2), (2, 5), (4, 4)] {
             let cells = (1..=3).flat_map(|repeat| (0..tasks * agents).map(move |pair| (pair, repeat)));
-            let position = |(pair, repeat)| Shard::place_of((pair / agents, tasks), (pair % agents, agents), repeat);
+            let position = |(pair, repeat)| Shard::position_of((pair / agents, tasks), (pair % agents, agents), repeat);
             let mut positions: Vec<_> = cells.map(position).collect();
             positions.sort();
             assert_eq!(positions, (0..3 * (tasks * agents) as u64).collect::<Vec<_>>());
@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn an_agent_meets_every_shard() {
         let first: Shard = "1/2".parse().unwrap();
-        assert_eq!([1, 2].map(|repeat| first.takes(Shard::place_of((0, 1), (0, 2), repeat))), [true, false]);
+        assert_eq!([1, 2].map(|repeat| first.takes(Shard::position_of((0, 1), (0, 2), repeat))), [true, false]);
     }
 
     #[test]

@@ -6,8 +6,18 @@ use super::error::{Error, Result};
 
 /// Decodes a text file as UTF-8, or as the encoding that its byte order mark names. Gives `None` if it is malformed.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (text, is_malformed) = decode_marked(bytes);
     (!is_malformed).then(|| text.into_owned())
+}
+
+/// Decodes as [`decode`] does, but replaces what is malformed.
+pub fn decode_lossy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    decode_marked(bytes).0
+}
+
+fn decode_marked(bytes: &[u8]) -> (std::borrow::Cow<'_, str>, bool) {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (text, is_malformed)
 }
 
 /// Decodes `bytes`, the contents of the file at `path`, with [`decode`]. The error names the file and the line.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::{Event, ProgressSink};
+use crate::domain::{Event, ProgressSink, Result};
 use crate::image::Exports;
 use crate::record::State;
 use crate::runtime::Engine;
@@ -28,6 +28,15 @@ pub struct RunContext {
     pub scorings: Option<Arc<Semaphore>>,
     /// Supplies images that were exported earlier, in place of a build.
     pub exports: Option<Exports>,
+    /// Tells the user how to continue a trial that failed, at the end of its error's help.
+    pub resume_hint: &'static str,
+}
+
+impl RunContext {
+    /// Returns the engine, and connects to it on the first call.
+    pub async fn connect(&self) -> Result<&Engine> {
+        self.engine.get_or_try_init(Engine::connect).await
+    }
 }
 
 impl Default for RunContext {
@@ -40,6 +49,7 @@ impl Default for RunContext {
             engine: Arc::default(),
             scorings: None,
             exports: None,
+            resume_hint: "continue with `sandbox resume`",
         }
     }
 }

@@ -1,39 +1,46 @@
-//! Getting a task's images ready.
+//! Gets a task's images ready.
 
 use std::path::Path;
 
-use super::RunContext;
+use super::context::RunContext;
 use crate::agent::Cli;
 use crate::agent::fetch::CliSource;
-use crate::domain::{CliFiles, ContainerSettings, Pins, ProgressSink, Result, Task, TaskFile};
-use crate::image::{self, Image, Set};
+use crate::domain::{
+    CliFiles, ContainerSettings, Pins, ProgressSink, Result, ScorerProgram, SolutionKind, Task, TaskFile,
+};
+use crate::image::{self, Image, ImageSet};
 use crate::runtime::{CPU_MODEL, Engine, Mount, allocation, cache_dir, usage};
 use crate::task::downloads;
 
+/// The images, the CLI and the downloads that a task needs, all ready for use.
+#[derive(Clone)]
 pub struct Images {
-    /// `None` for a local trial.
+    /// The engine and its images, unless the trial is local.
     pub built: Option<Built>,
     pub cli: Option<CliFiles>,
-    /// What the CLI must reach without the gateway.
+    /// The hosts that the CLI must reach without the gateway.
     pub vendor_hosts: &'static [&'static str],
-    /// What the task's downloads add to its files.
+    /// The files that the task's downloads add to its own.
     pub downloaded: Vec<TaskFile>,
 }
 
+/// The images that the engine has for a task.
+#[derive(Clone)]
 pub struct Built {
     pub engine: Engine,
     pub task: Image,
-    /// That of a Harbor task's separate verifier, if it has its own.
+    /// The image of a Harbor task's separate verifier, if it has one of its own.
     pub verifier: Option<Image>,
     pub scoring: Image,
-    /// The scoring image again, if there is no CLI.
+    /// The image of the agent's container.
     pub agent: Image,
     pub cli_mount: Option<Mount>,
     pub packages_sha256: String,
 }
 
 impl Images {
-    /// The engine is connected when it is first needed, so that many trials can share it and a local one needs none.
+    /// Downloads, pulls and builds whatever is missing.
+    #[tracing::instrument(name = "images", skip_all)]
     pub async fn prepare(
         task: &Task,
         conditions: &ContainerSettings,
@@ -52,18 +59,18 @@ impl Images {
             return Ok(Self { built: None, cli: obtain(cli, progress).await?, vendor_hosts, downloaded });
         }
         allocation()?.check(1, conditions)?;
-        let engine = context.engine.get_or_try_init(Engine::connect).await?;
+        let engine = context.connect().await?;
         if task.environment.docker_access {
             super::siblings::socket(engine).await?;
         }
-        // Boxed, because each caller's future holds a copy of it, and a debug build then overflows a 2 MiB stack.
+        // It is boxed because each caller's future holds a copy of it, and a debug build then overflows a 2 MiB stack.
         let built = Box::pin(Built::prepare(engine, task, conditions, cli, context));
         // The engine takes longer to describe itself than to find every image.
         let (_, (built, cli)) = tokio::try_join!(engine.facts(), built)?;
         Ok(Self { built: Some(built), cli, vendor_hosts, downloaded })
     }
 
-    /// Our copy of the CLI's program.
+    /// Returns our copy of the CLI's program.
     pub fn program(&self) -> Option<&Path> {
         self.cli.as_ref()?.files.first().map(|(_, path)| path.as_path())
     }
@@ -84,9 +91,9 @@ impl Images {
 }
 
 impl Built {
-    /// What an export holds.
-    pub fn set(&self) -> Set {
-        Set { task: self.task.clone(), scoring: self.scoring.clone(), verifier: self.verifier.clone() }
+    /// Returns the images that an export holds.
+    pub fn set(&self) -> ImageSet {
+        ImageSet { task: self.task.clone(), scoring: self.scoring.clone(), verifier: self.verifier.clone() }
     }
 
     async fn prepare(
@@ -107,20 +114,32 @@ impl Built {
                 Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?,
             ),
         };
-        let (scoring, packages_sha256) = Box::pin(image::scoring_image(engine, task, &task_image, progress)).await?;
-        let (mut agent, mut cli_mount, cli) = (scoring.clone(), None, obtain(cli, progress).await?);
-        if let Some(files) = &cli {
-            let (checked, mount) = Box::pin(image::agent_image(engine, &scoring, files, progress)).await?;
-            (agent, cli_mount) = (checked, Some(mount));
-        }
-        if task.harbor().is_some() {
-            // Our layer clears /workspace and /eval, so there it serves only to try the CLI.
-            agent = task_image.clone();
-        }
-        Ok((
-            Self { engine: engine.clone(), task: task_image, verifier, scoring, agent, cli_mount, packages_sha256 },
-            cli,
-        ))
+        let needs_python = matches!(task.scorer.program, ScorerProgram::Python { .. });
+        let (built, cli) = Box::pin(Self::on(engine, task_image, needs_python, cli, progress)).await?;
+        // Our layer clears /workspace and /eval. Where the container is the solution, it serves only to try the CLI.
+        let agent = if task.solution.shape == SolutionKind::Container { built.task.clone() } else { built.agent };
+        Ok((Self { verifier, agent, ..built }, cli))
+    }
+
+    /// Adds our layer to `base`, and checks that the CLI works in the result.
+    pub(super) async fn on(
+        engine: &Engine,
+        base: Image,
+        needs_python: bool,
+        cli: Option<(&dyn Cli, &CliSource)>,
+        progress: &ProgressSink,
+    ) -> Result<(Self, Option<CliFiles>)> {
+        let (scoring, packages_sha256) = Box::pin(image::scoring_image(engine, &base, needs_python, progress)).await?;
+        let cli = obtain(cli, progress).await?;
+        let (agent, cli_mount) = match &cli {
+            Some(files) => {
+                let (image, mount) = Box::pin(image::agent_image(engine, &scoring, files, progress)).await?;
+                (image, Some(mount))
+            }
+            None => (scoring.clone(), None),
+        };
+        let engine = engine.clone();
+        Ok((Self { engine, task: base, verifier: None, scoring, agent, cli_mount, packages_sha256 }, cli))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `docker_access`: what a scorer needs to start containers beside its own.
+//! Gives the scorer of a task with `docker_access` what it needs to start containers beside its own.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use crate::container::HostAccess;
 use crate::domain::{Context, Error, Result, Task, container_layout};
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{Engine, Mount, MountSource};
-use crate::scorer::HostAccess;
 
-/// The engine's socket and the group that may use it.
+/// Returns the engine's socket, and the group that may use it.
 pub(super) async fn socket(engine: &Engine) -> Result<(PathBuf, u32)> {
     let refused = |why: String| Error::environment(format!("the task needs the engine's socket, but {why}"));
     let path = engine.socket_path().ok_or_else(|| {
@@ -26,16 +26,17 @@ pub(super) async fn socket(engine: &Engine) -> Result<(PathBuf, u32)> {
     Ok((path.to_owned(), if engine.facts().await?.rootless { 0 } else { found.gid() }))
 }
 
-/// Gives the scorer the socket, and a folder with one path inside and out. The folder goes when the result does.
+/// Gives the scorer the socket, and a folder that has one path inside and outside the container. Dropping the result
+/// removes the folder.
 pub(super) async fn attach(
     engine: Option<&Engine>,
-    outlet: &mut HostAccess,
+    access: &mut HostAccess,
     task: &mut Task,
 ) -> Result<Option<TempDir>> {
     let Some(engine) = engine.filter(|_| task.environment.docker_access) else { return Ok(None) };
     let (socket, group) = socket(engine).await?;
     let cannot = || "cannot make a folder to share with sibling containers";
-    // Not under TMPDIR, since the scorer must be able to reach the same path in its image.
+    // It is not under TMPDIR, since the scorer must be able to reach the same path in its image.
     let mut outer = tempfile::Builder::new();
     let outer = outer.prefix("sandbox-siblings-").permissions(Permissions::from_mode(0o700)).tempdir_in("/tmp");
     let outer = outer.or_environment(cannot)?;
@@ -47,9 +48,9 @@ pub(super) async fn attach(
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let inner_socket = format!("{}/docker.sock", container_layout::SCORER_MOUNTS);
     let bind = |source, target| Mount { source: MountSource::Host(source), target, read_only: false };
-    outlet.groups.push(group);
-    outlet.mounts.extend([bind(socket, inner_socket.clone()), bind(shared.clone(), text(&shared))]);
-    outlet.files.extend([
+    access.groups.push(group);
+    access.mounts.extend([bind(socket, inner_socket.clone()), bind(shared.clone(), text(&shared))]);
+    access.files.extend([
         Entry { group: Some(container_layout::SCORER_UID), ..Entry::new(&text(outer.path()), 0o750, Content::Folder) },
         Entry::new("/run/docker.sock", 0o777, Content::Link(inner_socket.clone())),
     ]);

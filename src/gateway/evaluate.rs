@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::reply::{self, Reply};
 use super::{GatewayEvent, GatewayState};
-use crate::domain::wire::{Frame, Kind, NOT_SOLUTION};
+use crate::domain::wire::{Frame, IGNORED_NAMES, Kind};
 use crate::domain::{SolutionKind, Verdict, Version, VersionFile, text, units};
 use crate::record::MAX_DEPTH;
 use crate::runtime::guest::Frames;
@@ -21,7 +21,7 @@ pub struct Evaluation {
     /// Takes the verdict, or why there will be none.
     pub reply: oneshot::Sender<Result<Verdict, String>>,
     /// The permit that holds back the next upload. Keep it for as long as `version` is in memory.
-    pub turn: OwnedSemaphorePermit,
+    pub _permit: OwnedSemaphorePermit,
 }
 
 pub(super) async fn serve(shared: &GatewayState, request: Request<Incoming>) -> Reply {
@@ -29,7 +29,7 @@ pub(super) async fn serve(shared: &GatewayState, request: Request<Incoming>) -> 
         let permit = shared.upload_permits.clone().acquire_owned().await.ok()?;
         let version = unpack(request.into_body(), &shared.shape).await;
         let (reply, answer) = oneshot::channel();
-        shared.events.send(GatewayEvent::Evaluate(Evaluation { version, reply, turn: permit })).ok()?;
+        shared.events.send(GatewayEvent::Evaluate(Evaluation { version, reply, _permit: permit })).ok()?;
         answer.await.ok()
     };
     match answer.await.unwrap_or_else(|| Err("the trial has stopped".into())) {
@@ -108,7 +108,7 @@ impl Upload {
 /// would look like a disk failure, and so let the agent discard its trial.
 fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
     let is_valid = |part: &str| {
-        !matches!(part, "" | "." | "..") && !NOT_SOLUTION.contains(&part) && part.len() <= 255 && !part.contains('\0')
+        !matches!(part, "" | "." | "..") && !IGNORED_NAMES.contains(&part) && part.len() <= 255 && !part.contains('\0')
     };
     let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
     for name in names {
@@ -153,7 +153,7 @@ mod tests {
     fn a_folder_is_taken_only_if_it_can_be_read_back() {
         let deep = |levels: usize| vec![format!("{}f", "d/".repeat(levels))];
         let wide = |pairs: usize| (0..pairs).map(|pair| format!("{pair}/f")).collect::<Vec<_>>();
-        let ignored = vec![format!("{}/f", NOT_SOLUTION[0])];
+        let ignored = vec![format!("{}/f", IGNORED_NAMES[0])];
         for (names, is_taken) in
             [(deep(128), true), (deep(129), false), (wide(500), true), (wide(501), false), (ignored, false)]
         {

@@ -31,7 +31,7 @@ pub struct SessionPolicy {
     pub cost_left: Option<f64>,
     pub policy: UsagePolicy,
     /// The longest that the model may be silent within a request.
-    pub patience: Duration,
+    pub idle_timeout: Duration,
     /// Whether the model may be offered tools. If not, a request that offers one is refused.
     pub allows_tools: bool,
 }
@@ -142,7 +142,7 @@ impl Gate {
         if turns >= self.session.max_turns {
             self.close(CloseReason::TurnsSpent);
             if let Some(limit) = usage_limit(quota, self.session.policy) {
-                self.report(GatewayEvent::PlanSpent(limit));
+                self.report(GatewayEvent::SubscriptionSpent(limit));
             }
         } else if self.session.cost_left.is_some_and(|left| cost >= left - 1e-12) {
             self.close(CloseReason::CostSpent);
@@ -181,7 +181,7 @@ impl Gate {
     }
 
     /// Closes the gate, cancels the requests in flight, and waits for them to end.
-    pub async fn dismiss(&self) {
+    pub async fn end_segment(&self) {
         self.close(CloseReason::Stopping);
         self.dismissed.cancel();
         // An answer that waits for a dead client to read it ends when the guest reports that client gone.

@@ -24,7 +24,6 @@ use tracing::{Instrument, Span, debug, debug_span, field};
 pub(crate) use bridge::{PATH as BRIDGE_PATH, ToolCall};
 pub(crate) use evaluate::Evaluation;
 pub(crate) use gate::{CloseReason, SessionPolicy};
-pub(crate) use model::OFFERS_TOOLS;
 pub(crate) use proxy::{Proxy, Refusal};
 pub(crate) use upstream::{Upstream, check_upstream};
 
@@ -49,12 +48,14 @@ pub enum GatewayEvent {
     /// A response was paid for on top of the subscription.
     Overage,
     /// The response that used the last turn also reached the user's limit on subscription usage.
-    PlanSpent(Fault),
+    SubscriptionSpent(Fault),
     /// A side request of the CLI named this model in place of the trial's.
     OtherModel(String),
     /// The CLI sent a request after the gate had closed, and the trial should now stop it. The request waits
     /// unanswered, so that no error enters the conversation.
     Held(CloseReason),
+    /// The CLI offered a tool although [`SessionPolicy::allows_tools`] is false. The request's refusal follows.
+    OfferedTools,
     /// The gateway refused a request.
     Refused {
         request: String,
@@ -110,7 +111,7 @@ impl Gateway {
     }
 
     /// Lets one segment's CLI through to the model.
-    pub fn admit(&self, session: SessionPolicy) {
+    pub fn begin_segment(&self, session: SessionPolicy) {
         *locked(&self.0.gate) = Some(Arc::new(Gate::new(session, self.0.events.clone())));
     }
 
@@ -122,10 +123,10 @@ impl Gateway {
     }
 
     /// Cancels the segment's requests in flight, and returns once each has been reported.
-    pub async fn dismiss(&self) {
+    pub async fn end_segment(&self) {
         let gate = locked(&self.0.gate).take();
         if let Some(gate) = gate {
-            gate.dismiss().await;
+            gate.end_segment().await;
         }
     }
 
@@ -206,7 +207,7 @@ mod tests {
 
     async fn first_event_without_tools(tools: &str) -> GatewayEvent {
         let (gateway, mut events) = Gateway::new(1, SolutionKind::Folder, &[]);
-        gateway.admit(SessionPolicy {
+        gateway.begin_segment(SessionPolicy {
             token: "made-up".into(),
             protocol: &Anthropic,
             upstream: Upstream::Script(serde_json::from_str(r#"{"steps": [{"text": "Done."}]}"#).unwrap()),
@@ -216,7 +217,7 @@ mod tests {
             max_turns: 1,
             cost_left: None,
             policy: UsagePolicy { wait: false, allow_overage: false, max_usage: None },
-            patience: Duration::from_secs(600),
+            idle_timeout: Duration::from_secs(600),
             allows_tools: false,
         });
         let (mut client, stream) = tokio::io::duplex(1 << 16);
@@ -232,6 +233,6 @@ mod tests {
     async fn a_model_that_may_have_no_tools_is_never_offered_one() {
         assert!(matches!(first_event_without_tools("[]").await, GatewayEvent::Request));
         let event = first_event_without_tools(r#"[{"name": "Bash"}]"#).await;
-        assert!(matches!(event, GatewayEvent::Refused { reason, .. } if reason == OFFERS_TOOLS));
+        assert!(matches!(event, GatewayEvent::OfferedTools));
     }
 }

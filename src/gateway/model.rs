@@ -23,7 +23,6 @@ use crate::protocol::{Endpoint, Meter, Quota, RequestFacts};
 /// The largest body that is parsed on the async runtime. A larger one would delay the other connections.
 const MAX_INLINE_BYTES: usize = 128 << 10;
 const MAX_ERROR_BYTES: usize = 256 << 10;
-pub const OFFERS_TOOLS: &str = "it offers a tool to a model that may have none";
 const STOPPED: &str = "the trial has stopped";
 
 /// Answers a model request, or returns the reason for refusing it.
@@ -82,7 +81,8 @@ async fn check_request(
         tokio::task::spawn_blocking(move || protocol.inspect(&body)).await.map_err(|error| error.to_string())??
     };
     if facts.has_tools && !gate.session.allows_tools {
-        return Err(OFFERS_TOOLS.into());
+        gate.report(GatewayEvent::OfferedTools);
+        return Err("it offers a tool to a model that may have none".into());
     }
     Ok(ModelRequest { head, body, endpoint, facts })
 }
@@ -122,11 +122,11 @@ async fn send(gate: &Gate, request: ModelRequest, number: u64) -> io::Result<Ups
 
 /// Waits for `work`, unless the model is silent for too long or the segment ends.
 async fn with_idle_timeout<T>(gate: &Gate, work: impl Future<Output = T>) -> io::Result<T> {
-    let patience = gate.session.patience;
-    let done = gate.dismissed.run_until_cancelled(tokio::time::timeout(patience, work)).await;
+    let idle_timeout = gate.session.idle_timeout;
+    let done = gate.dismissed.run_until_cancelled(tokio::time::timeout(idle_timeout, work)).await;
     gate.touch();
     done.ok_or_else(|| io::Error::other(STOPPED))?
-        .map_err(|_| io::Error::other(format!("it was silent for {}", units::show_duration(patience))))
+        .map_err(|_| io::Error::other(format!("it was silent for {}", units::show_duration(idle_timeout))))
 }
 
 /// Returns a 502 response in the vendor's error format.

@@ -55,7 +55,7 @@ pub(super) struct ModelRequest {
 /// Refuses an `--upstream` that is not a URL, or to which the token would travel unencrypted. Returns whether it is on
 /// this machine.
 pub fn check_upstream(base: &str) -> Result<bool> {
-    let wrong = |why: &str| Error::usage(format!("--upstream: `{}` {why}", text::one_line(base, 200)));
+    let wrong = |why: &str| Error::in_flag("--upstream", format!("`{}` {why}", text::one_line(base, 200)));
     let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| wrong("is not a URL").with_mend("write it like http://127.0.0.1:8080"))?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {

@@ -1,13 +1,14 @@
-//! How a CLI gets into a container: from one root-owned, read-only volume that all tasks share.
+//! Gets a CLI into containers, through one root-owned, read-only volume that all tasks share.
 
-use super::builder::{self, Stage};
+use super::builder;
 use super::{Image, probe, recipe};
-use crate::domain::{CliFiles, Context, Error, ProgressSink, Result, container_layout};
-use crate::runtime::archive::{self, Content, Entry};
+use crate::container::{ContainerFactory, ContainerRequest};
+use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result, container_layout};
+use crate::runtime::archive::{Content, Entry};
 use crate::runtime::inventory::CLI_VOLUME_PREFIX;
-use crate::runtime::{Container, ContainerSpec, Engine, Mount, MountSource};
+use crate::runtime::{Engine, Mount, MountSource};
 
-/// The scoring image under a tag which says that this CLI works in it, and the mount that holds the CLI.
+/// Returns the scoring image under a tag which says that this CLI works in it, and the mount that holds the CLI.
 pub async fn agent_image(
     engine: &Engine,
     scoring_image: &Image,
@@ -34,10 +35,10 @@ pub async fn agent_image(
         read_only: true,
     };
     let fill = async {
-        let _stage = Stage::begin(progress, format!("Copying {program} to the engine"));
+        let _step = Progress::begin(progress, format!("Copying {program} to the engine"));
         let mounts = vec![Mount { read_only: false, ..mount.clone() }];
-        let spec = ContainerSpec { mounts, files: archive::stream(entries), ..ContainerSpec::of(&scoring_image.id) };
-        Container::start(engine, spec).await?.remove().await;
+        let request = ContainerRequest { mounts, files: entries, ..ContainerRequest::default() };
+        ContainerFactory::new(engine, &scoring_image.id).start(request).await?.remove().await;
         Ok(bytes)
     };
     builder::volume_once(engine, &volume, progress, fill).await?;
@@ -45,7 +46,7 @@ pub async fn agent_image(
     let tag = format!("{}-cli-{digest}", scoring_image.name);
     let check = async {
         if cli.needs_bash
-            && let Some(why) = probe::complaint(engine, scoring_image, Vec::new(), &["bash", "-c", ":"]).await?
+            && let Some(why) = probe::failure(engine, scoring_image, Vec::new(), &["bash", "-c", ":"]).await?
         {
             return Err(Error::environment(format!(
                 "{program} needs bash, which does not run in the task's image: {why}"
@@ -53,8 +54,8 @@ pub async fn agent_image(
             .with_mend("install bash in the image, or choose another with --base-image"));
         }
         let command = [&*format!("{}/{program}", container_layout::CLI_DIR), "--version"];
-        match probe::complaint(engine, scoring_image, vec![mount.clone()], &command).await? {
-            Some(complaint) => Err(cannot_run(program, &complaint)),
+        match probe::failure(engine, scoring_image, vec![mount.clone()], &command).await? {
+            Some(failure) => Err(cannot_run(program, &failure)),
             None => engine.tag_image(&scoring_image.id, &tag).await,
         }
     };
@@ -62,21 +63,22 @@ pub async fn agent_image(
     Ok((Image { name: tag, id }, mount))
 }
 
-fn cannot_run(program: &str, complaint: &str) -> Error {
-    let says = |words: &str| complaint.to_lowercase().contains(words);
+/// Explains a CLI that does not start, from the words of the kernel or the dynamic loader.
+fn cannot_run(program: &str, failure: &str) -> Error {
+    let mentions = |words: &str| failure.to_lowercase().contains(words);
     let other_image = "use an image with a recent glibc, such as Debian 12 or Ubuntu 22.04; --base-image chooses one";
     let other_program = "give --agent-path the CLI's native Linux binary for this machine";
-    let (why, mend) = if says("glibc_") {
+    let (why, mend) = if mentions("glibc_") {
         ("the image's glibc is too old for it", other_image)
-    } else if says("exec format") {
+    } else if mentions("exec format") {
         ("it is not a program for this machine's architecture", other_program)
-    } else if says("permission denied") {
+    } else if mentions("permission denied") {
         ("it must be execute-only, which a script cannot be", other_program)
-    } else if says("no such file") || says("not found") || says("loader") {
+    } else if mentions("no such file") || mentions("not found") || mentions("loader") {
         // The file is there, so what is missing is its loader or a library.
         ("the image lacks the C library that it is linked with (Alpine has musl, not glibc)", other_image)
     } else {
         ("`--version` fails", other_image)
     };
-    Error::environment(format!("{program} cannot work in the task's image: {why}\n  | {complaint}")).with_mend(mend)
+    Error::environment(format!("{program} cannot work in the task's image: {why}\n  | {failure}")).with_mend(mend)
 }

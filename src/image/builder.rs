@@ -9,13 +9,13 @@ use super::recipe::Recipe;
 use crate::domain::{Context, Error, Progress, ProgressSink, Result};
 use crate::runtime::archive::{self, Entry};
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
-use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageFacts, cache_dir, usage};
+use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageInfo, cache_dir, usage};
 
 const DOCKERFILE: &str = ".sandbox.Dockerfile";
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
 /// Returns the image `name`, and pulls it first if the engine lacks it.
-pub(super) async fn pull_if_missing(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+pub(super) async fn pull_if_missing(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageInfo> {
     // The user may have given one of our own images to --image, and `sandbox clean` must not remove it meanwhile.
     if name.starts_with("sandbox-") {
         usage::hold(name).await;
@@ -31,7 +31,7 @@ pub(super) async fn pull_if_missing(engine: &Engine, name: &str, progress: &Prog
 }
 
 #[tracing::instrument(name = "pull_image", skip_all, fields(image = name))]
-async fn pull(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+async fn pull(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageInfo> {
     tracing::info!("pulling the image");
     let _step = Progress::begin(progress, format!("Pulling {name}"));
     engine.pull_image(name, progress).await.map_err(|error| {
@@ -48,7 +48,7 @@ pub(super) async fn once(
     tag: &str,
     progress: &ProgressSink,
     make: impl Future<Output = Result<()>>,
-) -> Result<ImageFacts> {
+) -> Result<ImageInfo> {
     usage::hold(tag).await;
     if let Some(image) = engine.inspect_image(tag).await? {
         return Ok(image);
@@ -127,14 +127,6 @@ pub(super) fn cannot_build(what: &str, output: &str) -> Error {
         return error.with_mend("free some of the engine's disk; `sandbox clean` lists what sandbox keeps there");
     }
     error
-}
-
-pub(super) struct Stage;
-
-impl Stage {
-    pub fn begin(progress: &ProgressSink, title: String) -> impl Drop {
-        Progress::begin(progress, title)
-    }
 }
 
 /// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.

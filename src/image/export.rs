@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::builder;
 use super::{Image, recipe};
 use crate::domain::{Context, Error, ImageChoice, Progress, ProgressSink, Result, Task};
-use crate::record::shared;
+use crate::record;
 use crate::runtime::{Engine, usage};
 
 const FOLDER: &str = ".images";
 
-/// The images that were exported for a sweep. For each task and choice of image, `<key>.json` holds a [`Set`], from
+/// The images that were exported for a sweep. For each task and choice of image, `<key>.json` holds a [`ImageSet`], from
 /// which the name of its archive follows.
 #[derive(Debug, Clone)]
 pub struct Exports {
@@ -24,7 +24,7 @@ pub struct Exports {
 
 /// The images that one task needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Set {
+pub struct ImageSet {
     pub task: Image,
     pub scoring: Image,
     pub verifier: Option<Image>,
@@ -45,12 +45,12 @@ impl Exports {
         &self,
         engine: &Engine,
         (task, choice): (&Task, &ImageChoice),
-        set: &Set,
+        set: &ImageSet,
         progress: &ProgressSink,
     ) -> Result<u64> {
         let (folder, archive) = (self.sweep.join(FOLDER), self.archive(set));
         let cannot = || format!("cannot write to {}", folder.display());
-        let draft = || shared::draft_in(&folder);
+        let draft = || record::draft_in(&folder);
         if !archive.exists() {
             tracing::info!(task = task.name, "exporting the images");
             let _step = Progress::begin(progress, "Exporting the images");
@@ -66,7 +66,7 @@ impl Exports {
 
     /// Removes the archives that a later build has replaced.
     pub fn remove_unused_archives(&self) {
-        let sets: Option<Vec<Set>> = self.files("json").map(|entry| read(&entry).ok()).collect();
+        let sets: Option<Vec<ImageSet>> = self.files("json").map(|entry| read(&entry).ok()).collect();
         let Some(needed) = sets.map(|sets| sets.iter().map(|set| self.archive(set)).collect::<HashSet<_>>()) else {
             return;
         };
@@ -79,7 +79,7 @@ impl Exports {
 
     /// Returns the images that were exported for a task. A task with none is refused, since each node would build its
     /// own.
-    pub fn find(&self, task: &Task, choice: &ImageChoice) -> Result<Set> {
+    pub fn find(&self, task: &Task, choice: &ImageChoice) -> Result<ImageSet> {
         let (entry, sweep) = (self.set_file(task, choice), self.sweep.display());
         let missing =
             || Error::usage(format!("{sweep} holds exported images, but not those of {} as it is now", task.name));
@@ -88,7 +88,7 @@ impl Exports {
     }
 
     /// Loads the archive of `set`, unless the engine already has exactly those images.
-    pub async fn load(&self, engine: &Engine, set: &Set, progress: &ProgressSink) -> Result<()> {
+    pub async fn load(&self, engine: &Engine, set: &ImageSet, progress: &ProgressSink) -> Result<()> {
         for image in set.images().filter(|image| is_ours(image)) {
             usage::hold(&image.name).await;
         }
@@ -113,7 +113,7 @@ impl Exports {
         self.path(&recipe::digest([&task.hash, image, base_image]), "json")
     }
 
-    fn archive(&self, set: &Set) -> PathBuf {
+    fn archive(&self, set: &ImageSet) -> PathBuf {
         self.path(&recipe::digest(set.images().flat_map(|image| [reference(image), &image.id])), "tar")
     }
 
@@ -127,13 +127,13 @@ impl Exports {
     }
 }
 
-impl Set {
+impl ImageSet {
     fn images(&self) -> impl Iterator<Item = &Image> {
         [&self.task, &self.scoring].into_iter().chain(&self.verifier)
     }
 }
 
-fn read(entry: &Path) -> Result<Set> {
+fn read(entry: &Path) -> Result<ImageSet> {
     let cannot = || format!("cannot read {}", entry.display());
     serde_json::from_slice(&fs::read(entry).or_usage(cannot)?).or_usage(cannot)
 }
@@ -149,7 +149,7 @@ fn reference(image: &Image) -> &str {
 }
 
 /// Returns the first image of `set` that the engine lacks, or has with another id.
-async fn first_missing<'a>(engine: &Engine, set: &'a Set) -> Result<Option<&'a Image>> {
+async fn first_missing<'a>(engine: &Engine, set: &'a ImageSet) -> Result<Option<&'a Image>> {
     for image in set.images() {
         if engine.inspect_image(reference(image)).await?.is_none_or(|found| found.id != image.id) {
             return Ok(Some(image));

@@ -13,10 +13,10 @@ mod scoring;
 mod task;
 
 pub(crate) use agent::agent_image;
-pub(crate) use export::{Exports, Set};
+pub(crate) use export::{Exports, ImageSet};
 pub(crate) use host_network::host_trust;
 pub(crate) use scoring::{layer_entries, scoring_image, usable_base};
-pub(crate) use task::{task_image, verifier_image};
+pub(crate) use task::{named_image, task_image, verifier_image};
 
 /// An image that the engine has.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

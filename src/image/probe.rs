@@ -3,36 +3,30 @@
 use std::time::Duration;
 
 use super::Image;
-use crate::domain::{Error, Result, container_layout, text};
-use crate::runtime::{Chunk, Container, ContainerSpec, Engine, Mount, User};
+use crate::container::{ContainerFactory, ContainerRequest, GuestCommand, OutputLimits};
+use crate::domain::{Error, Result, container_layout};
+use crate::runtime::{Engine, Mount, User};
 
-const TIME_LIMIT: Duration = Duration::from_secs(300);
-const MOST_SAID: usize = 2000;
+const MAX_OUTPUT_BYTES: usize = 2000;
+const LIMITS: OutputLimits = OutputLimits::head(MAX_OUTPUT_BYTES, Duration::from_secs(300));
 
-/// Gives the reason if `command` cannot be started, or fails. The image must hold the guest.
-pub(super) async fn complaint(
+/// Returns the reason if `argv` cannot be started in `image`, or fails there. The image must hold the guest.
+pub(super) async fn failure(
     engine: &Engine,
     image: &Image,
     mounts: Vec<Mount>,
-    command: &[&str],
+    argv: &[&str],
 ) -> Result<Option<String>> {
     engine.facts().await?;
-    let container = Container::start(engine, ContainerSpec { mounts, ..ContainerSpec::of(&image.id) }).await?;
-    let tried = tokio::time::timeout(TIME_LIMIT, run(&container, command)).await;
+    let request = ContainerRequest { mounts, ..ContainerRequest::default() };
+    let container = ContainerFactory::new(engine, &image.id).start(request).await?;
+    let output = container.run(User::of(container_layout::SCORER_UID), GuestCommand::Probe(argv), &[], LIMITS).await;
     container.remove().await;
-    tried.unwrap_or_else(|_| Ok(Some("it did not end".into())))
-}
-
-async fn run(container: &Container, command: &[&str]) -> Result<Option<String>> {
-    let (_input, mut output) =
-        container.exec(User::of(container_layout::SCORER_UID), &[&["probe"], command].concat()).await?;
-    let mut said = Vec::new();
-    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
-        said.extend(bytes.iter().take(MOST_SAID - said.len()));
-    }
-    match output.exit_code().await {
+    let output = output?;
+    match output.code {
         Some(0) => Ok(None),
-        Some(_) => Ok(Some(text::one_line(&String::from_utf8_lossy(&said), MOST_SAID))),
+        Some(_) => Ok(Some(output.summary(MAX_OUTPUT_BYTES))),
+        None if output.timed_out => Ok(Some("it did not end".into())),
         None => Err(Error::environment("the engine lost the container in which an image was being checked")),
     }
 }

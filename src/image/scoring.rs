@@ -9,12 +9,13 @@ use sha2::{Digest, Sha256};
 use super::builder;
 use super::recipe::{self, Recipe};
 use super::{Image, probe};
+use crate::container::ContainerFactory;
 use crate::domain::container_layout::MANAGED_SETTINGS;
-use crate::domain::{Context, Error, Progress, ProgressSink, Result, ScorerProgram, Task, container_layout};
+use crate::domain::{Context, Error, Progress, ProgressSink, Result, container_layout};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
-use crate::runtime::{CommitSpec, Engine, ImageFacts, User};
+use crate::runtime::{CommitSpec, Engine, ImageInfo, User};
 
 static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.rs"));
 const BYTECODE_SCRIPT: &str = include_str!("../../images/bytecode.py");
@@ -34,23 +35,23 @@ const PACKAGES_LABEL: &str = "sandbox.packages";
 /// differ in what they installed.
 pub async fn scoring_image(
     engine: &Engine,
-    task: &Task,
     task_image: &Image,
+    needs_python: bool,
     progress: &ProgressSink,
 ) -> Result<(Image, String)> {
     static OWN_INPUTS: LazyLock<String> = LazyLock::new(|| {
         let layer = layer_entries();
         let layout = layer.iter().map(|entry| format!("{} {} {}", entry.name, entry.mode, entry.owner));
-        let text = layout.chain(install_command("", &ImageFacts::default())).collect::<Vec<_>>().join("\n");
+        let text = layout.chain(install_command("", &ImageInfo::default())).collect::<Vec<_>>().join("\n");
         let harness = HARNESS.iter().map(|(_, bytes)| *bytes);
         recipe::digest([text.as_bytes(), GUEST, BYTECODE_SCRIPT.as_bytes()].into_iter().chain(harness))
     });
     let tag = recipe::tag("scoring", [&task_image.id, &*OWN_INPUTS]);
     let mut facts = builder::once(engine, &tag, progress, Box::pin(build(engine, &tag, task_image, progress))).await?;
     let image = Image { name: tag, id: facts.id };
-    if matches!(task.scorer.program, ScorerProgram::Python { .. })
+    if needs_python
         && facts.labels.get(PYTHON_LABEL).is_none_or(|works| works != "true")
-        && let Some(why) = probe::complaint(engine, &image, Vec::new(), &["python3", "-c", ""]).await?
+        && let Some(why) = probe::failure(engine, &image, Vec::new(), &["python3", "-c", ""]).await?
     {
         let cause = format!("the scorer is Python, but python3 does not run in {}: {why}", task_image.name);
         return Err(Error::environment(cause).with_mend(
@@ -96,17 +97,20 @@ async fn build(engine: &Engine, tag: &str, task_image: &Image, progress: &Progre
         user: User::of(container_layout::GUEST_UID),
         labels: Box::new(labels),
     };
-    engine.amend_image(spec).await.map_err(|error| builder::cannot_build(&what, error.cause()))
+    ContainerFactory::new(engine, &task_image.id)
+        .commit(spec)
+        .await
+        .map_err(|error| builder::cannot_build(&what, error.cause()))
 }
 
 /// Returns the guest's command that clears our folders and moves our files there from `staging`.
-fn install_command(staging: &str, base: &ImageFacts) -> Vec<String> {
+fn install_command(staging: &str, base: &ImageInfo) -> Vec<String> {
     let (guest, staging) = (format!("/{staging}/root{}", container_layout::GUEST), format!("/{staging}"));
     // A folder that overlaps one of the image's volumes is mounted while the command runs, and so cannot be removed.
     let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
     let cleared = TRUSTED_FOLDERS.into_iter().chain(MANAGED_SETTINGS).chain(mount_points).map(str::to_owned);
     let start =
-        [guest, "furnish".into(), staging, container_layout::HARNESS.into(), container_layout::SCORER_UID.to_string()];
+        [guest, "install".into(), staging, container_layout::HARNESS.into(), container_layout::SCORER_UID.to_string()];
     start.into_iter().chain(cleared).collect()
 }
 
@@ -114,10 +118,10 @@ fn install_command(staging: &str, base: &ImageFacts) -> Vec<String> {
 /// commit does not save what a container wrote to a volume.
 async fn with_volumes_prepared(
     engine: &Engine,
-    base: ImageFacts,
+    base: ImageInfo,
     what: &str,
     progress: &ProgressSink,
-) -> Result<ImageFacts> {
+) -> Result<ImageInfo> {
     let mut folders = layer_entries();
     folders.retain(|entry| base.volumes.iter().any(|volume| overlap(volume, &format!("/{}", entry.name))));
     if folders.is_empty() {
@@ -159,7 +163,7 @@ pub fn layer_entries() -> Vec<Entry> {
 }
 
 /// Inspects `image`, and refuses it if our layers cannot be built on it.
-pub async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageFacts> {
+pub async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageInfo> {
     let facts = engine.inspect_image(&image.id).await?.ok_or_else(|| {
         Error::environment(format!("the image {} was removed while in use", image.name)).with_mend("try again")
     })?;
@@ -170,7 +174,7 @@ pub async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageFacts> {
 }
 
 /// Returns the reason that our layers cannot be built on `image`, and the fix.
-fn why_unusable(image: &ImageFacts) -> Option<(String, String)> {
+fn why_unusable(image: &ImageInfo) -> Option<(String, String)> {
     let ours = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -217,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_foreign_image_is_refused_with_its_platform() {
-        let image = ImageFacts { os: "linux".into(), architecture: "mips".into(), ..ImageFacts::default() };
+        let image = ImageInfo { os: "linux".into(), architecture: "mips".into(), ..ImageInfo::default() };
         assert!(why_unusable(&image).unwrap().0.starts_with("is for linux/mips"));
     }
 

@@ -28,11 +28,11 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
             return Err(Error::usage("--base-image cannot apply, because --image means that nothing is built")
                 .with_mend("give only one of them"));
         }
-        return named(engine, name, progress).await;
+        return named_image(engine, name, progress).await;
     }
     base_image.map_or(Ok(()), check_name)?;
     let base = match &task.environment.image {
-        ImageSource::Named(name) => named(engine, base_image.unwrap_or(name), progress).await?,
+        ImageSource::Named(name) => named_image(engine, base_image.unwrap_or(name), progress).await?,
         ImageSource::Dockerfile { file, context, name } => {
             let dockerfile = Dockerfile::parse(&read_text(file)?, base_image)
                 .map_err(|fault| Error::usage(format!("{}:{fault}", file.display())))?;
@@ -62,7 +62,7 @@ pub async fn verifier_image(
     task_image(engine, &task, &ImageChoice { image: None, base_image }, progress).await.map(Some)
 }
 
-async fn named(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Image> {
+pub async fn named_image(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Image> {
     check_name(name)?;
     Ok(Image { name: name.into(), id: builder::pull_if_missing(engine, name, progress).await?.id })
 }

@@ -67,7 +67,7 @@ fn slot_of(stored: &Stored, trial: &BoardTrial) -> Option<Slot> {
 fn owner(stored: &Stored, run: &Path) -> Option<Shard> {
     let sweep = stored.sweeps.get(run.ancestors().nth(3)?)?;
     let [repeat, agent, task] = [0, 1, 2].map(|up| run.ancestors().nth(up)?.file_name()?.to_str());
-    Some(sweep.shards.last()?.owner_of(sweep.place_of(task?, agent?, repeat?.parse().ok()?)))
+    Some(sweep.shards.last()?.owner_of(sweep.position_of(task?, agent?, repeat?.parse().ok()?)))
 }
 
 fn note(stored: &Stored, shard: Shard, paths: &[String]) -> String {

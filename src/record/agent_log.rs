@@ -11,7 +11,7 @@ use crate::domain::{Result, units};
 const MAX_BYTES: u64 = 256 << 20;
 
 /// Returns the last `max_bytes` of the log, with a mark if more came before.
-pub fn end_of_output(dir: &Path, max_bytes: u64) -> Option<String> {
+pub fn agent_log_tail(dir: &Path, max_bytes: u64) -> Option<String> {
     let (mut file, mut bytes) = (File::open(dir.join(name::AGENT_LOG)).ok()?, Vec::new());
     let cut = file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(max_bytes))).ok()?;
     file.take(max_bytes).read_to_end(&mut bytes).ok()?;

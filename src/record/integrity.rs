@@ -26,7 +26,7 @@ pub fn read_untrusted_state(dir: &Path, check_suffix: fn(&str) -> Result<String>
 }
 
 /// Refuses a link, a pipe or a device in the place of anything that is read. Call it before any other reading.
-pub fn check_plain(dir: &Path) -> Result<(), String> {
+fn check_plain(dir: &Path) -> Result<(), String> {
     let parts = [name::EVENTS, name::SUMMARY, name::AGENT_LOG, name::CHECKPOINTS, name::CONFIRMATION];
     for part in parts.map(|part| dir.join(part)).into_iter().filter(|part| part.symlink_metadata().is_ok()) {
         for entry in WalkDir::new(part).follow_root_links(false) {

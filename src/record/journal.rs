@@ -10,7 +10,7 @@ use tracing::{debug, warn};
 use super::files::{log_failed_removal, replace_json, write_failed};
 use super::log::{self, Events};
 use super::{Solutions, State, Summary, diagnostics, name, trace, trajectory};
-use crate::domain::{Context, End, Error, Event, EventKind, Result, Start, Version};
+use crate::domain::{Context, End, Error, Event, EventKind, Failure, Result, Start, Version};
 
 /// A file that reserves space, so that a trial can still record its end on a full disk.
 const RESERVE: &str = ".reserve";
@@ -114,7 +114,7 @@ impl Journal {
         // The best solution is copied first, so that a reader who sees the end also finds it.
         let copied = self.state.best.map_or(Ok(()), |best| self.solutions().publish_best(best));
         let end = match copied {
-            Err(error) if end.error.is_none() => End::of(&error),
+            Err(error) if end.error.is_none() => Failure::from(error).into(),
             _ => end,
         };
         self.failure = None;

@@ -25,7 +25,7 @@ mod trajectory;
 pub(crate) mod tuning;
 mod untrusted;
 
-pub(crate) use agent_log::{AgentLog, end_of_output};
+pub(crate) use agent_log::{AgentLog, agent_log_tail};
 pub(crate) use files::{draft_in, name, publish};
 pub(crate) use history::{History, Moment};
 pub(crate) use journal::Journal;

@@ -47,7 +47,7 @@ impl Mounts {
     }
 
     /// Whether either folder belongs to a user other than ours.
-    pub fn are_lent(&self) -> bool {
+    pub fn have_foreign_owner(&self) -> bool {
         let own_uid = nix::unistd::geteuid().as_raw();
         [&self.workspace, &self.home].iter().any(|folder| folder.metadata().is_ok_and(|folder| folder.uid() != own_uid))
     }
@@ -126,7 +126,7 @@ impl Mounts {
     }
 
     /// Resets the permissions in both folders, so that the host's user can delete them and no file is set-id.
-    pub fn tidy(&self) {
+    pub fn reset_permissions(&self) {
         for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| open_mount(folder)) {
             reset_all_permissions(&folder);
         }
@@ -134,7 +134,7 @@ impl Mounts {
 
     /// Removes files of at least `min_bytes` until `is_enough`, when the agent has left no space to record its trial.
     /// The solution is never removed.
-    pub fn make_room(&self, solution: &str, min_bytes: u64, is_enough: impl Fn() -> bool) {
+    pub fn free_space(&self, solution: &str, min_bytes: u64, is_enough: impl Fn() -> bool) {
         for folder in [&self.workspace, &self.home].into_iter().flat_map(|folder| open_mount(folder)) {
             walk(&folder, &mut |entry| match entry.metadata {
                 _ if entry.path == Path::new(solution) => Next::Skip,

@@ -43,7 +43,7 @@ pub struct State {
     /// When the agent wrote its plan, for a task that asks for one.
     pub planned_at: Option<Timestamp>,
     /// The paths that the agent changed against the task's rules, each with its flag.
-    pub strays: Vec<(Flag, String)>,
+    pub scope_violations: Vec<(Flag, String)>,
     pub confirmations: BTreeMap<u32, Verdict>,
     /// The verdict of a Harbor task's tests.
     pub verification: Option<Verdict>,
@@ -117,7 +117,7 @@ impl State {
             best: None,
             stop_reason: None,
             planned_at: None,
-            strays: Vec::new(),
+            scope_violations: Vec::new(),
             confirmations: BTreeMap::new(),
             verification: None,
             terms: SubmissionRules::default(),
@@ -244,7 +244,7 @@ impl State {
                 self.waiting_until = None;
             }
             EventKind::Planned { written_at } => self.planned_at = Some(*written_at),
-            EventKind::Strayed { flag, path } => self.strays.push((*flag, path.clone())),
+            EventKind::Strayed { flag, path } => self.scope_violations.push((*flag, path.clone())),
             EventKind::LoginRenewed => tally.renewals += 1,
             EventKind::AgentStopped { stop_reason } => self.stop_reason = Some(*stop_reason),
             EventKind::Confirmed { checkpoint, verdict } => {
@@ -279,11 +279,9 @@ impl State {
         let is_anchor = number == 0 && self.start.settings.is_submission();
         let Some(score) = verdict.valid_score().filter(|_| !is_anchor) else { return };
         // A tie compares the numbers, because checkpoints are not scored in order.
-        if self
-            .best
-            .zip(self.best_score())
-            .is_none_or(|(best_number, best)| score > best || (score == best && number < best_number))
-        {
+        if self.best.zip(self.best_score()).is_none_or(|(best_number, best)| {
+            self.start.task.direction().is_better(score, best) || (score == best && number < best_number)
+        }) {
             self.best = Some(number);
         }
     }

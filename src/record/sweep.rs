@@ -68,14 +68,14 @@ impl SweepRecord {
     }
 
     /// Returns a trial's position in this sweep's [`ShardOrder`].
-    pub fn place_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
-        ShardOrder::new(self.tasks.keys(), self.agents.keys()).place_of(task, agent, repeat)
+    pub fn position_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
+        ShardOrder::new(self.tasks.keys(), self.agents.keys()).position_of(task, agent, repeat)
     }
 
     /// Lists the repeats that are meant to run in this directory, which holds only its own shards.
     pub fn repeats_here(&self, task: &str, agent: &str) -> impl Iterator<Item = u32> {
         let is_here =
-            move |repeat: &u32| self.shards.iter().any(|shard| shard.takes(self.place_of(task, agent, *repeat)));
+            move |repeat: &u32| self.shards.iter().any(|shard| shard.takes(self.position_of(task, agent, *repeat)));
         (1..=self.repeats).filter(move |repeat| self.shards.is_empty() || is_here(repeat))
     }
 
@@ -110,9 +110,9 @@ impl<'a> ShardOrder<'a> {
     }
 
     /// Returns a trial's position in the order. The task and the agent are named by their folders.
-    pub fn place_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
+    pub fn position_of(&self, task: &str, agent: &str, repeat: u32) -> u64 {
         let rank = |all: &[&String], name: &str| (all.partition_point(|other| other.as_str() < name), all.len());
-        Shard::place_of(rank(&self.tasks, task), rank(&self.agents, agent), repeat)
+        Shard::position_of(rank(&self.tasks, task), rank(&self.agents, agent), repeat)
     }
 }
 

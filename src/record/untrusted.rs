@@ -11,7 +11,7 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 
-use crate::domain::wire::NOT_SOLUTION;
+use crate::domain::wire::IGNORED_NAMES;
 use crate::domain::{SolutionKind, Version, VersionFile, text, units};
 
 /// The deepest level that a walk enters, since each level holds descriptors open.
@@ -160,7 +160,7 @@ pub fn visit_folders(folder: &Path, name: &str, max_folders: usize, mut visit: i
 
 /// Whether the entry counts as part of a solution, which a tool's cache or `.git` does not.
 pub(super) fn can_be_in_solution(entry: &WalkEntry) -> bool {
-    !NOT_SOLUTION.iter().any(|name| entry.name == *name)
+    !IGNORED_NAMES.iter().any(|name| entry.name == *name)
 }
 
 /// Reads the solution `name` in `folder`, if there is one. An error says why it cannot be a solution.

@@ -5,11 +5,12 @@ mod question;
 use std::path::{Path, PathBuf};
 
 use crate::advisor::{Optimizer, TrialDigest};
-use crate::domain::{End, Error, FORMAT_VERSION, Result, Status};
+use crate::domain::{Error, FORMAT_VERSION, Failure, Result, Status};
 use crate::environment::RunContext;
-use crate::record::find;
 use crate::record::review::{LABEL, Review};
 use crate::record::roles::Role;
+use crate::record::{find, integrity};
+use crate::task::rules;
 
 /// Whether a trial needs a review.
 pub enum ReviewNeed {
@@ -38,7 +39,7 @@ pub fn survey(dirs: &[PathBuf], optimizer: &Optimizer) -> Result<Vec<(PathBuf, R
 }
 
 fn need(dir: &Path, fingerprint: &str) -> Result<ReviewNeed> {
-    let state = TrialDigest::check(dir)?;
+    let state = integrity::read_untrusted_state(dir, rules::suffix)?;
     if state.status() == Status::Running {
         return Err(Error::usage("it is still running"));
     }
@@ -62,10 +63,11 @@ fn need(dir: &Path, fingerprint: &str) -> Result<ReviewNeed> {
 pub async fn review(dir: &Path, optimizer: &Optimizer, context: &RunContext) -> Result<Review> {
     let (digest, mut calls) = (TrialDigest::read(dir)?, Vec::new());
     let accept = |findings| question::with_quotes(findings, &digest.history);
-    let answer = optimizer.ask(&question::about(&digest, optimizer.room), accept, &mut calls, context).await;
+    let answer =
+        optimizer.ask(&question::about(&digest, optimizer.max_evidence_bytes), accept, &mut calls, context).await;
     let (status, error, findings) = match answer {
         Ok(findings) => (Status::Completed, None, Some(findings)),
-        Err(End { status, error, .. }) => (status, error, None),
+        Err(Failure { status, error, .. }) => (status, Some(error.to_string()), None),
     };
     let review = Review {
         format_version: FORMAT_VERSION,

@@ -78,7 +78,7 @@ impl Allocation {
     }
 
     /// Returns how many containers with `settings` fit at once, each with GPUs of its own. It is at least 1.
-    pub fn most_jobs(&self, settings: &ContainerSettings) -> usize {
+    pub fn max_jobs(&self, settings: &ContainerSettings) -> usize {
         let claim = settings.gpus.as_ref().and_then(|wanted| self.claim(wanted).ok()?);
         let by_gpus = claim.zip(self.gpus.as_ref()).map_or(usize::MAX, |(claim, ours)| {
             ours.lock().unwrap_or_else(PoisonError::into_inner).len() / claim.len().max(1)
@@ -184,7 +184,7 @@ mod tests {
         let ours = read("SANDBOX_MEMORY=4g").unwrap();
         let large = ContainerSettings { memory: Some(2 << 30), ..ContainerSettings::default() };
         assert!(ours.check(3, &large).is_err() && ours.check(17, &ContainerSettings::default()).is_err());
-        ours.divide(ours.most_jobs(&large));
+        ours.divide(ours.max_jobs(&large));
         assert!((1 << 30..2 << 30).contains(&ours.memory_share().unwrap()));
     }
 
@@ -198,9 +198,6 @@ mod tests {
         assert_eq!(*claim("1").unwrap()[0], "6");
         assert_eq!((claim("all").unwrap().len(), claim("device=1").unwrap()[0].as_str()), (2, "6"));
         assert!(claim("3").is_err() && claim("device=4").is_err());
-        assert_eq!(
-            ours.most_jobs(&ContainerSettings { gpus: Some(Gpus::Count(1)), ..ContainerSettings::default() }),
-            2
-        );
+        assert_eq!(ours.max_jobs(&ContainerSettings { gpus: Some(Gpus::Count(1)), ..ContainerSettings::default() }), 2);
     }
 }

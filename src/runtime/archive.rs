@@ -45,6 +45,11 @@ impl Entry {
         Self { name: name.trim_start_matches('/').to_owned(), mode, owner: 0, group: None, content }
     }
 
+    /// Gives the entry this owner and group.
+    pub fn owned_by(self, uid: u32, gid: u32) -> Self {
+        Self { owner: uid, group: Some(gid), ..self }
+    }
+
     /// Returns a text file that root owns and all may read.
     pub fn text(name: &str, text: impl Into<String>) -> Self {
         Self::new(name, 0o644, Content::Bytes(text.into().into_bytes().into()))

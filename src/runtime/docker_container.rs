@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use bollard::container::AttachContainerResults;
+use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::{
-    AttachContainerOptions, CreateContainerOptions, EventsOptions, RemoveContainerOptions, UploadToContainerOptions,
+    AttachContainerOptions, CreateContainerOptions, EventsOptions, RemoveContainerOptions,
 };
 use futures::StreamExt;
 use jiff::Timestamp;
-use nix::sys::signal::Signal;
+use tracing::{Instrument, debug_span};
 
 use super::allocation::{GpuClaim, allocation};
 use super::archive::Entry;
@@ -18,20 +20,20 @@ use super::link::Link;
 use super::{ContainerSpec, Engine, copy, janitor, lockdown};
 use crate::domain::{Error, Gpus, Result};
 
-const UPLOAD_LIMIT: Duration = Duration::from_secs(1800);
-const SIGNAL_LIMIT: Duration = Duration::from_secs(15);
+const EVENTS_LIMIT: Duration = Duration::from_secs(15);
 const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
 
-/// If it is only dropped, it ends and the engine removes it a moment later.
-pub(super) struct DockerContainer {
-    name: Name,
+/// A running container. If it is only dropped, it ends, and the engine removes it a moment later.
+pub struct DockerContainer {
+    name: ContainerName,
     pub link: Link,
     started: Timestamp,
     _gpus: Option<GpuClaim>,
 }
 
-/// The name is ours before the container exists, so that it can be removed whenever its start is cut short.
-struct Name {
+/// A name that is chosen before the container exists, so that the container can be removed whenever its start is cut
+/// short.
+struct ContainerName {
     engine: Engine,
     text: String,
     gone: std::sync::atomic::AtomicBool,
@@ -43,10 +45,10 @@ impl DockerContainer {
         if let Some(ours) = &_gpus {
             spec.gpus = Some(Gpus::Devices(ours.iter().map(ToString::to_string).collect()));
         }
-        let name = Name { engine: engine.clone(), text: new_name(), gone: false.into() };
+        let name = ContainerName { engine: engine.clone(), text: new_name(), gone: false.into() };
         janitor::watch(engine, &name.text);
         let started = Timestamp::now();
-        match bring_up(engine, &name.text, spec).await {
+        match start_guest(engine, &name.text, spec).await {
             Ok(link) => Ok(Self { name, link, started, _gpus }),
             Err(error) => {
                 name.remove().await;
@@ -55,30 +57,17 @@ impl DockerContainer {
         }
     }
 
-    pub async fn exec(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
-        exec::start(&self.name.engine, &self.name.text, user, words, false).await
+    /// Starts the guest with these arguments.
+    pub async fn exec(&self, user: User, arguments: &[String], has_terminal: bool) -> Result<(ExecInput, ExecOutput)> {
+        let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+        exec::start(&self.name.engine, &self.name.text, user, &arguments, has_terminal).await
     }
 
-    pub async fn exec_in_terminal(&self, user: User, words: &[&str]) -> Result<(ExecInput, ExecOutput)> {
-        exec::start(&self.name.engine, &self.name.text, user, words, true).await
-    }
-
-    pub async fn signal(&self, user: User, signal: Signal) {
-        let send = async {
-            if let Ok((_input, mut output)) = self.exec(user, &["signal", &(signal as i32).to_string()]).await {
-                while output.next().await.is_some() {}
-            }
-        };
-        let _ = tokio::time::timeout(SIGNAL_LIMIT, send).await;
-    }
-
-    pub async fn set_paused(&self, user: User, is_paused: bool) {
+    /// Freezes or thaws the container, and returns whether the engine could.
+    pub async fn set_paused(&self, is_paused: bool) -> bool {
         let (docker, name) = (&self.name.engine.docker, &self.name.text);
         let done = if is_paused { docker.pause_container(name).await } else { docker.unpause_container(name).await };
-        // A rootless engine on cgroup v1 cannot freeze.
-        if done.is_err() {
-            self.signal(user, if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT }).await;
-        }
+        done.inspect_err(|error| tracing::debug!(%error, is_paused, "the engine cannot freeze or thaw")).is_ok()
     }
 
     pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
@@ -89,14 +78,14 @@ impl DockerContainer {
         copy::get(&self.name.engine, &self.name.text, path, limit).await
     }
 
-    /// Whether the engine has told of `event`, and of no kill.
+    /// Asks whether the engine has reported `event` for this container, and no kill.
     pub async fn ended_by(&self, event: &str) -> bool {
         let filters = HashMap::from([("container".to_owned(), vec![self.name.text.clone()])]);
         let [since, until] =
             [self.started.as_second(), Timestamp::now().as_second() + 1].map(|at| Some(at.to_string()));
         let events = self.name.engine.docker.events(Some(EventsOptions { since, until, filters: Some(filters) }));
         let actions = events.filter_map(|event| async { event.ok()?.action }).collect::<Vec<_>>();
-        let actions = tokio::time::timeout(SIGNAL_LIMIT, actions).await.unwrap_or_default();
+        let actions = tokio::time::timeout(EVENTS_LIMIT, actions).await.unwrap_or_default();
         actions.iter().any(|action| action == event) && !actions.iter().any(|action| action == "kill")
     }
 
@@ -115,32 +104,43 @@ pub(super) fn new_name() -> String {
     format!("sandbox-{}", hex::encode(rand::random::<[u8; 8]>()))
 }
 
-async fn bring_up(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
-    let docker = &engine.docker;
-    let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+async fn start_guest(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
     let body = lockdown::configuration(engine, &spec)?;
-    docker.create_container(Some(options), body).await.map_err(|error| engine.failed("create a container", &error))?;
-
-    let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
-    let uploader = docker.clone().with_timeout(UPLOAD_LIMIT);
-    let uploaded = uploader.upload_to_container(name, Some(options), bollard::body_try_stream(spec.files)).await;
-    uploaded.map_err(|error| engine.failed("copy the task's files into the container", &error))?;
-
-    let options =
-        AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
-    let attached = docker.attach_container(name, Some(options)).await;
-    let link = Link::new(attached.map_err(|error| engine.failed("attach to the container", &error))?, spec.connections);
-    docker.start_container(name, None).await.map_err(|error| match engine.failed("start the container", &error) {
-        error if spec.gpus.is_some() => error.with_mend(
-            "the task asks for GPUs: install the NVIDIA Container Toolkit, name others with --gpus, or give --gpus none",
-        ),
-        error => error,
-    })?;
+    let link = Link::new(launch(engine, name, body, spec.files).await?, spec.connections);
     link.ready().await.map_err(|why| Error::environment(format!("the container did not start: {why}")))?;
     Ok(link)
 }
 
-impl Name {
+/// Creates a container, copies `files` into it, attaches to its first process and starts it.
+pub(super) async fn launch(
+    engine: &Engine,
+    name: &str,
+    body: ContainerCreateBody,
+    files: Vec<Entry>,
+) -> Result<AttachContainerResults> {
+    let docker = &engine.docker;
+    let has_gpus = body.host_config.as_ref().is_some_and(|host| host.device_requests.is_some());
+    let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+    let created = docker.create_container(Some(options), body).instrument(debug_span!("create", name)).await;
+    created.map_err(|error| engine.failed("create a container", &error))?;
+    if !files.is_empty() {
+        copy::put(engine, name, files).await?;
+    }
+    let options =
+        AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
+    let attached = docker.attach_container(name, Some(options)).instrument(debug_span!("attach", name)).await;
+    let attached = attached.map_err(|error| engine.failed("attach to the container", &error))?;
+    let started = docker.start_container(name, None).instrument(debug_span!("start", name)).await;
+    started.map_err(|error| match engine.failed("start the container", &error) {
+        error if has_gpus => error.with_mend(
+            "the task asks for GPUs: install the NVIDIA Container Toolkit, name others with --gpus, or give --gpus none",
+        ),
+        error => error,
+    })?;
+    Ok(attached)
+}
+
+impl ContainerName {
     async fn remove(&self) {
         if !self.gone.load(std::sync::atomic::Ordering::Relaxed) && remove(&self.engine, &self.text).await {
             self.gone.store(true, std::sync::atomic::Ordering::Relaxed);
@@ -148,7 +148,7 @@ impl Name {
     }
 }
 
-impl Drop for Name {
+impl Drop for ContainerName {
     fn drop(&mut self) {
         // If the process ends before this task does, the janitor takes over.
         if let (false, Ok(runtime)) = (*self.gone.get_mut(), tokio::runtime::Handle::try_current()) {
@@ -162,7 +162,8 @@ impl Drop for Name {
     }
 }
 
-/// False if the container may still exist.
+/// Removes a container, and returns whether it is surely gone.
+#[tracing::instrument(level = "debug", skip(engine))]
 pub(super) async fn remove(engine: &Engine, name: &str) -> bool {
     let removal = async {
         loop {

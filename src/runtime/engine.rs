@@ -31,12 +31,12 @@ pub struct Engine {
 struct Shared {
     endpoint: Endpoint,
     version: SystemVersion,
-    facts: OnceCell<EngineFacts>,
+    facts: OnceCell<EngineInfo>,
 }
 
 /// What the engine reports about itself and its machine.
 #[derive(Debug)]
-pub struct EngineFacts {
+pub struct EngineInfo {
     pub version: String,
     /// The architecture as images spell it, such as `amd64` or `arm64`.
     pub architecture: String,
@@ -106,7 +106,7 @@ impl Engine {
     }
 
     /// Returns what the engine reports about itself. Only the first call asks it.
-    pub async fn facts(&self) -> Result<&EngineFacts> {
+    pub async fn facts(&self) -> Result<&EngineInfo> {
         self.shared.facts.get_or_try_init(|| self.fetch_facts()).await
     }
 
@@ -126,7 +126,7 @@ impl Engine {
     }
 
     #[instrument(name = "engine_info", level = "debug", skip_all)]
-    async fn fetch_facts(&self) -> Result<EngineFacts> {
+    async fn fetch_facts(&self) -> Result<EngineInfo> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
         let version = &self.shared.version;
         // Podman 4.3 says so only in a field of its own.
@@ -135,7 +135,7 @@ impl Engine {
         // Rootless engines on cgroup v1 may claim limits that they have no right to set.
         let has_cgroups = !rootless || info.cgroup_version.is_some_and(|cgroups| cgroups.as_ref() == "2");
         let honours = |claim: Option<bool>| has_cgroups && claim.unwrap_or(false);
-        Ok(EngineFacts {
+        Ok(EngineInfo {
             version: version.version.clone().unwrap_or_default(),
             architecture: version.arch.clone().unwrap_or_default(),
             rootless,

@@ -28,7 +28,7 @@ const LINE_BYTES: usize = 400;
 
 /// An image's id and configuration.
 #[derive(Debug, Clone, Default)]
-pub struct ImageFacts {
+pub struct ImageInfo {
     pub id: String,
     pub os: String,
     pub architecture: String,
@@ -63,14 +63,14 @@ pub struct BuildFailure {
 impl Engine {
     /// Looks up an image, and returns `None` if the engine does not have it.
     #[instrument(level = "debug", skip_all, fields(image = name))]
-    pub async fn inspect_image(&self, name: &str) -> Result<Option<ImageFacts>> {
+    pub async fn inspect_image(&self, name: &str) -> Result<Option<ImageInfo>> {
         let image = match self.docker.inspect_image(name).await {
             Ok(image) => image,
             Err(error) if status_of(&error) == Some(404) => return Ok(None),
             Err(error) => return Err(self.failed(&format!("look up the image {name}"), &error)),
         };
         let config = image.config.unwrap_or_default();
-        Ok(Some(ImageFacts {
+        Ok(Some(ImageInfo {
             id: image.id.ok_or_else(|| Error::environment(format!("the engine gave no id for the image {name}")))?,
             os: image.os.unwrap_or_default(),
             architecture: image.architecture.unwrap_or_default(),
@@ -86,7 +86,7 @@ impl Engine {
 
     /// Pulls an image, with the stored login for its registry if there is one.
     #[instrument(level = "debug", skip_all, fields(image = name))]
-    pub async fn pull_image(&self, name: &str, progress: &ProgressSink) -> Result<ImageFacts> {
+    pub async fn pull_image(&self, name: &str, progress: &ProgressSink) -> Result<ImageInfo> {
         let failed = |why: &str| Error::environment(format!("cannot pull the image {name}: {why}"));
         let options = CreateImageOptions { from_image: Some(registry::with_tag(name)), ..Default::default() };
         let mut updates = pin!(self.docker.create_image(Some(options), None, registry::stored_login(name).await));

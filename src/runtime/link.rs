@@ -54,7 +54,7 @@ enum Phase {
 type StatsRequest = (u32, oneshot::Sender<ProcessStats>);
 
 /// The host's end of the attach stream. Dropping it closes the stream, which ends the container.
-pub(super) struct Link {
+pub struct Link {
     phase: watch::Receiver<Phase>,
     stats_requests: mpsc::UnboundedSender<StatsRequest>,
     _task: AbortOnDropHandle<()>,
@@ -97,7 +97,7 @@ impl Link {
     }
 
     /// Asks the guest about the processes of `uid`. Returns `None` if the guest is gone or does not answer.
-    pub async fn census(&self, uid: u32) -> Option<ProcessStats> {
+    pub async fn process_stats(&self, uid: u32) -> Option<ProcessStats> {
         let (reply, answer) = oneshot::channel();
         // If the stream has ended, this drops `reply`, which ends the wait below.
         let _ = self.stats_requests.send((uid, reply));
@@ -117,7 +117,7 @@ struct FrameSender(mpsc::UnboundedSender<Vec<u8>>);
 
 impl FrameSender {
     fn send(&self, kind: Kind, number: u32, payload: &[u8]) {
-        let mut frame = Vec::with_capacity(wire::HEADER + payload.len());
+        let mut frame = Vec::with_capacity(wire::HEADER_BYTES + payload.len());
         wire::encode(&mut frame, kind, number, payload);
         // The receiver is gone only once the stream has ended.
         let _ = self.0.send(frame);
@@ -176,7 +176,7 @@ async fn relay(
             },
             Some((uid, reply)) = stats_requests.recv() => {
                 multiplexer.stats_replies.push_back(reply);
-                multiplexer.sender.send(Kind::Census, uid, &[]);
+                multiplexer.sender.send(Kind::ProcessStats, uid, &[]);
             }
             Some(Ok(id)) = multiplexer.transfers.join_next() => drop(multiplexer.routes.remove(&id)),
         }
@@ -195,7 +195,7 @@ impl Multiplexer {
     fn deliver(&mut self, frame: Frame) {
         match (frame.kind, self.routes.get_mut(&frame.number)) {
             (Kind::Open, _) => self.open(&frame),
-            (Kind::Census, _) => {
+            (Kind::ProcessStats, _) => {
                 let [oom_kills, _, may_have_process, running] = frame.numbers();
                 if let Some(reply) = self.stats_replies.pop_front() {
                     // The caller may have stopped waiting.

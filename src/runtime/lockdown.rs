@@ -60,7 +60,7 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
     // The engine gives root's execs their capabilities only if the first process began as root, which it then gives up.
     let (user, mut arguments) = match spec.capabilities {
         [] => (container_layout::GUEST_UID, Vec::new()),
-        _ => (0, vec![wire::IN_CONTAINER.into(), "become".into(), container_layout::GUEST_UID.to_string()]),
+        _ => (0, vec![wire::IN_CONTAINER.into(), "run-as".into(), container_layout::GUEST_UID.to_string()]),
     };
     arguments.extend([wire::IN_CONTAINER.into(), "relay".into()]);
     arguments.extend(spec.ports.iter().map(u16::to_string));

@@ -47,7 +47,7 @@ pub struct SharedLoadLock {
 
 impl SharedLoadLock {
     /// Takes the lock, or returns `None` while a measurement is waiting or running.
-    pub fn now() -> Option<Self> {
+    pub fn try_acquire() -> Option<Self> {
         let lock = open("busy").ok();
         let is_refused =
             lock.as_ref().is_some_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
@@ -55,9 +55,9 @@ impl SharedLoadLock {
     }
 
     /// Waits until no measurement is waiting or running, and takes the lock.
-    pub async fn when_allowed() -> Self {
+    pub async fn acquire() -> Self {
         loop {
-            match Self::now() {
+            match Self::try_acquire() {
                 Some(busy) => return busy,
                 None => tokio::time::sleep(POLL).await,
             }
@@ -68,7 +68,7 @@ impl SharedLoadLock {
 /// The lock that a measurement holds. It keeps other work from loading the machine.
 pub struct ExclusiveTimingLock {
     /// Whether the machine is free of other work. It is false if the wait for that work timed out.
-    pub is_whole: bool,
+    pub is_exclusive: bool,
     _locks: [File; 2],
 }
 
@@ -78,9 +78,9 @@ impl ExclusiveTimingLock {
         let take = async {
             let [wanted, busy] = [open("wanted")?, open("busy")?];
             lock(&wanted, Duration::MAX).await?;
-            let is_whole = lock(&busy, BUSY_WAIT_LIMIT).await?;
-            debug!(is_whole, "took the timing lock");
-            io::Result::Ok(Self { is_whole, _locks: [busy, wanted] })
+            let is_exclusive = lock(&busy, BUSY_WAIT_LIMIT).await?;
+            debug!(is_exclusive, "took the timing lock");
+            io::Result::Ok(Self { is_exclusive, _locks: [busy, wanted] })
         };
         let taken = take.await.or_environment(|| "cannot take the lock under which a timed task is measured");
         taken.map_err(|error| error.with_mend("set SANDBOX_LOCK_DIR to a local folder that every user can write"))

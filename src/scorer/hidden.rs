@@ -2,7 +2,8 @@
 
 use crate::domain::{Task, container_layout};
 
-/// Drops the lines that a Python traceback quotes from such a file. The harness quotes none; other processes do.
+/// Drops the lines that a Python traceback quotes from a hidden or private file. The harness quotes none, but other
+/// processes do.
 pub fn without_source(task: &Task, text: &str) -> String {
     let names: Vec<&str> =
         task.files.iter().filter(|file| file.hidden || file.private).map(|file| &*file.name).collect();

@@ -1,22 +1,15 @@
-//! Getting a verdict on one version of a solution.
+//! Gets a verdict on one version of a solution.
 
-mod contents;
+mod failure;
 mod hidden;
-mod judge;
-mod limits;
-mod orders;
+mod launch_request;
+mod processes;
 mod report;
 mod rules;
 mod scoring;
-mod sides;
-mod site;
-mod standby;
+mod service;
 mod supervised;
-mod timed;
-mod tool;
 
-pub(crate) use judge::ScoringService;
-pub(crate) use limits::Limits;
-pub(crate) use orders::shell_orders;
-pub(crate) use scoring::{Data, Scoring};
-pub(crate) use site::{ContainerRequest, HostAccess};
+pub(crate) use launch_request::for_shell as shell_request;
+pub(crate) use scoring::Scoring;
+pub(crate) use service::ScoringService;

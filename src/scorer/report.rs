@@ -1,28 +1,29 @@
-//! Reads what a scorer wrote to its verdict channel. An error says why that is no verdict.
+//! Reads what a scorer wrote to its verdict channel.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::failure::ScoringFailure;
 use super::rules;
-use super::scoring::ScoringFailure;
-use super::supervised::Run;
+use super::supervised::SupervisedRun;
 use crate::domain::{Isolation, Scorer, Verdict, text};
 
+/// A verdict, or the reason why the output holds none.
 type Reading = Result<(Verdict, Option<ScoringFailure>), String>;
 
 #[derive(Deserialize)]
-struct Report {
-    /// When `raised`, that of the cascade's earlier stages.
+struct HarnessReport {
+    /// The evaluator's result or, after an exception, that of the cascade's earlier stages.
     #[serde(default)]
     result: Value,
     isolation: Isolation,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: HarnessOutcome,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
-enum Outcome {
+enum HarnessOutcome {
     Returned,
     Raised {
         phase: String,
@@ -35,9 +36,10 @@ enum Outcome {
     },
 }
 
-/// The harness says so before the solution's code runs outside the seal, and that code cannot unsay it.
-pub fn announced_isolation(run: &Run) -> Isolation {
-    run.opening.split(|byte| *byte == b'\n').filter_map(notice).min().unwrap_or(Isolation::Sealed)
+/// Returns the weakest isolation that the harness announced. It does so before the solution's code runs outside the
+/// seal, so that code cannot hide it.
+pub fn announced_isolation(run: &SupervisedRun) -> Isolation {
+    run.channel_start.split(|byte| *byte == b'\n').filter_map(notice).min().unwrap_or(Isolation::Sealed)
 }
 
 fn notice(line: &[u8]) -> Option<Isolation> {
@@ -48,33 +50,34 @@ fn notice(line: &[u8]) -> Option<Isolation> {
     }
 }
 
-pub fn of_harness(run: &Run, code: u32, scorer: &Scorer) -> Reading {
+/// Reads the report that the Python harness wrote.
+pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
     if run.has_other_writers {
         return Err("A process other than the evaluator wrote to its verdict channel".into());
     }
     let mut lines = run.channel.trim_ascii_end().split(|byte| *byte == b'\n').filter(|line| notice(line).is_none());
     let only_line = lines.next().filter(|_| lines.next().is_none());
-    let report = only_line.and_then(parse).and_then(|report| Report::deserialize(report).ok());
+    let report = only_line.and_then(parse).and_then(|report| HarnessReport::deserialize(report).ok());
     let mut report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
     report.isolation = report.isolation.min(announced_isolation(run));
-    let judged = |result: &Map<String, Value>| {
+    let interpret = |result: &Map<String, Value>| {
         let mut result = result.clone();
         if let Some(mean) = scorer.mean.as_ref().and_then(|mean| rules::mean(&result, mean)) {
             result.entry(&scorer.metric).or_insert(mean);
         }
-        rules::judge(&result, &scorer.metric, run.seconds, report.isolation)
+        rules::verdict_of(&result, &scorer.metric, run.seconds, report.isolation)
     };
     match (report.outcome, &report.result) {
-        (Outcome::Returned, Value::Object(result)) => Ok(judged(result)),
-        (Outcome::Returned, other) => {
+        (HarnessOutcome::Returned, Value::Object(result)) => Ok(interpret(result)),
+        (HarnessOutcome::Returned, other) => {
             Err(format!("The evaluator returned {}, which is not a dict", text::one_line(&other.to_string(), 80)))
         }
-        (Outcome::Raised { phase, kind, message, traceback, missing_module, touched_solution }, earlier) => {
+        (HarnessOutcome::Raised { phase, kind, message, traceback, missing_module, touched_solution }, earlier) => {
             let feedback =
                 format!("{kind}: {}\n{}", text::head(&message, 2000), text::tail(traceback.trim_end(), 4000));
             let mut verdict = Verdict::invalid(feedback.trim_end(), run.seconds, report.isolation);
             if let Value::Object(earlier) = earlier {
-                let (earlier, _) = judged(earlier);
+                let (earlier, _) = interpret(earlier);
                 (verdict.combined_score, verdict.metrics) = (earlier.combined_score, earlier.metrics);
             }
             let is_scorers = phase == "load" || missing_module.is_some() || !touched_solution;
@@ -83,9 +86,10 @@ pub fn of_harness(run: &Run, code: u32, scorer: &Scorer) -> Reading {
     }
 }
 
-pub fn of_command(run: &Run, code: u32, scorer: &Scorer) -> Reading {
+/// Reads the last line that a command scorer printed.
+pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
     // A process that the solution left behind could print after the scorer did.
-    if run.strays > 0 && run.has_several_writers {
+    if run.orphans > 0 && run.has_several_writers {
         return Err(
             "Processes outlived the scorer, and several wrote to its output, so its last line cannot be trusted".into(),
         );
@@ -101,20 +105,20 @@ pub fn of_command(run: &Run, code: u32, scorer: &Scorer) -> Reading {
     }
     // Nearly all of SkyDiscover's scripts import the solution into their evaluator.
     let isolation = if scorer.is_benchmark { Isolation::Shared } else { Isolation::Subprocess };
-    let (mut verdict, trouble) = rules::judge(&result, &scorer.metric, run.seconds, isolation);
+    let (mut verdict, failure) = rules::verdict_of(&result, &scorer.metric, run.seconds, isolation);
     if code != 0 && verdict.valid {
         verdict.valid = false;
         verdict.feedback = format!("The scorer exited with code {code}.\n{}", verdict.feedback).trim_end().to_owned();
         return Ok((verdict, Some(ScoringFailure::NoVerdict)));
     }
-    Ok((verdict, trouble))
+    Ok((verdict, failure))
 }
 
-/// JSON as Python writes it. A number that is not finite becomes [`rules::NOT_FINITE`].
+/// Parses JSON as Python writes it. A number that is not finite becomes [`rules::NOT_FINITE`].
 fn parse(bytes: &[u8]) -> Option<Value> {
-    let text = String::from_utf8_lossy(bytes);
+    let text = text::decode_lossy(bytes);
     let mut strict = String::with_capacity(text.len());
-    let mut rest = text.trim_start_matches('\u{feff}');
+    let mut rest = &*text;
     let is_word = |character: char| character.is_ascii_alphanumeric() || "+-.".contains(character);
     while let Some(first) = rest.chars().next() {
         let length = match first {

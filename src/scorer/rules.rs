@@ -1,18 +1,19 @@
-//! What a scorer's result means.
+//! Decides what a scorer's result means: its score, whether it is valid, and its feedback.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::scoring::ScoringFailure;
+use super::failure::ScoringFailure;
 use crate::domain::{Isolation, Mean, Verdict, text};
 
-/// Stands for NaN and the infinities, which a JSON value cannot hold.
+/// This text stands for NaN and the infinities, which a JSON value cannot hold.
 pub const NOT_FINITE: &str = "\u{0}not finite";
 const MAX_FEEDBACK: usize = 8000;
 const MAX_METRICS: usize = 256;
 
-pub fn judge(
+/// Turns a scorer's result into a verdict, and says if its being invalid may be the scorer's own fault.
+pub fn verdict_of(
     result: &Map<String, Value>,
     metric: &str,
     seconds: f64,
@@ -20,27 +21,30 @@ pub fn judge(
 ) -> (Verdict, Option<ScoringFailure>) {
     let fields = Fields(result);
     let score = fields.get(metric).and_then(number);
-    let objection = fields.objection(score).or_else(|| score.is_none().then(|| fields.why_no_score(metric)));
-    let trouble = match &objection {
-        _ if fields.reports_own_fault(objection.is_some()) => Some(ScoringFailure::ScorerFault),
-        Some(_) if fields.objection(score).is_none() && fields.get(metric).is_none() => Some(ScoringFailure::NoVerdict),
+    let invalid_reason = fields.invalid_reason(score).or_else(|| score.is_none().then(|| fields.why_no_score(metric)));
+    let failure = match &invalid_reason {
+        _ if fields.reports_own_fault(invalid_reason.is_some()) => Some(ScoringFailure::ScorerFault),
+        Some(_) if fields.invalid_reason(score).is_none() && fields.get(metric).is_none() => {
+            Some(ScoringFailure::NoVerdict)
+        }
         _ => None,
     };
-    let objection =
-        objection.or(trouble.as_ref().map(|_| "The scorer reports that something it needs is missing.".into()));
-    let feedback = objection.iter().cloned().chain(fields.words()).collect::<Vec<_>>().join("\n");
+    let invalid_reason =
+        invalid_reason.or(failure.as_ref().map(|_| "The scorer reports that something it needs is missing.".into()));
+    let feedback = invalid_reason.iter().cloned().chain(fields.messages()).collect::<Vec<_>>().join("\n");
     let verdict = Verdict {
         combined_score: score,
-        valid: objection.is_none(),
+        valid: invalid_reason.is_none(),
         metrics: fields.metrics(),
         feedback: text::head(&feedback, MAX_FEEDBACK),
         seconds,
         isolation,
     };
-    (verdict, trouble)
+    (verdict, failure)
 }
 
-/// A result that reports an error gets 0, and so is invalid: its numbers say nothing of the solution.
+/// Returns the mean of a result's numbers. One that reports an error gets 0, and so is invalid, since its numbers say
+/// nothing of the solution.
 pub fn mean(result: &Map<String, Value>, rule: &Mean) -> Option<Value> {
     let counts = |value: &Value| value.is_number() || (rule.counts_switches && value.is_boolean());
     let counted = result.iter().filter(|(key, value)| counts(value) && !rule.except.contains(key));
@@ -51,7 +55,8 @@ pub fn mean(result: &Map<String, Value>, rule: &Mean) -> Option<Value> {
     serde_json::Number::from_f64(numbers.iter().sum::<f64>() / numbers.len() as f64).map(Value::Number)
 }
 
-/// In SkyDiscover's protocol the metrics beat the top level, and `status` has other words for a failure.
+/// Rewrites a result of SkyDiscover's protocol in ours. There the metrics override the top level, and `status` has
+/// other words for a failure.
 pub fn read_as_benchmark(result: &mut Map<String, Value>) {
     if let Some(score) = result.get("metrics").and_then(|metrics| metrics.get("combined_score")).cloned() {
         result.insert("combined_score".into(), score);
@@ -63,7 +68,7 @@ pub fn read_as_benchmark(result: &mut Map<String, Value>) {
     }
 }
 
-/// A finite number, however it is written.
+/// Reads a finite number, however it is written.
 fn number(value: &Value) -> Option<f64> {
     match value {
         Value::Bool(truth) => Some(f64::from(*truth)),
@@ -75,7 +80,7 @@ fn number(value: &Value) -> Option<f64> {
 struct Fields<'a>(&'a Map<String, Value>);
 
 impl Fields<'_> {
-    /// At the top, or under `metrics`.
+    /// Looks a key up at the top level, and then under `metrics`.
     fn get(&self, key: &str) -> Option<&Value> {
         let nested = || self.0.get("metrics")?.get(key);
         self.0.get(key).or_else(nested).filter(|value| !value.is_null())
@@ -89,7 +94,8 @@ impl Fields<'_> {
         self.get(key).or_else(|| self.artifact(key)).and_then(Value::as_str).unwrap_or_default()
     }
 
-    fn objection(&self, score: Option<f64>) -> Option<String> {
+    /// Returns the reason, if the result says in one of the usual ways that it is invalid.
+    fn invalid_reason(&self, score: Option<f64>) -> Option<String> {
         let is_denial = |value: &Value| {
             matches!(number(value), Some(0.0 | -1.0))
                 || value.as_str().is_some_and(|word| word.eq_ignore_ascii_case("false"))
@@ -111,7 +117,7 @@ impl Fields<'_> {
         Some(format!("The scorer reports {why}."))
     }
 
-    /// The mean of the other numbers is no stand-in: it can reward a failure.
+    /// Explains a missing score. The mean of the other numbers does not replace it, since that can reward a failure.
     fn why_no_score(&self, metric: &str) -> String {
         if self.get(metric).is_some() {
             return format!("The score `{metric}` is not a finite number.");
@@ -121,23 +127,24 @@ impl Fields<'_> {
     }
 
     fn reports_own_fault(&self, is_invalid: bool) -> bool {
-        let lacks_module = || self.words().iter().any(|words| words.contains("No module named"));
+        let lacks_module = || self.messages().iter().any(|messages| messages.contains("No module named"));
         self.text("status").starts_with("external_")
             || self.text("failure_stage") == "load_data"
             || (is_invalid && lacks_module())
     }
 
-    fn words(&self) -> Vec<String> {
-        let mut words = Vec::new();
+    /// Returns the distinct texts that the result has for the agent.
+    fn messages(&self) -> Vec<String> {
+        let mut messages = Vec::new();
         for key in ["feedback", "text_feedback", "error"] {
-            for said in [self.get(key), self.artifact(key)].into_iter().flatten().filter_map(Value::as_str) {
-                let said = said.trim().to_owned();
-                if !said.is_empty() && said != NOT_FINITE && !words.contains(&said) {
-                    words.push(said);
+            for message in [self.get(key), self.artifact(key)].into_iter().flatten().filter_map(Value::as_str) {
+                let message = message.trim().to_owned();
+                if !message.is_empty() && message != NOT_FINITE && !messages.contains(&message) {
+                    messages.push(message);
                 }
             }
         }
-        words
+        messages
     }
 
     fn metrics(&self) -> BTreeMap<String, Option<f64>> {
@@ -154,8 +161,8 @@ mod tests {
 
     use super::*;
 
-    fn judged(result: &Value) -> (Verdict, Option<ScoringFailure>) {
-        judge(result.as_object().unwrap(), "combined_score", 0.0, Isolation::Shared)
+    fn interpreted(result: &Value) -> (Verdict, Option<ScoringFailure>) {
+        verdict_of(result.as_object().unwrap(), "combined_score", 0.0, Isolation::Shared)
     }
 
     #[test]
@@ -168,7 +175,7 @@ mod tests {
             (json!({"combined_score": 1, "timeout": true, "validity": 1}), 1.0),
             (json!({"combined_score": 1, "error": 0.25}), 1.0),
         ] {
-            assert_eq!(judged(&result).0.valid_score(), Some(score), "{result}");
+            assert_eq!(interpreted(&result).0.valid_score(), Some(score), "{result}");
         }
     }
 
@@ -184,15 +191,15 @@ mod tests {
             json!({"combined_score": 9, "status": "exec_error"}),
             json!({"combined_score": NOT_FINITE}),
         ] {
-            let (verdict, trouble) = judged(&result);
-            assert!(!verdict.valid && !verdict.feedback.is_empty() && trouble.is_none(), "{result}");
+            let (verdict, failure) = interpreted(&result);
+            assert!(!verdict.valid && !verdict.feedback.is_empty() && failure.is_none(), "{result}");
         }
     }
 
     #[test]
     fn other_numbers_never_stand_in_for_the_score() {
-        let (verdict, trouble) = judged(&json!({"error": 1000}));
-        assert_eq!((verdict.combined_score, verdict.valid, trouble), (None, false, Some(ScoringFailure::NoVerdict)));
+        let (verdict, failure) = interpreted(&json!({"error": 1000}));
+        assert_eq!((verdict.combined_score, verdict.valid, failure), (None, false, Some(ScoringFailure::NoVerdict)));
     }
 
     #[test]
@@ -202,8 +209,8 @@ mod tests {
             json!({"combined_score": -30, "artifacts": {"failure_stage": "load_data"}}),
             json!({"combined_score": 0, "error": "No module named 'h5py'"}),
         ] {
-            let (verdict, trouble) = judged(&result);
-            assert_eq!((verdict.valid, trouble), (false, Some(ScoringFailure::ScorerFault)), "{result}");
+            let (verdict, failure) = interpreted(&result);
+            assert_eq!((verdict.valid, failure), (false, Some(ScoringFailure::ScorerFault)), "{result}");
         }
     }
 }

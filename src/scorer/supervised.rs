@@ -1,4 +1,4 @@
-//! Runs one program under the guest's supervisor, and gathers what it wrote in bounded memory.
+//! Runs one program under the guest's supervisor, and collects what it writes in bounded memory.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -6,23 +6,24 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use nix::sys::signal::Signal;
 
+use crate::container::{Container, GuestCommand};
 use crate::domain::text;
 use crate::domain::wire::{self, Frame, Kind};
 use crate::runtime::guest::Frames;
-use crate::runtime::{Chunk, Container, ExecInput, ExecOutput, User};
+use crate::runtime::{Chunk, ExecInput, ExecOutput, User};
 
-/// Of a log, this much of the start and this much of the end are kept.
+/// A log keeps this many bytes of its start, and as many of its end.
 const LOG_PART_BYTES: usize = 128 << 10;
-/// Of the verdict channel, the end is kept.
+/// The verdict channel keeps this many bytes of its end.
 const VERDICT_BYTES: usize = 1 << 20;
-const OPENING_BYTES: usize = 64;
+const CHANNEL_START_BYTES: usize = 64;
 const START_LIMIT: Duration = Duration::from_secs(120);
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(3);
-/// A longer gap between two looks at the clock means that the machine, or this process, was asleep.
+/// A longer gap between two readings of the clock means that the machine, or this process, was suspended.
 const LONGEST_TICK: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Ending {
+pub enum ProcessExit {
     Exited {
         code: u32,
     },
@@ -39,152 +40,158 @@ pub enum Ending {
     Lost(String),
 }
 
-pub struct Run {
-    pub ending: Ending,
+/// All that is known of a supervised program once it has ended.
+pub struct SupervisedRun {
+    pub exit: ProcessExit,
     pub started: bool,
     pub log: Vec<u8>,
     /// The start of what was written to the verdict channel, which no later flood can push out.
-    pub opening: Vec<u8>,
+    pub channel_start: Vec<u8>,
     /// The end of what was written to the verdict channel.
     pub channel: Vec<u8>,
     /// Whether a process other than the program's first wrote there.
     pub has_other_writers: bool,
     pub has_several_writers: bool,
-    /// Processes that outlived their parents.
-    pub strays: u32,
-    /// What the container ran out of meanwhile.
+    /// The number of processes that outlived their parents.
+    pub orphans: u32,
+    /// The resource that the container ran out of meanwhile.
     pub shortage: Option<&'static str>,
     pub seconds: f64,
 }
 
-/// A supervisor that has been given its orders.
+/// A supervisor that has been sent its launch request.
 pub struct Supervised {
     user: User,
     input: ExecInput,
     output: ExecOutput,
-    gathered: Gathered,
-    /// Set once the supervisor has no more to say.
-    ending: Option<Ending>,
+    collector: Collector,
+    /// How the program ended, once the supervisor has no more to send.
+    exit: Option<ProcessExit>,
 }
 
 impl Supervised {
-    /// `orders` are the frames that describe the files and start the program.
-    pub async fn start(container: &Container, uid: u32, scratch: &str, orders: &[u8]) -> Result<Self, String> {
+    /// Starts a supervisor, and sends it the frames that describe the files and start the program.
+    pub async fn start(container: &Container, uid: u32, scratch: &str, launch_request: &[u8]) -> Result<Self, String> {
         let user = User::of(uid);
-        let exec = container.exec(user, &["supervise", &container.places().of(scratch)]).await;
+        let exec = container.spawn(user, GuestCommand::Supervise { scratch: &container.paths().of(scratch) }).await;
         let (input, output) = exec.map_err(|error| error.cause().to_owned())?;
-        let mut supervised = Self { user, input, output, gathered: Gathered::default(), ending: None };
-        supervised.order(orders).await;
+        let mut supervised = Self { user, input, output, collector: Collector::default(), exit: None };
+        supervised.send_frames(launch_request).await;
         Ok(supervised)
     }
 
-    pub async fn order(&mut self, orders: &[u8]) {
-        if tokio::time::timeout(START_LIMIT, self.input.send(orders)).await.is_err() {
-            self.ending = Some(Ending::Lost("the scorer was not started in time".into()));
+    pub async fn send_frames(&mut self, frames: &[u8]) {
+        if tokio::time::timeout(START_LIMIT, self.input.send(frames)).await.is_err() {
+            self.exit = Some(ProcessExit::Lost("the scorer was not started in time".into()));
         }
     }
 
     /// Gives the program its whole input.
-    pub async fn tell(&mut self, input: &str) {
+    pub async fn send_input(&mut self, input: &str) {
         let mut frame = Vec::new();
         wire::encode(&mut frame, Kind::Input, 0, input.as_bytes());
-        let _ = tokio::time::timeout(START_LIMIT, self.input.send(&frame)).await;
-    }
-
-    /// Waits for the program's first word on its channel. False if it ended, or took too long, without one.
-    pub async fn until_ready(&mut self) -> bool {
-        if self.ending.is_none() {
-            self.ending = self.gathered.until(&mut self.output, START_LIMIT, |seen| !seen.opening.is_empty()).await;
+        if tokio::time::timeout(START_LIMIT, self.input.send(&frame)).await.is_err() {
+            tracing::debug!("the supervisor did not take its program's input");
         }
-        self.ending.is_none()
     }
 
-    /// Forgets that word. The time until it still counts, so that a program started ahead gets no more than another.
-    pub fn rest(&mut self) {
-        (self.gathered.opening, self.gathered.channel) = Default::default();
+    /// Waits for the program's first bytes on its channel. Returns false if it ended, or took too long, without any.
+    pub async fn until_ready(&mut self) -> bool {
+        if self.exit.is_none() {
+            self.exit =
+                self.collector.until(&mut self.output, START_LIMIT, |seen| !seen.channel_start.is_empty()).await;
+        }
+        self.exit.is_none()
     }
 
-    /// Whether it has not ended, by what has arrived.
+    /// Forgets those bytes. The time until them still counts, so that a prewarmed program gets no more than another.
+    pub fn clear_channel(&mut self) {
+        self.collector.channel_start.clear();
+        self.collector.channel = Tail::default();
+    }
+
+    /// Whether it is still running, judged by the frames that have arrived.
     pub fn is_alive(&mut self) -> bool {
         self.until_end(Duration::MAX).now_or_never().is_none()
     }
 
-    /// May be cancelled.
+    /// Waits until the program ends or has run for `limit`. The future may be dropped.
     pub async fn until_end(&mut self, limit: Duration) {
-        if self.ending.is_none() {
-            self.ending = self.gathered.until(&mut self.output, limit, |_| false).await;
+        if self.exit.is_none() {
+            self.exit = self.collector.until(&mut self.output, limit, |_| false).await;
         }
     }
 
     /// Ends the program if it still runs, and leaves no process of its uid.
-    pub async fn finish(mut self, container: &Container) -> Run {
-        if matches!(self.ending, None | Some(Ending::TimedOut | Ending::Lost(_))) {
-            let seconds = self.gathered.ran;
+    pub async fn finish(mut self, container: &Container) -> SupervisedRun {
+        if matches!(self.exit, None | Some(ProcessExit::TimedOut | ProcessExit::Lost(_))) {
+            let seconds = self.collector.ran;
             self.input.close().await;
-            let rest = self.gathered.until(&mut self.output, Duration::MAX, |_| false);
+            let rest = self.collector.until(&mut self.output, Duration::MAX, |_| false);
             let last = tokio::time::timeout(CLEAN_UP_LIMIT, rest).await;
             // The supervisor reports an exit only after it has killed and reaped everything.
-            if !matches!(last, Ok(Some(Ending::Exited { .. } | Ending::Killed { .. }))) {
+            if !matches!(last, Ok(Some(ProcessExit::Exited { .. } | ProcessExit::Killed { .. }))) {
                 container.kill_all(self.user).await;
             }
-            self.gathered.ran = seconds;
+            self.collector.ran = seconds;
         }
-        self.gathered.into_run(self.ending.unwrap_or(Ending::Killed { signal: Signal::SIGKILL as u32 }))
+        self.collector.into_run(self.exit.unwrap_or(ProcessExit::Killed { signal: Signal::SIGKILL as u32 }))
     }
 }
 
-impl Run {
+impl SupervisedRun {
     pub fn lost(why: String) -> Self {
-        Gathered::default().into_run(Ending::Lost(why))
+        Collector::default().into_run(ProcessExit::Lost(why))
     }
 }
 
+/// Collects the frames that a supervisor sends.
 #[derive(Default)]
-struct Gathered {
+struct Collector {
     frames: Frames,
     pid: Option<u32>,
     ran: Duration,
     log_start: Vec<u8>,
     log_end: Tail,
-    opening: Vec<u8>,
+    channel_start: Vec<u8>,
     channel: Tail,
     writers: BTreeSet<u32>,
-    complaint: Tail,
+    stderr: Tail,
     counts: [u32; 3],
 }
 
-impl Gathered {
-    /// `None` once `is_enough` holds.
+impl Collector {
+    /// Reads frames until the program ends. Returns `None` if `is_enough` holds first.
     async fn until(
         &mut self,
         output: &mut ExecOutput,
         limit: Duration,
         is_enough: fn(&Self) -> bool,
-    ) -> Option<Ending> {
-        let mut looked = Instant::now();
+    ) -> Option<ProcessExit> {
+        let mut checked_at = Instant::now();
         while !is_enough(self) {
             let left = if self.pid.is_some() { limit } else { START_LIMIT }.saturating_sub(self.ran);
             if left.is_zero() {
-                let unstarted = || Ending::Lost("the scorer was not started in time".into());
-                return Some(self.pid.map_or_else(unstarted, |_| Ending::TimedOut));
+                let unstarted = || ProcessExit::Lost("the scorer was not started in time".into());
+                return Some(self.pid.map_or_else(unstarted, |_| ProcessExit::TimedOut));
             }
             let chunk = tokio::time::timeout(left.min(LONGEST_TICK / 2), output.next()).await;
-            self.ran += std::mem::replace(&mut looked, Instant::now()).elapsed().min(LONGEST_TICK);
+            self.ran += std::mem::replace(&mut checked_at, Instant::now()).elapsed().min(LONGEST_TICK);
             match chunk {
                 Err(_) => {}
-                Ok(Some(Chunk::Stderr(bytes))) => self.complaint.push(&bytes, 2000),
+                Ok(Some(Chunk::Stderr(bytes))) => self.stderr.push(&bytes, 2000),
                 Ok(Some(Chunk::Stdout(bytes))) => {
                     self.frames.push(&bytes);
-                    if let Some(ending) = self.take_frames() {
-                        return Some(ending);
+                    if let Some(exit) = self.take_frames() {
+                        return Some(exit);
                     }
                 }
                 Ok(None) => {
-                    let said = text::one_line(&String::from_utf8_lossy(self.complaint.bytes.make_contiguous()), 300);
-                    return Some(Ending::Lost(if said.is_empty() {
+                    let stderr = text::one_line(&String::from_utf8_lossy(self.stderr.bytes.make_contiguous()), 300);
+                    return Some(ProcessExit::Lost(if stderr.is_empty() {
                         "the scorer's supervisor was killed".into()
                     } else {
-                        said
+                        stderr
                     }));
                 }
             }
@@ -192,36 +199,36 @@ impl Gathered {
         None
     }
 
-    fn take_frames(&mut self) -> Option<Ending> {
+    fn take_frames(&mut self) -> Option<ProcessExit> {
         loop {
-            let ending = match self.frames.pop() {
+            let exit = match self.frames.pop() {
                 Ok(frame) => self.take(frame?),
                 // The engine reports a failed start as plain text.
-                Err(_) => Some(Ending::Lost("the engine could not start the scorer".into())),
+                Err(_) => Some(ProcessExit::Lost("the engine could not start the scorer".into())),
             };
-            if ending.is_some() {
-                return ending;
+            if exit.is_some() {
+                return exit;
             }
         }
     }
 
-    fn take(&mut self, frame: Frame) -> Option<Ending> {
+    fn take(&mut self, frame: Frame) -> Option<ProcessExit> {
         match frame.kind {
             Kind::Started => (self.pid, self.ran) = (Some(frame.number), Duration::ZERO),
             Kind::Log => self.log(&frame.payload),
             Kind::Verdict => {
-                self.opening.extend(frame.payload.iter().take(OPENING_BYTES - self.opening.len()));
+                self.channel_start.extend(frame.payload.iter().take(CHANNEL_START_BYTES - self.channel_start.len()));
                 self.channel.push(&frame.payload, VERDICT_BYTES);
                 if self.writers.len() < 2 {
                     self.writers.insert(frame.number);
                 }
             }
-            Kind::Problem => return Some(Ending::Unstarted { errno: frame.number as i32, why: frame.text() }),
+            Kind::Problem => return Some(ProcessExit::Unstarted { errno: frame.number as i32, why: frame.text() }),
             Kind::Exit => {
                 self.counts = frame.numbers();
                 return Some(match frame.number & 0x7f {
-                    0 => Ending::Exited { code: (frame.number >> 8) & 0xff },
-                    signal => Ending::Killed { signal },
+                    0 => ProcessExit::Exited { code: (frame.number >> 8) & 0xff },
+                    signal => ProcessExit::Killed { signal },
                 });
             }
             _ => {}
@@ -235,28 +242,29 @@ impl Gathered {
         self.log_end.push(rest, LOG_PART_BYTES);
     }
 
-    fn into_run(self, ending: Ending) -> Run {
+    fn into_run(self, exit: ProcessExit) -> SupervisedRun {
         let mut log = self.log_start;
         if self.log_end.dropped > 0 {
             log.extend_from_slice(format!("\n[sandbox cut {} bytes]\n", self.log_end.dropped).as_bytes());
         }
         log.extend(self.log_end.bytes);
-        let [strays, memory_kills, refused_forks] = self.counts;
-        Run {
-            ending,
+        let [orphans, memory_kills, refused_forks] = self.counts;
+        SupervisedRun {
+            exit,
             started: self.pid.is_some(),
             log,
-            opening: self.opening,
+            channel_start: self.channel_start,
             channel: self.channel.bytes.into(),
             has_other_writers: self.writers.iter().any(|writer| Some(*writer) != self.pid),
             has_several_writers: self.writers.len() > 1,
-            strays,
+            orphans,
             shortage: (memory_kills > 0).then_some("memory").or((refused_forks > 0).then_some("processes")),
             seconds: (self.ran.as_secs_f64() * 1e6).round() / 1e6,
         }
     }
 }
 
+/// The end of a stream, with the number of bytes that came before it.
 #[derive(Default)]
 struct Tail {
     bytes: VecDeque<u8>,

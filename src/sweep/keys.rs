@@ -44,7 +44,7 @@ impl Overrides {
     pub fn apply(&self, options: &mut Options) {
         options.container.overlay(&self.container);
         if options.command.is_none() {
-            let (own, given) = (&mut options.plan, &self.subscription);
+            let (own, given) = (&mut options.subscription, &self.subscription);
             own.no_wait |= given.no_wait;
             own.allow_overage |= given.allow_overage;
             own.max_usage = given.max_usage.or(own.max_usage);

@@ -108,5 +108,5 @@ pub fn default_jobs(sweep: &Sweep) -> Result<usize> {
     let per_trial = containers.clone().filter_map(|container| container.memory).max().unwrap_or(ASSUMED_TRIAL_MEMORY);
     let memory = allocation.memory.or(nix::sys::sysinfo::sysinfo().ok().map(|machine| machine.ram_total()));
     let jobs = (memory.unwrap_or(u64::MAX) / per_trial).clamp(1, 2 * cores() as u64);
-    Ok(containers.map(|container| allocation.most_jobs(container)).fold(jobs as usize, usize::min))
+    Ok(containers.map(|container| allocation.max_jobs(container)).fold(jobs as usize, usize::min))
 }

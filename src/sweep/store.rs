@@ -43,7 +43,7 @@ impl Survey {
             sweep.agents.iter().map(|agent| &agent.folder),
         );
         let is_in_shard = |id: &TrialId| {
-            shard.takes(order.place_of(&sweep.tasks[id.task].folder, &sweep.agents[id.agent].folder, id.repeat))
+            shard.takes(order.position_of(&sweep.tasks[id.task].folder, &sweep.agents[id.agent].folder, id.repeat))
         };
         self.trials.retain(|(id, _)| is_in_shard(id));
         self.to_archive.retain(is_in_shard);

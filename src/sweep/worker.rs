@@ -232,5 +232,7 @@ fn store_gate(out: &Path, account: &str, until: Timestamp) {
 /// refused the request without naming one.
 fn usage_limit_reset(state: &State) -> Option<Timestamp> {
     let fault = state.faults.last()?;
-    fault.retry_at.or_else(|| fault.http_status.and(Timestamp::now().checked_add(trial::WAIT_FOR_UNKNOWN_RESET).ok()))
+    fault
+        .retry_at
+        .or_else(|| fault.http_status.and(Timestamp::now().checked_add(crate::runner::WAIT_FOR_UNKNOWN_RESET).ok()))
 }

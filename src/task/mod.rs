@@ -1,6 +1,5 @@
 //! Loads a task from the files that describe it, in any supported format.
 
-mod bare;
 mod detect;
 pub(crate) mod downloads;
 mod evolve;
@@ -28,11 +27,10 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::bare::bare;
 use self::detect::Detected;
 pub(crate) use self::detect::{find, is_config, is_task};
 pub(crate) use self::flags::TaskOptions;
-pub(crate) use self::native::schema;
+pub(crate) use self::native::{DEFAULT_IMAGE, schema};
 use self::overrides::Overrides;
 pub(crate) use self::yaml::Document;
 use crate::domain::{Error, Format, Result, Skill, Task, TaskKeys};

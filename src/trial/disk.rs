@@ -4,23 +4,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::container::Container;
 use crate::domain::{Error, Result, Task, units};
 use crate::record::{free_bytes, free_inodes, measure};
-use crate::runtime::Container;
 
 const DEFAULT_LIMIT: u64 = 10 << 30;
-/// Less than this is too little to record a trial.
-pub const LEAST_ROOM: u64 = 2 << 20;
-/// What is cleared for the records when the agent has filled the disk.
-pub const ROOM_TO_FINISH: u64 = 64 << 20;
-/// What even an empty file costs a disk.
+/// With less free space than this, a trial cannot be recorded.
+pub const MIN_FREE_BYTES: u64 = 2 << 20;
+/// This much is freed for the records when the agent has filled the disk.
+pub const SPACE_TO_FINISH: u64 = 64 << 20;
+/// Even an empty file costs a disk this much.
 const ENTRY_BYTES: u64 = 256;
-const GLANCE: Duration = Duration::from_millis(250);
-const MEASURE_ANYWAY: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(250);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(15);
 
-pub fn check_room(dir: &Path) -> Result<()> {
+/// Refuses a disk that is too full to record a trial.
+pub fn check_free_space(dir: &Path) -> Result<()> {
     match free_bytes(&std::path::absolute(dir).unwrap_or_default()) {
-        Some(free) if free < LEAST_ROOM => {
+        Some(free) if free < MIN_FREE_BYTES => {
             Err(Error::environment(format!("the disk of {} has only {} free", dir.display(), units::show_size(free)))
                 .with_mend("free some space there, or use another disk"))
         }
@@ -32,9 +33,10 @@ pub fn check_room(dir: &Path) -> Result<()> {
 pub struct DiskLimit {
     dir: PathBuf,
     pub bytes: u64,
-    /// So much that the limit is passed before the disk's inodes are used up.
+    /// The size that each file counts as at least. It is so large that the limit is exceeded before the disk runs out
+    /// of inodes.
     entry_bytes: u64,
-    /// The task's own files, which the engine counts as written.
+    /// The size of the task's own files, which the engine counts as written.
     uploaded: u64,
 }
 
@@ -43,7 +45,7 @@ impl DiskLimit {
         let asked = task.environment.disk.unwrap_or(DEFAULT_LIMIT);
         // Were the host's disk to fill first, the agent could end its trial as a failure of the machine.
         let bytes = match free_bytes(dir).map(|free| free / 5 * 4) {
-            Some(room) if room < asked => asked.min(room.saturating_add(measure(dir, ENTRY_BYTES, asked))),
+            Some(usable) if usable < asked => asked.min(usable.saturating_add(measure(dir, ENTRY_BYTES, asked))),
             _ => asked,
         };
         let entry_bytes = free_inodes(dir).map_or(0, |inodes| bytes / (inodes / 5 * 4).max(1)).max(ENTRY_BYTES);
@@ -51,8 +53,8 @@ impl DiskLimit {
         Self { dir: dir.to_owned(), bytes, entry_bytes, uploaded: uploaded.map(|file| file.len()).sum() }
     }
 
-    /// Of the run directory alone.
-    pub fn is_passed(&self) -> bool {
+    /// Whether the run directory alone exceeds the limit.
+    pub fn is_exceeded(&self) -> bool {
         self.used() > self.bytes
     }
 
@@ -60,25 +62,27 @@ impl DiskLimit {
         measure(&self.dir, self.entry_bytes, self.bytes)
     }
 
-    /// Some engines take many seconds to measure a container, so the run directory also has a watch of its own.
-    pub async fn until_passed(self, container: Arc<Container>) {
+    /// Waits until the limit is exceeded. Some engines take many seconds to measure a container, so the run directory
+    /// is also watched by itself.
+    pub async fn until_exceeded(self, container: Arc<Container>) {
         tokio::select! {
             () = self.watch(None) => {}
             () = self.watch(Some(&container)) => {}
         }
     }
 
-    /// Measuring is slow, so it waits until the disk's free space has dropped by enough to matter.
+    /// Measures until the limit is exceeded. That is slow, so it waits each time until the disk's free space has
+    /// dropped by enough to matter.
     async fn watch(&self, container: Option<&Container>) {
         let (mut used, mut free, mut measured_at) = (0, free_bytes(&self.dir).unwrap_or(0), Instant::now());
-        let mut rest = Duration::ZERO;
+        let mut cooldown = Duration::ZERO;
         while used <= self.bytes {
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(POLL).await;
             let free_now = free_bytes(&self.dir).unwrap_or(0);
             free = free.max(free_now);
             let (dropped, left, since) = (free - free_now, self.bytes - used, measured_at.elapsed());
-            let is_due = since >= rest && (dropped > left / 2 || since >= MEASURE_ANYWAY);
-            // The rest after a slow measurement must not be time to fill the host's disk in.
+            let is_due = since >= cooldown && (dropped > left / 2 || since >= LONGEST_INTERVAL);
+            // The cooldown after a slow measurement must not give the agent time to fill the host's disk.
             if !is_due && dropped <= left.max(self.bytes / 4) {
                 continue;
             }
@@ -87,7 +91,7 @@ impl DiskLimit {
             if let Some(container) = container.filter(|_| used <= self.bytes) {
                 used = used.saturating_add(container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded));
             }
-            (free, measured_at, rest) = (free_now, Instant::now(), began.elapsed() * 4);
+            (free, measured_at, cooldown) = (free_now, Instant::now(), began.elapsed() * 4);
         }
     }
 }

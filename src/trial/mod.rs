@@ -1,96 +1,76 @@
 //! One trial, from its start to its end. One loop owns its state, and all that happens is an event.
 
 mod attempts;
-mod audit;
-mod brief;
-mod checkpoints;
-mod clock;
-mod confirm;
-mod course;
+mod budgets;
+mod checkpointed;
 mod disk;
-pub(crate) mod ending;
 mod harbor;
-mod launch;
-mod ownership;
-mod pace;
-mod pause;
-mod plan_gate;
+mod instructions;
+mod kind;
+mod lifecycle;
+mod offline;
 mod recorder;
-mod regrade;
-pub(crate) mod remedy;
 mod segment;
 mod shell;
-mod solo;
-mod stage;
-mod submission;
-mod tools;
-mod transcript;
-mod watcher;
+mod supervisor;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use regrade::regrade;
-pub(crate) use remedy::WAIT_FOR_UNKNOWN_RESET;
+pub(crate) use offline::{OfflineScorer, Submission, read_solution, regrade, score, submit};
 pub(crate) use shell::{Console, Role, shell};
-pub(crate) use solo::{OfflineScorer, read_solution, score};
-pub(crate) use submission::{Submission, submit};
 
 use self::recorder::Recorder;
 use crate::config::{ResumeOptions, TrialConfig};
-use crate::domain::{EventKind, FORMAT_VERSION, Result, Start, Status, text};
-use crate::environment::{Observer, RunContext};
+use crate::domain::{Error, EventKind, Flag, Result, Status, text};
+use crate::environment::RunContext;
 use crate::record::{Journal, State, Summary};
 
-/// An error means that there is no trial, or that its end could not be recorded. Every other ending is a status.
-pub async fn run(plan: TrialConfig, out: &Path, context: &RunContext) -> Result<Summary> {
-    let recorder = begin(&plan, out, context.observer.clone())?;
-    course::follow(plan, recorder, context).await
+/// Runs a new trial in `out`. An error means that there is no trial, or that its end could not be recorded. Every other
+/// ending is a status in the summary.
+pub async fn run(config: TrialConfig, out: &Path, context: &RunContext) -> Result<Summary> {
+    let recorder = Recorder::create(&config, out, context.observer.clone())?;
+    lifecycle::run(config, recorder, context).await
 }
 
-fn begin(plan: &TrialConfig, out: &Path, observer: Observer) -> Result<Recorder> {
-    disk::check_room(out)?;
-    let start = Start {
-        format_version: FORMAT_VERSION,
-        sandbox_version: env!("CARGO_PKG_VERSION").into(),
-        task: (&*plan.task).into(),
-        settings: plan.settings.clone(),
-        auth_source: plan.auth_source(),
-        session_format: plan.model.as_ref().map(|model| model.cli.home().session_format.into()),
-        entry: plan.entry.clone(),
-    };
-    Ok(Recorder::new(Journal::create(out, start)?, observer))
-}
-
-/// A trial that has completed is left as it is.
+/// Continues the trial in `dir`. One that has completed is left as it is.
 pub async fn resume(dir: &Path, options: &ResumeOptions, context: &RunContext) -> Result<Summary> {
-    take_up(dir, context, |state| TrialConfig::resumed(state, options)).await
+    resume_with(dir, context, |state| TrialConfig::resumed(state, options)).await
 }
 
-/// For a caller that has the plan again, and knows it to be this trial's.
-pub async fn resume_as(plan: TrialConfig, dir: &Path, context: &RunContext) -> Result<Summary> {
-    take_up(dir, context, |state| Ok(TrialConfig { model: plan.model.filter(|_| state.stop_reason.is_none()), ..plan }))
-        .await
+/// Continues the trial in `dir`, for a caller that has its configuration and knows it to be this trial's.
+pub async fn resume_as(config: TrialConfig, dir: &Path, context: &RunContext) -> Result<Summary> {
+    let configure =
+        |state: &State| Ok(TrialConfig { model: config.model.filter(|_| state.stop_reason.is_none()), ..config });
+    resume_with(dir, context, configure).await
 }
 
-async fn take_up(
+async fn resume_with(
     dir: &Path,
     context: &RunContext,
-    plan: impl FnOnce(&State) -> Result<TrialConfig>,
+    configure: impl FnOnce(&State) -> Result<TrialConfig>,
 ) -> Result<Summary> {
     let journal = Journal::reopen(dir)?;
-    if journal.state().status() == Status::Completed {
+    let state = journal.state();
+    if state.status() == Status::Completed {
         return journal.republish();
     }
-    regrade::check_resumable(journal.state())?;
-    let plan = plan(journal.state())?;
-    disk::check_room(dir)?;
+    // Such a run has neither the agent's workspace nor its conversation, and may lack some of its checkpoints.
+    if state.flags.contains_key(&Flag::Regraded) || state.start.settings.is_submission() {
+        return Err(Error::usage("a regraded run or a submission has no agent to resume")
+            .with_mend("resume the original if it is unfinished, and repeat the command that wrote this one"));
+    }
+    let config = configure(state)?;
+    disk::check_free_space(dir)?;
     let mut recorder = Recorder::new(journal, context.observer.clone());
-    let (task_path, settings) = (plan.task.source.clone(), Box::new(plan.settings.clone()));
-    recorder.emit(EventKind::Resumed { task_path, settings, auth_source: plan.auth_source() });
-    course::follow(plan, recorder, context).await
+    recorder.emit(EventKind::Resumed {
+        task_path: config.task.source.clone(),
+        settings: Box::new(config.settings.clone()),
+        auth_source: config.auth_source(),
+    });
+    lifecycle::run(config, recorder, context).await
 }
 
-/// Where a run goes that was given no `--out`.
+/// Returns the directory for a run that was given no `--out`.
 pub fn default_out(task_name: &str) -> PathBuf {
     let time = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
     Path::new("runs").join(format!("{}-{time}-{:04x}", text::file_name(task_name), rand::random::<u16>()))

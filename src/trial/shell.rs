@@ -1,4 +1,4 @@
-//! A shell where a task's agent or its scorer stands. Nothing of it is recorded.
+//! Opens a shell where a task's agent or its scorer would run. Nothing of it is recorded.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,18 +8,19 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 
-use super::launch;
-use super::stage::TrialSupervisor;
+use super::checkpointed;
+use super::kind::TrialKind;
 use crate::config::{ContainerOptions, Options, TrialConfig};
-use crate::domain::{Context, Error, Result, Status, Task, container_layout, text};
-use crate::environment::{Images, RunContext, TaskEnvironment};
+use crate::container::{Container, ContainerRequest, Data, GuestCommand, Program};
+use crate::domain::{Context, Error, Result, Settings, Status, Task, container_layout};
+use crate::environment::{RunContext, TaskEnvironment, Workspace};
 use crate::gateway::{Gateway, GatewayEvent};
-use crate::runtime::{Chunk, Container, TerminalSize, User};
-use crate::scorer::{self, ContainerRequest, Data, ScoringService};
+use crate::runtime::{Chunk, TerminalSize, User};
+use crate::scorer::{self, ScoringService};
 
 const SHELL: &str = "if command -v bash >/dev/null; then exec bash; else exec sh; fi";
-/// A child that keeps the output open would otherwise hide the shell's end.
-const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+/// The engine is asked this often whether the shell runs, since a child that holds its output open hides its end.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Role {
@@ -30,13 +31,13 @@ pub enum Role {
 /// The user's end of the shell.
 pub struct Console {
     pub input: BoxStream<'static, Bytes>,
-    /// False once nobody reads.
+    /// Shows a piece of output, and returns false once nobody reads it.
     pub show: Box<dyn FnMut(Chunk) -> bool + Send>,
-    /// The size now, and after each change. With none, the shell gets no terminal.
+    /// The terminal's size now, and after each change. With none, the shell gets no terminal.
     pub sizes: Option<BoxStream<'static, TerminalSize>>,
 }
 
-/// Gives the shell's exit code. `console` is called once the container is up.
+/// Runs a shell, and returns its exit code. `console` is called once the container is up.
 pub async fn shell(
     task: Task,
     container: ContainerOptions,
@@ -47,101 +48,98 @@ pub async fn shell(
     if container.local || task.environment.local {
         return Err(Error::usage("a local trial has no container to open a shell in").with_mend("use your own shell"));
     }
-    let plan =
-        TrialConfig::new(Arc::new(task), &Options { command: Some(SHELL.into()), container, ..Options::default() })?;
-    if let Some(details) = plan.task.harbor() {
-        let open = Box::pin(super::harbor::open_shell(&plan, details, role == Role::Scorer, SHELL, context));
-        let Some(opened) = context.cancel.run_until_cancelled(open).await else {
-            return Ok(Status::Interrupted.exit_code());
-        };
-        let (container, user, orders) = opened?;
-        let code = attend(&container, user, &orders, context, console).await;
-        container.remove().await;
-        return code;
-    }
-    let Some(prepared) = context.cancel.run_until_cancelled(super::course::prepare(&plan, context)).await else {
+    let options = Options { command: Some(SHELL.into()), container, ..Options::default() };
+    let config = TrialConfig::new(Arc::new(task), &options)?;
+    let Some(kind) = context.cancel.run_until_cancelled(Box::pin(TrialKind::for_trial(&config, context))).await else {
         return Ok(Status::Interrupted.exit_code());
     };
-    let (images, bench) = prepared?;
-    match role {
-        Role::Agent => Box::pin(as_agent(&plan, &images, &bench, context, console)).await,
-        Role::Scorer => Box::pin(as_scorer(&bench.judge, context, console)).await,
-    }
+    let kind = kind?;
+    let (container, user, request) = match (&kind, role) {
+        (TrialKind::Checkpointed(environment), Role::Agent) => {
+            return Box::pin(as_agent(environment, &config.settings, context, console)).await;
+        }
+        (TrialKind::Checkpointed(environment), Role::Scorer) => {
+            let container =
+                environment.containers.start(ContainerRequest::for_task(&environment.task, Data::All)).await?;
+            let request = scorer::shell_request(&environment.task, SHELL, &container.paths());
+            (Arc::new(container), User::of(container_layout::SCORER_UID), request)
+        }
+        (TrialKind::Harbor(trial), _) => {
+            let (container, user, program) = Box::pin(trial.open_shell(role == Role::Scorer, SHELL)).await?;
+            (container, user, program.launch_request(""))
+        }
+    };
+    let code = attach(&container, user, &request, context, console).await;
+    container.remove().await;
+    code
 }
 
+/// Opens the shell in a temporary workspace. It answers `run_eval.sh` itself, because a trial would end on a broken
+/// scorer, which is just when the task's author wants a shell.
 async fn as_agent(
-    plan: &TrialConfig,
-    images: &Images,
-    bench: &TaskEnvironment,
+    environment: &TaskEnvironment,
+    settings: &Settings,
     context: &RunContext,
     console: impl FnOnce() -> Console,
 ) -> Result<u8> {
     let dir =
         tempfile::Builder::new().prefix("sandbox-shell-").tempdir().or_environment(|| "cannot make a workspace")?;
-    let mut recorder = super::begin(plan, dir.path(), RunContext::default().observer)?;
-    let mut stage = TrialSupervisor::new(&mut recorder, context, bench, images)?;
-    let solution = &plan.task.solution;
-    // A trial would end on a broken scorer, which is just when its author wants a shell. So we answer run_eval.sh.
-    let (gateway, reports) = Gateway::new(stage.user.uid, solution.shape.clone(), &[]);
-    stage.gateway = gateway;
+    let (mut workspace, solution) = (Workspace::bind_mounted(dir.path(), environment)?, &environment.task.solution);
+    if let Some(seed) = &solution.seed {
+        workspace.on_host.put_solution(&solution.shape, seed)?;
+    }
+    let (gateway, events) = Gateway::new(workspace.user.uid, solution.shape.clone(), &[]);
+    let container = checkpointed::start_container(environment, workspace.mounts(), &gateway).await?;
     let session = async {
-        solution.seed.iter().try_for_each(|seed| stage.mounts.put_solution(&solution.shape, seed))?;
-        let container = stage.container().await?;
-        let mut orders = Vec::new();
-        launch::prepare(&stage, plan, &container.places(), true)?.0.encode(&mut orders, 0);
-        stage.lender.lend().await?;
+        let paths = workspace.paths(&container);
+        checkpointed::instructions(&environment.task, settings, &paths).write(&workspace.on_host)?;
+        let argv = ["sh", "-c", SHELL].map(Into::into).into();
+        let request = Program { argv, ..environment.agent_program(&workspace.user_name, &paths) }.launch_request("");
+        workspace.hand_over(&container, None).await?;
         tokio::select! {
-            code = attend(&container, stage.user, &orders, context, console) => code,
-            never = answer_evaluations(&bench.judge, &container, reports) => never,
+            code = attach(&container, workspace.user, &request, context, console) => code,
+            never = answer_evaluations(&environment.scorer, &container, events) => never,
         }
     };
     let code = session.await;
-    stage.remove_container().await;
-    let taken = stage.lender.take_back().await;
-    stage.mounts.tidy();
-    taken.and(code)
-}
-
-/// In a container like a confirmation's.
-async fn as_scorer(judge: &ScoringService, context: &RunContext, console: impl FnOnce() -> Console) -> Result<u8> {
-    let container =
-        judge.start(ContainerRequest { image: None, data: Data::All, mounts: Vec::new(), gateway: None }).await?;
-    let orders = scorer::shell_orders(&judge.task, SHELL, &container.places());
-    let code = attend(&container, User::of(container_layout::SCORER_UID), &orders, context, console).await;
     container.remove().await;
-    code
+    let taken_back = workspace.take_back(&container, None).await;
+    workspace.on_host.reset_permissions();
+    taken_back.and(code)
 }
 
-/// Never completes.
+/// Scores each version that `run_eval.sh` sends, and never returns.
 async fn answer_evaluations<T>(
-    judge: &ScoringService,
+    scorer: &ScoringService,
     container: &Container,
-    mut reports: mpsc::UnboundedReceiver<GatewayEvent>,
+    mut events: mpsc::UnboundedReceiver<GatewayEvent>,
 ) -> T {
-    while let Some(report) = reports.recv().await {
-        let GatewayEvent::Evaluate(evaluation) = report else { continue };
+    while let Some(event) = events.recv().await {
+        let GatewayEvent::Evaluate(evaluation) = event else { continue };
         let verdict = match evaluation.version {
-            Ok(version) => judge.score(Some(container), &version).await.map_err(|error| error.to_string()),
+            Ok(version) => scorer.score(Some(container), &version).await.map_err(|error| error.to_string()),
             Err(reason) => Err(reason),
         };
+        // A shell that has stopped waiting needs no answer.
         let _ = evaluation.reply.send(verdict.map(|scoring| scoring.verdict));
     }
     std::future::pending().await
 }
 
-/// Starts the shell that `orders` describe, and carries its streams until it ends.
-async fn attend(
+/// Starts the shell that `request` describes, and carries its streams until it ends.
+async fn attach(
     container: &Container,
     user: User,
-    orders: &[u8],
+    request: &[u8],
     context: &RunContext,
     console: impl FnOnce() -> Console,
 ) -> Result<u8> {
-    leave_orders(container, user, orders).await?;
+    // A terminal would echo and alter the request, so it travels ahead of the terminal.
+    container.prepare(user, GuestCommand::SaveLaunchRequest, request).await?;
     let Console { input: mut typed, mut show, sizes } = console();
     let (mut input, mut output) = match sizes {
-        Some(_) => container.exec_in_terminal(user, &["enter"]).await?,
-        None => container.exec(user, &["enter"]).await?,
+        Some(_) => container.spawn_in_terminal(user, GuestCommand::LaunchSaved).await?,
+        None => container.spawn(user, GuestCommand::LaunchSaved).await?,
     };
     let mut sizes = sizes.unwrap_or_else(|| stream::empty().boxed()).fuse();
     if let Some(size) = sizes.next().await {
@@ -155,7 +153,7 @@ async fn attend(
         std::future::pending().await
     };
     let receive = async {
-        let mut checks = tokio::time::interval_at(tokio::time::Instant::now() + BETWEEN_CHECKS, BETWEEN_CHECKS);
+        let mut checks = tokio::time::interval_at(tokio::time::Instant::now() + CHECK_INTERVAL, CHECK_INTERVAL);
         loop {
             tokio::select! {
                 chunk = output.next() => match chunk.map(&mut show) {
@@ -176,20 +174,5 @@ async fn attend(
         code = receive => code,
         never = send => never,
         () = context.cancel.cancelled() => Ok(Status::Interrupted.exit_code()),
-    }
-}
-
-/// A terminal would echo and alter them, so they travel ahead of it.
-async fn leave_orders(container: &Container, user: User, orders: &[u8]) -> Result<()> {
-    let (mut input, mut output) = container.exec(user, &["stash"]).await?;
-    input.send(orders).await;
-    input.close().await;
-    let mut said = String::new();
-    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
-        said.push_str(&String::from_utf8_lossy(&bytes));
-    }
-    match output.exit_code().await {
-        Some(0) => Ok(()),
-        _ => Err(Error::environment(format!("cannot start the shell: {}", text::one_line(&said, 300)))),
     }
 }

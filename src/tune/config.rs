@@ -154,7 +154,7 @@ fn without_model_options(target: Options) -> Options {
         upstream: None,
         silence_timeout: None,
         max_retries: None,
-        plan: SubscriptionOptions::default(),
+        subscription: SubscriptionOptions::default(),
         ..target
     }
 }

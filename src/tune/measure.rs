@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::TuneContext;
 use super::config::{TuneConfig, sweep_of};
 use crate::config::Options;
-use crate::domain::{self, Anchors, End, Error, Flag, Result, ScoreRules, Skill, Status, Task, TaskFacts, text};
+use crate::domain::{self, Anchors, Error, Failure, Flag, Result, ScoreRules, Skill, Status, Task, TaskFacts, text};
+use crate::environment::RunContext;
 use crate::record::roles::Spending;
 use crate::record::sweep::SweepRecord;
 use crate::record::tuning::{RoundDiagnostics, TaskResult, TrialResult, round_path};
@@ -45,7 +46,7 @@ pub struct Measurement<'a> {
 
 impl Measurement<'_> {
     /// Runs the sweep and returns the mean normalised score, if every trial completes. Fills `results` either way.
-    pub async fn run(self, results: &mut Vec<TaskResult>, context: &TuneContext<'_>) -> Result<f64, End> {
+    pub async fn run(self, results: &mut Vec<TaskResult>, context: &TuneContext<'_>) -> Result<f64, Failure> {
         let Self { config, dir, split, round, .. } = self;
         let sweep_path = split.path(round);
         // An alias must mean one model for the whole tuning, so later rounds use the one that answered in round 0.
@@ -55,7 +56,7 @@ impl Measurement<'_> {
         let target = Options { skill: Some(self.skill.clone()), model, ..config.target.clone() };
         // These settings were valid when the tuning began, so only the login can fail now.
         let sweep = sweep_of(split.tasks(config), format!("skill-{:04}", self.skill_round), target, config.repeats);
-        let sweep = sweep.map_err(|error| End::failed(Status::AuthFailed, error))?;
+        let sweep = sweep.map_err(|error| Failure::new(Status::AuthFailed, error))?;
         let tasks: Vec<_> = sweep.tasks.iter().map(|task| (task.value.clone(), task.folder.clone())).collect();
         let mut trial_paths = vec![Vec::new(); tasks.len()];
         for cell in sweep.cells() {
@@ -64,9 +65,10 @@ impl Measurement<'_> {
 
         let (out, all) = (dir.join(&sweep_path), Selection::default());
         let survey = sweep::survey(&sweep, &out, &all, &all);
-        let survey = survey.map_err(|error| End::of(&error.with_mend(format!("remove {}", out.display()))))?;
+        let survey = survey.map_err(|error| Failure::from(error.with_mend(format!("remove {}", out.display()))))?;
         let on_event = context.on_sweep_event.clone();
-        let status = Box::pin(sweep::run(sweep, survey, &out, context.concurrency, context.run, on_event)).await;
+        let run = RunContext { resume_hint: "run the same command again", ..context.run.clone() };
+        let status = Box::pin(sweep::run(sweep, survey, &out, context.concurrency, &run, on_event)).await;
 
         let record = SweepRecord::read(&out).ok().flatten().unwrap_or_default();
         results.clear();
@@ -76,7 +78,7 @@ impl Measurement<'_> {
             let trials = paths.into_iter().map(|path| trial_result(dir, path)).collect();
             results.push(task_result(&task.name, rules, self.earlier_anchors(&task.name), trials));
         }
-        let status = status.map_err(|error| End::of(&error))?;
+        let status = status?;
         let scores: Option<Vec<f64>> = results.iter().map(|task| task.score).collect();
         scores.and_then(domain::mean).ok_or_else(|| shortfall(&status, context))
     }
@@ -112,16 +114,16 @@ fn task_result(task: &str, rules: ScoreRules, earlier: Option<Anchors>, trials: 
 }
 
 /// Returns how the tuning ends after a sweep that gave no score.
-fn shortfall(sweep: &SweepStatus, context: &TuneContext) -> End {
+fn shortfall(sweep: &SweepStatus, context: &TuneContext) -> Failure {
     let Some(status) = sweep.failed.keys().next().filter(|_| !context.run.cancel.is_cancelled()) else {
         return match sweep.missing() {
-            0 => End::of(&Error::environment("a completed trial cannot be read")),
-            _ => End::interrupted(),
+            0 => Failure::from(Error::environment("a completed trial cannot be read")),
+            _ => Failure::interrupted(),
         };
     };
-    let example = sweep.errors.get(status).map(|error| error.replace("`sandbox resume`", "the same command"));
+    let example = sweep.errors.get(status).cloned();
     let count = format!("{} of {} did not complete", sweep.missing(), text::count(sweep.total, "trial"));
-    End::failed(*status, format!("{count}, such as {}", example.unwrap_or_default()))
+    Failure::new(*status, Error::usage(format!("{count}, such as {}", example.unwrap_or_default())))
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ pub fn about(
     earlier: &[&Round],
     train: &[TaskResult],
 ) -> Result<Question> {
-    let max_bytes = config.optimizer.room;
+    let max_bytes = config.optimizer.max_evidence_bytes;
     let past = |round: &&Round| {
         let edits = &round.proposal.as_ref()?.edits;
         Some(json!({

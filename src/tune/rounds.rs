@@ -6,11 +6,11 @@ use super::config::{MAX_ROUNDS, TuneConfig};
 use super::decision::{self, BestSkill, Decision};
 use super::measure::{Measurement, Split};
 use super::{TuneContext, TuneEvent, edits, question};
-use crate::domain::{End, Error, FORMAT_VERSION, Result, Skill, Status};
+use crate::domain::{Error, FORMAT_VERSION, Failure, Result, Skill, Status};
 use crate::record::roles::Role;
 use crate::record::tuning::{Proposal, RoleSpending, RoundDiagnostics, Tuning, TuningWriter};
 
-/// A tuning in progress. A method that fails with an `End` says how the tuning ends short of completing.
+/// A tuning in progress. A method that fails with a `Failure` says how the tuning ends short of completing.
 struct Tuner<'a> {
     config: &'a TuneConfig,
     writer: TuningWriter,
@@ -40,10 +40,10 @@ pub async fn run(config: &TuneConfig, out: &Path, context: TuneContext<'_>) -> R
                     current.round.outcome = Some(outcome);
                     current.round.explanation = explanation;
                 }
-                Err(End { status, error, .. }) => {
-                    current.round.explanation = format!("{status}: {}", error.as_deref().unwrap_or_default());
+                Err(Failure { status, error, .. }) => {
+                    current.round.explanation = format!("{status}: {error}");
                     tuner.writer.write_round(&current)?;
-                    return tuner.finish(Some(&current), status, error);
+                    return tuner.finish(Some(&current), status, Some(error.to_string()));
                 }
             }
             tuner.writer.write_round(&current)?;
@@ -56,12 +56,12 @@ pub async fn run(config: &TuneConfig, out: &Path, context: TuneContext<'_>) -> R
 
 impl Tuner<'_> {
     #[tracing::instrument(name = "round", skip_all, fields(number = current.round.round))]
-    async fn run_round(&self, current: &mut RoundDiagnostics) -> Result<Decision, End> {
+    async fn run_round(&self, current: &mut RoundDiagnostics) -> Result<Decision, Failure> {
         if current.round.round == 0 {
             let first = self.config.target.skill.clone().unwrap_or_default();
             return Ok(decision::baseline(self.measure_held_out(current, first).await?));
         }
-        let lost = || End::of(&Error::environment("the earlier rounds' diagnostics.json hold no best skill"));
+        let lost = || Failure::from(Error::environment("the earlier rounds' diagnostics.json hold no best skill"));
         let best = decision::best_skill(&self.decided).ok_or_else(lost)?;
         current.round.score_to_beat = Some(best.held_out_score);
         let candidate = match current.skill.clone() {
@@ -76,7 +76,7 @@ impl Tuner<'_> {
     }
 
     /// Runs the training tasks with the best skill, asks the optimizer for edits, and returns the edited skill.
-    async fn propose(&self, current: &mut RoundDiagnostics, best: &BestSkill) -> Result<Skill, End> {
+    async fn propose(&self, current: &mut RoundDiagnostics, best: &BestSkill) -> Result<Skill, Failure> {
         let (config, number) = (self.config, current.round.round);
         self.begin(current, "the training tasks")?;
         let training = self.measurement(Split::Train, number, best.skill.clone(), best.round);
@@ -84,7 +84,7 @@ impl Tuner<'_> {
 
         self.begin(current, "asking the optimizer")?;
         let earlier: Vec<_> = self.decided.iter().map(|diagnostics| &diagnostics.round).collect();
-        let failed = |error: Error| End::of(&error);
+        let failed = |error: Error| Failure::from(error);
         let mut question =
             question::about(config, &self.writer.dir, &best.skill, &earlier, &current.train).map_err(failed)?;
         self.writer.write_prompt(number, &question.prompt).map_err(failed)?;
@@ -93,13 +93,13 @@ impl Tuner<'_> {
         let accept = |proposal: Proposal| edits::apply(&best.skill, &proposal.edits).map(|skill| (proposal, skill));
         let answer = config.optimizer.ask(&question, accept, &mut current.calls, self.context.run).await;
         let (proposal, candidate) =
-            answer.map_err(|end| End { error: end.error.map(|error| format!("the optimizer: {error}")), ..end })?;
+            answer.map_err(|failure| failure.map_error(|error| error.about("the optimizer")))?;
         current.round.proposal = Some(proposal);
         Ok(candidate)
     }
 
     /// Makes `skill` the round's skill, and returns its score on the held-out tasks.
-    async fn measure_held_out(&self, current: &mut RoundDiagnostics, skill: Skill) -> Result<f64, End> {
+    async fn measure_held_out(&self, current: &mut RoundDiagnostics, skill: Skill) -> Result<f64, Failure> {
         current.round.skill_sha256 = Some(skill.sha256());
         current.skill = Some(skill.clone());
         self.begin(current, "the held-out tasks")?;
@@ -115,12 +115,12 @@ impl Tuner<'_> {
     }
 
     /// Stores all that is known, and announces the next phase unless the tuning was cancelled.
-    fn begin(&self, current: &RoundDiagnostics, phase: &'static str) -> Result<(), End> {
+    fn begin(&self, current: &RoundDiagnostics, phase: &'static str) -> Result<(), Failure> {
         let summary = self.summary(Some(current), Status::Running, None);
         let stored = self.writer.write_round(current).and_then(|()| self.writer.write_summary(&summary));
-        stored.map_err(|error| End::of(&error))?;
+        stored?;
         if self.context.run.cancel.is_cancelled() {
-            return Err(End::interrupted());
+            return Err(Failure::interrupted());
         }
         (self.context.on_event)(TuneEvent::Began { round: current.round.round, phase });
         Ok(())

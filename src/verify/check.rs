@@ -14,11 +14,11 @@ use super::records::{self, Record};
 use super::scoring_cache::ScoringCache;
 use super::share::{self, Assignment, SharedFindings};
 use super::tasks::{self, TaskFinder};
+use crate::container::Data;
 use crate::domain::{Error, Flag, Result, Status, Task, TaskFacts, Verdict, Version};
 use crate::environment::RunContext;
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{Solutions, State};
-use crate::scorer::Data;
 
 /// The default tolerance, as a share of the larger score. It allows only for rounding.
 pub const EXACT_TOLERANCE: f64 = 1e-9;

@@ -1,9 +1,9 @@
 //! Chooses the verdicts of a record that are scored again, and compares each with the fresh one.
 
 use super::finding::Finding;
+use crate::container::Data;
 use crate::domain::{Task, Verdict};
 use crate::record::State;
-use crate::scorer::Data;
 
 /// A recorded verdict that a fresh container must reproduce.
 pub struct Claim<'a> {

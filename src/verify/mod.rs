@@ -53,7 +53,7 @@ impl VerifyOptions {
     /// Decides how many of `records` to score at a time, and divides the allocation among that many.
     fn jobs<'a>(&self, records: impl Iterator<Item = &'a records::Record>) -> Result<usize> {
         let allocation = allocation()?;
-        let fit = records.map(|record| allocation.most_jobs(&record.state.start.settings.conditions)).min();
+        let fit = records.map(|record| allocation.max_jobs(&record.state.start.settings.conditions)).min();
         let (fit, jobs) = (fit.unwrap_or(usize::MAX), self.jobs.map(usize::from));
         if let Some(jobs) = jobs.filter(|jobs| *jobs > fit) {
             return Err(Error::usage(format!("--jobs {jobs}: only {fit} of these containers fit the allocation"))

@@ -11,10 +11,10 @@ use super::finding::{Finding, VerifyOutcome};
 use super::records::{self, Record};
 use super::scoring_cache::ScoringCache;
 use super::tasks::{self, TaskFinder};
+use crate::container::Data;
 use crate::domain::{ContainerSettings, Context, Error, Result, Shard, Status, Task};
 use crate::environment::RunContext;
 use crate::record::sweep::{SweepRecord, SweepTask};
-use crate::scorer::Data;
 use crate::trial::{self, OfflineScorer};
 
 /// The corrected task and the container settings with which a record is scored again.

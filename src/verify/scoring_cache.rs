@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::OnceCell;
 
+use crate::container::Data;
 use crate::domain::{ContainerSettings, Result, SubmissionRules, Task, Verdict, Version};
 use crate::environment::RunContext;
-use crate::scorer::Data;
 use crate::trial::OfflineScorer;
 
 pub struct ScoringCache<'a> {

@@ -11,7 +11,6 @@ use super::finding::Finding;
 use crate::config::ImageOptions;
 use crate::domain::{ContainerSettings, Error, ImageChoice, Result, Task, TaskFacts, TaskKeys, text};
 use crate::environment::RunContext;
-use crate::runtime::Engine;
 use crate::task;
 
 /// The keys that a record may lay over its task unasked, because they choose no file, program, package or variable.
@@ -125,9 +124,7 @@ pub async fn container_settings(
     ImageOptions { image: image.clone(), base_image: base_image.clone() }.check()?;
     // An image holds the scorer's interpreter, so a stranger's could give any score.
     if let Some((flag, name)) = image.map(|name| ("--image", name)).or(base_image.map(|name| ("--base-image", name))) {
-        if context.exports.is_none()
-            && context.engine.get_or_try_init(Engine::connect).await?.inspect_image(&name).await?.is_none()
-        {
+        if context.exports.is_none() && context.connect().await?.inspect_image(&name).await?.is_none() {
             return Err(Error::usage(format!("it was scored with {flag} {name}, which this engine does not have"))
                 .with_mend(format!("if you trust that image, give {flag} {name}")));
         }

@@ -9,10 +9,10 @@ use super::records::{self, Record};
 use super::share::{Assignment, SharedFindings};
 use super::tasks::TaskFinder;
 use super::{Finding, VerifyOptions, VerifyOutcome, verify};
+use crate::container::Data;
 use crate::domain::{Error, Isolation, Settings, Task, TaskKeys, Verdict};
 use crate::environment::RunContext;
 use crate::record::{State, name};
-use crate::scorer::Data;
 use crate::task;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");

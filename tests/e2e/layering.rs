@@ -28,7 +28,7 @@ const LAYERS: [&[&str]; 12] = [
 const FORBIDDEN_IMPORTS: [(&str, &str); 4] =
     [("advisor", "trial"), ("advisor", "scorer"), ("runner", "task"), ("runner", "record")];
 
-const KNOW_OF_HARBOR: &[&str] = &["domain", "task", "image", "config", "trial::lifecycle"];
+const KNOW_OF_HARBOR: &[&str] = &["domain", "task", "image", "config", "trial::kind"];
 const START_CONTAINERS: &[&str] = &["runtime", "container"];
 
 /// Names, each with the only modules that may use it. A leading dot marks a method call.
@@ -39,8 +39,8 @@ const CONFINED_NAMES: [(&str, &[&str]); 8] = [
     ("Task::harbor", KNOW_OF_HARBOR),
     ("DockerContainer", START_CONTAINERS),
     ("ChownGuard::begin", START_CONTAINERS),
-    ("amend_image", START_CONTAINERS),
-    (".amend_image", START_CONTAINERS),
+    ("commit_image", START_CONTAINERS),
+    (".commit_image", START_CONTAINERS),
 ];
 
 static LIBRARY: LazyLock<Crate> = LazyLock::new(|| Crate::read(&repository("src/lib.rs")));
@@ -134,8 +134,8 @@ fn the_checker_finds_forbidden_imports_and_names() {
         ("domain.rs", "pub struct Task; fn f() { super::trial::run() }"),
         ("record.rs", "pub use crate::domain::Task; use bollard::Docker;"),
         ("task.rs", "use crate::record::Task;"),
-        ("trial.rs", "mod lifecycle; pub fn run() { assert!(task.harbor()); ChownGuard::begin(); }"),
-        ("trial/lifecycle.rs", "fn f() { task.harbor(); }"),
+        ("trial.rs", "mod kind; pub fn run() { assert!(task.harbor()); ChownGuard::begin(); }"),
+        ("trial/kind.rs", "fn f() { task.harbor(); }"),
     ]);
     assert_eq!(
         imports_against_the_layers(&code),

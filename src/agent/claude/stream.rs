@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::agent::{Outcome, StreamEvent};
+use crate::agent::{ReportedEnd, StreamEvent};
 use crate::domain::{Step, text};
 
 /// The model name on messages that the CLI writes itself, such as errors.
@@ -65,12 +65,15 @@ pub fn read(line: &[u8]) -> Vec<StreamEvent> {
         ("user", _) => {
             message.content.into_iter().filter(|block| block.kind == "tool_result").flat_map(tool_result).collect()
         }
-        ("result", "error_max_turns") => vec![StreamEvent::Outcome(Outcome::TurnsSpent)],
+        ("result", "error_max_turns") => vec![StreamEvent::ReportedEnd(ReportedEnd::TurnsSpent)],
         // A failed request also ends in `success`, with `is_error`.
-        ("result", "success") if !line.is_error => vec![StreamEvent::Outcome(Outcome::Finished)],
+        ("result", "success") if !line.is_error => vec![StreamEvent::ReportedEnd(ReportedEnd::Finished)],
         ("result", subtype) => {
             let reason = line.result.or(line.errors.into_iter().next());
-            vec![StreamEvent::Outcome(Outcome::Failed(text::one_line(reason.as_deref().unwrap_or(subtype), 500)))]
+            vec![StreamEvent::ReportedEnd(ReportedEnd::Failed(text::one_line(
+                reason.as_deref().unwrap_or(subtype),
+                500,
+            )))]
         }
         _ => Vec::new(),
     }
@@ -114,10 +117,10 @@ mod tests {
         std::fs::read_to_string(path).unwrap().lines().flat_map(|line| read(line.as_bytes())).collect()
     }
 
-    fn outcome(name: &str) -> Option<Outcome> {
+    fn outcome(name: &str) -> Option<ReportedEnd> {
         events(name)
             .into_iter()
-            .find_map(|event| if let StreamEvent::Outcome(outcome) = event { Some(outcome) } else { None })
+            .find_map(|event| if let StreamEvent::ReportedEnd(outcome) = event { Some(outcome) } else { None })
     }
 
     #[test]
@@ -135,14 +138,14 @@ mod tests {
         }
         assert_eq!((responses.len(), calls.len()), (5, 5));
         assert_eq!(calls, results);
-        assert_eq!(outcome("healthy"), Some(Outcome::Finished));
+        assert_eq!(outcome("healthy"), Some(ReportedEnd::Finished));
     }
 
     #[test]
     fn a_spent_turn_budget_is_no_failure_and_a_failed_request_is_no_success() {
-        assert_eq!(outcome("max-turns"), Some(Outcome::TurnsSpent));
+        assert_eq!(outcome("max-turns"), Some(ReportedEnd::TurnsSpent));
         for name in ["401-after-work", "usage-limit", "sigint", "truncated-after-work", "unknown-model", "529"] {
-            assert!(matches!(outcome(name), Some(Outcome::Failed(_))), "{name}");
+            assert!(matches!(outcome(name), Some(ReportedEnd::Failed(_))), "{name}");
         }
         assert_eq!(outcome("sigterm"), None);
     }

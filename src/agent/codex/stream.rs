@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::{Outcome, StreamEvent};
+use crate::agent::{ReportedEnd, StreamEvent};
 use crate::domain::{Step, text};
 
 const NO_CODE_MODE: &str = "Code Mode is unavailable";
@@ -74,8 +74,8 @@ pub fn read(line: &[u8]) -> Vec<StreamEvent> {
             Some(StreamEvent::NoShell(text::one_line(&item.message, 300)))
         }
         ("item.completed", _) => tool_result(item).map(StreamEvent::Step),
-        ("turn.completed", _) => Some(StreamEvent::Outcome(Outcome::Finished)),
-        ("turn.failed", _) => Some(StreamEvent::Outcome(Outcome::Failed(text::one_line(&error.message, 500)))),
+        ("turn.completed", _) => Some(StreamEvent::ReportedEnd(ReportedEnd::Finished)),
+        ("turn.failed", _) => Some(StreamEvent::ReportedEnd(ReportedEnd::Failed(text::one_line(&error.message, 500)))),
         _ => None,
     })
 }
@@ -137,7 +137,10 @@ mod tests {
     #[test]
     fn a_healthy_stream_gives_its_session_and_paired_tool_steps() {
         let events = events("healthy");
-        assert!(matches!(events[..], [StreamEvent::Session { .. }, .., StreamEvent::Outcome(Outcome::Finished)]));
+        assert!(matches!(
+            events[..],
+            [StreamEvent::Session { .. }, .., StreamEvent::ReportedEnd(ReportedEnd::Finished)]
+        ));
         let steps =
             events.iter().filter_map(|event| if let StreamEvent::Step(step) = event { Some(step) } else { None });
         let expected = [
@@ -159,7 +162,10 @@ mod tests {
     fn an_error_is_no_step_and_no_success() {
         for name in ["401", "usage-limit", "unknown-model", "refresh-token-reused"] {
             assert!(
-                matches!(events(name)[..], [StreamEvent::Session { .. }, StreamEvent::Outcome(Outcome::Failed(_))]),
+                matches!(
+                    events(name)[..],
+                    [StreamEvent::Session { .. }, StreamEvent::ReportedEnd(ReportedEnd::Failed(_))]
+                ),
                 "{name}"
             );
         }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::agent::{Outcome, StreamEvent};
+use crate::agent::{ReportedEnd, StreamEvent};
 use crate::domain::{Step, Usage, text};
 
 /// The keys under which a tool's result holds the text that the model reads.
@@ -31,10 +31,14 @@ pub fn read(line: &[u8]) -> Vec<StreamEvent> {
         }
         ("result", subtype) => {
             let outcome = match (subtype, field("result")) {
-                ("success", _) if line["is_error"] != true => Outcome::Finished,
-                (reason, "") | (_, reason) => Outcome::Failed(text::one_line(reason, 500)),
+                ("success", _) if line["is_error"] != true => ReportedEnd::Finished,
+                (reason, "") | (_, reason) => ReportedEnd::Failed(text::one_line(reason, 500)),
             };
-            usage(&line["usage"]).map(StreamEvent::Usage).into_iter().chain([StreamEvent::Outcome(outcome)]).collect()
+            usage(&line["usage"])
+                .map(StreamEvent::Usage)
+                .into_iter()
+                .chain([StreamEvent::ReportedEnd(outcome)])
+                .collect()
         }
         _ => Vec::new(),
     }

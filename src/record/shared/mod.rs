@@ -9,5 +9,3 @@ mod registration;
 pub(crate) use lease::Lease;
 pub(crate) use leased_run_dir::LeasedRunDir;
 pub(crate) use registration::{DEFAULT_LEASE, WorkerRegistration, has_live_worker};
-
-pub(crate) use super::files::draft_in;

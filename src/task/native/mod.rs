@@ -8,7 +8,7 @@ mod workflow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(super) use self::environment::DEFAULT_IMAGE;
+pub use self::environment::DEFAULT_IMAGE;
 use super::folder::{self, Folder};
 use super::manifest::{AgentKeys, Manifest, OneOrMany};
 use super::overrides::Overrides;

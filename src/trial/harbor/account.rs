@@ -1,4 +1,4 @@
-//! Who runs a Harbor task's agent and its tests.
+//! The users who run a Harbor task's agent and its tests.
 
 use crate::domain::harbor::names_root;
 use crate::domain::{Error, Result, container_layout, text};
@@ -9,12 +9,12 @@ pub struct Account {
     pub user: User,
     pub name: String,
     pub home: String,
-    /// Harbor would have used root.
-    pub stands_in: bool,
+    /// Whether this user runs where Harbor would have used root.
+    pub replaces_root: bool,
 }
 
 impl Account {
-    /// `wanted` is written as after a Dockerfile's `USER`. Without `may_be_root`, root gets a stand-in.
+    /// Looks up a user, written as after a Dockerfile's `USER`. Without `may_be_root`, uid 1000 replaces root.
     pub fn find(wanted: &str, passwd: &str, groups: &str, may_be_root: bool) -> Result<Self> {
         let (name, group) = wanted.split_once(':').map_or((wanted, None), |(name, group)| (name, Some(group)));
         let unknown = || {
@@ -37,7 +37,7 @@ impl Account {
             }
             _ => (User { uid, gid }, field(0).unwrap_or("agent"), home.trim_end_matches('/')),
         };
-        Ok(Self { user, name: name.into(), home: home.into(), stands_in: user.uid != uid })
+        Ok(Self { user, name: name.into(), home: home.into(), replaces_root: user.uid != uid })
     }
 
     pub fn is_root(&self) -> bool {
@@ -45,7 +45,7 @@ impl Account {
     }
 }
 
-/// The line of a passwd or group file with this name or number.
+/// Returns the fields of the line in a passwd or group file that has this name or number.
 fn row_of<'a>(file: &'a str, key: &str) -> Option<Vec<&'a str>> {
     let mut rows = file.lines().map(|line| line.split(':').collect::<Vec<_>>());
     rows.find(|row| row.len() > 2 && (row[0] == key || row[2] == key))

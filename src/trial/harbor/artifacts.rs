@@ -4,15 +4,16 @@ use std::path::Path;
 
 use globset::{Glob, GlobSetBuilder};
 
+use crate::container::Container;
 use crate::domain::harbor::Artifact;
 use crate::domain::{Context, Result};
-use crate::runtime::Container;
 use crate::runtime::archive::{Content, Entry};
 
-/// Of each; they pass through our memory.
+/// The limit for each artifact, which passes through our memory.
 pub const MAX_BYTES: u64 = 256 << 20;
 
-/// `/logs/artifacts` and those that are declared, at their own paths. One that is missing is left for the tests to miss.
+/// Copies out `/logs/artifacts` and the declared artifacts, each at its own path. A missing one is left for the tests
+/// to notice.
 pub async fn gather(container: &Container, declared: &[Artifact]) -> Result<Vec<Entry>> {
     let usual = Artifact { source: "/logs/artifacts".into(), exclude: Vec::new() };
     let has_usual = declared.iter().any(|artifact| artifact.source == usual.source);

@@ -1,12 +1,12 @@
-//! Reading what the tests wrote.
+//! Reads the reward that the tests wrote.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::room::read_text;
+use super::container::read_text;
+use crate::container::Container;
 use crate::domain::{Error, Result, text};
-use crate::runtime::Container;
 
 pub const FOLDER: &str = "/logs/verifier";
 

@@ -50,7 +50,7 @@ fn saves_more_versions_than_it_may_have_evaluated() {
         scene.write("run/workspace/go", "");
         let summary = running.finish().completed("finished");
         assert!(summary["final_score"] == winner && summary["checkpoints_scored"] == 2, "{summary}");
-        assert!(scene.read("run/workspace/refusal").contains("all 1 evaluation(s) are spent"));
+        assert!(scene.read("run/workspace/refusal").contains("the budget of 1 evaluation is spent"));
         assert_eq!(scene.json("run/workspace/again")["combined_score"], 3.0);
         assert_eq!(scene.read("run/checkpoints/0002/solution.txt"), "9\n");
         assert!(!scene.path("run/checkpoints/0002/verdict.json").exists());

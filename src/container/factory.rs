@@ -1,0 +1,108 @@
+//! Starts containers that share an engine, limits and access to the host.
+
+use std::sync::Arc;
+
+use super::contents::{self, Data};
+use super::handle::Container;
+use super::limits::Limits;
+use crate::domain::{Error, Gpus, Result, Task, container_layout};
+use crate::runtime::archive::Entry;
+use crate::runtime::{ChownGuard, CommitSpec, ConnectionSink, ContainerSpec, Engine, Mount, User};
+
+/// The only way to start a container. It is cheap to clone.
+#[derive(Clone, Default)]
+pub struct ContainerFactory {
+    /// The engine, unless host processes take the place of containers.
+    pub engine: Option<Engine>,
+    /// The image of every container whose request names none.
+    pub image: String,
+    pub limits: Limits,
+    pub access: Arc<HostAccess>,
+}
+
+/// What every container of a factory gets from the host. By default that is nothing.
+#[derive(Default)]
+pub struct HostAccess {
+    /// Whether it has a network, which is the engine's bridge.
+    pub bridge: bool,
+    /// The loopback ports that lead out, and the proxy that serves their connections.
+    pub proxy: Option<(Vec<u16>, ConnectionSink)>,
+    pub files: Vec<Entry>,
+    pub mounts: Vec<Mount>,
+    /// The supplementary groups of every process.
+    pub groups: Vec<u32>,
+    pub gpus: Option<Gpus>,
+}
+
+/// What sets one container apart from the others of its factory.
+#[derive(Clone, Default)]
+pub struct ContainerRequest {
+    /// The image to use in place of the factory's.
+    pub image: Option<String>,
+    pub files: Vec<Entry>,
+    pub mounts: Vec<Mount>,
+    /// The server of the gateway's port. With none, nothing listens there.
+    pub gateway: Option<ConnectionSink>,
+    /// The capabilities of root's processes.
+    pub capabilities: &'static [&'static str],
+}
+
+impl ContainerRequest {
+    /// Asks for a container that holds a task's files and mounts, and so can score.
+    pub fn for_task(task: &Task, data: Data) -> Self {
+        let (links, mounts) = contents::task_mounts(task, data);
+        Self { files: [contents::task_files(task, data), links].concat(), mounts, ..Self::default() }
+    }
+}
+
+impl ContainerFactory {
+    /// Makes a factory for containers of `image` that have no limits and no access to the host.
+    pub fn new(engine: &Engine, image: &str) -> Self {
+        Self { engine: Some(engine.clone()), image: image.to_owned(), ..Self::default() }
+    }
+
+    #[tracing::instrument(name = "start_container", level = "debug", skip_all)]
+    pub async fn start(&self, request: ContainerRequest) -> Result<Container> {
+        let ContainerRequest { image, mut files, mut mounts, gateway, capabilities } = request;
+        let access = &*self.access;
+        mounts.extend_from_slice(&access.mounts);
+        files.extend_from_slice(&access.files);
+        // An engine that sets up no network writes no host names either.
+        let hosts = format!("127.0.0.1 localhost {}\n::1 localhost\n", container_layout::HOSTNAME);
+        files.push(Entry::text("etc/hosts", hosts));
+        let (proxy_ports, proxy) = access.proxy.clone().unzip();
+        let gateway_port = gateway.as_ref().map(|_| container_layout::GATEWAY_PORT);
+        let spec = ContainerSpec {
+            image: image.unwrap_or_else(|| self.image.clone()),
+            mounts,
+            memory: self.limits.memory,
+            cpus: self.limits.cpus,
+            files,
+            ports: gateway_port.into_iter().chain(proxy_ports.unwrap_or_default()).collect(),
+            connections: Arc::new(move |connection| {
+                if let Some(serve) = if Some(connection.port) == gateway_port { &gateway } else { &proxy } {
+                    serve(connection);
+                }
+            }),
+            bridge: access.bridge,
+            capabilities,
+            groups: access.groups.clone(),
+            gpus: access.gpus.clone(),
+        };
+        Container::start(self.engine.as_ref(), spec).await
+    }
+
+    /// Starts a container that makes `owner` the owner of `mounts` for as long as the guard lives.
+    pub async fn chown(&self, mounts: Vec<Mount>, owner: User) -> Result<ChownGuard> {
+        Box::pin(ChownGuard::begin(self.engine()?, &self.image, mounts, owner)).await
+    }
+
+    /// Runs one command in a container, and saves the result as an image.
+    pub async fn commit(&self, spec: CommitSpec) -> Result<()> {
+        self.engine()?.commit_image(spec).await
+    }
+
+    fn engine(&self) -> Result<&Engine> {
+        self.engine.as_ref().ok_or_else(|| Error::usage("a local trial has no engine"))
+    }
+}

@@ -1,0 +1,41 @@
+//! The memory and cores of a task's containers, within what the engine and a cluster's allocation have.
+
+use crate::runtime::{Allocation, EngineInfo};
+
+/// With no limit of its own, a container leaves this share of the machine's memory to everything else.
+const MEMORY_LEFT_TO_HOST: f64 = 0.2;
+
+/// The limits that the engine will enforce.
+#[derive(Debug, Clone, Default)]
+pub struct Limits {
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    /// The names of the limits that the engine will not enforce.
+    pub ignored: Vec<&'static str>,
+}
+
+impl Limits {
+    /// Returns the limits of host processes, for which nothing is enforced.
+    pub fn local(memory: Option<u64>, cpus: Option<f64>) -> Self {
+        Self { ignored: memory.map(|_| "memory").into_iter().chain(cpus.map(|_| "cpus")).collect(), ..Self::default() }
+    }
+
+    /// Takes the limits that were asked for, and lowers them to what the machine has.
+    pub fn new(engine: &EngineInfo, ours: &Allocation, memory: Option<u64>, cpus: Option<f64>) -> Self {
+        let asked = [
+            ("memory", memory.or(ours.memory).is_some() && !engine.limits_memory),
+            ("cpus", (cpus.is_some() || ours.cores.is_some()) && !engine.limits_cpus),
+            ("pids", !engine.limits_pids),
+        ];
+        let most_memory = engine.memory.map(|bytes| (bytes as f64 * (1.0 - MEMORY_LEFT_TO_HOST)) as u64);
+        let most_memory = most_memory.into_iter().chain(ours.memory_share()).min();
+        let cpus = cpus.into_iter().chain(ours.core_share().filter(|_| !engine.pins_cores)).reduce(f64::min);
+        // The engine refuses more cores than it has.
+        let cpus = cpus.map(|cpus| engine.cores.map_or(cpus, |cores| cpus.min(cores as f64)));
+        Self {
+            memory: memory.or(most_memory).filter(|_| engine.limits_memory),
+            cpus: cpus.filter(|_| engine.limits_cpus),
+            ignored: asked.into_iter().filter(|(_, ignored)| *ignored).map(|(name, _)| name).collect(),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Reports when the solution is worth reading. Polling decides, and file events only make it prompt.
+
+use std::collections::HashSet;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
+use tokio::io::unix::AsyncFd;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::domain::wire::IGNORED_NAMES;
+use crate::record::{Stamp, stamp, visit_folders};
+
+const POLL: Duration = Duration::from_millis(250);
+/// Stamping a folder costs as much as it has files, so one whose events we get is polled less.
+const FOLDER_POLL: Duration = Duration::from_secs(1);
+/// Changes to a folder's files that are this close together are one version.
+const SETTLE: Duration = Duration::from_millis(60);
+/// A user has only so many watches. Further folders are left to polling.
+const MAX_WATCHED_FOLDERS: usize = 64;
+/// This pause bounds the work that a flood of file events can cause.
+const MIN_GAP: Duration = Duration::from_millis(10);
+/// A solution that is rewritten without pause is read this often, once a burst is spent.
+const STEADY_GAP: Duration = Duration::from_millis(500);
+const BURST: u32 = 30;
+
+pub struct Watcher {
+    changes: mpsc::Receiver<()>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Watcher {
+    pub fn start(workspace: PathBuf, name: String) -> Self {
+        let (sender, changes) = mpsc::channel(1);
+        let (events, seen) = (FileEvents::of(&workspace, &name), stamp(&workspace, &name));
+        Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(watch(workspace, name, events, seen, sender))) }
+    }
+
+    /// Waits until the solution has changed, and looks whole.
+    pub async fn changed(&mut self) {
+        if self.changes.recv().await.is_none() {
+            std::future::pending().await
+        }
+    }
+}
+
+async fn watch(
+    workspace: PathBuf,
+    name: String,
+    mut events: Option<FileEvents>,
+    mut seen: Stamp,
+    changes: mpsc::Sender<()>,
+) {
+    let (mut reported, mut rate_limit) = (seen, Instant::now());
+    loop {
+        let change = match &events {
+            Some(events) => {
+                let poll = if events.folders.is_empty() || seen != reported { POLL } else { FOLDER_POLL };
+                tokio::time::timeout(poll, events.next(&name)).await.ok()
+            }
+            None => {
+                sleep(POLL).await;
+                None
+            }
+        };
+        if change == Some(Change::Part) {
+            seen = stamp(&workspace, &name);
+            sleep(SETTLE).await;
+        }
+        if let Some(events) = events.as_mut().filter(|_| change.is_some() || seen != reported) {
+            events.watch_folders(&workspace, &name);
+        }
+        let before = std::mem::replace(&mut seen, stamp(&workspace, &name));
+        // What changed since the last look, and has not been closed, may be half written.
+        let is_ready = change == Some(Change::Whole) || (seen != reported && seen == before);
+        if is_ready {
+            reported = seen;
+            // A full channel already holds a change that has not been read.
+            let _ = changes.try_send(());
+        }
+        if is_ready || (change.is_some() && seen != reported) {
+            rate_limit = rate_limit.max(Instant::now()) + STEADY_GAP;
+            sleep(rate_limit.duration_since(Instant::now() + STEADY_GAP * BURST).max(MIN_GAP)).await;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    /// One file of a folder has changed, and more may follow.
+    Part,
+    /// The solution was closed, or moved into place.
+    Whole,
+}
+
+struct FileEvents {
+    queue: AsyncFd<Queue>,
+    workspace: WatchDescriptor,
+    /// The watches on the folders of a folder solution.
+    folders: HashSet<WatchDescriptor>,
+}
+
+struct Queue(Inotify);
+
+impl AsRawFd for Queue {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_fd().as_raw_fd()
+    }
+}
+
+const SAVED: AddWatchFlags = AddWatchFlags::IN_CLOSE_WRITE.union(AddWatchFlags::IN_MOVED_TO);
+const REMOVED: AddWatchFlags = AddWatchFlags::IN_DELETE.union(AddWatchFlags::IN_MOVED_FROM);
+
+impl FileEvents {
+    /// Starts watching, unless the kernel has no watch to spare.
+    fn of(folder: &Path, name: &str) -> Option<Self> {
+        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
+        let workspace = inotify.add_watch(folder, SAVED | AddWatchFlags::IN_CREATE).ok()?;
+        // SAFETY: `Queue` owns its one descriptor, and closes it only when dropped.
+        let queue = unsafe { AsyncFd::register(Queue(inotify)) }.ok()?;
+        let mut events = Self { queue, workspace, folders: HashSet::new() };
+        events.watch_folders(folder, name);
+        Some(events)
+    }
+
+    fn watch_folders(&mut self, workspace: &Path, name: &str) {
+        let (inotify, mut folders) = (&self.queue.get_ref().0, HashSet::new());
+        visit_folders(workspace, name, MAX_WATCHED_FOLDERS, |folder| {
+            // The folder is named by its descriptor, since the agent could put a link on its path.
+            let path = format!("/proc/self/fd/{}", folder.as_raw_fd());
+            folders.extend(inotify.add_watch(&*path, SAVED | REMOVED | AddWatchFlags::IN_CREATE));
+        });
+        for gone in self.folders.difference(&folders) {
+            // The kernel has already dropped the watch of a folder that was deleted.
+            let _ = inotify.rm_watch(*gone);
+        }
+        self.folders = folders;
+    }
+
+    async fn next(&self, name: &str) -> Change {
+        while let Ok(mut ready) = self.queue.readable().await {
+            let events = std::iter::from_fn(|| self.queue.get_ref().0.read_events().ok()).take(256).flatten();
+            match events.map(|event| self.classify(&event, name)).max() {
+                None => ready.clear_ready(),
+                Some(Some(change)) => return change,
+                Some(None) => sleep(MIN_GAP).await,
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn classify(&self, event: &InotifyEvent, name: &str) -> Option<Change> {
+        let file = event.name.as_ref()?;
+        // A new file is still to be written, but a new folder needs a watch.
+        if !event.mask.intersects(SAVED | REMOVED | AddWatchFlags::IN_ISDIR) {
+            None
+        } else if event.wd == self.workspace {
+            (file == name).then(|| if event.mask.intersects(SAVED) { Change::Whole } else { Change::Part })
+        } else {
+            (!IGNORED_NAMES.iter().any(|other| file == other)).then_some(Change::Part)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_folders_of_a_solution_are_watched_but_not_where_a_link_leads() {
+        let workspace = tempfile::tempdir().unwrap();
+        let at = |path: &str| workspace.path().join(path);
+        for folder in ["solution/deep", "solution/__pycache__", "elsewhere"] {
+            fs::create_dir_all(at(folder)).unwrap();
+        }
+        std::os::unix::fs::symlink(at("elsewhere"), at("solution/link")).unwrap();
+        let mut events = FileEvents::of(workspace.path(), "solution").unwrap();
+        assert_eq!(events.folders.len(), 2);
+
+        fs::write(at("solution/deep/a"), "1").unwrap();
+        let change = tokio::time::timeout(Duration::from_secs(10), events.next("solution")).await;
+        assert!(change == Ok(Change::Part));
+
+        fs::rename(at("solution/deep"), at("moved")).unwrap();
+        events.watch_folders(workspace.path(), "solution");
+        assert_eq!(events.folders.len(), 1);
+        events.next("solution").await;
+        fs::write(at("moved/a"), "2").unwrap();
+        let queued = events.queue.get_ref().0.read_events().unwrap_or_default();
+        assert!(queued.iter().all(|event| events.classify(event, "solution").is_none()));
+    }
+}

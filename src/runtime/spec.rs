@@ -1,0 +1,60 @@
+//! What the engine is asked for when a container is created.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::archive::Entry;
+use super::link::ConnectionSink;
+use crate::domain::Gpus;
+
+pub struct ContainerSpec {
+    pub image: String,
+    pub mounts: Vec<Mount>,
+    /// The memory limit, in bytes.
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    /// The files that are unpacked at `/`, with their own owners and modes, before anything runs.
+    pub files: Vec<Entry>,
+    /// The loopback ports whose connections go to `connections`.
+    pub ports: Vec<u16>,
+    pub connections: ConnectionSink,
+    /// Whether it has a network, which is the engine's bridge.
+    pub bridge: bool,
+    /// The capabilities of root's processes, which no other can gain. If any, they include SETUID and SETGID.
+    pub capabilities: &'static [&'static str],
+    /// The supplementary groups of every process.
+    pub groups: Vec<u32>,
+    pub gpus: Option<Gpus>,
+}
+
+impl ContainerSpec {
+    /// Describes a container of `image` with no mounts, limits, files or ports.
+    pub fn of(image: &str) -> Self {
+        Self {
+            image: image.to_owned(),
+            mounts: Vec::new(),
+            memory: None,
+            cpus: None,
+            files: Vec::new(),
+            ports: Vec::new(),
+            connections: Arc::new(drop),
+            bridge: false,
+            capabilities: &[],
+            groups: Vec::new(),
+            gpus: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum MountSource {
+    Host(PathBuf),
+    Volume(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Mount {
+    pub source: MountSource,
+    pub target: String,
+    pub read_only: bool,
+}

@@ -1,0 +1,188 @@
+//! Builds the launch requests of a scoring's two supervisors: their files, their programs and those programs' input.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::container::{Data, Program};
+use crate::domain::wire::{self, Kind};
+use crate::domain::{PathMap, ScorerProgram, SolutionKind, Task, Version, container_layout};
+
+/// The name of the solution's copy. Evaluators import it by this name, so no file of a task may have it.
+const CANDIDATE_STEM: &str = "sandbox_solution";
+/// The agent writes in these folders, so no search path of a scoring may lead to them.
+const AGENT_WRITABLE: [&str; 2] = [container_layout::WORKSPACE, container_layout::AGENT_HOME];
+
+pub fn is_sealed(task: &Task) -> bool {
+    matches!(task.scorer.program, ScorerProgram::Python { .. }) && !task.scorer.shared
+}
+
+/// When a scoring's processes are started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Now,
+    /// They start before there is a solution. The harness then imports libraries, and reports when it is waiting.
+    Prewarmed,
+}
+
+/// Appends a copy of the solution, which the candidate's uid can read and cannot change.
+fn encode_solution(out: &mut Vec<u8>, task: &Task, version: &Version, paths: &PathMap) {
+    out.reserve(version.size() as usize + 4096);
+    wire::encode(out, Kind::Folder, 0o755, solution_folder(paths).as_bytes());
+    encode_version(out, &solution_path(task, paths), &task.solution.shape, version);
+}
+
+/// Returns the frames that make a scorer's folders, and its program with no arguments yet.
+fn scorer_program(task: &Task, data: Data, paths: &PathMap) -> (Vec<u8>, Program) {
+    let mut out = Vec::new();
+    let mut program = fresh_program(&mut out, task, "scorer", container_layout::SCORER_SCRATCH, paths);
+    program.env.extend(task.environment.scorer_env.clone());
+    // Many evaluators ignore the variable, so `~/.cache` leads to the cache too.
+    if let Some(cache) = task.environment.scorer_env.get("XDG_CACHE_HOME") {
+        let link = format!("{}/home/.cache\0{cache}", paths.of(container_layout::SCORER_SCRATCH));
+        wire::encode(&mut out, Kind::Link, 0, link.as_bytes());
+    }
+    program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
+    (out, program)
+}
+
+/// Returns the request that runs a shell line where the seed's scorer would run.
+pub fn for_shell(task: &Task, line: &str, paths: &PathMap) -> Vec<u8> {
+    let argv = ["sh", "-c", line].map(Into::into).into();
+    in_scorers_place(task, argv, task.solution.seed.as_ref(), Data::All, 0, paths)
+}
+
+/// Returns the request that runs one of the task's tools where the scorer would run.
+pub fn for_tool(task: &Task, argv: Vec<String>, solution: Option<&Version>, paths: &PathMap) -> Vec<u8> {
+    in_scorers_place(task, argv, solution, Data::Public, 1, paths)
+}
+
+fn in_scorers_place(
+    task: &Task,
+    argv: Vec<String>,
+    solution: Option<&Version>,
+    data: Data,
+    channel_fd: u32,
+    paths: &PathMap,
+) -> Vec<u8> {
+    let none = Version::of_folder(Vec::new());
+    let (mut out, mut program) = scorer_program(task, data, paths);
+    encode_solution(&mut out, task, solution.unwrap_or(&none), paths);
+    program.set("SOLUTION", solution_path(task, paths));
+    Program { argv, ..program }.encode(&mut out, channel_fd);
+    out
+}
+
+/// Returns the frames that start the harness. A command scorer gets none, since it cannot start without a solution.
+pub fn for_scorer(task: &Task, data: Data, start: Start, paths: &PathMap) -> Vec<u8> {
+    let ScorerProgram::Python { .. } = task.scorer.program else { return Vec::new() };
+    let (mut out, program) = scorer_program(task, data, paths);
+    Program { argv: harness("main.py", task, start, false, paths), ..program }.encode(&mut out, 3);
+    out
+}
+
+/// Returns the frames that place the solution, and start a command scorer on it.
+pub fn with_solution(task: &Task, version: &Version, data: Data, paths: &PathMap) -> Vec<u8> {
+    let ScorerProgram::Command { argv } = &task.scorer.program else {
+        let mut out = Vec::new();
+        encode_solution(&mut out, task, version, paths);
+        return out;
+    };
+    let (mut out, program) = scorer_program(task, data, paths);
+    encode_solution(&mut out, task, version, paths);
+    Program { argv: argv.iter().cloned().chain([solution_path(task, paths)]).collect(), ..program }.encode(&mut out, 1);
+    out
+}
+
+/// Returns the JSON that tells the harness what to evaluate, and how.
+pub fn scorer_input(task: &Task, paths: &PathMap) -> String {
+    let ScorerProgram::Python { file, cascade } = &task.scorer.program else { return String::new() };
+    let request = json!({
+        "evaluator": evaluator_path(file, paths),
+        "solution": solution_path(task, paths),
+        "metric": task.scorer.metric,
+        "cascade": cascade,
+        "seal": is_sealed(task).then(|| json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID})),
+        "hides_source": task.files.iter().any(|file| file.hidden || file.private),
+        "shunned": AGENT_WRITABLE,
+    });
+    format!("{request}\n")
+}
+
+/// Returns the frames that start the process in which a sealed solution runs.
+pub fn for_candidate(task: &Task, start: Start, paths: &PathMap) -> Vec<u8> {
+    let mut out = Vec::new();
+    let program = fresh_program(&mut out, task, "candidate", container_layout::CANDIDATE_SCRATCH, paths);
+    // The seal loads numpy for the solution anyway. More would hide a timed import, or a folder's module of that name.
+    let only_numpy = task.scorer.timed || !matches!(task.solution.shape, SolutionKind::File { .. });
+    Program { argv: harness("candidate.py", task, start, only_numpy, paths), ..program }.encode(&mut out, 3);
+    out
+}
+
+/// Returns the JSON that tells the solution's process where to listen, and for whom.
+pub fn candidate_input() -> String {
+    let request = json!({"socket": socket(), "scorer_uid": container_layout::SCORER_UID, "folder": container_layout::EVAL, "shunned": AGENT_WRITABLE});
+    format!("{request}\n")
+}
+
+/// Appends a fresh home and temporary folder, and returns the program that uses them.
+fn fresh_program(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str, paths: &PathMap) -> Program {
+    let [home, temp] = ["home", "tmp"].map(|name| paths.of(&format!("{scratch}/{name}")));
+    for folder in [&home, &temp] {
+        wire::encode(out, Kind::Folder, 0o700, folder.as_bytes());
+    }
+    for folder in AGENT_WRITABLE {
+        wire::encode(out, Kind::ExcludePath, 0, folder.as_bytes());
+    }
+    let env = task.environment.env.clone().into_iter().collect();
+    let mut program = Program { env, directory: paths.of(container_layout::EVAL), ..Program::default() };
+    program.set_user(user, &home);
+    program.set("TMPDIR", &temp);
+    program
+}
+
+fn harness(script: &str, task: &Task, start: Start, only_numpy: bool, paths: &PathMap) -> Vec<String> {
+    let mut argv = vec!["python3".into(), format!("{}/{script}", paths.of(container_layout::HARNESS))];
+    if let (Start::Prewarmed, ScorerProgram::Python { file, .. }) = (start, &task.scorer.program) {
+        let evaluator = evaluator_path(file, paths);
+        argv.push(json!({"evaluator": evaluator, "shunned": AGENT_WRITABLE, "only_numpy": only_numpy}).to_string());
+    }
+    argv
+}
+
+fn evaluator_path(file: &str, paths: &PathMap) -> String {
+    format!("{}/{file}", paths.of(container_layout::EVAL))
+}
+
+fn socket() -> String {
+    format!("{}/socket", container_layout::CANDIDATE_SCRATCH)
+}
+
+fn solution_folder(paths: &PathMap) -> String {
+    format!("{}/candidate", paths.of(container_layout::SCORER_SCRATCH))
+}
+
+fn solution_path(task: &Task, paths: &PathMap) -> String {
+    format!("{}/{}", solution_folder(paths), task.solution.shape.name(CANDIDATE_STEM))
+}
+
+fn encode_version(out: &mut Vec<u8>, path: &str, shape: &SolutionKind, version: &Version) {
+    if let SolutionKind::File { .. } = shape {
+        // A solution of one file has no mode of its own, and may be a script.
+        return version.files().iter().for_each(|file| wire::encode_file(out, path, 0o555, &file.bytes));
+    }
+    let names = version.files().iter().map(|file| file.name.as_str());
+    let folders: BTreeSet<&str> = names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
+    wire::encode(out, Kind::Folder, 0o755, path.as_bytes());
+    for folder in folders {
+        wire::encode(out, Kind::Folder, 0o755, format!("{path}/{folder}").as_bytes());
+    }
+    for file in version.files() {
+        wire::encode_file(
+            out,
+            &format!("{path}/{}", file.name),
+            if file.executable { 0o555 } else { 0o444 },
+            &file.bytes,
+        );
+    }
+}

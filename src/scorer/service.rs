@@ -1,0 +1,183 @@
+//! Scores a task's solutions, and decides whose fault a failed scoring is: the solution's, the scorer's or the machine's.
+
+mod prewarm;
+mod timed;
+mod tool;
+
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
+use tokio::sync::{RwLock, Semaphore};
+
+use self::prewarm::Prewarmed;
+use super::failure::ScoringFailure;
+use super::scoring::{self, Scoring};
+use crate::container::{Container, ContainerFactory, Data};
+use crate::domain::{Error, Result, SolutionKind, Task, Version, text};
+use crate::runtime::timing_lock::SharedLoadLock;
+
+const FRESH_TRIES: u32 = 2;
+
+/// Scores one task's solutions. It is cheap to clone.
+#[derive(Clone)]
+pub struct ScoringService {
+    task: Arc<Task>,
+    containers: ContainerFactory,
+    /// Holds a permit for each scoring that may run at once.
+    permits: Option<Arc<Semaphore>>,
+    /// Keeps the container from being paused during a scoring. Scorings take the read lock. Pausing, and tools that
+    /// run as the scorer's user, take the write lock.
+    pub pause_lock: Arc<RwLock<()>>,
+    /// Whether this service holds the machine's exclusive timing lock, and so must not wait for it.
+    holds_timing_lock: bool,
+    prewarmed: Arc<Prewarmed>,
+}
+
+/// Where a scoring is tried first.
+#[derive(Clone, Copy)]
+enum Location<'a> {
+    BesideAgent(&'a Container),
+    Fresh(Data),
+}
+
+impl ScoringService {
+    pub fn new(task: Arc<Task>, containers: ContainerFactory, permits: Option<Arc<Semaphore>>) -> Self {
+        Self {
+            task,
+            containers,
+            permits,
+            pause_lock: Arc::default(),
+            holds_timing_lock: false,
+            prewarmed: Arc::default(),
+        }
+    }
+
+    /// Scores on the public files, in the agent's container or, if there is none, in a fresh one.
+    #[tracing::instrument(name = "scoring", skip_all)]
+    pub async fn score(&self, container: Option<&Container>, version: &Version) -> Result<Scoring> {
+        self.score_at(container.map_or(Location::Fresh(Data::Public), Location::BesideAgent), version).await
+    }
+
+    /// Scores in a container that no agent has touched, with the private files.
+    #[tracing::instrument(name = "confirmation", skip_all)]
+    pub async fn confirm(&self, version: &Version) -> Result<Scoring> {
+        if self.task.scorer.timed {
+            Box::pin(timed::confirm(self, version)).await
+        } else {
+            self.confirm_once(version).await
+        }
+    }
+
+    /// Confirms with a single run, even if the task is timed.
+    pub async fn confirm_once(&self, version: &Version) -> Result<Scoring> {
+        self.score_at(Location::Fresh(Data::All), version).await
+    }
+
+    /// Refuses a scoring of the seed that gave no verdict.
+    pub fn check_seed(scoring: Scoring) -> Result<Scoring> {
+        match scoring.failure {
+            None => Ok(scoring),
+            Some(_) => Err(scorer_error("the scorer gives no verdict for the seed", &scoring)),
+        }
+    }
+
+    /// Refuses a scorer that is broken whatever it is given. A task with no seed has no other check of it.
+    pub async fn check_scorer(&self, container: &Container) -> Result<()> {
+        self.score(Some(container), &self.control_version()).await.map(drop)
+    }
+
+    async fn score_at(&self, location: Location<'_>, version: &Version) -> Result<Scoring> {
+        let (scoring, data) = match location {
+            Location::BesideAgent(container) => (self.score_beside_agent(container, version).await?, Data::Public),
+            Location::Fresh(data) => (self.score_fresh(version, data).await?, data),
+        };
+        if scoring.failure != Some(ScoringFailure::ScorerFault) {
+            return Ok(scoring);
+        }
+        // A solution can make a scorer say anything, so only the seed, alone, can show that the scorer is at fault.
+        let control = self.control_version();
+        let is_control = *version == control && matches!(location, Location::Fresh(_));
+        let proof = if is_control { scoring.clone() } else { self.score_fresh(&control, data).await? };
+        match proof.failure {
+            Some(ScoringFailure::ScorerFault) => {
+                Err(scorer_error("the scorer is broken, or lacks what it needs", &proof))
+            }
+            _ if *version == control => Ok(proof),
+            _ => Ok(scoring),
+        }
+    }
+
+    /// Waits until a scoring may load the machine. The scoring holds the result for as long as it does.
+    async fn acquire_permit(&self) -> impl Sized {
+        let permit = OptionFuture::from(self.permits.as_ref().map(|permits| permits.acquire())).await;
+        loop {
+            // Neither lock is kept while waiting, or the container could not be paused.
+            match (self.pause_lock.read().await, SharedLoadLock::try_acquire()) {
+                (unpaused, load) if load.is_some() || self.holds_timing_lock => return (permit, unpaused, load),
+                held => drop(held),
+            }
+            SharedLoadLock::acquire().await;
+        }
+    }
+
+    /// Returns a version that no agent wrote: the seed, or else an empty one.
+    fn control_version(&self) -> Version {
+        self.task.solution.seed.clone().unwrap_or_else(|| match self.task.solution.shape {
+            SolutionKind::File { .. } => Version::of_file(""),
+            SolutionKind::Folder | SolutionKind::Container => Version::of_folder(Vec::new()),
+        })
+    }
+
+    async fn score_beside_agent(&self, container: &Container, version: &Version) -> Result<Scoring> {
+        let scoring = {
+            let _permit = self.acquire_permit().await;
+            let mut prewarmed = self.prewarmed.processes.lock().await;
+            scoring::score(container, &self.task, version, Data::Public, prewarmed.take()).await
+        };
+        match scoring.failure {
+            Some(ScoringFailure::Infrastructure(why)) => {
+                Ok(Scoring { repeated: Some(why), ..self.score_fresh(version, Data::Public).await? })
+            }
+            _ => Ok(scoring),
+        }
+    }
+
+    /// Scores in a fresh container. A failure there is the solution's, unless the container was stopped from outside.
+    async fn score_fresh(&self, version: &Version, data: Data) -> Result<Scoring> {
+        let mut repeated = None;
+        for _ in 0..FRESH_TRIES {
+            let container = self.fresh_container(data).await?;
+            let mut scoring = {
+                let _permit = self.acquire_permit().await;
+                scoring::score(&container, &self.task, version, data, None).await
+            };
+            let is_lost = scoring.failure.is_some() && container.is_lost().await;
+            let was_stopped = is_lost && !container.ended_for_memory().await;
+            container.remove().await;
+            repeated = match &scoring.failure {
+                _ if was_stopped => Some("its container was stopped from outside".to_owned()),
+                Some(ScoringFailure::Infrastructure(why)) if !scoring.started => Some(why.clone()),
+                _ => {
+                    if is_lost {
+                        scoring.verdict.feedback = "The scoring ran out of memory.".into();
+                    }
+                    return Ok(Scoring { repeated, ..scoring });
+                }
+            };
+        }
+        let cause = format!("a scoring failed twice in a fresh container: {}", repeated.unwrap_or_default());
+        Err(Error::environment(cause)
+            .with_mend("check whether something removes containers here, the engine restarts, or its disk is full"))
+    }
+}
+
+fn scorer_error(cause: &str, scoring: &Scoring) -> Error {
+    let feedback = text::printable(&scoring.verdict.feedback).replace('\n', "\n  | ");
+    let mend = match scoring.failure {
+        // Python words it so, in whichever process the import failed.
+        _ if feedback.contains("No module named") => "add the missing package to `environment.pip`",
+        Some(ScoringFailure::TimedOut) => "raise `scorer.timeout`",
+        _ => "fix the scorer or the seed; `sandbox score TASK` tries them with no agent",
+    };
+    Error::scorer(format!("{cause}:\n  | {feedback}")).with_mend(mend)
+}

@@ -1,0 +1,61 @@
+//! The phases of every trial: prepare the environment, set up, run the agent, and grade what it left.
+
+use tracing::{Instrument, info_span};
+
+use super::kind::TrialKind;
+use super::recorder::Recorder;
+use super::supervisor::TrialSupervisor;
+use super::{attempts, harbor};
+use crate::config::TrialConfig;
+use crate::domain::{End, EventKind, Failure, Result};
+use crate::environment::RunContext;
+use crate::record::Summary;
+
+/// Runs whatever phases the recorder's trial has left, and records how it ended.
+#[tracing::instrument(name = "trial", skip_all, fields(run_dir = %recorder.journal.dir().display()))]
+pub async fn run(config: TrialConfig, mut recorder: Recorder, context: &RunContext) -> Result<Summary> {
+    let end = Box::pin(run_phases(config, &mut recorder, context)).await.unwrap_or_else(|failure| {
+        let next_step = match recorder.state().has_lost_its_work() {
+            true => "start a new run, since the container's state is gone",
+            false => context.resume_hint,
+        };
+        failure.map_error(|error| error.with_next_step(next_step)).into()
+    });
+    tracing::info!(status = %end.status, final_score = end.final_score, "the trial ended");
+    recorder.end(end)
+}
+
+async fn run_phases(config: TrialConfig, recorder: &mut Recorder, context: &RunContext) -> Result<End, Failure> {
+    recorder.flag_settings(&config);
+    // A runner that died after the tests had run leaves only their verdict to report.
+    if let Some(verdict) = recorder.state().verification.clone() {
+        return Ok(harbor::conclude(recorder, &verdict)?);
+    }
+    let prepare = Box::pin(TrialKind::for_trial(&config, context)).instrument(info_span!("prepare"));
+    let mut kind = context.cancel.run_until_cancelled(prepare).await.ok_or_else(Failure::interrupted)??;
+    let environment = kind.environment().clone();
+    let has_stopped = recorder.state().stop_reason.is_some();
+    if !has_stopped {
+        recorder.emit(EventKind::ImagesReady(Box::new(environment.images.pins())));
+    }
+    kind.flag_environment(recorder);
+
+    let workspace = kind.workspace(recorder.journal.dir())?;
+    let mut supervisor = TrialSupervisor::new(recorder, context, environment, workspace);
+    let worked = if has_stopped { Ok(()) } else { Box::pin(run_agent(&mut supervisor, &mut kind, config)).await };
+    Box::pin(kind.grade(supervisor, worked)).instrument(info_span!("grade")).await
+}
+
+async fn run_agent(
+    supervisor: &mut TrialSupervisor<'_>,
+    kind: &mut TrialKind,
+    config: TrialConfig,
+) -> Result<(), Failure> {
+    Box::pin(kind.set_up(supervisor)).instrument(info_span!("set_up")).await?;
+    let stop_reason = match Box::pin(attempts::run(supervisor, kind, config)).instrument(info_span!("agent")).await {
+        Ok(stop_reason) => stop_reason,
+        Err(failure) => kind.attribute_to_agent(supervisor, failure).await?,
+    };
+    supervisor.recorder.emit(EventKind::AgentStopped { stop_reason });
+    Ok(())
+}

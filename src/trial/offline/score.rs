@@ -1,0 +1,149 @@
+//! Scores one solution with no agent.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use crate::container::Data;
+use crate::domain::{
+    ContainerSettings, Context, Error, ErrorKind, Isolation, Result, ScorerProgram, SolutionKind, SubmissionRules,
+    Task, Verdict, Version,
+};
+use crate::environment::{RunContext, TaskEnvironment};
+use crate::gateway::Refusal;
+use crate::record::read_version;
+use crate::scorer::{Scoring, ScoringService};
+use crate::trial::kind::TrialKind;
+
+const WITHHELD: &str = "The feedback is withheld (--no-feedback).";
+
+/// Reads the solution at a path that the user gave, or else returns the seed.
+pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
+    if task.solution.shape == SolutionKind::Container {
+        let refusal = Error::usage("a Harbor task's solution is the state of a container, so no file can be scored")
+            .with_mend("`sandbox run TASK --agent oracle` tests its own solution, and --command any shell line");
+        return path.map_or(Ok(Version::of_folder(Vec::new())), |_| Err(refusal));
+    }
+    let Some(path) = path else {
+        let no_seed = || Error::usage(format!("{} has no seed", task.name)).with_mend("name a solution to score");
+        return task.solution.seed.clone().ok_or_else(no_seed);
+    };
+    let cannot = || format!("cannot score {}", path.display());
+    let real = path.canonicalize().or_usage(cannot)?;
+    let place = real.parent().zip(real.file_name().and_then(|name| name.to_str()));
+    let (folder, name) = place.ok_or("its name is not UTF-8").or_usage(cannot)?;
+    read_version(folder, name, &task.solution.shape)
+        .and_then(|version| version.ok_or("it is gone".into()))
+        .or_usage(cannot)
+}
+
+/// Scores as a confirmation does: in a fresh container, with the private files.
+pub async fn score(
+    task: &Task,
+    version: &Version,
+    conditions: &ContainerSettings,
+    context: &RunContext,
+) -> Result<(Scoring, Vec<Refusal>)> {
+    match Box::pin(TrialKind::for_scoring(task, conditions, context)).await? {
+        TrialKind::Harbor(trial) => Ok((Box::pin(trial.score_untouched()).await?, Vec::new())),
+        TrialKind::Checkpointed(environment) => {
+            let scorer = OfflineScorer { environment, seeds: Default::default() };
+            Ok((scorer.score(version, Data::All).await?, scorer.environment.take_refusals()))
+        }
+    }
+}
+
+/// Scores one task's solutions, each in a fresh container.
+pub struct OfflineScorer {
+    pub(super) environment: Arc<TaskEnvironment>,
+    /// The seed's scorings, without the private files and with them.
+    seeds: [OnceCell<Scoring>; 2],
+}
+
+impl OfflineScorer {
+    pub async fn new(task: &Task, conditions: &ContainerSettings, context: &RunContext) -> Result<Self> {
+        let kind = Box::pin(TrialKind::for_scoring(task, conditions, context)).await?;
+        Ok(Self { environment: kind.environment().clone(), seeds: Default::default() })
+    }
+
+    /// Refuses rules that the task cannot meet. This needs no engine.
+    pub fn check_terms(task: &Task, conditions: &ContainerSettings, rules: SubmissionRules) -> Result<()> {
+        if task.solution.shape == SolutionKind::Container {
+            return Err(Error::usage("a Harbor task's solution is the state of a container, so none can be submitted")
+                .with_mend("`sandbox run TASK --command SHELL` tests what a shell line leaves"));
+        }
+        let why = match task.scorer.program {
+            _ if !rules.require_sealed => return Ok(()),
+            _ if conditions.local => "there is no container",
+            ScorerProgram::Python { .. } if conditions.shared_scoring => "its isolation is `shared`",
+            ScorerProgram::Python { .. } => return Ok(()),
+            _ => "its scorer is a command",
+        };
+        Err(cannot_seal(task, why))
+    }
+
+    /// Scores a version. The seed is scored only once, and must get a verdict.
+    pub async fn score(&self, version: &Version, data: Data) -> Result<Scoring> {
+        let scorer = &self.environment.scorer;
+        let score = Box::pin(async {
+            match data {
+                Data::All => scorer.confirm(version).await,
+                Data::Public => scorer.score(None, version).await,
+            }
+        });
+        if self.environment.task.solution.seed.as_ref() != Some(version) {
+            return score.await;
+        }
+        let seed = &self.seeds[usize::from(data == Data::All)];
+        seed.get_or_try_init(|| async { ScoringService::check_seed(score.await?) }).await.cloned()
+    }
+
+    /// Scores with the private files. A solution that breaks a required seal is invalid; a seed that does is an error.
+    pub async fn score_on(&self, rules: SubmissionRules, version: &Version) -> Result<Scoring> {
+        let scoring =
+            if rules.require_sealed { self.score_sealed(version).await } else { self.score(version, Data::All).await };
+        if !rules.no_feedback {
+            return scoring;
+        }
+        let mut scoring = scoring.map_err(|error| match error.kind() {
+            ErrorKind::Scorer => Error::scorer("the scorer is broken, or gives no verdict for the seed")
+                .with_mend("`sandbox score TASK` without --no-feedback shows why"),
+            _ => error,
+        })?;
+        (scoring.verdict.feedback, scoring.log) = (WITHHELD.into(), Vec::new());
+        Ok(scoring)
+    }
+
+    /// Takes the requests that the proxy refused. A solution chooses their hosts, so they count as feedback.
+    pub fn refusals(&self, rules: SubmissionRules) -> Vec<Refusal> {
+        if rules.no_feedback { Vec::new() } else { self.environment.take_refusals() }
+    }
+
+    async fn score_sealed(&self, version: &Version) -> Result<Scoring> {
+        let task = &self.environment.task;
+        if let Some(seed) = &task.solution.seed {
+            let isolation = self.score(seed, Data::All).await?.verdict.isolation;
+            if isolation < Isolation::Sealed {
+                return Err(cannot_seal(task, &format!("its evaluator runs the seed as `{isolation}`")));
+            }
+        }
+        // How an evaluator runs a solution can depend on the solution, so it is first tried with nothing to steal.
+        let public_run = if task.has_private_data() { Some(self.score(version, Data::Public).await?) } else { None };
+        let mut scoring = match public_run {
+            Some(public_run) if public_run.verdict.isolation < Isolation::Sealed => public_run,
+            _ => self.score(version, Data::All).await?,
+        };
+        let verdict = &mut scoring.verdict;
+        if verdict.isolation < Isolation::Sealed {
+            let reason = format!("The solution ran as `{}`, and sealed scoring is required.", verdict.isolation);
+            *verdict = Verdict::invalid(reason, verdict.seconds, verdict.isolation);
+        }
+        Ok(scoring)
+    }
+}
+
+fn cannot_seal(task: &Task, why: &str) -> Error {
+    Error::usage(format!("--require-sealed: {} cannot be scored sealed, because {why}", task.name))
+        .with_mend("use a Python evaluator that imports the solution, in a container, or remove the flag")
+}

@@ -1,0 +1,204 @@
+//! The trial's event loop. It watches the agent's container, the gateway and the disk, and keeps checkpoints being
+//! captured and scored, whether or not the agent is running.
+
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::checkpointed::{Checkpointer, catalogue};
+use super::disk::{DiskLimit, MIN_FREE_BYTES, SPACE_TO_FINISH, check_free_space};
+use super::recorder::Recorder;
+use crate::container::Container;
+use crate::domain::{Error, ErrorKind, EventKind, Flag, Origin, Result};
+use crate::environment::{RunContext, TaskEnvironment, Workspace};
+use crate::gateway::{Gateway, GatewayEvent, Refusal};
+use crate::record::free_bytes;
+use crate::runner::{LoopEvent, StopCause, TICK};
+
+/// Smaller files are removed to free space only if there is no other way.
+const LARGE_FILE: u64 = 1 << 20;
+
+pub struct TrialSupervisor<'a> {
+    pub recorder: &'a mut Recorder,
+    pub context: &'a RunContext,
+    pub environment: Arc<TaskEnvironment>,
+    pub workspace: Workspace,
+    pub gateway: Gateway,
+    pub checkpointer: Checkpointer,
+    pub disk: DiskLimit,
+    container: Option<Arc<Container>>,
+    /// Whether we removed a container that was still running, because the agent's processes could not be killed.
+    pub discarded_container: bool,
+    gateway_events: mpsc::UnboundedReceiver<GatewayEvent>,
+    /// Completes when the disk limit is exceeded. The container is watched for as long as this is present.
+    disk_watch: Option<AbortOnDropHandle<()>>,
+    ticks: Interval,
+    has_reported_cancel: bool,
+}
+
+impl<'a> TrialSupervisor<'a> {
+    pub fn new(
+        recorder: &'a mut Recorder,
+        context: &'a RunContext,
+        environment: Arc<TaskEnvironment>,
+        workspace: Workspace,
+    ) -> Self {
+        let task = &environment.task;
+        let tools = recorder.state().start.settings.bridge.map(|bridge| catalogue(task, bridge)).unwrap_or_default();
+        let (gateway, gateway_events) = Gateway::new(workspace.user.uid, task.solution.shape.clone(), &tools);
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self {
+            checkpointer: Checkpointer::new(environment.clone(), tools, recorder),
+            disk: DiskLimit::new(recorder.journal.dir(), task),
+            recorder,
+            context,
+            environment,
+            workspace,
+            gateway,
+            container: None,
+            discarded_container: false,
+            gateway_events,
+            disk_watch: None,
+            ticks,
+            has_reported_cancel: false,
+        }
+    }
+
+    pub fn live_container(&self) -> Option<Arc<Container>> {
+        self.container.clone().filter(|container| !container.has_ended())
+    }
+
+    /// Makes `container` the agent's, and starts to watch it.
+    pub fn adopt(&mut self, container: Arc<Container>) {
+        let watch = self.disk.clone().until_exceeded(container.clone());
+        self.disk_watch = Some(AbortOnDropHandle::new(tokio::spawn(watch.in_current_span())));
+        self.container = Some(container);
+    }
+
+    pub async fn discard_container(&mut self) {
+        self.disk_watch = None;
+        if let Some(container) = self.container.take() {
+            self.discarded_container = !container.has_ended();
+            container.remove().await;
+        }
+    }
+
+    /// Stops watching the container and the solution, once the agent will not run again.
+    pub fn stop_watching(&mut self) {
+        self.disk_watch = None;
+        self.checkpointer.stop_watching();
+    }
+
+    /// Waits for one thing to happen, and deals with it. Each cause to stop is returned only once. Dropping the future
+    /// loses nothing.
+    pub async fn next(&mut self) -> Result<LoopEvent> {
+        let event = self.handle_next().await.and_then(|event| self.recorder.check().map(|()| event));
+        event.or_else(|error| self.blame_full_disk(error))
+    }
+
+    /// Deals with an event that the gateway has already sent. After [`Gateway::end_segment`], it sends no others.
+    pub fn next_pending(&mut self) -> Option<Result<LoopEvent>> {
+        let event = self.gateway_events.try_recv().ok()?;
+        Some(self.handle_gateway_event(event).or_else(|error| self.blame_full_disk(error)))
+    }
+
+    /// Does what [`Self::next`] does, but passes every error on, for when the agent can no longer be stopped for one.
+    pub async fn handle_next(&mut self) -> Result<LoopEvent> {
+        let watched = self.container.clone().filter(|_| self.disk_watch.is_some());
+        self.checkpointer.start_work(self.recorder, self.container.as_ref(), watched.as_ref())?;
+        tokio::select! {
+            biased;
+            () = self.context.cancel.cancelled(), if !self.has_reported_cancel => {
+                self.has_reported_cancel = true;
+                Ok(LoopEvent::Stop(StopCause::Interrupted))
+            }
+            _ = self.ticks.tick() => {
+                self.recorder.record_time();
+                self.recorder.record_refused_egress(&self.environment);
+                self.check_free_space().map(|()| LoopEvent::Tick)
+            }
+            update = self.checkpointer.next_update() => {
+                self.checkpointer.apply(self.recorder, &self.workspace, update).map(|()| LoopEvent::Nothing)
+            }
+            Some(_) = OptionFuture::from(self.disk_watch.as_mut()) => {
+                self.disk_watch = None;
+                Ok(LoopEvent::Stop(StopCause::DiskLimit))
+            }
+            Some(event) = self.gateway_events.recv() => self.handle_gateway_event(event),
+            Some(()) = OptionFuture::from(watched.as_deref().map(Container::ended)) => {
+                self.disk_watch = None;
+                Ok(LoopEvent::Stop(StopCause::ContainerLost))
+            }
+        }
+    }
+
+    fn handle_gateway_event(&mut self, event: GatewayEvent) -> Result<LoopEvent> {
+        let (loop_event, recorder) = (LoopEvent::from(&event), &mut *self.recorder);
+        match event {
+            GatewayEvent::Request => recorder.emit(EventKind::Request),
+            GatewayEvent::Response(response) => recorder.emit(EventKind::Response(response)),
+            GatewayEvent::Fault(fault) => recorder.emit(EventKind::Fault(fault)),
+            GatewayEvent::Overage => recorder.flag(Flag::Overage, "a response was paid for on top of the plan"),
+            GatewayEvent::OtherModel(model) => {
+                recorder.flag(Flag::OtherModel, format!("the CLI also asked for {model}"))
+            }
+            GatewayEvent::Refused { request, reason } => {
+                recorder.record_refusal(Flag::RefusedRequest, Refusal { request, reason });
+            }
+            GatewayEvent::Evaluate(evaluation) => self.checkpointer.evaluate(recorder, &self.workspace, evaluation)?,
+            GatewayEvent::Tool(call) => {
+                self.checkpointer.call_tool(recorder, &self.workspace, self.container.clone(), call)
+            }
+            GatewayEvent::Held(_) | GatewayEvent::SubscriptionSpent(_) | GatewayEvent::OfferedTools => {}
+        }
+        Ok(loop_event)
+    }
+
+    /// Turns the result of a write into an event for the segment.
+    pub fn event_of(&self, written: Result<()>) -> LoopEvent {
+        written.map_or_else(|error| self.blame_full_disk(error).unwrap_or_else(Into::into), |()| LoopEvent::Nothing)
+    }
+
+    /// Passes `error` on, unless the agent caused it by filling the disk.
+    fn blame_full_disk(&self, error: Error) -> Result<LoopEvent> {
+        if error.kind() == ErrorKind::Environment && !self.has_free(SPACE_TO_FINISH) && self.disk.is_exceeded() {
+            Ok(LoopEvent::Stop(StopCause::DiskLimit))
+        } else {
+            Err(error)
+        }
+    }
+
+    /// Refuses a full disk while the agent works on it, even if our own few lines still fit.
+    fn check_free_space(&self) -> Result<()> {
+        if self.checkpointer.is_watching() { check_free_space(self.recorder.journal.dir()) } else { Ok(()) }
+    }
+
+    fn has_free(&self, bytes: u64) -> bool {
+        free_bytes(self.recorder.journal.dir()).is_none_or(|free| free >= bytes)
+    }
+
+    /// Removes files of an agent that was stopped at its disk limit, until the rest of the trial can be recorded.
+    pub fn free_disk_space(&mut self) {
+        let solution = self.environment.task.solution.shape.name("solution");
+        self.workspace.on_host.free_space(&solution, LARGE_FILE, || self.has_free(SPACE_TO_FINISH));
+        self.workspace.on_host.free_space(&solution, 0, || self.has_free(2 * MIN_FREE_BYTES));
+        if let Err(error) = self.recorder.check() {
+            tracing::debug!(cause = error.cause(), "events that did not fit are written with the next one");
+        }
+    }
+
+    /// Ends the loop. The caller is left to remove the container.
+    pub fn into_parts(self) -> (&'a mut Recorder, Option<Arc<Container>>, Workspace) {
+        (self.recorder, self.container, self.workspace)
+    }
+
+    /// Stores what is at the solution's path, if that is a new version.
+    pub fn capture(&mut self, origin: Origin) -> Result<()> {
+        self.checkpointer.capture(self.recorder, &self.workspace, origin)
+    }
+}
