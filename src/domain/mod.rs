@@ -12,6 +12,8 @@ mod flag;
 mod format;
 mod gpus;
 pub(crate) mod harbor;
+#[allow(dead_code)]
+pub(crate) mod markers;
 mod model;
 mod need;
 mod numbers;
