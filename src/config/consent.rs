@@ -1,7 +1,8 @@
-//! Checks that the user has agreed to all that a task asks of the host.
+//! Checks that the user has agreed to all that a task or an agent asks of the host.
 
 use super::options::Consent;
-use crate::domain::{Egress, Error, Forwarded, Grant, Result, Task, TaskMount, text};
+use crate::agent;
+use crate::domain::{Egress, Error, Forwarded, Grant, Result, Settings, Task, TaskMount, text};
 
 impl Consent {
     /// Refuses unless the user has granted `egress`, `local` and all else that `task` needs. The error names all that
@@ -28,6 +29,22 @@ impl Consent {
         let names = grants.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
         Err(Error::usage(format!("{} asks this of your machine:{reasons}", task.name))
             .with_mend(format!("if you trust it with that, give --grant {names}")))
+    }
+
+    /// Refuses a CLI that bypasses the gateway, unless the user lets the agent have the login's token.
+    pub fn check_agent(&self, settings: &Settings) -> Result<()> {
+        let bypasses_gateway = agent::named(&settings.agent).is_some_and(|cli| cli.route().direct().is_some());
+        if !bypasses_gateway || self.grant.contains(&Grant::Token) {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "{} does not use the gateway, so the agent can read your token, reach the vendor with it, and leave it in \
+             the run's files",
+            settings.agent
+        ))
+        .with_mend(
+            "if you trust the agent and the task with it, give --grant token, and use a key that you can revoke",
+        ))
     }
 }
 

@@ -150,7 +150,7 @@ pub struct ContainerOptions {
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None)]
 pub struct Consent {
-    /// Agree to what the task asks of the host; may be repeated
+    /// Agree to what the task or the agent asks of the host; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Access")]
     pub grant: Vec<Grant>,
 }

@@ -22,6 +22,7 @@ pub struct TrialConfig {
 impl TrialConfig {
     pub fn new(task: Arc<Task>, options: &Options) -> Result<Self> {
         let settings = settings(&task, options)?;
+        options.container.consent.check_agent(&settings)?;
         Ok(Self { model: ModelAccess::find(&settings)?, task, settings, entry: None })
     }
 
@@ -43,7 +44,12 @@ impl TrialConfig {
         let settings = resumed_settings(state.start.settings.clone(), options)?;
         // A run directory may come from someone else, so what it says that the user allowed counts for nothing.
         options.consent.check(&task, &settings.conditions.egress, settings.conditions.local)?;
-        let model = if state.stop_reason.is_none() { ModelAccess::find(&settings)? } else { None };
+        let model = if state.stop_reason.is_none() {
+            options.consent.check_agent(&settings)?;
+            ModelAccess::find(&settings)?
+        } else {
+            None
+        };
         Ok(Self { task: Arc::new(task), settings, model, entry: state.start.entry.clone() })
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::container_layout;
 
-/// The user's consent to one kind of thing that a task asks of the host.
+/// The user's consent to one kind of thing that a task or an agent asks of the host.
 #[derive(
     Debug,
     Clone,
@@ -32,6 +32,7 @@ pub enum Grant {
     Mounts,
     Env,
     Local,
+    Token,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]

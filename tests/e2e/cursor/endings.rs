@@ -32,7 +32,8 @@ fn after_a_usage_limit_it_resumes_its_chat_and_is_stopped_at_the_cap() {
     let before = with_key(cursor.command(&["--agent-path", "install", "--max-turns", "2"])).json();
     assert!(before["status"] == "usage_limited" && before["final_score"].is_null(), "{before}");
 
-    let after = with_key(cursor.sandbox(&["resume", "run", "--json"])).completed("turn_limit");
+    assert!(with_key(cursor.sandbox(&["resume", "run"])).exited(2).stderr.contains("--grant token"));
+    let after = with_key(cursor.sandbox(&["resume", "run", "--json", "--grant", "token"])).completed("turn_limit");
     assert!(after["actual_turns"] == 2 && after["final_score"] == 7.0 && after["usage"].is_null(), "{after}");
     assert_eq!(cursor.starts()[1]["resume"], "chat-0");
     assert_eq!(cursor.starts()[1]["login"], json!({"CURSOR_API_KEY": "made-up-user-key"}));

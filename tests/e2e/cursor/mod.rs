@@ -64,7 +64,9 @@ impl Install {
     }
 
     fn command(&self, flags: &[&str]) -> Command {
-        self.sandbox(&[&["run", "task", "--out", "run", "--json", "--agent", "cursor"], flags].concat())
+        self.sandbox(
+            &[&["run", "task", "--out", "run", "--json", "--agent", "cursor", "--grant", "token"], flags].concat(),
+        )
     }
 
     pub fn run(&self, flags: &[&str]) -> Finished {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Install;
-use crate::support::Running;
+use crate::support::{Running, assert_says};
 
 #[test]
 fn what_it_cannot_honour_is_refused() {
@@ -49,4 +49,15 @@ fn help_and_doctor_say_that_it_is_untested_and_what_it_can_do() {
     assert!(
         words(&["doctor", "--json"]).replace(' ', "").contains(r#""cursor":{"turn_cap":"stream","tools_off":"none""#)
     );
+}
+
+#[test]
+fn it_starts_nowhere_without_the_grant() {
+    let cursor = Install::new(json!([]));
+    cursor.scene.write("sweep.yaml", "tasks: [task]\nagents: [{agent: cursor}]\n");
+    for line in ["run task --agent cursor --out run", "sweep sweep.yaml --out run"] {
+        let refused = Running::start(cursor.sandbox(&line.split(' ').collect::<Vec<_>>())).finish();
+        assert_says(&refused.exited(2).stderr, &["can read your token", "--grant token"]);
+        assert!(!cursor.scene.path("run").exists());
+    }
 }
