@@ -25,6 +25,7 @@ pub struct CommandSpec {
     unset: Vec<String>,
     /// The folders that no variable may point into.
     excluded_folders: Vec<String>,
+    path_suffix: Option<String>,
     directory: Option<String>,
 }
 
@@ -36,6 +37,7 @@ impl CommandSpec {
             Kind::Variable => self.variables.push(frame.text()),
             Kind::Unset => self.unset.push(frame.text()),
             Kind::ExcludePath => self.excluded_folders.push(frame.text()),
+            Kind::AppendPath => self.path_suffix = Some(frame.text()),
             Kind::Directory => self.directory = Some(frame.text()),
             other => return Err(io::Error::other(format!("unexpected frame {other:?}"))),
         }
@@ -55,6 +57,11 @@ impl CommandSpec {
             }
         }
         command.envs(self.variables.iter().filter_map(|variable| variable.split_once('=')));
+        if let Some(folder) = &self.path_suffix {
+            let given = self.variables.iter().rev().find_map(|variable| variable.strip_prefix("PATH="));
+            let path = given.map(str::to_owned).or_else(|| env::var("PATH").ok());
+            command.env("PATH", format!("{}:{folder}", path.as_deref().unwrap_or("/usr/bin:/bin")));
+        }
         self.drop_excluded_paths(&mut command);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);

@@ -52,6 +52,8 @@ kinds! {
     ProcessStats,
     /// Adds one word to the program's command line.
     Argument,
+    /// Adds a folder at the end of the program's `PATH`.
+    AppendPath,
     /// Sets a variable of the program. The payload is `NAME=value`.
     Variable,
     /// Drops the inherited variables whose names start with the payload.

@@ -2,6 +2,8 @@
 
 mod stream;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -18,6 +20,7 @@ pub(super) const DISTRIBUTION: Distribution = Distribution {
     pinned_version: "2.1.358",
     needs_bash: true,
     files: &["claude"],
+    optional_files: &[],
     npm: |version, arch| NpmPackage {
         spec: format!("@anthropic-ai/claude-code-linux-{}@{version}", arch.npm_name()),
         paths: vec!["package/claude".to_owned()],
@@ -37,7 +40,7 @@ const ALIASES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "mythos"];
 /// The tools that the agent gets. None of them reaches the web or waits for a person.
 const TOOLS: &str = "Bash,Read,Edit,Write,Glob,Grep";
 /// The environment variables that are set to 1.
-const SWITCHES: [&str; 7] = [
+const SWITCHES: [&str; 9] = [
     // Without this, Claude Code refuses to skip permissions as root.
     "IS_SANDBOX",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -47,7 +50,13 @@ const SWITCHES: [&str; 7] = [
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
     "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK",
     "DISABLE_AUTOUPDATER",
+    // These two are off behind a gateway. The first streams a long tool call as it is written, which would otherwise look
+    // like silence, and the second marks a compaction.
+    "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING",
+    "CLAUDE_CODE_GATEWAY_HINT_HEADERS",
 ];
+/// The switches of the CLI's own timers on a response. They are set to 0, because the gateway times the model out.
+const WATCHDOGS: [&str; 3] = ["CLAUDE_ENABLE_STREAM_WATCHDOG", "CLAUDE_ENABLE_BYTE_WATCHDOG", "API_FORCE_IDLE_TIMEOUT"];
 
 pub struct ClaudeCode;
 
@@ -85,6 +94,7 @@ impl Cli for ClaudeCode {
             Some(token) => Login {
                 token: token.into(),
                 account: None,
+                is_fedramp: false,
                 source: TOKEN_VARIABLE,
                 expires_at: None,
                 renewable: false,
@@ -101,6 +111,11 @@ impl Cli for ClaudeCode {
 
     fn renewal_arguments(&self) -> &'static [&'static str] {
         &["auth", "status"]
+    }
+
+    /// Returns a little less than the 300 s after which Claude Code hangs up, should a version ignore [`WATCHDOGS`].
+    fn longest_silence(&self) -> Option<Duration> {
+        Some(Duration::from_secs(280))
     }
 
     fn variable_prefixes(&self) -> &'static [&'static str] {
@@ -144,6 +159,10 @@ impl Cli for ClaudeCode {
         for switch in SWITCHES {
             program.set(switch, 1);
         }
+        for watchdog in WATCHDOGS {
+            program.set(watchdog, 0);
+        }
+        program.set("API_TIMEOUT_MS", i32::MAX);
         // The bridge's tools are offered at once, not behind a search.
         program.set("ENABLE_TOOL_SEARCH", false);
         // The trial does its own retries, with its clock stopped.
@@ -188,9 +207,10 @@ fn host_login() -> Result<Login> {
     Ok(Login {
         token: access.access_token.into(),
         account: None,
+        is_fedramp: false,
         source: "claude_login",
         expires_at: access.expires_at.and_then(|time| Timestamp::from_millisecond(time).ok()),
         renewable: true,
-        mend: "run `claude auth login`",
+        mend: "start `claude` and send it a message, which renews its login; if that fails, run `claude auth login`",
     })
 }

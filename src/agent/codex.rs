@@ -12,20 +12,22 @@ use crate::container::Program;
 use crate::domain::{Result, container_layout};
 use crate::protocol::OpenAi;
 
-const FILES: [&str; 2] = ["codex", "codex-code-mode-host"];
+/// Where each file lies in Codex's packages.
+const PATHS: [&str; 3] = ["bin/codex", "bin/codex-code-mode-host", "codex-path/rg"];
 const DISTRIBUTION: Distribution = Distribution {
     name: "codex",
     pinned_version: "0.169.0",
     needs_bash: false,
-    files: &FILES,
+    files: &["codex", "codex-code-mode-host", "rg"],
+    optional_files: &[("rg", "../codex-path/rg")],
     npm: |version, arch| NpmPackage {
         spec: format!("@openai/codex@{version}-linux-{}", arch.npm_name()),
-        paths: FILES.map(|file| format!("package/vendor/{}-unknown-linux-musl/bin/{file}", arch.name())).into(),
+        paths: PATHS.map(|path| format!("package/vendor/{}-unknown-linux-musl/{path}", arch.name())).into(),
     },
     pypi: PypiPackage {
         name: "openai-codex-cli-bin",
         platform: "manylinux_2_17",
-        paths: &["codex_cli_bin/bin/codex", "codex_cli_bin/bin/codex-code-mode-host"],
+        paths: &["codex_cli_bin/bin/codex", "codex_cli_bin/bin/codex-code-mode-host", "codex_cli_bin/codex-path/rg"],
         versions: WheelVersions::SameAsCli,
     },
     sha256: &[(Arch::X86_64, "b452ca20f838a8855a88a41050ee4a694033fff4ea3ecdad5633e6e0e8d13f2b")],
@@ -33,6 +35,7 @@ const DISTRIBUTION: Distribution = Distribution {
 
 const TOKEN_VARIABLE: &str = "CODEX_GATEWAY_TOKEN";
 const ACCOUNT_VARIABLE: &str = "CODEX_GATEWAY_ACCOUNT";
+const FEDRAMP_VARIABLE: &str = "CODEX_GATEWAY_FEDRAMP";
 const EFFORTS: [&str; 6] = ["low", "medium", "high", "xhigh", "max", "ultra"];
 const SETTINGS: [&str; 6] = [
     r#"model_provider="gateway""#,
@@ -161,6 +164,11 @@ impl Cli for Codex {
         if let Some(account) = launch.account {
             program.set(ACCOUNT_VARIABLE, account);
         }
+        if launch.is_fedramp {
+            program.set(FEDRAMP_VARIABLE, true);
+        }
+        // Codex's own prompt tells the model to search with `rg`.
+        program.path_suffix = Some(launch.paths.of(container_layout::CLI_DIR));
     }
 
     fn read(&self, line: &[u8]) -> Vec<StreamEvent> {
@@ -191,7 +199,8 @@ fn without_tools(printed: &[u8]) -> Option<String> {
 fn provider_setting(port: u16) -> String {
     format!(
         "model_providers.gateway={{name=\"gateway\",base_url=\"http://127.0.0.1:{port}{}\",wire_api=\"responses\",\
-         env_key=\"{TOKEN_VARIABLE}\",env_http_headers={{chatgpt-account-id=\"{ACCOUNT_VARIABLE}\"}},\
+         env_key=\"{TOKEN_VARIABLE}\",\
+         env_http_headers={{chatgpt-account-id=\"{ACCOUNT_VARIABLE}\",x-openai-fedramp=\"{FEDRAMP_VARIABLE}\"}},\
          request_max_retries=0,stream_max_retries=2,stream_idle_timeout_ms=86400000}}",
         OpenAi::BASE_PATH
     )

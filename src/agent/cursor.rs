@@ -97,7 +97,16 @@ impl Cli for Cursor {
             Some(key) => (key, KEY_VARIABLE, "make a new user key, and export it as CURSOR_API_KEY"),
             None => (host_token()?, "cursor_login", "run `cursor-agent login`"),
         };
-        Login { token: token.into(), account: None, source, expires_at: None, renewable: false, mend }.checked()
+        Login {
+            token: token.into(),
+            account: None,
+            is_fedramp: false,
+            source,
+            expires_at: None,
+            renewable: false,
+            mend,
+        }
+        .checked()
     }
 
     fn renewal_arguments(&self) -> &'static [&'static str] {

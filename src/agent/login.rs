@@ -1,6 +1,5 @@
 //! A subscription's access token, and its renewal by the vendor's own CLI. We never use the refresh token.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -13,8 +12,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 use tracing::debug;
 
-use super::Cli;
-use crate::domain::{Context, Error, Result};
+use super::fetch::CliSource;
+use super::{Cli, CliOrigin};
+use crate::domain::{Context, Error, ProgressSink, Result};
 use crate::runtime::cache_dir;
 
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(90);
@@ -25,6 +25,8 @@ pub struct Login {
     pub token: SecretString,
     /// The account to bill, for a vendor whose tokens may have several.
     pub account: Option<String>,
+    /// Whether the account is one that the vendor must serve under FedRAMP.
+    pub is_fedramp: bool,
     /// Where the login came from, as the summary's `auth_source` spells it.
     pub source: &'static str,
     pub expires_at: Option<Timestamp>,
@@ -41,6 +43,7 @@ impl Login {
         Self {
             token,
             account: None,
+            is_fedramp: false,
             source: "script",
             expires_at: None,
             renewable: false,
@@ -62,10 +65,9 @@ impl Login {
         self.expires_at.is_some_and(|end| end <= Timestamp::now())
     }
 
-    /// Has the CLI renew the login, and returns one with a new token. `fetched` is our copy of the CLI, for a host that
-    /// has none.
+    /// Has the CLI renew the login, and returns one with a new token. `in_use` is the trial's copy of the CLI.
     #[tracing::instrument(name = "renew_login", skip_all, fields(cli = cli.name()))]
-    pub async fn renewed(&self, cli: &dyn Cli, fetched: &Path) -> Result<Self> {
+    pub async fn renewed(&self, cli: &dyn Cli, in_use: &Path, progress: &ProgressSink) -> Result<Self> {
         let _lock = lock_renewal(cli).await?;
         let newer = || {
             let is_newer = |login: &Self| login.token.expose_secret() != self.token.expose_secret();
@@ -76,13 +78,8 @@ impl Login {
             debug!("the login has already been renewed");
             return Ok(login);
         }
-        let installed = cli.origin().command();
-        if let Err(error) = run_renewal(cli, installed.as_ref()).await {
-            debug!(%error, "cannot run the host's {installed}, so the fetched copy renews the login");
-            run_renewal(cli, fetched.as_os_str())
-                .await
-                .or_environment(|| format!("cannot run {}", fetched.display()))?;
-        }
+        let program = current_program(cli.origin(), in_use, progress).await?;
+        run_renewal(cli, &program).await.or_environment(|| format!("cannot run {}", program.display()))?;
         newer().ok_or_else(|| Error::usage(format!("{} did not renew its login", cli.name())).with_mend(self.mend))
     }
 }
@@ -122,9 +119,28 @@ async fn lock_renewal(cli: &dyn Cli) -> Result<File> {
     }
 }
 
+/// Returns a copy of the CLI that is no older than the pinned one: the host's, the trial's, or else a fetched one. An
+/// older copy may spend the refresh token and exit without saving the new one, which logs the user out.
+async fn current_program(origin: CliOrigin, in_use: &Path, progress: &ProgressSink) -> Result<PathBuf> {
+    if let CliOrigin::Fetched(distribution) = origin {
+        for program in [Path::new(origin.command()), in_use] {
+            let mut command = tokio::process::Command::new(program);
+            command.arg("--version").current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+            if let Ok(Ok(output)) = tokio::time::timeout(RENEWAL_TIMEOUT, command.output()).await
+                && distribution.is_current(&String::from_utf8_lossy(&output.stdout))
+            {
+                return Ok(program.to_owned());
+            }
+            debug!("{} is missing, or too old to renew the login", program.display());
+        }
+    }
+    let pinned = origin.obtain(&CliSource::Pinned, progress).await?;
+    Ok(pinned.files.into_iter().next().map(|(_, path)| path).unwrap_or_default())
+}
+
 /// Runs the CLI's renewal command. Its exit code does not tell whether it renewed, so only a failure to run is an
 /// error.
-async fn run_renewal(cli: &dyn Cli, program: &OsStr) -> std::io::Result<()> {
+async fn run_renewal(cli: &dyn Cli, program: &Path) -> std::io::Result<()> {
     let mut command = tokio::process::Command::new(program);
     // It runs away from any project's settings, and in its own process group, so that Ctrl-C cannot interrupt it
     // halfway.

@@ -59,6 +59,12 @@ pub trait Cli: Send + Sync {
         None
     }
 
+    /// Returns the longest silence of the vendor's that the CLI is sure to sit out. The gateway gives up no later, since
+    /// a CLI that hangs up first would seem to have crashed.
+    fn longest_silence(&self) -> Option<Duration> {
+        None
+    }
+
     /// Returns advice on the CLI's tools, to be added to the prompt.
     fn hint(&self, _has_own_tools: bool) -> Option<&'static str> {
         None
@@ -183,6 +189,8 @@ pub struct Launch<'a> {
     pub login_source: &'a str,
     /// The login's [`Login::account`].
     pub account: Option<&'a str>,
+    /// The login's [`Login::is_fedramp`].
+    pub is_fedramp: bool,
     pub model: &'a str,
     pub effort: Option<&'a str>,
     pub turns_left: u32,

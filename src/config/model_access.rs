@@ -45,7 +45,7 @@ impl ModelAccess {
         }
         let (upstream, login) = match &settings.script {
             Some(script) => (Upstream::Script(Arc::new(task::read_yaml(script)?)), Login::scripted()),
-            None => (Upstream::server(settings.upstream.as_deref().unwrap_or(protocol.upstream()))?, cli.find_login()?),
+            None => (Upstream::server(protocol, settings.upstream.as_deref())?, cli.find_login()?),
         };
         Ok(Some(Self { cli, source, name, login, upstream: Some(upstream) }))
     }

@@ -12,6 +12,8 @@ pub struct Program {
     pub env: Vec<(String, String)>,
     /// The prefixes of the image's variables that are removed.
     pub unset: Vec<&'static str>,
+    /// A folder to add at the end of `PATH`.
+    pub path_suffix: Option<String>,
     pub directory: String,
 }
 
@@ -34,6 +36,9 @@ impl Program {
         }
         for (name, value) in &self.env {
             wire::encode(out, Kind::Variable, 0, format!("{name}={value}").as_bytes());
+        }
+        if let Some(folder) = &self.path_suffix {
+            wire::encode(out, Kind::AppendPath, 0, folder.as_bytes());
         }
         wire::encode(out, Kind::Directory, 0, self.directory.as_bytes());
         wire::encode(out, Kind::Start, verdict_fd, &[]);

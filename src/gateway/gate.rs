@@ -32,6 +32,8 @@ pub struct SessionPolicy {
     pub policy: UsagePolicy,
     /// The longest that the model may be silent within a request.
     pub idle_timeout: Duration,
+    /// The longest that a response may consist of keep-alives alone.
+    pub progress_timeout: Duration,
     /// Whether the model may be offered tools. If not, a request that offers one is refused.
     pub allows_tools: bool,
 }
@@ -71,6 +73,10 @@ struct GateState {
     cost: f64,
     close_reason: Option<CloseReason>,
     has_reported_hold: bool,
+    /// How often a response has advanced in this segment.
+    progress: u64,
+    /// Whether the conversation has been compacted since its last turn.
+    is_compacted: bool,
 }
 
 /// Permission to send one request upstream. The request counts as in flight until this is dropped.
@@ -88,6 +94,8 @@ impl Gate {
             cost: 0.0,
             close_reason: None,
             has_reported_hold: false,
+            progress: 0,
+            is_compacted: false,
         };
         Self {
             session,
@@ -124,6 +132,22 @@ impl Gate {
         locked(&self.state).turns > 0
     }
 
+    /// Notes a compaction, and returns whether it costs no turn. Of those between two turns only the first is free, so
+    /// that the turns bound their number.
+    pub fn take_free_compaction(&self) -> bool {
+        !std::mem::replace(&mut locked(&self.state).is_compacted, true)
+    }
+
+    pub fn note_progress(&self) {
+        locked(&self.state).progress += 1;
+    }
+
+    pub fn pending_progress(&self) -> Option<u64> {
+        let state = locked(&self.state);
+        let has_answered = state.turns > 0 || state.progress > 0;
+        (has_answered && self.in_flight.receiver_count() > 0).then_some(state.progress)
+    }
+
     /// Closes the gate. If it is already closed, the first reason stands.
     pub fn close(&self, close_reason: CloseReason) {
         locked(&self.state).close_reason.get_or_insert(close_reason);
@@ -136,6 +160,7 @@ impl Gate {
         let (turns, cost) = {
             let mut state = locked(&self.state);
             state.turns += u32::from(response.is_turn);
+            state.is_compacted &= !response.is_turn;
             state.cost += response.cost_usd.unwrap_or(0.0);
             (state.turns, state.cost)
         };

@@ -135,6 +135,12 @@ impl Gateway {
         locked(&self.0.gate).as_ref().is_some_and(|gate| gate.take_activity())
     }
 
+    /// Returns a count that changes when a response advances. It is `None` unless a request is in flight to a model that
+    /// has answered before.
+    pub fn pending_progress(&self) -> Option<u64> {
+        locked(&self.0.gate).as_ref()?.pending_progress()
+    }
+
     /// Returns the callback that serves a container's connections.
     pub fn sink(&self) -> ConnectionSink {
         let gateway = self.clone();
@@ -218,6 +224,7 @@ mod tests {
             cost_left: None,
             policy: UsagePolicy { wait: false, allow_overage: false, max_usage: None },
             idle_timeout: Duration::from_secs(600),
+            progress_timeout: Duration::from_secs(600),
             allows_tools: false,
         });
         let (mut client, stream) = tokio::io::duplex(1 << 16);

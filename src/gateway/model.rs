@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -10,6 +11,7 @@ use http::{HeaderMap, Request, StatusCode};
 use hyper::body::Incoming;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::GatewayEvent;
@@ -48,9 +50,9 @@ pub(super) async fn serve(
         gate.dismissed.cancelled().await;
         return Ok(gateway_error(&gate, STOPPED));
     };
-    let facts = request.facts.clone();
+    let (facts, is_compaction) = (request.facts.clone(), gate.session.protocol.is_compaction(&request.head.headers));
     Ok(match send(&gate, request, permit.number).await {
-        Ok(answer) if answer.status.is_success() => ResponseRelay::start(gate, permit, facts, answer),
+        Ok(answer) if answer.status.is_success() => ResponseRelay::start(gate, permit, facts, is_compaction, answer),
         Ok(answer) => relay_error(&gate, answer).await,
         Err(error) => {
             tracing::debug!(%error, "cannot reach the model");
@@ -151,7 +153,11 @@ async fn relay_error(gate: &Gate, mut answer: UpstreamResponse) -> Reply {
 struct ResponseRelay {
     gate: Arc<Gate>,
     facts: RequestFacts,
+    is_compaction: bool,
     quota: Quota,
+    /// The meter's count of progress, and how long the vendor has been waited for since it was reached. Time in which
+    /// the CLI did not read is left out, since the agent can cause that.
+    progress: (usize, Duration),
     meter: Box<dyn Meter>,
     body: Chunks,
     /// The request's permit, which is released when the response is reported.
@@ -165,12 +171,14 @@ impl ResponseRelay {
         gate: Arc<Gate>,
         permit: RequestPermit,
         facts: RequestFacts,
+        is_compaction: bool,
         UpstreamResponse { status, headers, body }: UpstreamResponse,
     ) -> Reply {
         let is_stream =
             headers.get(CONTENT_TYPE).map_or(facts.streamed, |kind| kind.as_bytes().starts_with(b"text/event"));
         let (quota, meter) = (gate.session.protocol.quota(&headers), gate.session.protocol.meter(is_stream));
-        let relay = Self { gate, facts, quota, meter, body, permit: Some(permit), span: Span::current() };
+        let (progress, permit, span) = ((0, Duration::ZERO), Some(permit), Span::current());
+        let relay = Self { gate, facts, is_compaction, quota, progress, meter, body, permit, span };
         let chunks = stream::unfold(relay, |mut relay| async {
             let span = relay.span.clone();
             Some((relay.next().instrument(span).await?, relay))
@@ -179,11 +187,22 @@ impl ResponseRelay {
     }
 
     async fn next(&mut self) -> Option<io::Result<Bytes>> {
+        let began = Instant::now();
         let chunk = with_idle_timeout(&self.gate, self.body.next()).await.unwrap_or_else(|error| Some(Err(error)));
+        self.progress.1 += began.elapsed();
         match &chunk {
             Some(Ok(bytes)) if self.permit.is_some() => {
                 self.meter.feed(bytes);
                 let reading = self.meter.reading();
+                if reading.progress > self.progress.0 {
+                    self.progress = (reading.progress, Duration::ZERO);
+                    self.gate.note_progress();
+                } else if self.progress.1 >= self.gate.session.progress_timeout {
+                    let waited = units::show_duration(self.gate.session.progress_timeout);
+                    let message = format!("the model was silent for {waited}, apart from keep-alives");
+                    self.finish(Some(message.clone()));
+                    return Some(Err(io::Error::other(message)));
+                }
                 let is_other = reading.model.is_some_and(|served| !self.is_asked_model(&served));
                 // The response is reported before the CLI sees its end, so that the gate has counted it by the next
                 // request.
@@ -206,7 +225,7 @@ impl ResponseRelay {
     }
 
     /// Reports the response, unless that has been done. `upstream_error` says how the upstream broke it off; a client
-    /// that hangs up is no fault.
+    /// that hangs up is no fault, since the agent can make it do so.
     fn finish(&mut self, upstream_error: Option<String>) {
         let Some(_permit) = self.permit.take() else { return };
         let reading = self.meter.reading();
@@ -219,7 +238,10 @@ impl ResponseRelay {
                 fault =
                     Some(Fault::new(FaultKind::Model, format!("{model} answered in place of {}", self.facts.model)));
             }
-            let is_turn = reading.complete && fault.is_none() && self.gate.session.is_conversation(&self.facts);
+            let is_turn = reading.complete
+                && fault.is_none()
+                && self.gate.session.is_conversation(&self.facts)
+                && !(self.is_compaction && self.gate.take_free_compaction());
             self.gate.count(Response { model, usage: reading.usage, cost_usd: reading.cost_usd, is_turn }, &self.quota);
         }
         if let Some(fault) = fault {

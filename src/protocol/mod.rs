@@ -13,7 +13,7 @@ pub(crate) use anthropic::Anthropic;
 pub(crate) use openai::OpenAi;
 pub(crate) use script::{Script, ScriptStep};
 
-use crate::domain::{Fault, Usage};
+use crate::domain::{Fault, FaultKind, Usage};
 
 /// All that the gateway needs to know of one vendor's API.
 pub trait Protocol: Send + Sync {
@@ -23,6 +23,8 @@ pub trait Protocol: Send + Sync {
     fn endpoint(&self, path: &str) -> Option<Endpoint>;
     /// Parses a request's body, or returns the reason to refuse the request.
     fn inspect(&self, body: &[u8]) -> Result<RequestFacts, String>;
+    /// Whether a request's headers say that it asks for a summary of the conversation, to replace the conversation.
+    fn is_compaction(&self, headers: &HeaderMap) -> bool;
     /// Whether `served` is the model that the name or alias `asked` stands for.
     fn is_same_model(&self, asked: &str, served: &str) -> bool;
     /// Returns a meter for one 2xx response.
@@ -38,6 +40,34 @@ pub trait Protocol: Send + Sync {
     fn error_body(&self, message: &str) -> String;
     /// Returns the response body for a scripted turn.
     fn play(&self, step: &ScriptStep, request: &RequestFacts) -> Bytes;
+
+    /// Adds the headers that the CLI sends to its vendor, but leaves out behind a gateway.
+    fn complete_headers(&self, _headers: &mut HeaderMap) {}
+
+    /// Returns how the vendor tells where an account's requests must go, if that differs between accounts.
+    fn routing(&self) -> Option<RouteLookup> {
+        None
+    }
+}
+
+/// How to ask a vendor for an account's route.
+#[derive(Clone, Copy)]
+pub struct RouteLookup {
+    /// The path to GET.
+    pub path: &'static str,
+    /// The headers of a model request that the lookup carries too.
+    pub headers: &'static [&'static str],
+    /// Reads the route from the answer's body, given the headers of the lookup. An error says why it cannot be used.
+    pub read: fn(&HeaderMap, &[u8]) -> Result<AccountRoute, String>,
+}
+
+/// Where one account's requests must go.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct AccountRoute {
+    /// The server that replaces the vendor's usual one.
+    pub origin: Option<String>,
+    /// The headers to add to each request.
+    pub headers: HeaderMap,
 }
 
 /// The kinds of request that the gateway passes on.
@@ -75,6 +105,8 @@ pub struct Reading {
     pub usage: Usage,
     pub cost_usd: Option<f64>,
     pub complete: bool,
+    /// A count that grows as the response advances. A keep-alive adds nothing to it.
+    pub progress: usize,
     /// The first error that the stream itself reported.
     pub fault: Option<Fault>,
 }
@@ -96,6 +128,25 @@ pub struct Window {
     /// The share of the limit that is used, from 0 to 1.
     pub used: f64,
     pub resets_at: Option<Timestamp>,
+}
+
+/// Returns the fault of a refusal that came from a firewall or a proxy, since it lacks the form of the vendor's errors.
+/// The agent can cause other statuses, such as 413, so those are never taken for one.
+fn intercepted(status: StatusCode, body: &[u8]) -> Option<Fault> {
+    let is_foreign = match status.as_u16() {
+        401 => body.trim_ascii_start().starts_with(b"<"),
+        402..=406 | 451 => !serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|body| body.is_object()),
+        other => other == 407,
+    };
+    let message = "a firewall or a proxy refused the request; check this machine's network, VPN and proxy";
+    is_foreign.then(|| Fault { http_status: Some(status.as_u16()), ..Fault::new(FaultKind::Transient, message) })
+}
+
+/// Whether the lower-case message of a 403 is about the login, and not about where the request came from.
+fn blames_login(message: &str) -> bool {
+    ["token", "auth", "login", "log in", "sign in", "account", "organization", "workspace", "subscription"]
+        .iter()
+        .any(|word| message.contains(word))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

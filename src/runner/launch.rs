@@ -60,6 +60,7 @@ impl LaunchSpec<'_> {
             token: &model.login.token,
             login_source: model.login.source,
             account: model.login.account.as_deref(),
+            is_fedramp: model.login.is_fedramp,
             model: &model.name,
             effort: settings.effort.as_deref(),
             turns_left: settings.max_turns.saturating_sub(spent.turns),
@@ -83,6 +84,7 @@ impl LaunchSpec<'_> {
     pub(super) fn policy(&self, spent: Spent) -> Option<SessionPolicy> {
         let (settings, model) = (self.settings, self.model?);
         let Route::Gateway(protocol) = model.cli.route() else { return None };
+        let patience = settings.silence_timeout.mul_f64(GATEWAY_PATIENCE);
         Some(SessionPolicy {
             token: model.login.token.clone(),
             protocol,
@@ -93,7 +95,8 @@ impl LaunchSpec<'_> {
             max_turns: settings.max_turns,
             cost_left: settings.max_cost.map(|most| most - spent.cost_usd),
             policy: settings.usage_policy,
-            idle_timeout: settings.silence_timeout.mul_f64(GATEWAY_PATIENCE),
+            idle_timeout: model.cli.longest_silence().map_or(patience, |longest| longest.min(patience)),
+            progress_timeout: patience,
             allows_tools: self.allows_tools,
         })
     }

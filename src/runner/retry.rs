@@ -100,7 +100,8 @@ async fn renew_login(
     if !model.login.renewable || !policy.take_renewal() {
         return Err(refuse(reason.to_owned()));
     }
-    let renewed = context.force_cancel.run_until_cancelled(model.login.renewed(model.cli, program)).await;
+    let renewed =
+        context.force_cancel.run_until_cancelled(model.login.renewed(model.cli, program, &context.progress)).await;
     model.login = renewed
         .ok_or_else(Failure::interrupted)?
         .map_err(|error| refuse(format!("{reason}, and {}", error.cause())))?;

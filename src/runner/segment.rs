@@ -72,6 +72,8 @@ pub struct Segment<'a> {
     active_at: f64,
     /// The time on the agent's clock at which the engine was last asked whether it runs.
     checked_at: f64,
+    /// Whether the agent's processes have been left suspended, because its time is spent.
+    is_suspended: bool,
     _sending_input: AbortOnDropHandle<()>,
 }
 
@@ -118,6 +120,7 @@ impl<'a> Segment<'a> {
             last_request: (spent.requests, 0.0),
             active_at: 0.0,
             checked_at: 0.0,
+            is_suspended: false,
             _sending_input: AbortOnDropHandle::new(sending),
         })
     }
@@ -184,10 +187,7 @@ impl<'a> Segment<'a> {
                 biased;
                 event = host.next_event() => {
                     let is_tick = matches!(event, LoopEvent::Tick);
-                    self.refund_failed_request(host, &event);
-                    self.reader.follow_gateway(host.spent(), host.clock().seconds());
-                    self.deliver(host);
-                    self.signals.note(event);
+                    self.handle(host, event);
                     if is_tick && !self.check_progress(host, is_open).await {
                         return;
                     }
@@ -209,6 +209,13 @@ impl<'a> Segment<'a> {
                 },
             }
         }
+    }
+
+    fn handle(&mut self, host: &mut impl SegmentHost, event: LoopEvent) {
+        self.refund_failed_request(host, &event);
+        self.reader.follow_gateway(host.spent(), host.clock().seconds());
+        self.deliver(host);
+        self.signals.note(event);
     }
 
     fn read(&mut self, host: &mut impl SegmentHost, chunk: Chunk) {
@@ -235,6 +242,39 @@ impl<'a> Segment<'a> {
         }
     }
 
+    /// Decides whether the time is really spent, when the clock says so. If a request is in flight, the vendor may have
+    /// stalled, so the agent is suspended until the response advances or fails. A failure refunds the request's time.
+    async fn is_time_spent(&mut self, host: &mut impl SegmentHost) -> bool {
+        let progress = self.gateway.pending_progress();
+        if progress.is_some() {
+            host.clock().stop();
+            let began = Instant::now();
+            while self.signals.stop_cause.is_none()
+                && self.gateway.pending_progress() == progress
+                && began.elapsed() < self.settings.silence_timeout.saturating_mul(2)
+            {
+                // A timer of the agent's could wake a process, so the signal is repeated while any runs.
+                if self.container.process_stats(self.user).await.is_some_and(|stats| stats.running > 0) {
+                    self.container.signal(self.user, Signal::SIGSTOP).await;
+                    self.is_suspended = true;
+                }
+                let event = host.next_event().await;
+                self.handle(host, event);
+            }
+        }
+        while let Some(event) = host.pending_event() {
+            self.handle(host, event);
+        }
+        let is_spent = host.clock().seconds() >= self.settings.timeout.as_secs_f64();
+        if !is_spent {
+            if std::mem::take(&mut self.is_suspended) {
+                self.container.signal(self.user, Signal::SIGCONT).await;
+            }
+            host.clock().start();
+        }
+        is_spent
+    }
+
     /// Checks the limits that bind even when nothing happens. Returns false if the program has ended.
     async fn check_progress(&mut self, host: &mut impl SegmentHost, is_open: bool) -> bool {
         let now = host.clock().seconds();
@@ -244,7 +284,9 @@ impl<'a> Segment<'a> {
         let lingers =
             self.direct.is_some() && self.reader.outcome.is_some() && now - self.active_at >= GRACE.as_secs_f64();
         if now >= self.settings.timeout.as_secs_f64() {
-            self.signals.note(LoopEvent::Stop(StopCause::TimeLimit));
+            if self.is_time_spent(host).await {
+                self.signals.note(LoopEvent::Stop(StopCause::TimeLimit));
+            }
         } else if self.reader.no_shell.is_some() || lingers {
             return false;
         } else if !is_open || now - self.checked_at >= SECONDS_BETWEEN_CHECKS {
@@ -275,6 +317,8 @@ impl<'a> Segment<'a> {
         self.gateway.close();
         let deserves_grace = match &self.signals.stop_cause {
             None | Some(StopCause::DiskLimit | StopCause::ContainerLost) => false,
+            // If it woke, it could act on a response that came after its time.
+            Some(_) if self.is_suspended => false,
             // Only its death keeps a CLI that bypasses the gateway from taking another turn.
             Some(StopCause::Held(CloseReason::TurnsSpent)) => self.direct.is_none(),
             Some(_) => true,

@@ -24,6 +24,7 @@ mod registry;
 mod spec;
 pub(crate) mod timing_lock;
 mod transfer;
+pub(crate) mod trust;
 pub(crate) mod usage;
 mod volumes;
 

@@ -30,21 +30,22 @@ pub fn find() -> Result<Login> {
     let file = config_dir("CODEX_HOME", ".codex").ok_or_else(missing)?.join("auth.json");
     let stored: AuthFile = read_login_file(&file).ok_or_else(missing)?;
     let refuse = |what: &str| Error::usage(format!("{} {what}", file.display())).with_mend(MEND);
-    if stored.api_key.is_some_and(|key| !key.is_empty())
+    // A ChatGPT login may store a key beside its tokens. Codex uses that key only if the file names no such mode.
+    if (stored.api_key.is_some_and(|key| !key.is_empty()) && stored.auth_mode.as_deref() != Some("chatgpt"))
         || stored.tokens.as_ref().is_some_and(|tokens| tokens.access_token.starts_with("sk-"))
     {
         return Err(refuse("holds an API key, and a trial runs on a subscription only"));
     }
     let is_chatgpt = stored.auth_mode.is_none_or(|mode| mode == "chatgpt");
     let tokens = stored.tokens.filter(|_| is_chatgpt).ok_or_else(|| refuse("holds no ChatGPT login"))?;
-    let claimed_account = || {
-        let claims = claims(tokens.id_token.as_ref()?)?;
-        Some(claims["https://api.openai.com/auth"]["chatgpt_account_id"].as_str()?.to_owned())
-    };
+    let identity = tokens.id_token.as_deref().and_then(claims).unwrap_or_default();
+    let claimed = &identity["https://api.openai.com/auth"];
+    let claimed_account = || claimed["chatgpt_account_id"].as_str().map(str::to_owned);
     let is_word = |id: &String| (1..=256).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
     let account = tokens.account_id.clone().or_else(claimed_account).filter(is_word);
     Login {
         account: Some(account.ok_or_else(|| refuse("names no ChatGPT account"))?),
+        is_fedramp: claimed["chatgpt_account_is_fedramp"] == true,
         expires_at: claims(&tokens.access_token)
             .and_then(|claims| Timestamp::from_second(claims["exp"].as_i64()?).ok()),
         token: tokens.access_token.into(),

@@ -11,6 +11,8 @@ pub struct Distribution {
     pub needs_bash: bool,
     /// Each file's name in the container's CLI folder. The first is the program.
     pub files: &'static [&'static str],
+    /// The `files` that a copy named by `--agent-path` may lack, each with its usual place from the program's folder.
+    pub optional_files: &'static [(&'static str, &'static str)],
     /// Returns the npm package of a version.
     pub npm: fn(&str, Arch) -> NpmPackage,
     pub pypi: PypiPackage,
@@ -48,6 +50,13 @@ pub enum WheelVersions {
 }
 
 impl Distribution {
+    /// Whether what a CLI prints for `--version` names the pinned version or a later one.
+    pub fn is_current(&self, printed: &str) -> bool {
+        let numbers = |version: &str| version.split(['.', '-']).take(3).flat_map(str::parse).collect::<Vec<u32>>();
+        let version = printed.split_whitespace().find(|word| is_version(word));
+        version.is_some_and(|version| numbers(version) >= numbers(self.pinned_version))
+    }
+
     pub(super) fn known_sha256(&self, version: &str, arch: Arch) -> Option<&'static str> {
         let known = self.sha256.iter().find(|(known, _)| *known == arch && version == self.pinned_version);
         known.map(|(_, sha256)| *sha256)

@@ -14,20 +14,26 @@ use crate::domain::{CliFiles, Context, Error, Result};
 
 /// Returns the CLI's files, with links resolved: `program`, and then the others, which lie beside it.
 pub fn find(distribution: &Distribution, program: &Path, arch: Arch) -> Result<Vec<(String, PathBuf)>> {
+    let mut required = distribution.files.to_vec();
+    required.retain(|name| distribution.optional_files.iter().all(|(optional, _)| optional != name));
     let refused = |path: &Path, why: String| {
-        let (name, files) = (distribution.name, distribution.files.join("`, beside it `"));
+        let (name, files) = (distribution.name, required.join("`, beside it `"));
         Error::usage(format!("--agent-path: {} {why}", path.display())).with_mend(format!(
             "give the Linux {} binary of {name} (`{files}`), or leave the flag out to have it fetched",
             arch.name()
         ))
     };
     let real = program.canonicalize().map_err(|error| refused(program, format!("cannot be read: {error}")))?;
-    let files = distribution.files.iter().enumerate().map(|(index, name)| {
+    let files = required.iter().enumerate().map(|(index, name)| {
         let path = if index == 0 { real.clone() } else { real.with_file_name(name) };
         check_elf(&path, arch).map_err(|why| refused(&path, why))?;
         Ok(((*name).to_owned(), path))
     });
-    files.collect()
+    let optional = distribution.optional_files.iter().filter_map(|(name, usual)| {
+        let mut places = [name, usual].into_iter().flat_map(|place| real.with_file_name(place).canonicalize());
+        Some(Ok(((*name).to_owned(), places.find(|path| check_elf(path, arch).is_ok())?)))
+    });
+    files.chain(optional).collect()
 }
 
 /// Checks that a file is a Linux executable for `arch`. The error completes a sentence whose subject is the file.

@@ -14,6 +14,7 @@ const PAIR: Distribution = Distribution {
     pinned_version: "1.0.20",
     needs_bash: false,
     files: &["main", "aide"],
+    optional_files: &[],
     npm: |version, _| NpmPackage {
         spec: format!("pair@{version}"),
         paths: vec!["package/main".into(), "package/bin/aide".into()],

@@ -22,6 +22,8 @@ struct MessageState {
     usage: Usage,
     hour_cache_writes: u64,
     complete: bool,
+    /// The number of events other than pings.
+    events: usize,
     fault: Option<Fault>,
 }
 
@@ -80,13 +82,22 @@ impl Meter for MessageMeter {
             state.complete = true;
         }
         let cost_usd = state.cost();
-        Reading { model: state.model, usage: state.usage, cost_usd, complete: state.complete, fault: state.fault }
+        let progress = state.events + self.whole.trim_ascii().len();
+        Reading {
+            progress,
+            model: state.model,
+            usage: state.usage,
+            cost_usd,
+            complete: state.complete,
+            fault: state.fault,
+        }
     }
 }
 
 impl MessageState {
     fn read_event(&mut self, data: &[u8]) {
         let Ok(event) = serde_json::from_slice::<SseEvent>(data) else { return };
+        self.events += usize::from(event.kind != "ping");
         if let Some(message) = event.message {
             self.read_message(message);
         }

@@ -75,6 +75,10 @@ impl Protocol for Anthropic {
         })
     }
 
+    fn is_compaction(&self, headers: &HeaderMap) -> bool {
+        headers.contains_key("x-claude-code-compaction")
+    }
+
     fn is_same_model(&self, asked: &str, served: &str) -> bool {
         models::is_same(asked, served)
     }
@@ -169,5 +173,15 @@ mod tests {
             let reading = meter.reading();
             assert_eq!((reading.complete, reading.fault.is_some(), reading.usage.input_tokens), (false, is_fault, 100));
         }
+    }
+
+    #[test]
+    fn a_ping_is_no_progress() {
+        let mut meter = Anthropic.meter(true);
+        let progress = ["message_start", "ping", "content_block_delta"].map(|kind| {
+            meter.feed(format!(": comment\ndata: {}\n\n", json!({"type": kind})).as_bytes());
+            meter.reading().progress
+        });
+        assert_eq!(progress, [1, 1, 2]);
     }
 }

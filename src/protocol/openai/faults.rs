@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::domain::{Fault, FaultKind, text};
-use crate::protocol::{Quota, Window, epoch_header, header, retry_after};
+use crate::protocol::{Quota, Window, blames_login, epoch_header, header, intercepted, retry_after};
 
 #[derive(Default, Deserialize)]
 pub struct ErrorBody {
@@ -29,9 +29,11 @@ impl ErrorBody {
         [&self.code, &self.kind].into_iter().flatten().find_map(|name| match name.as_str() {
             "token_expired" | "token_invalidated" | "token_revoked" => Some(FaultKind::Login),
             name if name.starts_with("refresh_token_") => Some(FaultKind::Login),
-            "usage_limit_reached" | "insufficient_quota" => Some(FaultKind::UsageLimit),
+            "usage_limit_reached" | "insufficient_quota" | "credit_balance_exhausted" => Some(FaultKind::UsageLimit),
+            name if name.ends_with("_spend_limit_exceeded") => Some(FaultKind::UsageLimit),
             "model_not_found" | "usage_not_included" => Some(FaultKind::Model),
-            "context_length_exceeded" | "invalid_prompt" | "cyber_policy" => Some(FaultKind::Request),
+            "context_length_exceeded" | "invalid_prompt" => Some(FaultKind::Request),
+            "cyber_policy" | "bio_policy" | "misalignment_policy_violation" => Some(FaultKind::Request),
             _ => None,
         })
     }
@@ -44,6 +46,9 @@ impl ErrorBody {
 
 /// Classifies a response other than 2xx.
 pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked: bool) -> Fault {
+    if let Some(fault) = intercepted(status, body) {
+        return fault;
+    }
     let reply: ErrorResponse = serde_json::from_slice(body).unwrap_or_default();
     let error = reply.error.unwrap_or_default();
     let message = reply.detail.or(error.message.clone()).unwrap_or_else(|| String::from_utf8_lossy(body).into_owned());
@@ -57,7 +62,8 @@ pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &[u8], has_worked
         _ if says("requires a newer version of codex") => FaultKind::Version,
         _ if says("not supported when using codex") => FaultKind::Model,
         402 => FaultKind::UsageLimit,
-        403 => FaultKind::Login,
+        403 if blames_login(&lowercase) => FaultKind::Login,
+        403 => FaultKind::Transient,
         404 => FaultKind::Model,
         _ => FaultKind::Request,
     });
@@ -110,6 +116,8 @@ mod tests {
             (400, json!({"detail": "The 'x' model requires a newer version of Codex."}), FaultKind::Version),
             (400, json!({"error": {"message": quoting}}), FaultKind::Request),
             (429, json!({"error": {"type": "usage_limit_reached"}}), FaultKind::UsageLimit),
+            (403, json!({"detail": "Unauthorized"}), FaultKind::Login),
+            (403, json!({"error": {"message": "Country, region, or territory not supported"}}), FaultKind::Transient),
             (429, json!({}), FaultKind::Transient),
             (503, json!({"error": {"code": "server_is_overloaded"}}), FaultKind::Transient),
         ] {

@@ -62,6 +62,7 @@ impl Meter for ResponseMeter {
 
 fn read_event(reading: &mut Reading, data: &[u8]) {
     let Ok(event) = serde_json::from_slice::<SseEvent>(data) else { return };
+    reading.progress += usize::from(!matches!(event.kind.as_str(), "keepalive" | "ping"));
     let response = event.response.unwrap_or_default();
     reading.model = response.model.or(reading.model.take());
     reading.usage = response.usage.map_or(reading.usage, usage);

@@ -5,12 +5,13 @@ mod meter;
 mod models;
 mod play;
 mod request;
+mod workspace;
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
-use serde_json::json;
+use http::{HeaderMap, HeaderValue, StatusCode};
+use serde_json::{Value, json};
 
-use super::{Endpoint, Meter, Protocol, Quota, RequestFacts, ScriptStep};
+use super::{Endpoint, Meter, Protocol, Quota, RequestFacts, RouteLookup, ScriptStep, header};
 use crate::domain::{Fault, Usage};
 
 pub struct OpenAi;
@@ -30,6 +31,25 @@ impl Protocol for OpenAi {
 
     fn inspect(&self, body: &[u8]) -> Result<RequestFacts, String> {
         request::inspect(body)
+    }
+
+    fn is_compaction(&self, headers: &HeaderMap) -> bool {
+        let metadata =
+            headers.get("x-codex-turn-metadata").map(|value| serde_json::from_slice::<Value>(value.as_bytes()));
+        metadata.is_some_and(|parsed| parsed.is_ok_and(|metadata| metadata["request_kind"] == "compaction"))
+    }
+
+    /// Adds `version`, without which the vendor may withhold its newer models. It is read from the user agent, so that
+    /// it is right for any copy of Codex.
+    fn complete_headers(&self, headers: &mut HeaderMap) {
+        let version = header(headers, "user-agent").and_then(|agent| agent.split(['/', ' ']).nth(1));
+        if let Some(version) = version.and_then(|version| HeaderValue::from_str(version).ok()) {
+            headers.entry("version").or_insert(version);
+        }
+    }
+
+    fn routing(&self) -> Option<RouteLookup> {
+        Some(workspace::LOOKUP)
     }
 
     fn is_same_model(&self, asked: &str, served: &str) -> bool {
@@ -94,6 +114,10 @@ mod tests {
         for (step, kind) in [
             (r#"{"truncate": true}"#, None),
             (r#"{"stream_error": {"code": "server_is_overloaded"}}"#, Some(FaultKind::Transient)),
+            (r#"{"stream_error": {"code": "bio_policy"}}"#, Some(FaultKind::Request)),
+            (r#"{"stream_error": {"code": "misalignment_policy_violation"}}"#, Some(FaultKind::Request)),
+            (r#"{"stream_error": {"code": "credit_balance_exhausted"}}"#, Some(FaultKind::UsageLimit)),
+            (r#"{"stream_error": {"code": "organization_spend_limit_exceeded"}}"#, Some(FaultKind::UsageLimit)),
             (r#"{"stream_error": {"code": "context_length_exceeded"}}"#, Some(FaultKind::Request)),
         ] {
             let reading = metered(step, 50);

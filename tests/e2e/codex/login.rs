@@ -10,7 +10,7 @@ use super::response;
 use crate::endings::billing::assert_kept;
 use crate::endings::limits::FAR_RESET;
 use crate::endings::upstream::Upstream;
-use crate::endings::{assert_says, diagnostics};
+use crate::endings::{assert_says, diagnostics, with};
 use crate::support::{Finished, Running, Scene, assert_fields};
 
 const FILE: &str = "home/.codex/auth.json";
@@ -69,8 +69,7 @@ fn tokens(upstream: &Upstream) -> Vec<String> {
 #[test]
 fn only_a_chatgpt_login_will_do_and_its_file_is_never_altered() {
     let (scene, upstream) = (Scene::new(), issuer(false));
-    let mut both = stored("made-up");
-    both["OPENAI_API_KEY"] = "sk-made-up".into();
+    let both = with(stored("made-up"), json!({"OPENAI_API_KEY": "sk-made-up", "auth_mode": null}));
     for (text, words) in [
         (json!({"OPENAI_API_KEY": "sk-made-up"}).to_string(), "holds an API key"),
         (both.to_string(), "holds an API key"),
@@ -117,4 +116,23 @@ fn an_expired_token_is_never_sent_and_a_refusal_of_the_new_one_is_fatal() {
     scene.write(FILE, &stored(&token("old", 1)).to_string());
     run(&scene, &upstream, &issuer(true), &[]).ended("auth_failed", 4);
     assert_eq!(tokens(&upstream), [token("new", FAR_RESET)]);
+}
+
+#[test]
+fn a_login_that_also_stored_a_key_works_as_it_does_in_codex_itself() {
+    let line = "echo 27 | rg -o 2 > solution.txt";
+    let (scene, upstream) = (Scene::new(), Upstream::playing(json!([response(Some(line)), response(None)])));
+    let mut login = with(stored(&token("old", FAR_RESET)), json!({"OPENAI_API_KEY": "sk-made-up"}));
+    let claims = json!({"https://api.openai.com/auth": {"chatgpt_account_is_fedramp": true}});
+    login["tokens"]["id_token"] = format!("e30.{}.c2ln", URL_SAFE_NO_PAD.encode(claims.to_string())).into();
+    scene.write(FILE, &login.to_string());
+    let finished = run(&scene, &upstream, &issuer(false), &[]);
+    let summary = finished.completed("finished");
+    assert_eq!(summary["final_score"], 2.0);
+    for request in upstream.requests() {
+        assert_eq!(request.token(), token("old", FAR_RESET));
+        assert_eq!(["version", "x-openai-fedramp"].map(|name| request.header(name)), [Some("0.169.0"), Some("true")]);
+        assert!(!format!("{request:?}").contains("sk-made-up"));
+    }
+    assert_kept("sk-made-up", &scene, &finished);
 }

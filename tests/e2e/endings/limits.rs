@@ -128,3 +128,22 @@ fn time_that_runs_out_before_any_answer_is_no_result() {
     finished.ended("provider_failed", 75);
     assert_says(&diagnostics(&scene)["headline"], "never reached the model");
 }
+
+#[test]
+fn a_model_that_the_plan_lacks_is_not_waited_for() {
+    let mut needs_credits = error(429, "Usage credits are required");
+    needs_credits["body"]["error"]["details"] = json!({"error_code": "credits_required"});
+    let claim =
+        json!({"status": "rejected", "reset": now() + 86_400, "representative-claim": "seven_day_overage_included"});
+    for step in [needs_credits, with(error(429, "Rejected"), limit_headers(claim))] {
+        let summary = Scene::new().run_script(json!([step, done()]), &[]).ended("model_unavailable", 4);
+        assert_says(&summary["error"], "only for usage credits");
+    }
+}
+
+#[test]
+fn a_models_own_window_is_guarded_like_the_others() {
+    let step = with(write(2), limit_headers(json!({"7d_oi-utilization": 0.9, "7d_oi-reset": FAR_RESET})));
+    let summary = Scene::new().run_script(json!([step, done()]), &["--max-usage", "80%"]).ended("usage_limited", 75);
+    assert_says(&summary["error"], "the model's 7-day window is 90% used");
+}

@@ -1,12 +1,16 @@
 //! The endings that the model, the vendor or a budget brings about, and who is billed.
 
 pub mod billing;
+mod compaction;
 mod crashes;
 pub mod limits;
+mod network;
 mod renewal;
 mod retries;
 mod scorer;
+mod stalls;
 mod table;
+mod tls;
 pub mod upstream;
 
 use serde_json::{Value, json};

@@ -1,10 +1,12 @@
 //! The host's login, and its renewal by a stand-in for the host's `claude`.
 
+use std::process::Command;
 use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
 
 use super::limits::{FAR_RESET, spent};
+use super::tls::TlsProxy;
 use super::upstream::Upstream;
 use super::{assert_says, billing, diagnostics, error, write};
 use crate::support::{Running, Scene, assert_fields, done};
@@ -16,26 +18,34 @@ const REFRESH: &str = "made-up-refresh-token";
 const UNEXPIRED: i64 = FAR_RESET * 1000;
 
 fn credentials(token: &str, expires_at: i64) -> String {
-    json!({"claudeAiOauth": {"accessToken": token, "refreshToken": REFRESH, "expiresAt": expires_at}}).to_string()
+    let scopes = ["user:inference", "user:profile"];
+    let login = json!({"accessToken": token, "refreshToken": REFRESH, "expiresAt": expires_at, "scopes": scopes});
+    json!({"claudeAiOauth": login}).to_string()
 }
 
-/// The stand-in notes each call in `home/calls`.
+/// The stand-in notes each renewal in `home/calls`.
 fn host(expires_at: i64, renews: bool) -> Scene {
     let scene = Scene::new();
     scene.write("home/.claude/.credentials.json", &credentials(OLD, expires_at));
     scene.write("home/renewed.json", &credentials(if renews { NEW } else { OLD }, UNEXPIRED));
-    let program = "#!/bin/sh\ncd\necho \"$*\" >> calls\nsleep 1\ncp renewed.json .claude/.credentials.json\n";
+    scene.write("home/version", "2.10.0 (Claude Code)\n");
+    let program = "#!/bin/sh\ncd\n[ $1 = --version ] && exec cat version\necho \"$*\" >> calls\nsleep 1\n\
+        cp renewed.json .claude/.credentials.json\n";
     scene.write("bin/claude", program);
     scene
 }
 
 fn start(scene: &Scene, host: &Scene, upstream: &Upstream) -> Running {
+    Running::start(command(scene, host, upstream))
+}
+
+fn command(scene: &Scene, host: &Scene, upstream: &Upstream) -> Command {
     let mut command = scene.run(&["--upstream", &upstream.url]);
     let path = format!("{}:{}", host.path("bin").display(), std::env::var("PATH").unwrap());
     command.env("HOME", host.path("home")).env("PATH", path);
     // Were the stand-in not to start, the real CLI would be asked, and must reach no vendor.
     command.env("HTTPS_PROXY", &upstream.url).env("https_proxy", &upstream.url);
-    Running::start(command)
+    command
 }
 
 fn expired() -> Value {
@@ -105,4 +115,25 @@ fn two_trials_share_one_renewal() {
     }
     assert_eq!(tokens(&upstream), [OLD, OLD, NEW, NEW]);
     assert_eq!(host.read("home/calls"), "auth status\n");
+}
+
+#[test]
+fn an_older_claude_on_the_host_is_passed_over_for_the_pinned_one() {
+    let (scene, upstream) = (host(1, false), Upstream::playing(json!([write(2), done()])));
+    scene.write("home/version", "2.1.277 (Claude Code)\n");
+    let issuer = Upstream::answering(|request| match request.body["refresh_token"] == REFRESH {
+        true => json!({"status": 200, "body": {
+            "access_token": NEW, "refresh_token": "next", "expires_in": 28_800, "scope": "user:inference user:profile",
+        }}),
+        false => error(404, "Not found"),
+    });
+    let (proxy, mut command) = (TlsProxy::start(&scene, &issuer), command(&scene, &scene, &upstream));
+    for name in ["HTTPS_PROXY", "https_proxy"] {
+        command.env(name, format!("http://{}", proxy.address));
+    }
+    command.env("NODE_EXTRA_CA_CERTS", scene.path("ca.pem")).env_remove("NO_PROXY").env_remove("no_proxy");
+    assert_eq!(Running::start(command).finish().completed("finished")["final_score"], 2.0);
+    assert_eq!(tokens(&upstream), [NEW, NEW]);
+    assert_eq!(scene.json("home/.claude/.credentials.json")["claudeAiOauth"]["refreshToken"], "next");
+    assert!(!scene.path("home/calls").exists());
 }

@@ -7,7 +7,7 @@ use super::{assert_says, diagnostics, error, with, write};
 use crate::support::{Running, Scene, assert_fields, done, with_growing_limit};
 
 /// The CLI gives up at once on this, which leaves the retry to the trial.
-fn for_us(step: Value) -> Value {
+pub fn for_us(step: Value) -> Value {
     with(step, json!({"headers": {"x-should-retry": "false"}}))
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -48,7 +49,8 @@ impl Upstream {
     }
 
     /// `answer` may block. It gives a step as a script has them: `text` or `tools`, or `status` with `body` or `events`; and
-    /// `headers`. With `"hang_up": true` the connection is closed without a word.
+    /// `headers`. With `"hang_up": true` the connection is closed without a word, and with `"stall": TEXT` a stream is
+    /// begun and then only `TEXT` is sent, every second. A `body` that is a string is sent as it is.
     pub fn answering(answer: impl Fn(&Request) -> Value + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let upstream = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
@@ -85,10 +87,21 @@ fn serve(mut stream: TcpStream, requests: &Mutex<Vec<Request>>, answer: &dyn Fn(
     if step["hang_up"] == true {
         return Ok(());
     }
+    if let Some(filler) = step["stall"].as_str() {
+        let whole = events(&step, &request);
+        let first = whole.split_inclusive("\n\n").next().unwrap();
+        write!(stream, "HTTP/1.1 200 Mock\r\ncontent-type: text/event-stream\r\n\r\n{first}")?;
+        for _ in 0..1000 {
+            std::thread::sleep(Duration::from_secs(1));
+            stream.write_all(filler.as_bytes())?;
+        }
+        return Ok(());
+    }
     let (status, kind, body) = match step["status"].as_u64() {
         Some(200) if step["events"].is_array() => {
             (200, "text/event-stream", stream_of(step["events"].as_array().unwrap()))
         }
+        Some(status) if step["body"].is_string() => (status, "text/html", step["body"].as_str().unwrap().to_owned()),
         Some(status) => (status, "application/json", step["body"].to_string()),
         None => (200, "text/event-stream", events(&step, &request)),
     };
