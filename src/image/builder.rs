@@ -102,6 +102,7 @@ pub(super) async fn build(
         network: recipe.network.is_some(),
         arguments: recipe.network.unwrap_or_default(),
         buildkit: recipe.buildkit,
+        pulls: recipe.pulls,
     };
     let built = engine.build_image(request, progress).await;
     if built.is_err()

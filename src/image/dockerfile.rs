@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::heredoc::{self, Heredoc};
-use super::host_network::PROXY_VARIABLES;
 use super::recipe;
 use crate::runtime::archive::Entry;
 
@@ -26,8 +25,12 @@ pub(super) struct Dockerfile {
     /// Whether any step runs a program, which might use the network.
     pub runs: bool,
     pub needs_buildkit: bool,
-    /// The first line that would write a proxy variable into the image or its history.
-    pub stores_proxy_at: Option<usize>,
+    /// The images that only the builder can pull, since it chooses their platform or fills in their name.
+    pub builder_pulls: BTreeSet<String>,
+    /// Whether a `WORKDIR` follows a `USER` that may not be root.
+    pub has_users_workdir: bool,
+    /// The images under whose own user a `WORKDIR` runs.
+    pub workdir_images: BTreeSet<String>,
 }
 
 #[derive(Debug)]
@@ -51,6 +54,23 @@ struct BuildStage {
     name: Option<String>,
     base: Option<String>,
     shell: Vec<String>,
+    /// What the last `USER` named. With none, the user is that of `base`.
+    user: Option<String>,
+}
+
+/// Returns this machine's architecture as images spell it.
+pub(super) fn native_architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        other => other,
+    }
+}
+
+/// Whether the user of an image, or of a `USER` step, is certain to be root.
+pub(super) fn is_root(user: &str) -> bool {
+    user.split(':').all(|part| matches!(part, "" | "0" | "root"))
 }
 
 impl Dockerfile {
@@ -70,6 +90,11 @@ impl Dockerfile {
                     let not_json = |_| format!("{}: SHELL takes a JSON list of strings", instruction.line);
                     stage.shell = serde_json::from_str(&instruction.arguments).map_err(not_json)?;
                 }
+                ("USER", Some(stage)) => stage.user = Some(instruction.arguments.clone()),
+                ("WORKDIR", Some(stage)) => match &stage.user {
+                    Some(user) => file.has_users_workdir |= !is_root(user),
+                    None => file.workdir_images.extend(stage.base.clone()),
+                },
                 ("RUN", Some(stage)) => instruction.inline_script(&stage.shell),
                 ("COPY" | "ADD", _) => file.prepare_copy(&mut instruction, &stages),
                 _ => {}
@@ -121,6 +146,7 @@ impl Dockerfile {
         if let Some(parent) = image.as_deref().and_then(|image| find_stage(earlier, image)) {
             return BuildStage { name, ..parent.clone() };
         }
+        let written = words.first().map(|word| (*word).to_owned());
         if image.as_deref() == Some("scratch") {
             image = None;
         } else if let (Some(base_image), Some(first)) = (base_image, words.first_mut()) {
@@ -129,9 +155,19 @@ impl Dockerfile {
             from.arguments = words.join(" ");
             from.flags.clear();
         }
-        // With `--platform`, the builder knows better which variant to pull.
-        self.images.extend(image.clone().filter(|_| from.flags.is_empty()));
-        BuildStage { name, base: image, shell: vec!["/bin/sh".into(), "-c".into()] }
+        let is_native = |flag: &String| {
+            let platform = flag.trim_start_matches("--platform=");
+            let native = format!("linux/{}", native_architecture());
+            platform.contains("BUILDPLATFORM")
+                || platform.contains("TARGETPLATFORM")
+                || expand(platform, globals) == Some(native)
+        };
+        match &image {
+            Some(image) if from.flags.iter().all(is_native) => drop(self.images.insert(image.clone())),
+            Some(image) => drop(self.builder_pulls.insert(image.clone())),
+            None => self.builder_pulls.extend(written.filter(|name| name.contains('$'))),
+        }
+        BuildStage { name, base: image, shell: vec!["/bin/sh".into(), "-c".into()], user: None }
     }
 
     /// Notes what a `COPY` or `ADD` reads, and turns its here-documents into files of the context.
@@ -155,7 +191,7 @@ impl Dockerfile {
 
     /// Appends `instruction` to the steps, and notes what it needs from the builder.
     fn add(&mut self, instruction: &Instruction) {
-        let Instruction { line, keyword, flags, arguments, documents } = instruction;
+        let Instruction { keyword, flags, arguments, documents, .. } = instruction;
         let text = [keyword].into_iter().chain(flags).chain([arguments]).cloned().collect::<Vec<_>>().join(" ");
         let has_flag = |wanted: &dyn Fn(&str) -> bool| flags.iter().any(|flag| wanted(flag));
         self.needs_buildkit |= !documents.is_empty()
@@ -167,11 +203,6 @@ impl Dockerfile {
             };
         self.reads_context |= has_flag(&|flag| flag.starts_with("--mount") && !flag.contains("type=cache"));
         self.runs |= matches!(keyword.as_str(), "RUN" | "ONBUILD");
-        let lower = arguments.to_lowercase();
-        let names_proxy = PROXY_VARIABLES.iter().any(|name| *name != "no_proxy" && lower.contains(name));
-        if names_proxy && (keyword == "ARG" || (keyword != "RUN" && lower.contains('$'))) {
-            self.stores_proxy_at.get_or_insert(*line);
-        }
         self.steps.push(RenderedStep { text: heredoc::as_written(&text, documents), begins_stage: keyword == "FROM" });
     }
 }
@@ -269,13 +300,16 @@ mod tests {
         Dockerfile::parse(text, None).unwrap()
     }
 
-    const STAGES: &str = "ARG V=3\nARG BASE=\"python:${V}\"\nfrom --platform=linux/amd64 gcc AS Tools\nFROM scratch\n\
+    const STAGES: &str = "ARG V=3\nARG BASE=\"python:${V}\"\nfrom --platform=linux/mips gcc AS Tools\nFROM scratch\n\
                           FROM $BASE-${KIND:-slim} as app\nCOPY --from=tools /a /a\nCOPY --from=uv:1 /b /b\nFROM app\n";
 
     #[test]
     fn images_are_told_from_stages_and_have_their_arguments_filled_in() {
         let file = parse(STAGES);
         assert_eq!(Vec::from_iter(&file.images), ["python:3-slim", "uv:1"]);
+        assert_eq!(Vec::from_iter(&file.builder_pulls), ["gcc"]);
+        let native = format!("FROM --platform=$BUILDPLATFORM a\nFROM --platform=linux/{} b", native_architecture());
+        assert_eq!(Vec::from_iter(&parse(&native).images), ["a", "b"]);
         assert_eq!(file.base.as_deref(), Some("python:3-slim"));
         assert!(!file.reads_context && !file.needs_buildkit);
     }
@@ -322,10 +356,11 @@ mod tests {
     }
 
     #[test]
-    fn lines_that_would_store_the_proxy_are_found() {
-        assert_eq!(parse("FROM a\nRUN echo $http_proxy\nENV p=$HTTPS_PROXY").stores_proxy_at, Some(3));
-        assert_eq!(parse("FROM a\nARG http_proxy").stores_proxy_at, Some(2));
-        assert_eq!(parse("FROM a\nENV http_proxy=\nARG no_proxy").stores_proxy_at, None);
+    fn a_workdir_is_traced_to_its_user() {
+        assert!(parse("FROM a AS one\nUSER app\nFROM one\nWORKDIR /app").has_users_workdir);
+        let file = parse("FROM a\nWORKDIR /a\nUSER app\nFROM b\nUSER 0:0\nWORKDIR /b");
+        assert!(!file.has_users_workdir);
+        assert_eq!(Vec::from_iter(&file.workdir_images), ["a"]);
     }
 
     #[test]

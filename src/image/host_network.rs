@@ -1,6 +1,6 @@
-//! Passes the host's network settings to a build: its proxies, and the certificates that it trusts.
+//! Passes the certificates that the host trusts to builds and containers.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::builder;
 use super::recipe::{self, Recipe};
@@ -8,9 +8,6 @@ use crate::domain::{Context, Progress, ProgressSink, Result};
 use crate::runtime::Engine;
 use crate::runtime::archive::Entry;
 
-/// The proxy variables. The engine gives them to `RUN` steps with no `ARG`, and then keeps them out of the image's
-/// history.
-pub(super) const PROXY_VARIABLES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
 /// The variables that name a CA bundle. They are read on the host, and set for the build.
 const BUNDLE_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
@@ -24,17 +21,6 @@ const BUNDLE_VARIABLES: [&str; 7] = [
 /// The system's CA bundles. They are added because a variable may name only a company's own certificate.
 const SYSTEM_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const TRUST_DIR: &str = "/opt/sandbox-trust";
-
-/// Returns the host's proxy variables, each in lower and upper case: apt reads only the lower, and some tools only the
-/// upper.
-pub(super) fn proxies() -> HashMap<String, String> {
-    let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let spellings = PROXY_VARIABLES.iter().flat_map(|lower| {
-        let (lower, upper) = (lower.to_string(), lower.to_uppercase());
-        [(lower.clone(), upper.clone()), (upper, lower)]
-    });
-    spellings.filter_map(|(name, other)| read(&name).or_else(|| read(&other)).map(|value| (name, value))).collect()
-}
 
 /// Returns the steps that make a stage trust the host's CA bundle, if a variable names one, and that set `others`, each
 /// `NAME=value`. No variable outlasts the build.

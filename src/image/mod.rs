@@ -8,6 +8,7 @@ mod export;
 mod heredoc;
 mod host_network;
 mod probe;
+mod proxy;
 mod recipe;
 mod scoring;
 mod task;

@@ -17,6 +17,8 @@ pub(super) struct Recipe {
     /// The proxy variables of a build that may use the network. With `None`, it has no network.
     pub network: Option<HashMap<String, String>>,
     pub buildkit: bool,
+    /// The images that the builder pulls itself.
+    pub pulls: Vec<String>,
 }
 
 impl Recipe {

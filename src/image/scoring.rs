@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use sha2::{Digest, Sha256};
 
 use super::builder;
+use super::dockerfile::native_architecture;
 use super::recipe::{self, Recipe};
 use super::{Image, probe};
 use crate::container::ContainerFactory;
@@ -175,12 +176,7 @@ pub async fn usable_base(engine: &Engine, image: &Image) -> Result<ImageInfo> {
 
 /// Returns the reason that our layers cannot be built on `image`, and the fix.
 fn why_unusable(image: &ImageInfo) -> Option<(String, String)> {
-    let ours = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
-        other => other,
-    };
+    let ours = native_architecture();
     if image.os != "linux" || image.architecture != ours {
         let why = format!("is for {}/{}, but this sandbox is for linux/{ours}", image.os, image.architecture);
         return Some((why, format!("pull or build it with `--platform linux/{ours}`, or choose another with --image")));

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::builder;
-use super::dockerfile::Dockerfile;
+use super::dockerfile::{Dockerfile, is_root};
 use super::dockerignore::Dockerignore;
+use super::proxy::BuildProxies;
 use super::recipe::{self, Recipe};
 use super::{Image, host_network, scoring};
 use crate::domain::{
@@ -91,15 +92,21 @@ async fn from_dockerfile(
     let mut inputs = vec![dockerfile.render(&[])];
     let mut parent = String::new();
     let mut reads_context = dockerfile.reads_context;
+    let mut has_users_workdir =
+        dockerfile.has_users_workdir || !dockerfile.workdir_images.is_disjoint(&dockerfile.builder_pulls);
     for name in &dockerfile.images {
         check_name(name)?;
         let image = builder::pull_if_missing(engine, name, progress).await?;
         reads_context |= image.has_build_triggers;
+        has_users_workdir |= dockerfile.workdir_images.contains(name) && !is_root(&image.user);
         if dockerfile.base.as_ref() == Some(name) {
             parent.clone_from(&image.id);
         }
         inputs.push(image.id);
     }
+    // The classic builder gives a new WORKDIR to root, and BuildKit, which `docker build` uses, to the current user.
+    let buildkit = dockerfile.needs_buildkit || has_users_workdir;
+    inputs.extend(has_users_workdir.then(|| "the user owns WORKDIR".into()));
     // Tasks whose Dockerfile copies nothing share an image, however their other files differ.
     let mut entries = if reads_context { context()? } else { Vec::new() };
     entries.extend(dockerfile.documents.iter().cloned());
@@ -107,23 +114,16 @@ async fn from_dockerfile(
 
     let tag = recipe::tag("task", &inputs);
     let make = async {
-        let proxies = host_network::proxies();
-        if let Some(line) = dockerfile.stores_proxy_at.filter(|_| proxies.values().any(|url| url.contains('@'))) {
-            return Err(Error::usage(format!(
-                "{}:{line}: this would store your proxy's password in the image",
-                path.display()
-            ))
-            .with_mend("remove the line; RUN steps get the proxy variables without it"));
-        }
+        let proxies = BuildProxies::start(engine).await;
         let trust = if dockerfile.runs { host_network::trust_steps(engine, &[], progress).await? } else { Vec::new() };
         let text = dockerfile.render(&trust);
-        let buildkit = dockerfile.needs_buildkit;
-        let recipe = Recipe { dockerfile: text, context: entries, parent, network: Some(proxies), buildkit };
+        let (network, pulls) = (Some(proxies.variables.clone()), dockerfile.builder_pulls.iter().cloned().collect());
+        let recipe = Recipe { dockerfile: text, context: entries, parent, network, buildkit, pulls };
         let _step = Progress::begin(progress, "Building the task image");
-        let help = "correct the Dockerfile (private, hidden and ignored files are not in its context), or name a \
-                    finished image with --image";
+        let help = "correct the Dockerfile (private, hidden, ignored and .env files are not in its context), or name \
+                    a finished image with --image";
         let built = builder::build(engine, &tag, recipe, progress).await;
-        built.map_err(|failure| failed(&path.display().to_string(), &failure, help))
+        built.map_err(|failure| failed(&path.display().to_string(), &failure, proxies.problem.as_deref(), help))
     };
     let id = builder::once(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
@@ -149,7 +149,7 @@ fn context_name<'a>(dockerfile_name: &'a str, context: &Path) -> &'a Path {
     Path::new(dockerfile_name).ancestors().skip(1).find(|folder| context.ends_with(folder)).unwrap_or(Path::new(""))
 }
 
-/// Returns the files of the build's context. Private and hidden files are left out, because the agent's container is
+/// Returns the files of the build's context. Those that are not open are left out, because the agent's container is
 /// made from this image.
 fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -> Vec<Entry> {
     let entry = |file: &TaskFile| {
@@ -184,12 +184,15 @@ async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progr
         steps.extend((!user.is_empty()).then(|| "USER 0:0".into()));
         steps.extend(installs.iter().cloned());
         steps.extend((!user.is_empty()).then(|| format!("USER {user:?}")));
-        let recipe = Recipe { network: Some(host_network::proxies()), ..Recipe::layer(&tag, &base.id, &steps) };
+        let proxies = BuildProxies::start(engine).await;
+        let recipe = Recipe { network: Some(proxies.variables.clone()), ..Recipe::layer(&tag, &base.id, &steps) };
         let _step = Progress::begin(progress, "Installing the task's packages");
         let help = "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
                     --base-image builds on another image";
         let built = builder::build(engine, &tag, recipe, progress).await;
-        built.map_err(|failure| failed(&format!("the task's packages on {}", base.name), &failure, help))
+        built.map_err(|failure| {
+            failed(&format!("the task's packages on {}", base.name), &failure, proxies.problem.as_deref(), help)
+        })
     };
     let id = builder::once(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
@@ -205,8 +208,11 @@ fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
 }
 
 /// Returns the error for a failed build, with help for a network problem if the build's tools printed one.
-fn failed(what: &str, failure: &BuildFailure, default_help: &str) -> Error {
+fn failed(what: &str, failure: &BuildFailure, proxy_problem: Option<&str>, default_help: &str) -> Error {
     let error = builder::failed(what, failure);
+    if let Some(problem) = proxy_problem {
+        return error.with_mend(format!("{problem}; use another proxy, or name a finished image with --image"));
+    }
     let output = || failure.tail.iter().chain([&failure.reason]);
     let printed = |words: &str| output().any(|line| line.to_lowercase().contains(words));
     let help = if printed("certificate verif") {
@@ -231,6 +237,7 @@ mod tests {
             executable: false,
             private,
             hidden: false,
+            secret: false,
             sha256: String::new(),
             host_path: Path::new("/task").join(name),
         };
@@ -254,9 +261,14 @@ mod tests {
     #[test]
     fn the_help_for_a_failed_build_follows_its_output_and_not_its_name() {
         let failure = |line: &str| BuildFailure { reason: "exit code 1".into(), tail: vec![line.into()] };
-        assert_eq!(failed("certificate verification/Dockerfile", &failure(""), "usual").mend(), Some("usual"));
-        assert!(failed("a", &failure("Certificate verification failed"), "").mend().unwrap().contains("SSL_CERT_FILE"));
-        assert!(failed("a", &failure("No space left on device"), "").mend().unwrap().contains("sandbox clean"));
+        assert_eq!(failed("certificate verification/Dockerfile", &failure(""), None, "usual").mend(), Some("usual"));
+        assert!(
+            failed("a", &failure("Certificate verification failed"), None, "")
+                .mend()
+                .unwrap()
+                .contains("SSL_CERT_FILE")
+        );
+        assert!(failed("a", &failure("No space left on device"), None, "").mend().unwrap().contains("sandbox clean"));
     }
 
     #[test]

@@ -38,8 +38,7 @@ pub(super) enum Transport {
 /// 4. otherwise the system socket, then those of rootless Docker, rootless Podman and Podman.
 pub(super) fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpoint>> {
     let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
-    let home = || PathBuf::from(variable("HOME").unwrap_or_else(|| "/".into()));
-    let config = variable("DOCKER_CONFIG").map_or_else(|| home().join(".docker"), PathBuf::from);
+    let config = config_folder(variable);
 
     if let Some(url) = variable("DOCKER_HOST") {
         let wants_tls = variable("DOCKER_TLS_VERIFY").or_else(|| variable("DOCKER_TLS")).is_some();
@@ -62,10 +61,23 @@ pub(super) fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Ve
     Ok(sockets.map(endpoint).into())
 }
 
-/// Returns the context that `config.json` names. Like the docker client, it ignores a file that it cannot read.
+fn config_folder(variable: impl Fn(&str) -> Option<String>) -> PathBuf {
+    let home = || PathBuf::from(variable("HOME").unwrap_or_else(|| "/".into()));
+    variable("DOCKER_CONFIG").map_or_else(|| home().join(".docker"), PathBuf::from)
+}
+
+/// Returns the contents of the docker client's `config.json`.
+pub(super) fn client_settings() -> Value {
+    settings_in(&config_folder(|name| std::env::var(name).ok().filter(|value| !value.is_empty())))
+}
+
+/// Reads `config.json`. Like the docker client, it ignores a file that it cannot read.
+fn settings_in(config: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(config.join("config.json")).unwrap_or_default()).unwrap_or_default()
+}
+
 fn current_context(config: &Path) -> Option<String> {
-    let settings: Value = serde_json::from_slice(&std::fs::read(config.join("config.json")).ok()?).ok()?;
-    settings["currentContext"].as_str().map(str::to_owned)
+    settings_in(config)["currentContext"].as_str().map(str::to_owned)
 }
 
 fn from_context(config: &Path, name: &str) -> Result<Endpoint> {

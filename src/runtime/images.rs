@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
+use std::net::{IpAddr, Ipv4Addr};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use futures::stream::BoxStream;
 use tracing::instrument;
 
 use super::engine::{reason, status_of};
-use super::{Engine, registry};
+use super::{Engine, discovery, registry};
 use crate::domain::{Error, Progress, ProgressSink, Result, text};
 
 /// How long the engine may take to answer a build, which it may do only once it has the whole context.
@@ -51,6 +52,8 @@ pub struct BuildRequest {
     pub arguments: HashMap<String, String>,
     pub buildkit: bool,
     pub network: bool,
+    /// The images that the builder pulls itself. It gets the stored logins of their registries, and no others.
+    pub pulls: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -120,8 +123,9 @@ impl Engine {
             options.version = BuilderVersion::BuilderBuildKit;
             options.session = Some(hex::encode(rand::random::<[u8; 16]>()));
         }
+        let logins = registry::stored_logins(&request.pulls).await;
         let docker = self.docker.clone().with_timeout(UPLOAD_LIMIT);
-        let mut updates = pin!(docker.build_image(options, None, Some(bollard::body_try_stream(request.context))));
+        let mut updates = pin!(docker.build_image(options, logins, Some(bollard::body_try_stream(request.context))));
         let mut log = BuildLog::new(progress);
         loop {
             match tokio::time::timeout(BUILD_SILENCE_LIMIT, updates.next()).await {
@@ -131,6 +135,23 @@ impl Engine {
                 Err(_) => return Err(log.into_failure("it printed nothing for an hour".into())),
             }
         }
+    }
+
+    /// Returns the address at which a build's steps reach the engine's side of their network.
+    pub async fn bridge_gateway(&self) -> Option<IpAddr> {
+        let ranges = self.docker.inspect_network("bridge", None).await.ok()?.ipam?.config?;
+        ranges.into_iter().find_map(|range| {
+            // An engine may name no gateway until it has restarted. It is then the subnet's first address.
+            let subnet = range.subnet.and_then(|subnet| subnet.split('/').next()?.parse::<Ipv4Addr>().ok());
+            let first = subnet.map(|subnet| Ipv4Addr::from_bits(subnet.to_bits() | 1));
+            range.gateway.and_then(|gateway| gateway.parse().ok()).or(first).map(IpAddr::V4)
+        })
+    }
+
+    /// Returns the proxies that the docker client's `config.json` gives for this engine, as a JSON object or null.
+    pub fn configured_proxies(&self) -> serde_json::Value {
+        let proxies = &discovery::client_settings()["proxies"];
+        proxies.get(self.endpoint()).unwrap_or(&proxies["default"]).clone()
     }
 
     #[instrument(level = "debug", skip_all, fields(image = name))]

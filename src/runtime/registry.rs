@@ -1,5 +1,6 @@
 //! Parses image names, and finds the logins that `docker login` or `podman login` stored.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use bollard::auth::DockerCredentials;
@@ -17,6 +18,15 @@ pub(super) async fn stored_login(image: &str) -> Option<DockerCredentials> {
     // The look-up gets a thread of its own, because the runtime would wait for a blocking task at exit.
     std::thread::Builder::new().spawn(move || sender.send(look_up(server)).is_ok()).ok()?;
     tokio::time::timeout(LOOKUP_LIMIT, answer).await.ok()?.ok()?
+}
+
+/// Returns the stored logins for the registries of `images`, by registry, if there are any.
+pub(super) async fn stored_logins(images: &[String]) -> Option<HashMap<String, DockerCredentials>> {
+    let mut logins = HashMap::new();
+    for image in images {
+        logins.extend(stored_login(image).await.map(|login| (registry_of(image).to_owned(), login)));
+    }
+    (!logins.is_empty()).then_some(logins)
 }
 
 fn look_up(server: String) -> Option<DockerCredentials> {

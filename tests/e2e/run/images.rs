@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::{BASE_IMAGE, Scene, assert_fields, assert_says, docker, done};
 
-fn with_dockerfile(text: &str) -> Scene {
+pub(super) fn with_dockerfile(text: &str) -> Scene {
     let scene = Scene::new();
     scene.task(json!({"environment": {"image": null, "dockerfile": "Dockerfile"}}));
     scene.write("task/Dockerfile", text);

@@ -1,6 +1,7 @@
 //! `sandbox run`, and the commands around it, when nothing goes wrong but the user's input.
 
 mod bad_input;
+mod builds;
 mod clean;
 mod commands;
 mod confirmation;
