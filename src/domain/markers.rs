@@ -34,6 +34,11 @@ pub fn is_shared_finding(head: &[u8]) -> bool {
     has_keys(head, &["reasons", "notes", "new_score", "tolerance"])
 }
 
+/// Whether `head` starts the file by which a worker or a verifier shows that it is alive.
+pub fn is_worker_record(head: &[u8]) -> bool {
+    has_keys(head, &["machine", "lease"])
+}
+
 /// Whether `head` starts a page that `sandbox report` wrote.
 pub fn is_report(head: &[u8]) -> bool {
     const START: &str = concat!(

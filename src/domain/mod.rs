@@ -12,7 +12,6 @@ mod flag;
 mod format;
 mod gpus;
 pub(crate) mod harbor;
-#[allow(dead_code)]
 pub(crate) mod markers;
 mod model;
 mod need;

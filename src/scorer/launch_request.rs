@@ -1,12 +1,13 @@
 //! Builds the launch requests of a scoring's two supervisors: their files, their programs and those programs' input.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use crate::container::{Data, Program};
 use crate::domain::wire::{self, Kind};
-use crate::domain::{PathMap, ScorerProgram, SolutionKind, Task, Version, container_layout};
+use crate::domain::{MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, Version, container_layout};
 
 /// The name of the solution's copy. Evaluators import it by this name, so no file of a task may have it.
 const CANDIDATE_STEM: &str = "sandbox_solution";
@@ -42,6 +43,7 @@ fn scorer_program(task: &Task, data: Data, paths: &PathMap) -> (Vec<u8>, Program
         let link = format!("{}/home/.cache\0{cache}", paths.of(container_layout::SCORER_SCRATCH));
         wire::encode(&mut out, Kind::Link, 0, link.as_bytes());
     }
+    redirect_imports(&mut out, &mut program, task, container_layout::SCORER_SCRATCH, paths);
     program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
     (out, program)
 }
@@ -101,6 +103,7 @@ pub fn scorer_input(task: &Task, paths: &PathMap) -> String {
         "evaluator": evaluator_path(file, paths),
         "solution": solution_path(task, paths),
         "metric": task.scorer.metric,
+        "metric_is_open": task.scorer.metric_choice != MetricChoice::Fixed,
         "cascade": cascade,
         "seal": is_sealed(task).then(|| json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID})),
         "hides_source": task.files.iter().any(|file| file.hidden || file.private),
@@ -112,7 +115,11 @@ pub fn scorer_input(task: &Task, paths: &PathMap) -> String {
 /// Returns the frames that start the process in which a sealed solution runs.
 pub fn for_candidate(task: &Task, start: Start, paths: &PathMap) -> Vec<u8> {
     let mut out = Vec::new();
-    let program = fresh_program(&mut out, task, "candidate", container_layout::CANDIDATE_SCRATCH, paths);
+    let mut program = fresh_program(&mut out, task, "candidate", container_layout::CANDIDATE_SCRATCH, paths);
+    // The files of a folder import each other by the seed's names.
+    if task.solution.shape == SolutionKind::Folder {
+        redirect_imports(&mut out, &mut program, task, container_layout::CANDIDATE_SCRATCH, paths);
+    }
     // The seal loads numpy for the solution anyway. More would hide a timed import, or a folder's module of that name.
     let only_numpy = task.scorer.timed || !matches!(task.solution.shape, SolutionKind::File { .. });
     Program { argv: harness("candidate.py", task, start, only_numpy, paths), ..program }.encode(&mut out, 3);
@@ -139,6 +146,31 @@ fn fresh_program(out: &mut Vec<u8>, task: &Task, user: &str, scratch: &str, path
     program.set_user(user, &home);
     program.set("TMPDIR", &temp);
     program
+}
+
+/// Appends the settings of `startup/sitecustomize.py`, by which an import of the seed gives the version being scored.
+/// Only the user of `scratch` can read them, so no other user's imports change.
+fn redirect_imports(out: &mut Vec<u8>, program: &mut Program, task: &Task, scratch: &str, paths: &PathMap) {
+    if matches!(&task.solution.shape, SolutionKind::File { suffix } if suffix != ".py") {
+        return;
+    }
+    let in_eval = |name: &String| Path::new(&paths.of(container_layout::EVAL)).join(name);
+    let scorer = match &task.scorer.program {
+        ScorerProgram::Python { file, .. } => Some(file),
+        ScorerProgram::Command { argv } => argv.iter().take(2).find(|word| word.ends_with(".py")),
+        ScorerProgram::Harbor(_) => None,
+    };
+    let [seed, scorer] = [task.solution.seed_name.as_ref(), scorer]
+        .map(|name| name.map(in_eval).unwrap_or_default().components().collect::<PathBuf>());
+    let settings = format!("{}\0{}\0{}", seed.display(), solution_path(task, paths), scorer.display());
+    wire::encode_file(out, &paths.of(&format!("{scratch}/imports")), 0o400, settings.as_bytes());
+    // With no container there is no image, and so no `.pth` file.
+    if !paths.root.is_empty() {
+        let given = program.env.iter().rfind(|(name, _)| name == "PYTHONPATH").map(|(_, value)| value.clone());
+        let given = given.or_else(|| std::env::var("PYTHONPATH").ok()).map(|given| format!(":{given}"));
+        let startup = paths.of(&format!("{}/startup", container_layout::HARNESS));
+        program.set("PYTHONPATH", startup + &given.unwrap_or_default());
+    }
 }
 
 fn harness(script: &str, task: &Task, start: Start, only_numpy: bool, paths: &PathMap) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod failure;
 mod hidden;
 mod launch_request;
+mod metric;
 mod processes;
 mod report;
 mod rules;

@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::failure::ScoringFailure;
+use super::metric::Metric;
 use super::rules;
 use super::supervised::SupervisedRun;
-use crate::domain::{Isolation, Scorer, Verdict, text};
+use crate::domain::{Isolation, Scorer, ScorerProgram, Verdict, text};
 
 /// A verdict, or the reason why the output holds none.
 type Reading = Result<(Verdict, Option<ScoringFailure>), String>;
@@ -55,18 +56,10 @@ pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
     if run.has_other_writers {
         return Err("A process other than the evaluator wrote to its verdict channel".into());
     }
-    let mut lines = run.channel.trim_ascii_end().split(|byte| *byte == b'\n').filter(|line| notice(line).is_none());
-    let only_line = lines.next().filter(|_| lines.next().is_none());
-    let report = only_line.and_then(parse).and_then(|report| HarnessReport::deserialize(report).ok());
+    let report = harness_report(run);
     let mut report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
     report.isolation = report.isolation.min(announced_isolation(run));
-    let interpret = |result: &Map<String, Value>| {
-        let mut result = result.clone();
-        if let Some(mean) = scorer.mean.as_ref().and_then(|mean| rules::mean(&result, mean)) {
-            result.entry(&scorer.metric).or_insert(mean);
-        }
-        rules::verdict_of(&result, &scorer.metric, run.seconds, report.isolation)
-    };
+    let interpret = |result: &Map<String, Value>| verdict_of(result, scorer, run, report.isolation);
     match (report.outcome, &report.result) {
         (HarnessOutcome::Returned, Value::Object(result)) => Ok(interpret(result)),
         (HarnessOutcome::Returned, other) => {
@@ -94,24 +87,69 @@ pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
             "Processes outlived the scorer, and several wrote to its output, so its last line cannot be trusted".into(),
         );
     }
-    let last = run.channel.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-    let whole = scorer.is_benchmark.then(|| parse(&run.channel)).flatten();
-    let Some(Value::Object(mut result)) = whole.or_else(|| parse(last)) else {
-        let last = text::one_line(&String::from_utf8_lossy(last), 120);
+    let Some(result) = command_result(run, scorer) else {
+        let last = text::one_line(&String::from_utf8_lossy(last_line(run)), 120);
         return Err(format!("The scorer exited with code {code}, and its last line is not a JSON object: `{last}`"));
     };
-    if scorer.is_benchmark {
-        rules::read_as_benchmark(&mut result);
-    }
     // Nearly all of SkyDiscover's scripts import the solution into their evaluator.
     let isolation = if scorer.is_benchmark { Isolation::Shared } else { Isolation::Subprocess };
-    let (mut verdict, failure) = rules::verdict_of(&result, &scorer.metric, run.seconds, isolation);
+    let (mut verdict, failure) = verdict_of(&result, scorer, run, isolation);
     if code != 0 && verdict.valid {
         verdict.valid = false;
         verdict.feedback = format!("The scorer exited with code {code}.\n{}", verdict.feedback).trim_end().to_owned();
         return Ok((verdict, Some(ScoringFailure::NoVerdict)));
     }
     Ok((verdict, failure))
+}
+
+/// Returns what counts as the score in the result that the scorer gave, if it gave one.
+pub fn metric(run: &SupervisedRun, scorer: &Scorer) -> Option<Metric> {
+    match scorer.program {
+        ScorerProgram::Python { .. } => {
+            let report = harness_report(run).filter(|report| matches!(report.outcome, HarnessOutcome::Returned))?;
+            Metric::of(report.result.as_object()?, scorer)
+        }
+        _ => Metric::of(&command_result(run, scorer)?, scorer),
+    }
+}
+
+fn verdict_of(
+    result: &Map<String, Value>,
+    scorer: &Scorer,
+    run: &SupervisedRun,
+    isolation: Isolation,
+) -> (Verdict, Option<ScoringFailure>) {
+    let mut result = result.clone();
+    let key = match Metric::of(&result, scorer) {
+        Some(Metric::Key(key)) => key,
+        Some(Metric::Mean) => {
+            let mean = rules::mean(&result, &scorer.mean.clone().unwrap_or_default());
+            // A task with no seed may have a key of that name.
+            result.entry(Scorer::MEAN).or_insert(mean.unwrap_or_default());
+            Scorer::MEAN.into()
+        }
+        None => scorer.metric.clone(),
+    };
+    rules::verdict_of(&result, &key, run.seconds, isolation)
+}
+
+fn harness_report(run: &SupervisedRun) -> Option<HarnessReport> {
+    let mut lines = run.channel.trim_ascii_end().split(|byte| *byte == b'\n').filter(|line| notice(line).is_none());
+    let only_line = lines.next().filter(|_| lines.next().is_none());
+    HarnessReport::deserialize(parse(only_line?)?).ok()
+}
+
+fn command_result(run: &SupervisedRun, scorer: &Scorer) -> Option<Map<String, Value>> {
+    let whole = scorer.is_benchmark.then(|| parse(&run.channel)).flatten();
+    let Value::Object(mut result) = whole.or_else(|| parse(last_line(run)))? else { return None };
+    if scorer.is_benchmark {
+        rules::read_as_benchmark(&mut result);
+    }
+    Some(result)
+}
+
+fn last_line(run: &SupervisedRun) -> &[u8] {
+    run.channel.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default()
 }
 
 /// Parses JSON as Python writes it. A number that is not finite becomes [`rules::NOT_FINITE`].

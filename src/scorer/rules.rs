@@ -47,12 +47,22 @@ pub fn verdict_of(
 /// nothing of the solution.
 pub fn mean(result: &Map<String, Value>, rule: &Mean) -> Option<Value> {
     let counts = |value: &Value| value.is_number() || (rule.counts_switches && value.is_boolean());
-    let counted = result.iter().filter(|(key, value)| counts(value) && !rule.except.contains(key));
+    let nested = result.get("metrics").and_then(Value::as_object).filter(|_| !result.values().any(counts));
+    let counted = nested.unwrap_or(result).iter().filter(|(key, value)| counts(value) && !rule.except.contains(key));
     let numbers: Vec<f64> = counted.filter_map(|(_, value)| number(value)).collect();
     if Fields(result).get("error").is_some() {
         return Some(0.into());
     }
     serde_json::Number::from_f64(numbers.iter().sum::<f64>() / numbers.len() as f64).map(Value::Number)
+}
+
+/// Whether a result reports a failure, whichever of its numbers is the score.
+pub fn reports_failure(result: &Map<String, Value>) -> bool {
+    let fields = Fields(result);
+    let errors = [fields.get("error"), fields.artifact("error")].into_iter().flatten();
+    // A number under `error` may be a measurement.
+    let has_message = errors.filter_map(Value::as_str).any(|message| !message.is_empty());
+    has_message || fields.invalid_reason(None).is_some()
 }
 
 /// Rewrites a result of SkyDiscover's protocol in ours. There the metrics override the top level, and `status` has
@@ -117,7 +127,7 @@ impl Fields<'_> {
         Some(format!("The scorer reports {why}."))
     }
 
-    /// Explains a missing score. The mean of the other numbers does not replace it, since that can reward a failure.
+    /// Explains a missing score. No other number replaces it, since that can reward a failure.
     fn why_no_score(&self, metric: &str) -> String {
         if self.get(metric).is_some() {
             return format!("The score `{metric}` is not a finite number.");

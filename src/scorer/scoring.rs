@@ -3,11 +3,12 @@
 use nix::errno::Errno;
 
 use super::failure::ScoringFailure;
+use super::metric::Metric;
 use super::processes::ScorerProcesses;
 use super::supervised::{ProcessExit, SupervisedRun};
 use super::{hidden, report};
 use crate::container::{Container, Data};
-use crate::domain::{Isolation, ScorerProgram, Task, Timings, Verdict, Version, text, units};
+use crate::domain::{Isolation, MetricChoice, ScorerProgram, Task, Timings, Verdict, Version, text, units};
 
 /// One scoring of a version.
 #[derive(Debug, Clone)]
@@ -22,12 +23,14 @@ pub struct Scoring {
     pub(super) failure: Option<ScoringFailure>,
     /// Whether the scorer ran, in which case the solution may have caused the failure.
     pub(super) started: bool,
+    /// What counts in this result, if the choice was still open.
+    pub(super) metric: Option<Metric>,
 }
 
 impl Scoring {
     /// Makes a scoring that had no failure.
     pub fn of(verdict: Verdict, log: Vec<u8>) -> Self {
-        Self { verdict, log, repeated: None, timings: None, failure: None, started: true }
+        Self { verdict, log, repeated: None, timings: None, failure: None, started: true, metric: None }
     }
 }
 
@@ -51,11 +54,13 @@ pub(super) async fn score(
         }
         _ => failure,
     };
+    let is_open = task.scorer.metric_choice != MetricChoice::Fixed;
+    let metric = is_open.then(|| report::metric(&run, &task.scorer)).flatten();
     let mut log = run.log;
     if matches!(task.scorer.program, ScorerProgram::Command { .. }) {
         log.extend(&run.channel);
     }
-    Scoring { verdict, log, repeated: None, timings: None, failure, started: run.started }
+    Scoring { verdict, log, repeated: None, timings: None, failure, started: run.started, metric }
 }
 
 fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure>) {

@@ -1,5 +1,6 @@
 //! Scores a task's solutions, and decides whose fault a failed scoring is: the solution's, the scorer's or the machine's.
 
+mod metric;
 mod prewarm;
 mod timed;
 mod tool;
@@ -7,7 +8,7 @@ mod tool;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::{OnceCell, RwLock, Semaphore};
 
 use self::prewarm::Prewarmed;
 use super::failure::ScoringFailure;
@@ -22,6 +23,8 @@ const FRESH_TRIES: u32 = 2;
 #[derive(Clone)]
 pub struct ScoringService {
     task: Arc<Task>,
+    /// The task with the metric that its seed chose.
+    task_with_metric: Arc<OnceCell<Arc<Task>>>,
     containers: ContainerFactory,
     /// Holds a permit for each scoring that may run at once.
     permits: Option<Arc<Semaphore>>,
@@ -44,6 +47,7 @@ impl ScoringService {
     pub fn new(task: Arc<Task>, containers: ContainerFactory, permits: Option<Arc<Semaphore>>) -> Self {
         Self {
             task,
+            task_with_metric: Arc::default(),
             containers,
             permits,
             pause_lock: Arc::default(),
@@ -55,7 +59,7 @@ impl ScoringService {
     /// Scores on the public files, in the agent's container or, if there is none, in a fresh one.
     #[tracing::instrument(name = "scoring", skip_all)]
     pub async fn score(&self, container: Option<&Container>, version: &Version) -> Result<Scoring> {
-        self.score_at(container.map_or(Location::Fresh(Data::Public), Location::BesideAgent), version).await
+        self.score_by_metric(container.map_or(Location::Fresh(Data::Public), Location::BesideAgent), version).await
     }
 
     /// Scores in a container that no agent has touched, with the private files.
@@ -70,7 +74,7 @@ impl ScoringService {
 
     /// Confirms with a single run, even if the task is timed.
     pub async fn confirm_once(&self, version: &Version) -> Result<Scoring> {
-        self.score_at(Location::Fresh(Data::All), version).await
+        self.score_by_metric(Location::Fresh(Data::All), version).await
     }
 
     /// Refuses a scoring of the seed that gave no verdict.

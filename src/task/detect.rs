@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::folder::{self, is_always_skipped, is_output};
+use super::folder::{self, is_always_skipped};
+use super::outputs::is_output;
 use super::overrides::FileSelection;
 use super::text::{self, show_path};
 use crate::domain::{Context, Error, Format, Result};

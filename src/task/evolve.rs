@@ -16,7 +16,7 @@ use super::python::{self, Sources, folder_prefix};
 use super::stages::{self, StageRules};
 use super::yaml::Document;
 use super::{rules, script, text};
-use crate::domain::{Error, Format, Mean, Result, SolutionKind, Task};
+use crate::domain::{Error, Format, Mean, MetricChoice, Result, Scorer, SolutionKind, Task};
 
 /// Keys of `task.yaml`, each with the config's name for it, which an error uses.
 const ALIASES: [(&str, &str); 3] = [
@@ -136,6 +136,9 @@ pub fn load(root: PathBuf, config_path: Option<&Path>, overrides: &Overrides) ->
     }
     task.scorer.is_benchmark =
         evaluator.is_none() && !overrides.has("scorer.command") && !overrides.has("scorer.python");
+    if task.scorer.is_benchmark && task.scorer.metric != Scorer::MEAN {
+        task.scorer.metric_choice = MetricChoice::Fixed;
+    }
     let features = config.database.and_then(|keys| keys.feature_dimensions).filter(|_| format == Format::OpenEvolve);
     let mean =
         Mean { counts_switches: false, except: features.iter().flat_map(OneOrMany::as_slice).cloned().collect() };

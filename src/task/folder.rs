@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::outputs::{is_output, is_output_file};
 use super::text::{self, show_path};
 use crate::domain::text::{head, nearest};
 use crate::domain::units::show_size;
@@ -15,8 +16,6 @@ pub const MAX_ENTRIES: usize = 20_000;
 /// The most bytes that a task's files may have in total.
 pub const MAX_BYTES: u64 = 2 << 30;
 
-/// The files that mark a folder as a run or a sweep, and so as no part of the task around it.
-const OUTPUT_MARKS: [&str; 3] = ["run_summary.json", "events.jsonl", "sweep.json"];
 const HELP_TOO_LARGE: &str = "give the task a folder of its own, and put large data in its image";
 
 pub struct ListedFile {
@@ -85,18 +84,13 @@ pub fn parents(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices('/').map(|(slash, _)| &name[..slash])
 }
 
-/// Whether `folder` is the directory of a run or a sweep.
-pub fn is_output(folder: &Path) -> bool {
-    OUTPUT_MARKS.iter().any(|mark| folder.join(mark).is_file())
-}
-
 /// Whether `name` is that of a tool's cache or metadata, which is never part of a task.
 pub fn is_always_skipped(name: &str) -> bool {
     matches!(name, ".git" | "__pycache__" | ".DS_Store") || name.ends_with(".pyc")
 }
 
 impl Folder {
-    /// Lists `root`, which is canonical. It leaves out `manifest`, tools' caches, and the runs and sweeps within it.
+    /// Lists `root`, which is canonical. It leaves out `manifest`, tools' caches, and whatever sandbox wrote there.
     pub fn list(root: &Path, manifest: &Path) -> Result<Self> {
         let mut files = BTreeMap::new();
         let (mut entries, mut bytes) = (0, 0u64);
@@ -116,7 +110,9 @@ impl Folder {
                 }
                 let host_path = if path.is_symlink() { resolve(&path, root)? } else { path.clone() };
                 let metadata = host_path.metadata().or_usage(|| format!("cannot read {}", show_path(&path)))?;
-                if host_path == manifest && metadata.is_file() {
+                if metadata.is_file()
+                    && (host_path == manifest || is_output_file(&format!("{prefix}{name}"), &host_path))
+                {
                     continue;
                 } else if ancestors.contains(&host_path) {
                     return Err(refused("leads back to a folder that holds it", "remove the link"));
@@ -176,7 +172,7 @@ impl Folder {
     pub fn missing(&self, name: &str) -> Error {
         if self.root.join(name).exists() {
             return Error::usage(format!("`{name}` holds none of the task's files")).with_mend(
-                "copy what you mean elsewhere in the folder; the manifest, .git, caches, runs and sweeps are left out",
+                "copy what you mean elsewhere in the folder; the manifest, .git, caches and sandbox's outputs are left out",
             );
         }
         let names: BTreeSet<&str> = self.files.keys().flat_map(|name| parents(name).chain([name.as_str()])).collect();

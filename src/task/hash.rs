@@ -9,17 +9,22 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::folder::Folder;
+use super::secrets::is_secret;
 use super::text::show_path;
 use crate::domain::{Context, Result, Task, TaskFile};
 
 /// Hashes every file of `folder`. `private` and `hidden` hold the host paths of the files to mark as such.
 pub fn files(folder: &Folder, private: &BTreeSet<&Path>, hidden: &BTreeSet<&Path>) -> Result<Vec<TaskFile>> {
+    // A link to a secret file is secret too.
+    let secret = folder.files().iter().filter(|(name, _)| is_secret(name));
+    let secret: BTreeSet<_> = secret.map(|(_, listed)| &listed.host_path).collect();
     let files = folder.files().iter().map(|(name, listed)| {
         Ok(TaskFile {
             name: name.clone(),
             executable: listed.executable,
             private: private.contains(listed.host_path.as_path()),
             hidden: hidden.contains(listed.host_path.as_path()),
+            secret: secret.contains(&listed.host_path),
             sha256: of_file(&listed.host_path).or_usage(|| format!("cannot read {}", show_path(&listed.host_path)))?,
             host_path: listed.host_path.clone(),
         })

@@ -82,7 +82,8 @@ pub struct ScorerKeys {
     /// The limit for one scoring, like `90s`. Default: `5m`.
     #[schemars(with = "Option<Quantity>")]
     pub timeout: Option<String>,
-    /// The key of the result that is the score. Default: `combined_score`.
+    /// The key of the result that is the score, or `mean` for the mean of its numbers. Default: `combined_score`, else
+    /// `score`, else the only number in the seed's result.
     pub metric: Option<String>,
     /// Whether the score depends on speed. Default: false.
     pub timed: Option<bool>,

@@ -12,11 +12,13 @@ mod manifest;
 mod mounts;
 mod native;
 mod outline;
+mod outputs;
 mod overrides;
 mod private;
 mod python;
 pub(crate) mod rules;
 mod script;
+mod secrets;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -55,6 +57,8 @@ pub(crate) fn load_with(path: &Path, keys: &TaskKeys) -> Result<Task> {
     };
     task.keys.clone_from(keys);
     task.hash = hash::of_task(&task)?;
+    // This follows the hash, which has always covered the whole seed.
+    secrets::remove_from_seed(&mut task.solution);
     Ok(task)
 }
 

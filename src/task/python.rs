@@ -72,7 +72,12 @@ impl Sources {
 
     /// Whether the evaluator has this key anywhere in its code.
     pub fn has_key(&self, key: &str) -> bool {
-        [format!("\"{key}\""), format!("'{key}'"), format!("{key}=")].iter().any(|form| self.mentions(form))
+        self.quotes(key) || self.mentions(&format!("{key}="))
+    }
+
+    /// Whether the evaluator has this string anywhere in its code.
+    pub fn quotes(&self, key: &str) -> bool {
+        [format!("\"{key}\""), format!("'{key}'")].iter().any(|form| self.mentions(form))
     }
 
     /// Returns the well-known packages that are imported.

@@ -1,11 +1,11 @@
-//! The rules that Galapagos, OpenEvolve and SkyDiscover share: a time limit for each stage, and a mean in place of a
-//! score.
+//! The rules that Galapagos, OpenEvolve and SkyDiscover share: a time limit for each stage, and a way to average a
+//! result.
 
 use std::time::Duration;
 
 use super::overrides::Overrides;
 use super::python::Sources;
-use crate::domain::{Mean, Scorer, ScorerProgram};
+use crate::domain::{Mean, MetricChoice, Scorer, ScorerProgram};
 
 /// How one of these tools runs an evaluator's stages and computes its score.
 pub struct StageRules {
@@ -26,8 +26,12 @@ pub fn apply(scorer: &mut Scorer, rules: StageRules, sources: &Sources, override
             scorer.timeout = scorer.timeout * u32::from(rules.most_stages) + rules.margin;
         }
     }
-    // Where an evaluator knows the key, a result without it is a failure, which a mean could reward.
-    if !overrides.has("scorer.metric") && !sources.has_key(&scorer.metric) {
+    // These conditions decide the task's hash, of which `mean` is a part.
+    let lacks_key = !overrides.has("scorer.metric") && !sources.has_key(&scorer.metric);
+    if let (true, MetricChoice::BySeed { fallback }) = (lacks_key, &mut scorer.metric_choice) {
+        fallback.take_if(|key| key == Scorer::DEFAULT_METRIC);
+    }
+    if lacks_key || (scorer.metric == Scorer::MEAN && !sources.quotes(Scorer::MEAN)) {
         scorer.mean = Some(rules.mean);
     }
 }

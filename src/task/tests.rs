@@ -170,10 +170,17 @@ fn the_hash_is_pinned() {
 fn the_hash_ignores_location_caches_runs_and_spelt_out_defaults() {
     let fixture = Fixture::new(MINIMAL);
     let hash = fixture.task().hash;
-    for name in [".git/HEAD", "__pycache__/a", "a.pyc", ".DS_Store", "runs/1/events.jsonl", "runs/1/best.py"] {
+    for name in [".git/HEAD", "__pycache__/a", "a.pyc", ".DS_Store", "runs/1/best.py"] {
         fixture.write(name, "x");
     }
-    fixture.write("all/sweep.json", "{}").link("latest", "runs/1").link("runs/1/outside", "../../..");
+    fixture.write("runs/1/events.jsonl", include_str!("../../tests/format-1/run/events.jsonl"));
+    let tuning = r#"{"format_version": 1, "status": "running", "baseline_score": null, "best_round": null}"#;
+    fixture.write("tuned/tune.json", tuning).write("tuned/best_skill.md", "x");
+    fixture.write("new/.regrade/lock", "").write("new/.regrade/plan.json", "x").write(".tmpAb3dE6.draft", "x");
+    fixture
+        .write("all/sweep.json", include_str!("../../tests/format-1/sweep/sweep.json"))
+        .link("latest", "runs/1")
+        .link("runs/1/outside", "../../..");
     fixture.write("task.yaml", format!("{MINIMAL}  timeout: 300s # as before\n  private: []\nagent:\n"));
     let moved = fixture.outer.path().join("moved");
     fs::rename(&fixture.root, &moved).unwrap();

@@ -20,12 +20,15 @@ def passes_gate(result: dict[object, object], gate: int, request: Request) -> bo
 
     Gate 0 follows the first stage. A gate with no threshold of its own uses the last one.
     """
-    if _is_invalid(result, request.metric):
+    metric = request.metric
+    if request.metric_is_open and metric == "combined_score" and metric not in result:
+        metric = "score"
+    if _is_invalid(result, metric):
         return False
     if not request.thresholds:
         return True
     threshold = request.thresholds[min(gate, len(request.thresholds) - 1)]
-    return _score(result, request.metric) >= threshold
+    return _score(result, metric) >= threshold
 
 
 def _score(result: dict[object, object], metric: str) -> float:

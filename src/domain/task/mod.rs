@@ -85,6 +85,9 @@ pub struct TaskFile {
     pub private: bool,
     /// Whether `scorer.hidden` names the file, so that it is always present, but only the scorer can read it.
     pub hidden: bool,
+    /// Whether the file is a `.env` or of its kind, which only the scorer can read. It follows from the hashed names.
+    #[serde(skip)]
+    pub secret: bool,
     pub sha256: String,
     #[serde(skip)]
     pub host_path: PathBuf,
@@ -93,7 +96,7 @@ pub struct TaskFile {
 impl TaskFile {
     /// Whether the agent may read the file.
     pub fn is_open(&self) -> bool {
-        !self.private && !self.hidden
+        !self.private && !self.hidden && !self.secret
     }
 }
 
@@ -118,6 +121,9 @@ pub struct Solution {
     pub shape: SolutionKind,
     /// The version that the agent starts from. It serialises as its hash.
     pub seed: Option<Version>,
+    /// The seed's path below `/eval`.
+    #[serde(skip)]
+    pub seed_name: Option<String>,
 }
 
 /// The form of what the agent delivers.
@@ -147,20 +153,39 @@ pub struct Scorer {
     pub program: ScorerProgram,
     /// The limit for one whole scoring.
     pub timeout: Duration,
-    /// The key of the result that is the score.
+    /// The key of the result that is the score, or [`Scorer::MEAN`].
     pub metric: String,
     /// Whether the score depends on speed.
     pub timed: bool,
     /// Whether the solution's code may run in the evaluator's own process.
     pub shared: bool,
-    /// How to compute the score if the evaluator never returns `metric`.
+    /// How the task's own tool would average its results. It is used only if `metric` asks for the mean.
     pub mean: Option<Mean>,
+    #[serde(skip)]
+    pub metric_choice: MetricChoice,
     /// Whether the command is SkyDiscover's `evaluate.sh`, whose output is read by that tool's rules.
     pub is_benchmark: bool,
 }
 
+impl Scorer {
+    pub const DEFAULT_METRIC: &str = "combined_score";
+    /// The key that is the score of a scorer that has no [`Self::DEFAULT_METRIC`].
+    pub const SCORE: &str = "score";
+    /// The metric that asks for the mean of a result's numbers, unless the seed's result has such a key.
+    pub const MEAN: &str = "mean";
+}
+
+/// Who decides which number is the score.
+#[derive(Debug, Clone, PartialEq)]
+pub enum MetricChoice {
+    /// The task does, by [`Scorer::metric`].
+    Fixed,
+    /// The seed's result does. If there is none, or it reports a failure, the metric is `fallback`.
+    BySeed { fallback: Option<String> },
+}
+
 /// The mean of a result's numbers.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Mean {
     /// Whether true and false count, as 1 and 0.
     pub counts_switches: bool,

@@ -58,7 +58,15 @@ async fn find_or_store(download: &Download, cache: &Path, progress: &ProgressSin
     };
     let Download { name, sha256, unpack, .. } = download.clone();
     if !unpack {
-        return Ok(vec![TaskFile { name, executable: false, private: false, hidden: false, sha256, host_path: path }]);
+        return Ok(vec![TaskFile {
+            name,
+            executable: false,
+            private: false,
+            hidden: false,
+            secret: false,
+            sha256,
+            host_path: path,
+        }]);
     }
     blocking(move || {
         let root = unpack::once(&path, &cached.with_extension("unpacked"))

@@ -34,7 +34,16 @@ pub fn files(folder: &Folder) -> Result<Vec<TaskFile>> {
         parents(name).any(|parent| rules.matched(parent, true).is_ignore()) || rules.matched(name, false).is_ignore()
     };
     let files = hash::files(folder, &BTreeSet::new(), &BTreeSet::new())?.into_iter();
-    let files = files.map(|file| TaskFile { private: !file.name.starts_with("environment/"), ..file });
+    let dockerfile = folder.files().get("environment/Dockerfile").map(|listed| text::read(&listed.host_path));
+    let dockerfile = dockerfile.and_then(Result::ok).unwrap_or_default();
+    let is_code = |line: &&str| !line.trim_start().starts_with('#');
+    let is_named = |name: &str| dockerfile.lines().filter(is_code).any(|line| line.contains(name));
+    let files = files.map(|file| {
+        let within = file.name.strip_prefix("environment/");
+        // Many tasks are about a project with a `.env`, so only Compose's own, beside the Dockerfile, is held back.
+        let secret = file.secret && within.is_some_and(|name| !name.contains('/') && !is_named(name));
+        TaskFile { private: within.is_none(), secret, ..file }
+    });
     Ok(files.filter(|file| !(file.private && is_ignored(&file.name))).collect())
 }
 

@@ -17,8 +17,8 @@ use super::{rules, script, text};
 use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
 use crate::domain::text::{head, printable};
 use crate::domain::{
-    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, Result, Scorer, ScorerProgram, Solution,
-    SolutionKind, Task, TaskBudgets, TaskFile,
+    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, MetricChoice, Result, Scorer, ScorerProgram,
+    Solution, SolutionKind, Task, TaskBudgets, TaskFile,
 };
 
 const COMPOSE_FILES: [&str; 4] = ["docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml"];
@@ -75,7 +75,7 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
         name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
         description: contents::instruction(folder)?,
         workflow: Default::default(),
-        solution: Solution { shape: SolutionKind::Container, seed: None },
+        solution: Solution { shape: SolutionKind::Container, seed: None, seed_name: None },
         reference_score: Some(1.0),
         failure_score: 0.0,
         scorer: Scorer {
@@ -85,6 +85,7 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
             timed: false,
             shared: false,
             mean: None,
+            metric_choice: MetricChoice::Fixed,
             is_benchmark: false,
         },
         environment,

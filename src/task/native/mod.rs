@@ -171,7 +171,7 @@ impl Loader<'_> {
         let suffix = self.optional("solution_suffix", manifest.solution_suffix.as_deref(), rules::suffix)?;
         let Some(name) = self.optional("solution", manifest.solution.as_deref(), folder::name_of)? else {
             let suffix = suffix.unwrap_or_else(|| DEFAULT_SUFFIX.to_owned());
-            return Ok(Solution { shape: SolutionKind::File { suffix }, seed: None });
+            return Ok(Solution { shape: SolutionKind::File { suffix }, seed: None, seed_name: None });
         };
         let seed = self.at("solution", self.folder.version(&name))?;
         let shape = if self.folder.files().contains_key(&name) {
@@ -183,7 +183,7 @@ impl Loader<'_> {
         if suffix.is_some_and(|suffix| shape != SolutionKind::File { suffix }) {
             return Err(self.fault("solution_suffix", "the seed in `solution` decides the suffix", "remove this key"));
         }
-        Ok(Solution { shape, seed: Some(seed) })
+        Ok(Solution { shape, seed: Some(seed), seed_name: Some(name) })
     }
 
     fn budgets(&self, keys: &AgentKeys) -> Result<TaskBudgets> {

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use super::{DEFAULT_TIMEOUT, Loader};
 use crate::domain::{
-    Cascade, Error, IsolationChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount, container_layout,
+    Cascade, Error, IsolationChoice, MetricChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount,
+    container_layout,
 };
 use crate::task::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
+use crate::task::python::Sources;
 use crate::task::{folder, private, rules, script};
 
-const DEFAULT_METRIC: &str = "combined_score";
 const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
 
 impl Loader<'_> {
@@ -31,17 +32,37 @@ impl Loader<'_> {
             }
         };
         let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
+        let metric = metric.unwrap_or_else(|| Scorer::DEFAULT_METRIC.to_owned());
         Ok(Scorer {
+            metric_choice: self.metric_choice(&program, &metric),
             program,
             timeout: self
                 .optional("scorer.timeout", keys.timeout.as_deref(), rules::duration)?
                 .unwrap_or(DEFAULT_TIMEOUT),
-            metric: metric.unwrap_or_else(|| DEFAULT_METRIC.to_owned()),
+            metric,
             timed: keys.timed.unwrap_or(false),
             shared: keys.isolation == Some(IsolationChoice::Shared),
             mean: None,
             is_benchmark: false,
         })
+    }
+
+    /// Leaves the choice of the score to the seed, unless the task or the scorer's code names the key. Where the code
+    /// does, a result without that key is a failure.
+    fn metric_choice(&self, program: &ScorerProgram, metric: &str) -> MetricChoice {
+        let by_seed = |fallback: &str| MetricChoice::BySeed { fallback: Some(fallback.into()) };
+        let words = match program {
+            _ if metric == Scorer::MEAN => return by_seed(metric),
+            ScorerProgram::Python { file, .. } if metric == Scorer::DEFAULT_METRIC => std::slice::from_ref(file),
+            ScorerProgram::Command { argv } if metric == Scorer::DEFAULT_METRIC => argv.as_slice(),
+            _ => return MetricChoice::Fixed,
+        };
+        let sources: Vec<_> =
+            words.iter().map(|word| Sources::read(&self.folder, Some(from_eval(word)), None)).collect();
+        if words.iter().any(|word| word.contains(metric)) || sources.iter().any(|source| source.has_key(metric)) {
+            return MetricChoice::Fixed;
+        }
+        by_seed(if sources.iter().any(|source| source.quotes(Scorer::SCORE)) { Scorer::SCORE } else { metric })
     }
 
     /// Splits a command into words, and checks that its program can run if it is one of the task's files.

@@ -198,7 +198,7 @@ pub fn emptied(path: &str, user: User) -> [Entry; 2] {
 
 /// Returns the task's files below its folder `from`, placed below `to`.
 pub fn task_files(task: &Task, from: &str, to: &str, user: User) -> Vec<Entry> {
-    let entries = task.files.iter().filter_map(|file| {
+    let entries = task.files.iter().filter(|file| !file.secret).filter_map(|file| {
         let name = file.name.strip_prefix(from)?.strip_prefix('/')?;
         let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
         let is_program = file.executable || matches!(&*file.name, "tests/test.sh" | "solution/solve.sh");

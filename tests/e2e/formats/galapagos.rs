@@ -17,13 +17,13 @@ fn a_card_runs_and_keeps_its_answer() {
 }
 
 #[test]
-fn a_mean_stands_in_for_a_score_but_rewards_no_failure() {
+fn the_mean_is_the_score_when_asked_for_but_rewards_no_failure() {
     let evaluator = "def evaluate(path):\n    n = float(open(path).read())\n    \
                      return {'a': 4 * n, 'b': True} if n else {'error': 1000}\n";
     let scene = scene_of(&[("card.yaml", "summary: Count.\n"), ("evaluator.py", evaluator)]);
-    assert_eq!(printed(&score(&scene, &[]), 0)["combined_score"], 2.5);
+    assert_eq!(printed(&score(&scene, &["--set", "scorer.metric=mean"]), 0)["combined_score"], 2.5);
     scene.write("zero.txt", "0");
-    assert_eq!(printed(&score(&scene, &["zero.txt"]), 1)["combined_score"], 0.0);
+    assert_eq!(printed(&score(&scene, &["zero.txt", "--set", "scorer.metric=mean"]), 1)["combined_score"], 0.0);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod downloads;
 mod evolve;
 mod galapagos;
+mod metric;
 
 use std::fs;
 

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{oracle, scene};
-use crate::support::{bash, done};
+use crate::support::{BASE_IMAGE, bash, done};
 
 #[test]
 fn the_oracle_passes_where_an_untouched_container_fails() {
@@ -68,4 +68,14 @@ fn a_run_whose_container_is_gone_has_no_score_and_is_not_resumed() {
     crate::support::docker(&["kill", &crate::support::containers_of(running.pid())[0]]);
     assert!(running.finish().ended("environment_failed", 3)["final_score"].is_null());
     assert!(scene.call(&["resume", "run"]).exited(2).stderr.contains("cannot be resumed"));
+}
+
+#[test]
+fn a_workdir_belongs_to_the_user_before_it_and_composes_env_file_stays_out() {
+    let scene = scene("", "");
+    scene.write("task/task.toml", "[environment]\nnetwork_mode = 'no-network'\n");
+    scene.write("task/environment/.env", "KEY=made-up\n");
+    scene.write("task/environment/Dockerfile", &format!("FROM {BASE_IMAGE}\nUSER 1234\nWORKDIR /app\nCOPY . ./\n"));
+    scene.write("task/solution/solve.sh", "test -e .env || echo $((2 * $(cat half))) > answer\n");
+    assert_eq!(oracle(&scene, &[]).completed("finished")["final_score"], 1.0);
 }
