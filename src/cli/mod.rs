@@ -24,12 +24,13 @@ mod terminal;
 mod tune;
 mod verify;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::terminal::Terminal;
-use crate::domain::{ErrorKind, Result, Status};
+use crate::domain::{Error, ErrorKind, Result, Status};
 use crate::environment::RunContext;
 
 /// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
@@ -92,7 +93,15 @@ enum Command {
 
 /// Runs the `sandbox` program. This is not part of the library's stable interface.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(refusal) if refusal.use_stderr() => refusal.exit(),
+        Err(help) => {
+            let terminal = Terminal::new(false);
+            terminal.check_write("stdout", help.print().and_then(|()| std::io::stdout().flush()));
+            return exit_code(Ok(0), &terminal);
+        }
+    };
     let terminal = Terminal::new(arguments.json);
     logging::install(arguments.verbose, &terminal);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -102,10 +111,19 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    exit_code(outcome, &terminal)
+}
+
+/// Reports a command's error and any output that was lost, and returns the exit code.
+fn exit_code(outcome: Result<u8>, terminal: &Terminal) -> ExitCode {
+    let report = |error: Error| {
         terminal.error(&error);
         if error.kind() == ErrorKind::Usage { 2 } else { Status::of(&error).exit_code() }
-    }))
+    };
+    let code = outcome.unwrap_or_else(report);
+    // The codes 0 and 1 promise a result, such as an invalid score. Any other already names a failure.
+    let lost = terminal.check_output().err().map(report);
+    ExitCode::from(lost.filter(|_| code <= 1).unwrap_or(code))
 }
 
 /// Runs a command, and returns its exit code.

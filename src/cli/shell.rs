@@ -51,20 +51,22 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
         if is_interactive {
             terminal.note(styled(DIM, greeting));
         }
-        console(is_interactive.then(RawMode::enter).flatten())
+        console(is_interactive.then(RawMode::enter).flatten(), terminal.clone())
     };
     Box::pin(trial::shell(task, arguments.container, arguments.role, context, console)).await
 }
 
-fn console(raw_mode: Option<RawMode>) -> Console {
+fn console(raw_mode: Option<RawMode>, terminal: Terminal) -> Console {
     let input = ReaderStream::new(tokio::io::stdin()).scan((), |(), bytes| std::future::ready(bytes.ok())).boxed();
     let sizes = raw_mode.is_some().then(sizes);
     let show = move |chunk| {
         // The closure owns the guard, so the terminal is restored when the console is dropped.
         let _keep_raw_mode = &raw_mode;
         match chunk {
-            Chunk::Stdout(bytes) => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()).is_ok(),
-            Chunk::Stderr(bytes) => io::stderr().write_all(&bytes).is_ok(),
+            Chunk::Stdout(bytes) => {
+                terminal.check_write("stdout", io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()))
+            }
+            Chunk::Stderr(bytes) => terminal.check_write("stderr", io::stderr().write_all(&bytes)),
         }
     };
     Console { input, show: Box::new(show), sizes }

@@ -1,17 +1,17 @@
-//! All printing. Results go to stdout and everything else to stderr. Write errors are ignored, so that a closed stream
-//! stops nothing. Nothing here may log, because the logger prints through [`Terminal::note`].
+//! All printing. Results go to stdout and everything else to stderr. A failed write stops nothing, and is reported when
+//! the command ends. Nothing here may log, because the logger prints through [`Terminal::note`].
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::domain::{Error, Progress, ProgressSink, text};
+use crate::domain::{Error, Progress, ProgressSink, Result, text};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -62,11 +62,13 @@ pub struct Terminal {
     spinner: Arc<Mutex<Option<ProgressBar>>>,
     /// Whether the spinner shows a status line, which a build's progress must not replace.
     has_status: Arc<AtomicBool>,
+    /// The first write that failed.
+    failure: Arc<OnceLock<Error>>,
 }
 
 impl Terminal {
     pub fn new(json: bool) -> Self {
-        Self { json, spinner: Arc::default(), has_status: Arc::default() }
+        Self { json, spinner: Arc::default(), has_status: Arc::default(), failure: Arc::default() }
     }
 
     pub fn is_json(&self) -> bool {
@@ -76,12 +78,32 @@ impl Terminal {
     /// Prints a command's result to stdout: `value` under `--json`, and otherwise what `prose` returns.
     pub fn result(&self, value: &impl Serialize, prose: impl FnOnce() -> String) {
         let output = if self.json { json(value) } else { prose() };
-        let _ = writeln!(anstream::stdout().lock(), "{}", output.trim_end());
+        let mut stdout = anstream::stdout().lock();
+        self.check_write("stdout", writeln!(stdout, "{}", output.trim_end()).and_then(|()| stdout.flush()));
+    }
+
+    /// Returns whether a write to `stream` succeeded, and keeps its failure for [`Terminal::check_output`]. A closed
+    /// pipe is no failure, because its reader wants no more.
+    pub fn check_write(&self, stream: &str, written: io::Result<()>) -> bool {
+        if let Some(error) = written.as_ref().err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            self.failure.get_or_init(|| {
+                Error::environment(format!("cannot write to {stream}: {error}"))
+                    .with_mend("free some space there, or send the output elsewhere")
+            });
+        }
+        written.is_ok()
+    }
+
+    /// Returns an error if any output has been lost.
+    pub fn check_output(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Prints a line to stderr, above the spinner. Pass untrusted text through [`plain`] or [`styled`] first.
     pub fn note(&self, line: impl Display) {
-        let write = || drop(anstream::stderr().write_all(format!("{line}\n").as_bytes()));
+        let write = || {
+            self.check_write("stderr", anstream::stderr().write_all(format!("{line}\n").as_bytes()));
+        };
         match &*self.spinner.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(spinner) => spinner.suspend(write),
             None => write(),

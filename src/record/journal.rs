@@ -10,7 +10,7 @@ use tracing::{debug, warn};
 use super::files::{log_failed_removal, replace_json, write_failed};
 use super::log::{self, Events};
 use super::{Solutions, State, Summary, diagnostics, name, trace, trajectory};
-use crate::domain::{Context, End, Error, Event, EventKind, Failure, Result, Start, Version};
+use crate::domain::{Context, End, Error, Event, EventKind, Failure, Result, Start, Status, Version};
 
 /// A file that reserves space, so that a trial can still record its end on a full disk.
 const RESERVE: &str = ".reserve";
@@ -123,7 +123,7 @@ impl Journal {
             warn!(%error, "cannot flush {} to the disk", name::EVENTS);
         }
         self.failure.take().map_or(Ok(()), Err)?;
-        self.write_explanations();
+        self.write_explanations()?;
         Ok(event)
     }
 
@@ -131,21 +131,21 @@ impl Journal {
     pub fn republish(&self) -> Result<Summary> {
         let summary = Summary::of(&self.dir, &self.state);
         replace_json(&self.dir.join(name::SUMMARY), &summary)?;
-        self.write_explanations();
+        self.write_explanations()?;
         Ok(summary)
     }
 
-    /// Writes the diagnostics, the trace and the trajectory. They only explain a result, so a failure fails no trial.
-    fn write_explanations(&self) {
-        for written in [
-            diagnostics::write(&self.dir, &self.state),
-            trace::write(&self.dir),
-            trajectory::write(&self.dir, &self.state),
-        ] {
-            if let Err(error) = written {
-                warn!(%error, "a file that explains the trial is missing or out of date");
-            }
+    /// Writes the diagnostics, the trace and the trajectory. A failure leaves the stored ending as it is. It is an error
+    /// only if the trial completed, since it must not hide why another did not.
+    fn write_explanations(&self) -> Result<()> {
+        let (dir, state) = (&self.dir, &self.state);
+        let written = [diagnostics::write(dir, state), trace::write(dir), trajectory::write(dir, state)];
+        let Some(error) = written.into_iter().find_map(Result::err) else { return Ok(()) };
+        warn!(%error, "a file that explains the trial is missing or out of date");
+        if state.status() != Status::Completed {
+            return Ok(());
         }
+        Err(error.about("the trial completed").resumable().with_next_step("`sandbox resume` writes what is missing"))
     }
 
     fn release_reserve(&self) {
