@@ -25,7 +25,10 @@ pub struct Arguments {
     /// Refuse a task that cannot be scored sealed; a solution that runs outside the seal is invalid
     #[arg(long, help_heading = "Submissions")]
     require_sealed: bool,
-    /// Neither show nor store the scorer's feedback, or what it printed
+    /// Show and store all that the scorer reports, though a solution can put private data there
+    #[arg(long, requires = "out", conflicts_with = "no_feedback", help_heading = "Submissions")]
+    feedback: bool,
+    /// Neither show nor store the scorer's feedback, or what it printed [default: with --out, if the task has private data]
     #[arg(long, help_heading = "Submissions")]
     no_feedback: bool,
     #[command(flatten)]
@@ -36,7 +39,9 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let task = arguments.reading.load(&arguments.task)?;
-    let rules = SubmissionRules { require_sealed: arguments.require_sealed, no_feedback: arguments.no_feedback };
+    let is_private = arguments.out.is_some() && task.has_private_data() && !arguments.feedback;
+    let no_feedback = arguments.no_feedback || is_private;
+    let rules = SubmissionRules { require_sealed: arguments.require_sealed, no_feedback };
     let container = arguments.container.conditions(&task)?;
     narrative::warn_if_local(&container, terminal);
     if let (Some(out), Some(entrant), Some(file)) = (&arguments.out, &arguments.entrant, &arguments.file) {

@@ -9,7 +9,7 @@ use super::submission;
 use crate::container::Data;
 use crate::domain::{
     ContainerSettings, Context, End, Error, Event, EventKind, Failure, Flag, Pins, Result, Settings, Start, Status,
-    Task, TaskFacts,
+    SubmissionRules, Task, TaskFacts,
 };
 use crate::record::{Events, Journal, Solutions, State, Summary, name};
 use crate::scorer::Scoring;
@@ -69,6 +69,9 @@ async fn replay(
 ) -> Result<Option<Scoring>> {
     let stored = Solutions::new(from, &old.start.task.shape);
     let mut submitted = None;
+    // What a record says of its own terms cannot choose to show a private case.
+    let is_private = old.start.settings.is_submission() && scorer.environment.task.has_private_data();
+    let terms = SubmissionRules { no_feedback: old.terms.no_feedback || is_private, ..old.terms };
     for event in Events::open(from)? {
         let Event { time, agent_seconds, kind } = event?;
         recorder.replay_at(time, agent_seconds);
@@ -79,6 +82,8 @@ async fn replay(
             | EventKind::Confirmed { .. }
             | EventKind::Unknown => {}
             EventKind::Flagged { flag, .. } if OUTDATED.contains(&flag) => {}
+            EventKind::Refused { .. } | EventKind::Flagged { flag: Flag::RefusedEgress, .. } if is_private => {}
+            EventKind::Submitted(_) => recorder.emit(EventKind::Submitted(terms)),
             EventKind::Ended(_) => recorder.emit(EventKind::Clock),
             EventKind::Resumed { mut settings, auth_source, .. } => {
                 let start = &recorder.state().start;
@@ -106,7 +111,7 @@ async fn replay(
                     // It was written before the plan, which no corrected scorer changes.
                     Scoring::of(verdict, Vec::new())
                 } else if is_submission {
-                    scorer.score_on(old.terms, &version).await?
+                    scorer.score_on(terms, &version).await?
                 } else {
                     scorer.score(&version, Data::Public).await?
                 };

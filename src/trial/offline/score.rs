@@ -16,7 +16,7 @@ use crate::record::read_version;
 use crate::scorer::{Scoring, ScoringService};
 use crate::trial::kind::TrialKind;
 
-const WITHHELD: &str = "The feedback is withheld (--no-feedback).";
+const WITHHELD: &str = "The feedback is withheld; `sandbox score TASK FILE` shows it.";
 
 /// Reads the solution at a path that the user gave, or else returns the seed.
 pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
@@ -108,10 +108,17 @@ impl OfflineScorer {
         }
         let mut scoring = scoring.map_err(|error| match error.kind() {
             ErrorKind::Scorer => Error::scorer("the scorer is broken, or gives no verdict for the seed")
-                .with_mend("`sandbox score TASK` without --no-feedback shows why"),
+                .with_mend("`sandbox score TASK`, with neither --out nor --no-feedback, shows why"),
             _ => error,
         })?;
         (scoring.verdict.feedback, scoring.log) = (WITHHELD.into(), Vec::new());
+        if self.environment.task.has_private_data() {
+            // A solution can put a private case in a metric's name or value, and in a score that does not count.
+            let verdict = &mut scoring.verdict;
+            let score = verdict.valid_score();
+            verdict.combined_score = score;
+            verdict.metrics.retain(|name, value| name == "combined_score" && score.is_some() && *value == score);
+        }
         Ok(scoring)
     }
 
