@@ -1,15 +1,15 @@
 //! The `sandbox report` command.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use serde_json::json;
 
 use super::terminal::{Terminal, plain};
-use crate::domain::{Context, Error, Result, units};
+use crate::domain::{Context, Error, Result, markers, units};
+use crate::record::name::REPORT;
+use crate::record::recognise;
 use crate::{record, report};
-
-const FILE: &str = "report.html";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,16 +24,22 @@ pub struct Arguments {
 pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
     // A link that the user names is followed. One that came with the directory is replaced, since it is not trusted.
     let named = arguments.out.as_ref().map(|out| out.canonicalize().unwrap_or_else(|_| out.clone()));
-    let out = arguments.out.unwrap_or_else(|| arguments.dirs.first().map(|dir| dir.join(FILE)).unwrap_or_default());
+    let out = arguments.out.unwrap_or_else(|| arguments.dirs.first().map(|dir| dir.join(REPORT)).unwrap_or_default());
     if out.is_dir() {
         return Err(Error::usage(format!("--out: {} is a directory", out.display()))
-            .with_mend(format!("name a file, such as {}", out.join(FILE).display())));
+            .with_mend(format!("name a file, such as {}", out.join(REPORT).display())));
+    }
+    if named.is_none() && recognise::is_foreign(&out, markers::is_report) {
+        return Err(Error::usage(format!("{} is not a page that sandbox wrote", out.display()))
+            .with_mend("move it, or name a file with --out"));
     }
     let page = report::html(&arguments.dirs)?;
     let written = match named {
         Some(pipe) if pipe.exists() && !pipe.is_file() => fs::write(pipe, &page),
         named => record::publish(named.as_ref().unwrap_or(&out), &page),
     };
+    // The reader of a closed pipe wants no more.
+    let written = written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
     let written = written.or_usage(|| format!("cannot write {}", out.display()));
     written.map_err(|error| error.with_mend("give another --out"))?;
     let (path, size) = (out.to_string_lossy(), units::show_size(page.len() as u64));

@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Score the stored checkpoints with the corrected --task, and write the runs again in --out
     #[arg(long, requires_all = ["task", "out"])]
     regrade: bool,
-    /// A new directory for the regraded runs
+    /// A new directory for the regraded runs; the same command continues an unfinished one
     #[arg(long, value_name = "NEW", requires = "regrade")]
     out: Option<PathBuf>,
     #[command(flatten)]

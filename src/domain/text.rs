@@ -83,7 +83,20 @@ pub fn one_line(text: &str, limit: usize) -> String {
     printable(&head(&words.join(" "), limit))
 }
 
-/// Turns `name` into one that is safe as a path component, and in a shell.
+/// Returns what is left of a name for a reader, who sees neither its spacing, its invisible characters, nor which of
+/// several equivalent code points it has. Names that give the same result read alike.
+pub fn as_read(name: &str) -> String {
+    // These are Unicode's default ignorable code points, and the blank Braille pattern.
+    let is_invisible = |character: char| {
+        matches!(u32::from(character), 0xad | 0x34f | 0x61c | 0x115f | 0x1160 | 0x17b4 | 0x17b5 | 0x180b..=0x180f
+            | 0x200b..=0x200f | 0x202a..=0x202e | 0x2060..=0x206f | 0x2800 | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0
+            | 0xfff0..=0xfffb | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
+    };
+    let visible = name.chars().filter(|character| !character.is_whitespace() && !is_invisible(*character));
+    unicode_normalization::UnicodeNormalization::nfkc(visible).collect()
+}
+
+/// Turns `name` into one that is safe as a path component, and in a shell. It has at most 241 bytes.
 pub fn file_name(name: &str) -> String {
     let safe = |character: char| if character.is_alphanumeric() || "-_.".contains(character) { character } else { '_' };
     // Normalising gives one spelling, however the file that holds the name was saved.

@@ -26,6 +26,7 @@ pub mod name {
     pub const TRACE: &str = "trace_steps.txt";
     pub const TRAJECTORY: &str = "trajectory.json";
     pub const DIAGNOSTICS: &str = "diagnostics.json";
+    pub const REPORT: &str = "report.html";
     pub const WORKSPACE: &str = "workspace";
     pub const HOME: &str = "home";
 }

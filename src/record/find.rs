@@ -6,14 +6,15 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{name, sweep};
+use super::recognise::is_run;
+use super::{regrade, sweep};
 use crate::domain::{Context, Error, Result};
 
 /// The folders that a search found. Each list is ordered by the directories given, and then by name.
 #[derive(Debug, Default)]
 pub struct FoundRecords {
     pub runs: Vec<PathBuf>,
-    /// The folders that hold a `sweep.json`.
+    /// The folders that hold a sweep's record.
     pub sweeps: Vec<PathBuf>,
     /// The folders that could not be listed, and why.
     pub unreadable: Vec<(PathBuf, String)>,
@@ -21,14 +22,22 @@ pub struct FoundRecords {
 
 /// Finds the runs and sweeps at or below `dirs`. It skips dot folders, and counts a folder that it reaches twice once.
 /// It never looks inside a run, since the agent could have written a run of its own there.
+///
+/// It refuses a directory that an unfinished regrade has left incomplete, and names the runs that are missing.
 pub fn find(dirs: &[PathBuf]) -> Result<FoundRecords> {
-    walk(dirs, |_| true)
+    or_none_found(dirs, walk(dirs, |_| true)?)
+}
+
+/// Works like [`find`] on a directory that may hold no record yet.
+pub(super) fn find_any(dir: &Path) -> Result<FoundRecords> {
+    walk(&[dir.to_owned()], |_| true)
 }
 
 /// Works like [`find`] on a stranger's directories: a link to a folder outside them is listed as unreadable.
 pub fn find_within(dirs: &[PathBuf]) -> Result<FoundRecords> {
     let roots: Vec<_> = dirs.iter().flat_map(|dir| dir.canonicalize()).collect();
-    walk(dirs, |link| link.canonicalize().is_ok_and(|real| roots.iter().any(|root| real.starts_with(root))))
+    let is_within = |link: &Path| link.canonicalize().is_ok_and(|real| roots.iter().any(|root| real.starts_with(root)));
+    or_none_found(dirs, walk(dirs, is_within)?)
 }
 
 /// Whether `dir` holds anything but dot files. A directory that cannot be listed holds nothing.
@@ -44,6 +53,10 @@ fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<FoundRec
     let (mut found, mut seen) = (FoundRecords::default(), HashSet::new());
     for dir in dirs {
         fs::read_dir(dir).or_usage(|| format!("cannot read the directory {}", dir.display()))?;
+        let real = dir.canonicalize().unwrap_or_default();
+        for above in real.ancestors().skip(1) {
+            regrade::check_whole(above, real.strip_prefix(above).unwrap_or(&real))?;
+        }
         let mut pending = vec![dir.clone()];
         while let Some(folder) = pending.pop() {
             let Ok(metadata) = folder.metadata() else { continue };
@@ -54,7 +67,8 @@ fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<FoundRec
                 found.unreadable.push((folder, "it is a link that leads outside the directory".into()));
                 continue;
             }
-            if holds_file(&folder, sweep::FILE) {
+            regrade::check_whole(&folder, Path::new(""))?;
+            if sweep::is_at(&folder) {
                 found.sweeps.push(folder.clone());
             } else if is_run(&folder) {
                 found.runs.push(folder);
@@ -66,23 +80,16 @@ fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<FoundRec
             }
         }
     }
+    Ok(found)
+}
+
+fn or_none_found(dirs: &[PathBuf], found: FoundRecords) -> Result<FoundRecords> {
     if found.runs.is_empty() && found.sweeps.is_empty() {
         let names: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
         return Err(Error::usage(format!("there is no run in {}", names.join(", ")))
             .with_mend("give a run directory, a folder of them, or the --out of a sweep"));
     }
     Ok(found)
-}
-
-/// Whether `folder` is a run directory. A run that has lost its records is still recognised by its mounts.
-fn is_run(folder: &Path) -> bool {
-    holds_file(folder, name::SUMMARY)
-        || holds_file(folder, name::EVENTS)
-        || [name::WORKSPACE, name::HOME].iter().all(|mount| folder.join(mount).is_dir())
-}
-
-fn holds_file(folder: &Path, name: &str) -> bool {
-    folder.join(name).symlink_metadata().is_ok_and(|file| !file.is_dir())
 }
 
 fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {

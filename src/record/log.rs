@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{State, name};
+use super::{State, name, recognise};
 use crate::domain::{Context, Error, Event, EventKind, FORMAT_VERSION, Result};
 
 /// The longest line that is read, which is far more than any event that we write.
@@ -122,17 +122,20 @@ pub(super) fn hold(log: &File, dir: &Path) -> Result<()> {
 }
 
 /// Refuses a directory for a new run unless it is missing or empty, or its runner died before the first event.
-/// A `debug.log` does not count, since it may be opened before the run starts.
+/// A `debug.log` of ours does not count, since it may be opened before the run starts.
 pub fn check_unused(dir: &Path) -> Result<()> {
-    let is_debug_log =
-        |entry: &DirEntry| entry.file_name() == name::DEBUG_LOG && entry.file_type().is_ok_and(|kind| kind.is_file());
+    let is_debug_log = |entry: &DirEntry| {
+        entry.file_name() == name::DEBUG_LOG
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && !recognise::is_foreign(&entry.path(), |head| memchr::memmem::find(head, b" sandbox::").is_some())
+    };
     match dir.read_dir().map(|entries| entries.filter(|entry| !entry.as_ref().is_ok_and(is_debug_log)).take(2).count())
     {
         Ok(0) => Ok(()),
         Ok(1) if never_started(dir) && !is_held(dir) => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error).or_usage(|| format!("--out: cannot use {}", dir.display())),
-        Ok(_) if dir.join(name::EVENTS).exists() => Err(holds_run(dir)),
+        Ok(_) if recognise::is_run(dir) => Err(holds_run(dir)),
         Ok(_) => Err(Error::usage(format!("--out: {} is not empty", dir.display())).with_mend("give a new directory")),
     }
 }
@@ -166,7 +169,8 @@ mod tests {
             assert_eq!(matches!(read_state_if_started(dir.path()), Ok(None)), is_unused);
             is_unused
         };
-        let debug_log = (name::DEBUG_LOG, "a line\n");
+        let debug_log = (name::DEBUG_LOG, "INFO trial: sandbox::trial: started\n");
+        assert!(!is_unused(&[(name::DEBUG_LOG, "a user's line\n")]));
         assert!(is_unused(&[debug_log]));
         assert!(is_unused(&[debug_log, (name::EVENTS, r#"{"time":"20"#)]));
         assert!(!is_unused(&[debug_log, (name::EVENTS, "{}\n")]));

@@ -1,18 +1,26 @@
-//! Locks a submission's place in a directory of many trials, and archives the trial that it replaces.
+//! Names and locks a trial's place in a directory of many trials, and archives the trial that it replaces.
 
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 
-use super::is_held;
-use crate::domain::{Context, Result};
+use super::{is_held, name, sweep};
+use crate::domain::{Context, Result, text};
 
 const CLAIMS: &str = ".claims";
 const ARCHIVE: &str = ".archive";
 
-/// Locks the place at `path` for as long as the returned file is open. Returns `None` if another process has it.
+/// Returns the name of a task's folder, which is never that of a file that we write beside it.
+pub fn task_folder(task_name: &str) -> String {
+    let folder = text::file_name(task_name);
+    let is_ours = [sweep::FILE, name::REPORT].iter().any(|file| folder.eq_ignore_ascii_case(file));
+    if is_ours { format!("_{folder}") } else { folder }
+}
+
+/// Keeps other submissions out of `out` for as long as the returned file is open. Returns `None` if another process has
+/// that lock, or the run at `path`.
 pub fn claim(out: &Path, path: &str) -> Result<Option<File>> {
     let (folder, cannot) = (out.join(CLAIMS), || format!("cannot lock {path} in {}", out.display()));
-    let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(path.replace('/', "+"))));
+    let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock")));
     let file = file.or_environment(cannot)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => Ok(None),

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::roles::{Call, Role, Spending};
-use super::{State, files};
-use crate::domain::{Result, Status};
+use super::{State, files, recognise};
+use crate::domain::{Error, Result, Status};
 
 const FILE: &str = "review.json";
 /// The words that mark a text as a model's opinion, wherever it is shown.
@@ -58,7 +58,13 @@ impl Review {
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {
-        files::publish_json(&dir.join(FILE), self)
+        let path = dir.join(FILE);
+        // Our record begins with its format, so its start tells it from a user's file even if it is damaged.
+        let is_ours = |head: &[u8]| head.starts_with(b"{\n  \"format_version\"") || recognise::is_torn(head);
+        if recognise::is_foreign(&path, is_ours) {
+            return Err(Error::usage(format!("{} is not a review", path.display())).with_mend("move it"));
+        }
+        files::publish_json(&path, self)
     }
 
     /// Whether the trial has continued since it was reviewed.

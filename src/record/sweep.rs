@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::files::{replace_json, write_failed};
-use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shard, Verdict};
+use super::recognise;
+use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shard, Verdict, markers};
 
 pub const FILE: &str = "sweep.json";
 const LOCK: &str = ".sweep.lock";
@@ -55,14 +56,18 @@ impl SweepRecord {
     /// Reads the record in `dir`. Returns `None` if `dir` is not a sweep.
     pub fn read(dir: &Path) -> Result<Option<Self>> {
         let path = dir.join(FILE);
+        if !is_at(dir) || !path.is_file() {
+            return Ok(None);
+        }
         let cannot = || format!("cannot read {}", path.display());
-        let record: Self = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => serde_json::from_slice(&bytes.or_usage(cannot)?).or_usage(cannot)?,
-        };
+        let bytes = fs::read(&path).or_usage(cannot)?;
+        let record: Self = serde_json::from_slice(&bytes).or_usage(cannot)?;
         if record.format_version > FORMAT_VERSION {
             return Err(Error::usage(format!("{} has format {}", path.display(), record.format_version))
                 .with_mend("use a later sandbox"));
+        }
+        if !markers::is_sweep_record(&bytes) {
+            return Err(Error::usage(format!("{}: it is not a sweep's record", cannot())));
         }
         Ok(Some(record))
     }
@@ -81,6 +86,10 @@ impl SweepRecord {
 
     /// Applies `change` to the current record while other workers are locked out, and returns the result.
     pub fn update(dir: &Path, change: impl FnOnce(&mut Self)) -> Result<Self> {
+        if dir.join(FILE).symlink_metadata().is_ok() && !is_at(dir) {
+            return Err(Error::usage(format!("{} is not a sweep's record", dir.join(FILE).display()))
+                .with_mend("move it, or give another --out"));
+        }
         let path = dir.join(LOCK);
         let lock = fs::create_dir_all(dir).and_then(|()| File::create(&path));
         let _lock = lock.and_then(wait_for_lock).map_err(|error| write_failed(&path, &error))?;
@@ -92,6 +101,11 @@ impl SweepRecord {
         }
         Ok(record)
     }
+}
+
+/// Whether `dir` holds a sweep's record, which may be damaged. A user's file of that name is none.
+pub(super) fn is_at(dir: &Path) -> bool {
+    recognise::is_record(&dir.join(FILE), markers::is_sweep_record, LOCK)
 }
 
 /// The order in which `--shard` deals out a sweep's trials. It follows the sorted names of the tasks' and the agents'

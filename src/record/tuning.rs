@@ -9,8 +9,8 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
 use super::roles::{Call, Role, Spending};
-use super::{files, log, name};
-use crate::domain::{Anchors, Context, Error, Flag, Result, Skill, Status};
+use super::{files, log, name, recognise};
+use crate::domain::{Anchors, Context, Error, Flag, Result, Skill, Status, markers};
 
 const FILE: &str = "tune.json";
 pub const BEST_SKILL: &str = "best_skill.md";
@@ -163,7 +163,7 @@ pub fn round_path(round: u32) -> String {
 impl Tuning {
     /// Reads the tuning in `dir`, if there is one. A running one whose lock nobody holds is given as interrupted.
     pub fn read(dir: &Path) -> Result<Option<Self>> {
-        if !dir.is_dir() {
+        if !recognise::is_record(&dir.join(FILE), markers::is_tuning_record, LOCK) {
             return Ok(None);
         }
         let is_held =

@@ -9,7 +9,7 @@ use super::file::SweepFile;
 use super::keys::Overrides;
 use crate::config::{self, Options, TrialConfig};
 use crate::domain::{Error, Result, Settings, Task, text};
-use crate::record::sweep::FILE;
+use crate::record;
 
 const MAX_TRIALS: usize = 1_000_000;
 
@@ -49,8 +49,8 @@ impl Sweep {
             return Err(Error::usage(format!("{count} trials are past a sweep's limit of {MAX_TRIALS}"))
                 .with_mend("split it into several"));
         }
-        let tasks = named("tasks", file.tasks.into_iter().map(|task| (task.name.clone(), task)))?;
-        let mut agents = named("agents", file.agents)?;
+        let tasks = named("tasks", record::task_folder, file.tasks.into_iter().map(|task| (task.name.clone(), task)))?;
+        let mut agents = named("agents", text::file_name, file.agents)?;
         for agent in &mut agents {
             overrides.apply(&mut agent.value);
         }
@@ -109,11 +109,15 @@ impl Sweep {
 }
 
 /// Gives each item a folder name, and refuses two that would share one.
-fn named<T>(what: &str, items: impl IntoIterator<Item = (String, T)>) -> Result<Vec<Named<T>>> {
+fn named<T>(
+    what: &str,
+    folder_of: fn(&str) -> String,
+    items: impl IntoIterator<Item = (String, T)>,
+) -> Result<Vec<Named<T>>> {
     // Names are compared in lower case, because some file systems ignore case.
-    let mut taken = HashMap::from([FILE, "report.html"].map(|name| (name.to_owned(), name.to_owned())));
+    let mut taken = HashMap::<String, String>::new();
     let name = |(name, value): (String, T)| {
-        let folder = text::file_name(&name);
+        let folder = folder_of(&name);
         match taken.insert(folder.to_lowercase(), name.clone()) {
             None => Ok(Named { name, folder, value }),
             Some(other) => {

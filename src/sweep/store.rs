@@ -8,6 +8,8 @@ use serde::Serialize;
 
 use super::plan::{Selection, Sweep, TrialId};
 use crate::domain::{Error, Result, Shard, Status};
+use crate::record::regrade::RegradeDir;
+use crate::record::roster::{self, Roster};
 use crate::record::shared::{LeasedRunDir, WorkerRegistration};
 use crate::record::sweep::{ShardOrder, SweepAgent, SweepRecord, SweepTask, stored_repeats};
 use crate::record::{self, State};
@@ -74,9 +76,26 @@ pub fn check_directory(out: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Refuses names that read alike, and a change to a task that has submissions, which `--redo` would leave behind.
+fn check_roster(sweep: &Sweep, out: &Path) -> Result<()> {
+    // Any other directory is empty or is refused, and may be too large to search.
+    let is_ours = RegradeDir::is_at(out) || SweepRecord::read(out)?.is_some();
+    let roster = if is_ours { Roster::read(out)? } else { Roster::default() };
+    let tasks: Vec<_> = sweep.tasks.iter().map(|task| task.name.as_str()).collect();
+    roster.check_names(&tasks, &sweep.agents.iter().map(|agent| agent.name.as_str()).collect::<Vec<_>>())?;
+    for task in &sweep.tasks {
+        let stored = || roster.tasks.iter().filter(|stored| stored.name == task.name);
+        if stored().any(|stored| stored.is_submitted_to) && stored().all(|stored| stored.hash != task.value.hash) {
+            return Err(roster::task_has_changed(out, &task.name));
+        }
+    }
+    Ok(())
+}
+
 /// Reads the state of every trial, and changes nothing. It refuses a directory whose trials ran with another task or
 /// agent entry, unless `redo` matches them.
 pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> Result<Survey> {
+    check_roster(sweep, out)?;
     check_directory(out)?;
     let (mut survey, mut changes) = (Survey::default(), BTreeSet::new());
     for id in sweep.cells().chain(extra_repeats(sweep, out)) {

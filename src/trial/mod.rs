@@ -73,5 +73,7 @@ async fn resume_with(
 /// Returns the directory for a run that was given no `--out`.
 pub fn default_out(task_name: &str) -> PathBuf {
     let time = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
-    Path::new("runs").join(format!("{}-{time}-{:04x}", text::file_name(task_name), rand::random::<u16>()))
+    // The name is cut so that, in any script, the folder's stays within 255 bytes.
+    let name: String = text::file_name(task_name).chars().take(58).collect();
+    Path::new("runs").join(format!("{name}-{time}-{:04x}", rand::random::<u16>()))
 }

@@ -10,17 +10,21 @@ use super::VerifyOptions;
 use super::finding::{Finding, VerifyOutcome};
 use super::records::{self, Record};
 use super::scoring_cache::ScoringCache;
+use super::share::SharedFindings;
 use super::tasks::{self, TaskFinder};
 use crate::container::Data;
 use crate::domain::{ContainerSettings, Context, Error, Result, Shard, Status, Task};
 use crate::environment::RunContext;
+use crate::record::regrade::{RegradeDir, RegradePlan};
 use crate::record::sweep::{SweepRecord, SweepTask};
+use crate::record::{self, Summary};
 use crate::trial::{self, OfflineScorer};
 
 /// The corrected task and the container settings with which a record is scored again.
 type Grading = (Arc<Task>, ContainerSettings);
 
 /// Regrades the records in `dir` into `out`. Every error that the user must fix is reported before anything is written.
+/// It continues a regrade that was left unfinished in `out`.
 pub async fn regrade(
     dir: &Path,
     out: &Path,
@@ -55,31 +59,55 @@ pub async fn regrade(
         };
         anchors.insert(name, SweepTask { name: name.clone(), hash: task.hash.clone(), seed });
     }
-    let new_path =
-        |old: &Path| -> PathBuf { out.join(old.strip_prefix(dir).unwrap_or(Path::new(""))).components().collect() };
+    let plan = plan(dir, &work)?;
+    let new = RegradeDir::open(out, &plan)?;
     for (old, sweep) in records.sweeps {
         let tasks =
             sweep.tasks.iter().filter_map(|(folder, task)| Some((folder.clone(), anchors.get(&task.name)?.clone())));
         // Marking a part as sharded makes a leaderboard join the parts, as it joins a sweep's shards.
         let shards = sweep.shards.iter().copied().chain(options.shard.map(|_| Shard::WHOLE)).collect();
         let sweep = SweepRecord { shards, tasks: tasks.collect(), gates: BTreeMap::new(), ..sweep };
-        SweepRecord::update(&new_path(&old), |record| *record = sweep)?;
+        SweepRecord::update(&out.join(relative(dir, &old)), |record| *record = sweep)?;
     }
-    let written = stream::iter(work).map(|(mut record, grading)| async move {
-        let out = new_path(&record.dir);
-        if let Some(grading) = grading
-            && let Err(error) = regrade_run(&mut record, &grading, &out, cache).await
-        {
-            record.finding.leave_unchecked(&error);
+    let target = &new;
+    let written = stream::iter(work.into_iter().enumerate()).map(|(number, (mut record, grading))| async move {
+        let run = relative(dir, &record.dir);
+        if let Some(grading) = grading {
+            let written = if target.has(&run) {
+                record::read_state(&out.join(&run)).map(|state| Summary::of(&out.join(&run), &state))
+            } else {
+                regrade_run(&record, &grading, (target, number, &run), cache).await
+            };
+            match written {
+                Ok(summary) => conclude(&mut record, summary),
+                Err(error) => record.finding.leave_unchecked(&error),
+            }
         }
         record.finding
     });
-    Ok(stream::iter(records.unreadable).chain(written.buffered(jobs)).inspect(on_finding).collect().await)
+    let findings = stream::iter(records.unreadable).chain(written.buffered(jobs)).inspect(on_finding).collect().await;
+    new.close(&plan)?;
+    Ok(findings)
 }
 
-/// Refuses an `out` that is not empty, or that lies within `dir`.
+/// Returns the path of a record below `dir`, relative to that.
+fn relative(dir: &Path, record: &Path) -> PathBuf {
+    record.strip_prefix(dir).unwrap_or(Path::new("")).to_owned()
+}
+
+fn plan(dir: &Path, work: &[(Record, Option<Grading>)]) -> Result<RegradePlan> {
+    let source = dir.canonicalize().or_usage(|| format!("cannot find {}", dir.display()))?;
+    let mut runs = BTreeMap::new();
+    for (record, grading) in work {
+        let Some((task, container)) = grading else { continue };
+        runs.insert(relative(dir, &record.dir), SharedFindings::key(record, &format!("{} {container:?}", task.hash))?);
+    }
+    Ok(RegradePlan { source: source.to_string_lossy().into_owned(), runs })
+}
+
+/// Refuses an `out` that holds anything but an unfinished regrade, or that lies within `dir`.
 fn check_out(dir: &Path, out: &Path) -> Result<()> {
-    if out.exists() && out.read_dir().map_or(true, |mut entries| entries.next().is_some()) {
+    if out.exists() && !RegradeDir::is_at(out) && out.read_dir().map_or(true, |mut entries| entries.next().is_some()) {
         return Err(Error::usage(format!("--out: {} is not empty", out.display())).with_mend("give a new directory"));
     }
     let absolute = path::absolute(out).or_usage(|| "--out")?;
@@ -128,16 +156,23 @@ async fn choose_grading(
     Ok(Some((task, container)))
 }
 
+/// Regrades a run as the draft with this `number`, and puts it in place unless the regrade itself failed.
 #[tracing::instrument(skip_all, fields(dir = ?record.dir))]
 async fn regrade_run(
-    record: &mut Record,
+    record: &Record,
     (task, container): &Grading,
-    out: &Path,
+    (target, number, run): (&RegradeDir, usize, &Path),
     cache: &ScoringCache<'_>,
-) -> Result<()> {
-    let Record { dir, state, finding } = record;
-    let scorer = cache.scorer(task, container).await?;
-    let summary = Box::pin(trial::regrade((dir, state), task, container, &scorer, out)).await?;
+) -> Result<Summary> {
+    let (scorer, draft) = (cache.scorer(task, container).await?, target.draft(number)?);
+    let summary = Box::pin(trial::regrade((&record.dir, &record.state), task, container, &scorer, &draft)).await?;
+    if summary.status == record.state.status() {
+        target.put_in_place(&draft, run)?;
+    }
+    Ok(summary)
+}
+
+fn conclude(Record { state, finding, .. }: &mut Record, summary: Summary) {
     finding.new_score = summary.final_score;
     match summary.status {
         Status::Completed => finding.outcome = VerifyOutcome::Regraded,
@@ -149,5 +184,4 @@ async fn regrade_run(
             finding.exit_code = status.exit_code();
         }
     }
-    Ok(())
 }

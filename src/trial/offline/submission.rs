@@ -12,8 +12,9 @@ use crate::domain::{
     Version, text,
 };
 use crate::environment::RunContext;
+use crate::record::roster::{self, Roster};
 use crate::record::sweep::SweepRecord;
-use crate::record::{self, Journal, Summary, name, read_version};
+use crate::record::{self, Journal, Summary, read_version, recognise};
 use crate::scorer::Scoring;
 use crate::task::rules;
 use crate::trial::checkpointed::confirm;
@@ -21,7 +22,7 @@ use crate::trial::recorder::{Purpose, Recorder};
 
 /// The number of the submitted version, even if its bytes are the seed's.
 const CHECKPOINT: u32 = 1;
-const CLAIM_TRIES: u32 = 600;
+const CLAIM_TRIES: u32 = 6000;
 const CLAIM_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Submission<'a> {
@@ -34,12 +35,19 @@ pub struct Submission<'a> {
 
 /// Scores a submission and stores it in `out`. An error means that there is no new entry, and that none was replaced.
 pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContext) -> Result<Summary> {
-    let (task, terms) = (submission.task, submission.terms);
     let entrant = rules::label(submission.entrant).map_err(|error| error.about("--entrant"))?;
+    if entrant != submission.entrant {
+        return Err(Error::in_flag("--entrant", "it begins or ends with a space, and so reads like another name")
+            .with_mend("remove the space"));
+    }
+    let roster = Roster::read(out)?;
+    let task = &Task { name: name_on_board(submission.task, &roster).to_owned(), ..submission.task.clone() };
+    let (submission, terms) = (&Submission { task, ..*submission }, submission.terms);
     OfflineScorer::check_terms(task, &submission.container.conditions(task)?, terms)?;
     let config = configure(submission, &entrant)?;
-    let place = format!("{}/{}/1", text::file_name(&task.name), text::file_name(&entrant));
+    let place = place(out, task, &entrant);
     check_place(out, &place, task, &entrant).await?;
+    check_roster(&roster, out, task, &entrant)?;
     let found = read(task, submission.file)?;
     let scorer = OfflineScorer::new(task, &config.settings.conditions, context).await?;
 
@@ -72,12 +80,37 @@ pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContex
     }
 
     let _claim = wait_for_claim(out, &place).await?;
+    // Others may have been entered during the scoring.
+    check_roster(&Roster::read(out)?, out, task, &entrant)?;
     if holds_entry(out, &place, task, &entrant)? {
         record::archive(out, &place)?;
     }
     let dir = out.join(&place);
     dir.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(&draft, &dir)).or_environment(cannot)?;
     Journal::reopen(&dir)?.republish()
+}
+
+/// Returns the task's name on this board. A regrade keeps the original's, whatever the corrected task is called.
+fn name_on_board<'a>(task: &'a Task, roster: &'a Roster) -> &'a str {
+    let is_known = roster.tasks.iter().any(|stored| stored.name == task.name);
+    let regraded = roster.tasks.iter().find(|stored| !is_known && stored.is_regraded && stored.hash == task.hash);
+    regraded.map_or(&task.name, |stored| &stored.name)
+}
+
+/// Returns the entry's path, relative to `out`. A task's folder that is there already keeps its name.
+fn place(out: &Path, task: &Task, entrant: &str) -> String {
+    let existing = Some(text::file_name(&task.name)).filter(|folder| out.join(folder).is_dir());
+    format!("{}/{}/1", existing.unwrap_or_else(|| record::task_folder(&task.name)), text::file_name(entrant))
+}
+
+/// Refuses a name that reads like another on the board, and a changed task, whose entries would be ranked apart.
+fn check_roster(roster: &Roster, out: &Path, task: &Task, entrant: &str) -> Result<()> {
+    roster.check_names(&[&task.name], &[entrant])?;
+    let mut stored = roster.tasks.iter().filter(|stored| stored.name == task.name).peekable();
+    if stored.peek().is_some() && stored.all(|stored| stored.hash != task.hash) {
+        return Err(roster::task_has_changed(out, &task.name));
+    }
+    Ok(())
 }
 
 /// Returns the configuration of a submission's run. Its budgets are the task's defaults, and bind nothing.
@@ -150,7 +183,7 @@ fn holds_entry(out: &Path, place: &str, task: &Task, entrant: &str) -> Result<bo
         Error::usage(format!("{} is taken by {by}", dir.display()))
             .with_mend("give another --entrant, or another --out")
     };
-    if out.is_file() || out.join(name::EVENTS).exists() {
+    if out.is_file() || recognise::is_run(out) {
         return Err(Error::usage(format!("--out: {} is a file or a run", out.display()))
             .with_mend("give the directory that holds all entries"));
     }
@@ -178,7 +211,7 @@ fn holds_entry(out: &Path, place: &str, task: &Task, entrant: &str) -> Result<bo
     }
 }
 
-/// Waits for the claim on `place`, which another submission holds only while it moves two folders.
+/// Waits for the claim on `place`, which another submission holds only while it is put in place.
 async fn wait_for_claim(out: &Path, place: &str) -> Result<fs::File> {
     for _ in 0..CLAIM_TRIES {
         match record::claim(out, place)? {

@@ -5,7 +5,7 @@ fn every_other_trial_is_counted_by_its_cause() {
     let scene = Scene::new();
     let seed = json!({"combined_score": -9, "valid": true, "metrics": {}, "feedback": "", "seconds": 1, "isolation": "sealed"});
     let task = json!({"name": "t", "hash": SUMMARY["task_hash"], "seed": seed});
-    let plan = json!({"repeats": 7, "tasks": {"t": task}, "agents": {"a": {"name": "a"}, "b": {"name": "b"}}});
+    let plan = json!({"format_version": 1, "repeats": 7, "tasks": {"t": task}, "agents": {"a": {"name": "a"}, "b": {"name": "b"}}});
     scene.write("out/sweep.json", &plan.to_string());
     store_scores(&scene, "t/a", &[6.0]);
     store(&scene, "t/a/2", json!({"status": "usage_limited", "final_score": null}));

@@ -74,13 +74,13 @@ fn out_is_never_overwritten() {
 fn out_is_taken_if_its_runner_died_before_the_first_event() {
     for torn in ["", r#"{"time":"2026-01-01T00:00:00Z","agent_sec"#] {
         let scene = Scene::new();
-        let is_refused = || assert!(scene.run_command("true", &[]).exited(2).stderr.contains("already holds a run"));
+        let is_refused = |why| assert!(scene.run_command("true", &[]).exited(2).stderr.contains(why));
         scene.write("run/events.jsonl", "notes of my own");
-        is_refused();
+        is_refused("is not empty");
         scene.write("run/events.jsonl", torn);
         let holder = std::fs::File::open(scene.path("run/events.jsonl")).unwrap();
         holder.lock().unwrap();
-        is_refused();
+        is_refused("already holds a run");
         holder.unlock().unwrap();
         assert!(scene.call(&["resume", "run"]).exited(2).stderr.contains("repeat the `sandbox run`"));
         scene.run_command("true", &[]).completed("finished");

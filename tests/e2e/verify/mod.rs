@@ -1,5 +1,6 @@
 //! `sandbox score --out`, and `sandbox verify`.
 
+mod names;
 mod regrade;
 mod sharing;
 mod strangers;
