@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::narrative;
-use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, number, plain, styled};
+use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::config::ContainerOptions;
-use crate::domain::{Result, SubmissionRules, Verdict, text};
+use crate::domain::{Result, SubmissionRules, Verdict, show_score, text};
 use crate::environment::RunContext;
 use crate::task;
 use crate::trial::{self, OfflineScorer, Submission};
@@ -70,7 +70,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
 }
 
 fn describe(verdict: &Verdict) -> String {
-    let shown = |value: Option<f64>| value.map_or_else(|| "none".to_owned(), number);
+    let shown = |value: Option<f64>| value.map_or_else(|| "none".to_owned(), show_score);
     let validity = if verdict.valid { styled(GOOD, "valid") } else { styled(BAD, "invalid") };
     let score = styled(BOLD, shown(verdict.combined_score));
     let mut lines =

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::narrative::local_time;
 use super::slurm::{self, SlurmOptions};
-use super::terminal::{BAD, GOOD, Terminal, WARN, number, plain, styled};
+use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
 use super::{narrative, signals};
-use crate::domain::{Result, Shard, Status, text, units};
+use crate::domain::{Result, Shard, Status, show_score, text, units};
 use crate::environment::RunContext;
 use crate::record::shared::DEFAULT_LEASE;
 use crate::sweep::{
@@ -178,7 +178,7 @@ pub fn event_printer(terminal: &Terminal) -> SweepEventSink {
     let (terminal, announced) = (terminal.clone(), Mutex::new(BTreeMap::new()));
     Arc::new(move |event| match event {
         SweepEvent::TrialEnded { path, summary } => terminal.note(match summary.final_score {
-            Some(score) => format!("{}: {}", plain(path), number(score)),
+            Some(score) => format!("{}: {}", plain(path), show_score(score)),
             None => {
                 let why = summary.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default();
                 format!("{}: {} ({})", plain(path), styled(WARN, summary.status), text::one_line(why, 160))

@@ -43,18 +43,6 @@ fn json(value: &impl Serialize) -> String {
     safe
 }
 
-/// Formats a score with at least six significant digits. The records keep all digits.
-pub fn number(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".into(),
-        size if !(1e-4..1e12).contains(&size) => format!("{value:.5e}"),
-        size => {
-            let digits = format!("{value:.*}", (5.0 - size.log10().floor()).max(6.0) as usize);
-            digits.trim_end_matches('0').trim_end_matches('.').to_owned()
-        }
-    }
-}
-
 /// The program's stdout, stderr and progress spinner. Clones share one spinner.
 #[derive(Clone)]
 pub struct Terminal {
@@ -163,14 +151,5 @@ impl Terminal {
                 }
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn scores_are_short_without_hiding_small_ones() {
-        let shown = [0.0, 100.0, -2.5, 1.0 / 3.0, 0.000_123_456_78, 1e-9, -9e18].map(super::number);
-        assert_eq!(shown, ["0", "100", "-2.5", "0.333333", "0.000123457", "1.00000e-9", "-9.00000e18"]);
     }
 }

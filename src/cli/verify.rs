@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::terminal::{BAD, DIM, GOOD, Terminal, WARN, number, plain, styled};
-use crate::domain::{Error, Result, text};
+use super::terminal::{BAD, DIM, GOOD, Terminal, WARN, plain, styled};
+use crate::domain::{Error, Result, show_score, text};
 use crate::environment::RunContext;
 use crate::verify::{self, EXACT_TOLERANCE, Finding, TIMED_TOLERANCE, VerifyOptions, VerifyOutcome};
 
@@ -58,13 +58,13 @@ fn describe(finding: &Finding) -> String {
         _ => WARN,
     };
     let scores = match (finding.final_score, finding.new_score, finding.outcome) {
-        (Some(old), Some(new), _) => format!("  recorded {}, now {}", number(old), number(new)),
+        (Some(old), Some(new), _) => format!("  recorded {}, now {}", show_score(old), show_score(new)),
         (_, None, VerifyOutcome::Holds) => "  nothing valid".into(),
         _ => String::new(),
     };
     let tolerance = match finding.tolerance {
         Some(share) if share > 0.0 && share < 1e-4 => format!(" (tolerance {share:e})"),
-        Some(share) => format!(" (tolerance {}%)", number(share * 100.0)),
+        Some(share) => format!(" (tolerance {}%)", show_score(share * 100.0)),
         None => String::new(),
     };
     let dir = plain(&finding.dir).replace('\n', " ");

@@ -88,7 +88,7 @@ impl Reader {
         keys::options(keys, &self.folder, others).map_err(blame)
     }
 
-    /// Reads an agent's entry, laid over the `common` keys. Its name defaults to its CLI, model and effort.
+    /// Reads an agent's entry, which overrides the `common` keys. Its name defaults to its CLI, model and effort.
     fn agent(&self, at: &str, entry: Value, common: &Keys) -> Result<(String, Options)> {
         let Value::Object(mut own) = entry else {
             return Err(self.fault(at, "this must be a map").with_mend("write it like {name: sonnet, model: sonnet}"));

@@ -60,7 +60,7 @@ fn key_of(flag: &Arg) -> String {
     flag.get_long().unwrap_or_default().replace('-', "_")
 }
 
-/// Returns an agent's `own` keys, laid over the `common` keys that apply to it.
+/// Returns the `common` keys that apply to an agent, overridden by its `own`.
 pub fn merged(common: &Keys, own: &Keys) -> Keys {
     let is_command = own.contains_key("command") || own.get("agent").is_some_and(|agent| agent == "oracle");
     let inherited = common.iter().filter(|(key, _)| !(is_command && MODEL_KEYS.contains(&key.as_str())));

@@ -13,6 +13,18 @@ use super::text;
 use crate::domain::text::{nearest, one_line};
 use crate::domain::{Error, Result};
 
+/// Escapes the characters that JSON allows in a string as they are, but YAML only as escapes.
+fn json_to_yaml(json: &str) -> String {
+    let mut yaml = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => yaml.push_str(&format!("\\u{:04x}", u32::from(character))),
+            _ => yaml.push(character),
+        }
+    }
+    yaml
+}
+
 /// A file's text, kept so that a fault found after parsing still gets its line.
 pub struct Document {
     /// The document's name in an error.
@@ -26,21 +38,16 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { name: text::show_path(path), text: text::read(path)?, is_file: true, is_strict: true })
+        let mut text = text::read(path)?;
+        if path.extension().is_some_and(|extension| extension == "json") {
+            text = json_to_yaml(&text);
+        }
+        Ok(Self { name: text::show_path(path), text, is_file: true, is_strict: true })
     }
 
     /// Wraps a value that came from no file. An error calls it `name`.
     pub fn of_value(name: &str, value: &serde_json::Value) -> Self {
-        let mut text = String::new();
-        for character in format!("{value:#}").chars() {
-            match character {
-                // JSON allows these in a string as they are, but YAML only as escapes.
-                '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
-                    text.push_str(&format!("\\u{:04x}", u32::from(character)));
-                }
-                _ => text.push(character),
-            }
-        }
+        let text = json_to_yaml(&format!("{value:#}"));
         Self { name: name.to_owned(), text, is_file: false, is_strict: true }
     }
 

@@ -14,6 +14,7 @@ pub(crate) use rounds::run;
 
 use crate::domain::{Error, Result};
 use crate::environment::RunContext;
+use crate::record::find;
 use crate::record::tuning::{Round, Tuning};
 use crate::sweep::{Concurrency, SweepEventSink};
 
@@ -36,15 +37,13 @@ pub struct TuneContext<'a> {
 
 /// Refuses a directory that holds anything but this tuning.
 pub fn check_directory(config: &TuneConfig, out: &Path) -> Result<()> {
-    let mut entries = out.read_dir().into_iter().flatten().flatten();
-    let has_entries = entries.any(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
     match Tuning::read(out)? {
         Some(tuning) if tuning.fingerprint != config.fingerprint => Err(Error::usage(format!(
             "{} holds a tuning from before a change to the tasks, the target, the first skill or `repeats`",
             out.display()
         ))
         .with_mend("undo the change, or give another --out")),
-        None if out.is_file() || has_entries => {
+        None if out.is_file() || find::has_visible_entries(out) => {
             Err(Error::usage(format!("--out: {} is neither empty nor a tuning", out.display()))
                 .with_mend("give a new directory"))
         }

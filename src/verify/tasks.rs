@@ -110,7 +110,7 @@ pub async fn container_settings(
     finding: &mut Finding,
 ) -> Result<ContainerSettings> {
     if !task.keys.is_empty() {
-        finding.notes.push(format!("keys laid over the task: {}", Value::from(task.keys.clone())));
+        finding.notes.push(format!("keys that override the task's: {}", Value::from(task.keys.clone())));
     }
     options.consent.check(task, &stored.egress, stored.local)?;
     let ImageChoice { image, base_image } = stored.images.clone();

@@ -36,7 +36,7 @@ impl Scene {
         scene
     }
 
-    /// Writes `task/task.yaml` with `changes` laid over the usual keys. A null removes a key.
+    /// Writes `task/task.yaml` with the usual keys, overridden by `changes`. A null removes a key.
     pub fn task(&self, changes: Value) {
         let mut task = json!({
             "description": "Write a large number.",

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Finished, Running, Scene, assert_says, containers_of};
 
-/// Writes `sweep.yaml` with `keys` laid over one task and one agent, which scores 2.
+/// Writes `sweep.yaml` with `keys` in place of those of one task and one agent, which scores 2.
 fn write_sweep(scene: &Scene, keys: Value) {
     let mut file = json!({"tasks": ["task"], "agents": [{"name": "two", "command": "echo 2 > solution.txt"}]});
     file.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
