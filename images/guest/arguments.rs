@@ -34,6 +34,7 @@ pub enum Subcommand<'a> {
     Install { staging: &'a Path, harness: &'a str, uid: u32, cleared: &'a [&'a str] },
     Probe { program: &'a str, arguments: &'a [&'a str] },
     Packages,
+    UnlinkedBytes,
     Exists { path: &'a Path },
     MakeSticky { folder: &'a Path },
     Remove { paths: &'a [&'a str] },
@@ -71,6 +72,7 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
             Subcommand::Install { staging: Path::new(staging), harness, uid: number(uid)?, cleared }
         }
         ["probe", program, arguments @ ..] => Subcommand::Probe { program, arguments },
+        ["unlinked-bytes"] => Subcommand::UnlinkedBytes,
         ["packages"] => Subcommand::Packages,
         ["exists", path] => Subcommand::Exists { path: Path::new(path) },
         ["make-sticky", folder] => Subcommand::MakeSticky { folder: Path::new(folder) },

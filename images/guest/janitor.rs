@@ -1,46 +1,95 @@
-//! Runs on the host, and removes the containers that a killed runner had created but not yet started. A started
-//! container needs no help: its PID 1 exits when the runner's stream ends.
+//! Runs on the host, and looks after the runner's containers when the runner cannot.
+//!
+//! While the runner is stopped, as by Ctrl-Z, it pauses them, so that no agent works off the clock. When the runner is
+//! killed, it removes those that had not started or are paused. Any other ends by itself, with the runner's stream.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::parent_id;
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-/// Waits for the runner to close our input, and then removes the containers that it left registered.
+use crate::procfs;
+
+const POLL: Duration = Duration::from_millis(250);
+/// The runner's calls fail while its containers are paused, so its return is looked for more often.
+const POLL_WHILE_PAUSED: Duration = Duration::from_millis(20);
+
 pub fn run(socket: &Path) {
-    let mut names = registered_names(io::stdin().lock());
+    let mut names = follow_runner(socket);
     // The engine may still be creating a container that the runner asked for.
     for pause in [0, 200, 800, 2000, 7000] {
         if !names.is_empty() {
             thread::sleep(Duration::from_millis(pause));
-            names.retain(|name| !remove(socket, name).unwrap_or(false));
+            names.retain(|name| !succeeds(socket, &format!("DELETE /containers/{name}?force=1&v=1")));
         }
     }
 }
 
-/// Reads `+NAME` and `-NAME` lines to their end, and returns the names that were added and not removed.
-fn registered_names(input: impl BufRead) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for line in input.lines().map_while(Result::ok) {
-        match line.split_at_checked(1) {
-            Some(("+", name)) => names.insert(name.to_owned()),
-            Some((_, name)) => names.remove(name),
-            None => continue,
-        };
+/// Pauses and unpauses containers until the runner closes our input, and returns those that it left registered.
+fn follow_runner(socket: &Path) -> BTreeSet<String> {
+    let (sender, lines) = mpsc::channel();
+    thread::spawn(move || io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    let runner = parent_id();
+    let (mut names, mut paused) = (BTreeSet::new(), BTreeSet::new());
+    let mut was_stopped = false;
+    loop {
+        match lines.recv_timeout(if paused.is_empty() { POLL } else { POLL_WHILE_PAUSED }) {
+            Ok(line) => register(&mut names, &line),
+            Err(RecvTimeoutError::Disconnected) => return names,
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let is_stopped = procfs::is_stopped(runner);
+        if !is_stopped {
+            for name in std::mem::take(&mut paused) {
+                succeeds(socket, &format!("POST /containers/{name}/unpause"));
+            }
+        } else if was_stopped {
+            let unpaused: Vec<String> = names.difference(&paused).cloned().collect();
+            for name in unpaused.into_iter().take_while(|_| procfs::is_stopped(runner)) {
+                if pause(socket, &name) {
+                    paused.insert(name);
+                }
+            }
+            // One that cannot be paused is not asked about many times a second.
+            if paused.len() < names.len() {
+                thread::sleep(POLL);
+            }
+        }
+        was_stopped = is_stopped;
     }
-    names
 }
 
-/// Asks the engine to remove a container, and returns whether it did.
-fn remove(socket: &Path, name: &str) -> io::Result<bool> {
+/// Applies a line of the runner's: `+NAME` adds a container, and `-NAME` withdraws it.
+fn register(names: &mut BTreeSet<String>, line: &str) {
+    match line.split_at_checked(1) {
+        Some(("+", name)) => names.insert(name.to_owned()),
+        Some((_, name)) => names.remove(name),
+        None => false,
+    };
+}
+
+/// Pauses a container, unless a process is being started in it. Freezing that start can deadlock the engine.
+fn pause(socket: &Path, name: &str) -> bool {
+    let processes = request(socket, &format!("GET /containers/{name}/top")).unwrap_or_default();
+    !processes.contains("runc init") && succeeds(socket, &format!("POST /containers/{name}/pause"))
+}
+
+fn succeeds(socket: &Path, line: &str) -> bool {
+    request(socket, line).is_ok_and(|response| response.split(' ').nth(1) == Some("204"))
+}
+
+/// Sends the engine a request that has no body, and returns its whole response.
+fn request(socket: &Path, line: &str) -> io::Result<String> {
     let mut engine = UnixStream::connect(socket)?;
     engine.set_read_timeout(Some(Duration::from_secs(30)))?;
-    engine.write_all(format!("DELETE /containers/{name}?force=1&v=1 HTTP/1.0\r\nHost: engine\r\n\r\n").as_bytes())?;
-    let mut status_line = [0; 12];
-    engine.read_exact(&mut status_line)?;
-    Ok(status_line.ends_with(b"204"))
+    engine.write_all(format!("{line} HTTP/1.0\r\nHost: engine\r\nContent-Length: 0\r\n\r\n").as_bytes())?;
+    let mut response = Vec::new();
+    engine.take(1 << 20).read_to_end(&mut response)?;
+    Ok(String::from_utf8_lossy(&response).into_owned())
 }
 
 #[cfg(test)]
@@ -49,6 +98,8 @@ mod tests {
 
     #[test]
     fn only_the_containers_that_were_not_withdrawn_stay_registered() {
-        assert_eq!(registered_names(&b"+a\n+b\n\n-a\n-c\n"[..]), BTreeSet::from(["b".to_owned()]));
+        let mut names = BTreeSet::new();
+        "+a\n+b\n\n-a\n-c\n".lines().for_each(|line| register(&mut names, line));
+        assert_eq!(names, BTreeSet::from(["b".to_owned()]));
     }
 }

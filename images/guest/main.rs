@@ -5,6 +5,7 @@ mod arguments;
 mod chown;
 mod evaluate;
 mod files;
+mod freeze;
 mod host;
 mod install;
 mod janitor;
@@ -21,6 +22,7 @@ mod sys;
 mod tree;
 mod wire;
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -53,6 +55,7 @@ fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
         Subcommand::Evaluate { port, solution } => return evaluate::run(port, solution),
         Subcommand::Install { staging, harness, uid, cleared } => install::run(staging, harness, uid, cleared)?,
         Subcommand::Probe { program, arguments } => return Ok(probe::run(program, arguments)),
+        Subcommand::UnlinkedBytes => write!(io::stdout(), "{}", procfs::unlinked_bytes())?,
         Subcommand::Packages => packages::run()?,
         Subcommand::Exists { path } => path.metadata().map(drop)?,
         Subcommand::MakeSticky { folder } => tree::make_sticky(folder)?,

@@ -1,5 +1,7 @@
 //! Reads what the kernel reports about processes, from `/proc` and the cgroup's files.
 
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::{fs, process};
 
 /// Returns how often the container has hit its limits: out-of-memory kills, and refused forks.
@@ -12,7 +14,11 @@ pub fn limit_events() -> [u32; 2] {
 
 /// Reads a counter from the first of `files` that exists, which are its names under cgroup v2 and v1.
 fn cgroup_counter(files: [&str; 2], key: &str) -> u32 {
-    let text = files.iter().find_map(|file| fs::read_to_string(format!("/sys/fs/cgroup/{file}")).ok());
+    // Under cgroup v2 with the host's namespace, the mount shows the root cgroup, and ours lies below it.
+    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own = cgroups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or_default();
+    let paths = [format!("{own}/{}", files[0]), format!("/{}", files[0]), format!("/{}", files[1])];
+    let text = paths.iter().find_map(|path| fs::read_to_string(format!("/sys/fs/cgroup{path}")).ok());
     text.and_then(|text| parse_counter(&text, key)).unwrap_or(0)
 }
 
@@ -20,13 +26,42 @@ fn parse_counter(text: &str, key: &str) -> Option<u32> {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
-/// Returns whether another process of `uid` may exist, and how many are neither stopped nor dead.
-pub fn count_processes(uid: u32) -> (bool, u32) {
+/// Returns whether another process of `uid` may exist, how many are neither stopped nor dead, and the hundredths of a
+/// second of processor time that they and their dead children have used.
+pub fn count_processes(uid: u32) -> (bool, u32, u32) {
     // A process that keeps forking and exiting can hide from a scan, but not from the pid counter.
     let before = newest_pid();
-    let states = states(uid);
-    let may_exist = !states.is_empty() || before.is_none() || newest_pid() != before;
-    (may_exist, states.iter().filter(|state| !matches!(state, 'T' | 't')).count() as u32)
+    let processes = processes_of(uid);
+    let may_exist = !processes.is_empty() || before.is_none() || newest_pid() != before;
+    let running = processes.iter().filter(|(_, state)| !matches!(state, 'T' | 't')).count() as u32;
+    let ticks = processes.iter().filter_map(|(pid, _)| parse_cpu_ticks(&read(*pid, "stat")?));
+    (may_exist, running, ticks.fold(0, u32::wrapping_add))
+}
+
+fn parse_cpu_ticks(stat: &str) -> Option<u32> {
+    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+    times.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<u64>>().map(|ticks| ticks as u32)
+}
+
+/// Whether a signal or a debugger has stopped this process.
+pub fn is_stopped(pid: u32) -> bool {
+    read(pid, "stat").is_some_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['T', 't'])))
+}
+
+/// Returns the disk space of the files that have been deleted, and that processes of our uid still hold open.
+pub fn unlinked_bytes() -> u64 {
+    let mut files = BTreeMap::new();
+    for entry in pids().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten() {
+        let Some((target, file)) = fs::read_link(entry.path()).ok().zip(fs::metadata(entry.path()).ok()) else {
+            continue;
+        };
+        // These two lie in memory, and count against its limit.
+        let is_in_memory = ["/memfd:", "/dev/shm/"].iter().any(|start| target.to_string_lossy().starts_with(start));
+        if file.is_file() && file.nlink() == 0 && !is_in_memory {
+            files.insert((file.dev(), file.ino()), file.blocks() * 512);
+        }
+    }
+    files.values().sum()
 }
 
 fn newest_pid() -> Option<u32> {
@@ -35,7 +70,12 @@ fn newest_pid() -> Option<u32> {
 
 /// Returns the state letter of each other living process of `uid`.
 pub fn states(uid: u32) -> Vec<char> {
-    pids().filter(|pid| *pid != process::id()).filter_map(|pid| parse_state(&read(pid, "status")?, uid)).collect()
+    processes_of(uid).into_iter().map(|(_, state)| state).collect()
+}
+
+fn processes_of(uid: u32) -> Vec<(u32, char)> {
+    let others = pids().filter(|pid| *pid != process::id());
+    others.filter_map(|pid| Some((pid, parse_state(&read(pid, "status")?, uid)?))).collect()
 }
 
 /// Returns the state letter in a `status` file, unless the process is dead or belongs to another uid.
@@ -102,6 +142,7 @@ mod tests {
     fn a_name_cannot_pass_for_the_fields_after_it() {
         assert_eq!(parse_parent("12 (a) S 1 (b) R 34 12 12 0"), Some(34));
         assert_eq!(parse_parent(""), None);
+        assert_eq!(parse_cpu_ticks("12 (a) 9 9) R 34 12 12 0 -1 4 5 6 7 8 1000 200 30 4 20 0"), Some(1234));
         assert_eq!(parse_parent(&read(process::id(), "stat").unwrap()), Some(std::os::unix::process::parent_id()));
     }
 

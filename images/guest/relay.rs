@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
+use std::time::Instant;
 
+use crate::freeze::{self, FreezeMeter};
 use crate::host::Host;
 use crate::sys::{self, PollFd, READABLE, WRITABLE};
 use crate::wire::{self, Frame, Kind};
@@ -44,12 +46,17 @@ pub fn run(ports: &[u16]) -> io::Result<()> {
     let listeners = ports.iter().map(|port| listen(*port)).collect::<io::Result<Vec<_>>>()?;
     let mut relay = Relay { host: Host::new()?, connections: BTreeMap::new(), last_id: 0, buffer: vec![0; 64 << 10] };
     relay.host.send(Kind::Ready, 0, &[])?;
+    let mut meter = FreezeMeter::new();
     loop {
         let ids: Vec<u32> = relay.connections.keys().copied().collect();
         let mut fds = vec![PollFd::new(relay.host.input_fd(), READABLE)];
         fds.extend(listeners.iter().map(|listener| PollFd::new(listener.as_raw_fd(), READABLE)));
         fds.extend(relay.connections.values().map(Connection::poll_fd));
-        sys::poll(&mut fds)?;
+        let began = Instant::now();
+        sys::poll(&mut fds, Some(freeze::LONGEST_WAIT))?;
+        if let Some(frozen) = meter.after_wait(began.elapsed()) {
+            relay.host.send(Kind::Thawed, frozen.as_millis().try_into().unwrap_or(u32::MAX), &[])?;
+        }
 
         let mut ready = fds.iter().map(|fd| fd.revents != 0);
         if ready.next() == Some(true) {
@@ -89,8 +96,8 @@ impl Relay {
         let id = frame.number;
         if frame.kind == Kind::ProcessStats {
             let [kills, refusals] = procfs::limit_events();
-            let (may_exist, running) = procfs::count_processes(id);
-            let answer = wire::pack(&[kills, refusals, may_exist.into(), running]);
+            let (may_exist, running, cpu_ticks) = procfs::count_processes(id);
+            let answer = wire::pack(&[kills, refusals, may_exist.into(), running, cpu_ticks]);
             return self.host.send(Kind::ProcessStats, id, &answer);
         }
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };

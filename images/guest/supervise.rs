@@ -97,7 +97,7 @@ impl Supervisor {
             let verdict = program.and_then(|program| program.verdict.as_ref()).map_or(-1, AsRawFd::as_raw_fd);
             let mut fds =
                 [log, verdict, child_exits.as_raw_fd(), self.host.input_fd()].map(|fd| PollFd::new(fd, READABLE));
-            sys::poll(&mut fds)?;
+            sys::poll(&mut fds, None)?;
             let [log, verdict, has_exit, has_frame] = fds.map(|fd| fd.revents != 0);
             if log {
                 self.forward_log()?;

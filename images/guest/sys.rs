@@ -167,9 +167,10 @@ pub unsafe fn inherit_as(fd: RawFd, target: RawFd) -> io::Result<()> {
 }
 
 /// Blocks until one of `fds` is ready, or a signal arrives.
-pub fn poll(fds: &mut [PollFd]) -> io::Result<()> {
+pub fn poll(fds: &mut [PollFd], limit: Option<std::time::Duration>) -> io::Result<()> {
+    let milliseconds = limit.map_or(-1, |limit| limit.as_millis() as c_int);
     // SAFETY: the pointer and count describe one slice of `pollfd`s.
-    match checked(unsafe { c::poll(fds.as_mut_ptr(), fds.len() as c_ulong, -1) }) {
+    match checked(unsafe { c::poll(fds.as_mut_ptr(), fds.len() as c_ulong, milliseconds) }) {
         Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
         _ => Ok(()),
     }

@@ -48,8 +48,11 @@ kinds! {
     /// Connection `number` is gone.
     Reset,
     /// Asks about the processes of uid `number`. The answer's payload is the out-of-memory kills, the refused forks,
-    /// 1 if that uid may have a process, and how many of its processes are neither stopped nor dead.
+    /// 1 if that uid may have a process, how many of its processes are neither stopped nor dead, and their
+    /// processor time in hundredths of a second.
     ProcessStats,
+    /// The relay reports that its container was frozen. The number is for how many milliseconds.
+    Thawed,
     /// Adds one word to the program's command line.
     Argument,
     /// Adds a folder at the end of the program's `PATH`.

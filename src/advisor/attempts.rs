@@ -76,7 +76,7 @@ impl Retryable for Attempts<'_, '_> {
             }
             (SessionExit::Fault(fault), _) => Ok(Attempt::Fault(fault)),
             (SessionExit::Interrupted, _) => Err(Failure::interrupted()),
-            (SessionExit::Failure(error), _) => Err(error.into()),
+            (SessionExit::Failure(error) | SessionExit::HostFault(error), _) => Err(error.into()),
             (exit @ SessionExit::Unanswered, _) if has_asked => {
                 let error = Error::usage(exit.to_string()).with_mend("wait for the vendor to recover");
                 Err(Failure::new(Status::ProviderFailed, error.resumable()))

@@ -57,7 +57,9 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
                 WaitCause::Provider => format!("the vendor failed: {reason}; trying again in {pause}"),
             })
         }
-        EventKind::Flagged { flag: Flag::LimitIgnored | Flag::NoGateway, detail } => warn(detail.clone()),
+        EventKind::Flagged { flag: Flag::LimitIgnored | Flag::LimitLowered | Flag::NoGateway, detail } => {
+            warn(detail.clone())
+        }
         EventKind::LoginRenewed => "the login was renewed".into(),
         _ => return None,
     })

@@ -49,14 +49,8 @@ fn check_oracle(task: &Task, consent: &Consent) -> Result<()> {
     })
 }
 
-/// Refuses a run whose work went with its container, and one whose grants have not been given again.
+/// Refuses a run whose grants have not been given again.
 pub fn check_resumed(state: &State, task: &Task, consent: &Consent) -> Result<()> {
-    if state.has_lost_its_work() {
-        return Err(Error::usage(
-            "this run cannot be resumed: the agent's work was the state of a container that is gone",
-        )
-        .with_mend("start a new run"));
-    }
     if state.start.settings.conditions.root && !consent.grant.contains(&Grant::Root) {
         return Err(Error::usage("this run had root").with_mend("if you trust the task with that, give --grant root"));
     }

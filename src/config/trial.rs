@@ -40,6 +40,9 @@ impl TrialConfig {
             return Err(Error::usage(format!("the task {} has changed since this run began", task.source.display()))
                 .with_mend("give --task a copy of it as it was, or start a new run"));
         }
+        if let Some(reason) = state.why_not_resumable() {
+            return Err(Error::usage(format!("this run cannot be resumed: {reason}")).with_mend("start a new run"));
+        }
         harbor::check_resumed(state, &task, &options.consent)?;
         let settings = resumed_settings(state.start.settings.clone(), options)?;
         // A run directory may come from someone else, so what it says that the user allowed counts for nothing.

@@ -27,6 +27,8 @@ pub enum GuestCommand<'a> {
     Write(&'a str),
     /// Runs this command line, and says why if it cannot start or fails.
     Probe(&'a [&'a str]),
+    /// Prints the size of the deleted files that processes of its uid hold open.
+    UnlinkedBytes,
     /// Fails if nothing is at this path.
     Exists(&'a str),
     /// Lets every user create files in this folder.
@@ -53,6 +55,7 @@ impl GuestCommand<'_> {
             Self::Evaluate { port, path } => owned(&["evaluate", &port.to_string(), path]),
             Self::Write(path) => owned(&["write", path]),
             Self::Probe(argv) => owned(&[&["probe"], argv].concat()),
+            Self::UnlinkedBytes => owned(&["unlinked-bytes"]),
             Self::Exists(path) => owned(&["exists", path]),
             Self::MakeSticky(path) => owned(&["make-sticky", path]),
             Self::Remove(paths) => [&owned(&["remove"]), paths].concat(),

@@ -45,6 +45,8 @@ pub struct ContainerRequest {
     pub gateway: Option<ConnectionSink>,
     /// The capabilities of root's processes.
     pub capabilities: &'static [&'static str],
+    /// Whether it gets the processors ahead of other containers, where the engine can arrange that.
+    pub has_priority: bool,
 }
 
 impl ContainerRequest {
@@ -63,7 +65,7 @@ impl ContainerFactory {
 
     #[tracing::instrument(name = "start_container", level = "debug", skip_all)]
     pub async fn start(&self, request: ContainerRequest) -> Result<Container> {
-        let ContainerRequest { image, mut files, mut mounts, gateway, capabilities } = request;
+        let ContainerRequest { image, mut files, mut mounts, gateway, capabilities, has_priority } = request;
         let access = &*self.access;
         mounts.extend_from_slice(&access.mounts);
         files.extend_from_slice(&access.files);
@@ -77,6 +79,7 @@ impl ContainerFactory {
             mounts,
             memory: self.limits.memory,
             cpus: self.limits.cpus,
+            has_priority: has_priority && self.limits.can_prioritize,
             files,
             ports: gateway_port.into_iter().chain(proxy_ports.unwrap_or_default()).collect(),
             connections: Arc::new(move |connection| {

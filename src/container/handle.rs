@@ -48,7 +48,7 @@ impl Container {
         }
     }
 
-    /// Runs a command to its end or its time limit, and collects its output.
+    /// Runs a command to its end or its time limit, and collects its output. Frozen time does not count.
     pub async fn run(
         &self,
         user: User,
@@ -56,7 +56,8 @@ impl Container {
         stdin: &[u8],
         limits: OutputLimits,
     ) -> Result<Output> {
-        Ok(run::collect(self.spawn(user, command).await?, stdin, limits).await)
+        let (streams, frozen_before) = (self.spawn(user, command).await?, self.frozen_time());
+        Ok(run::collect(streams, stdin, limits, || async move { self.thawed().await - frozen_before }).await)
     }
 
     /// Runs a command that prepares the container, and that must succeed.
@@ -101,6 +102,29 @@ impl Container {
         }
     }
 
+    /// Asks whether the engine has it paused.
+    pub async fn is_paused(&self) -> bool {
+        matches!(&self.0, Backend::Docker(docker) if docker.is_paused().await)
+    }
+
+    /// Returns for how long it has been frozen, by a pause or with its machine. A freeze counts once it has ended.
+    pub fn frozen_time(&self) -> Duration {
+        match &self.0 {
+            Backend::Docker(docker) => docker.link.frozen_time(),
+            Backend::Local(_) => Duration::ZERO,
+        }
+    }
+
+    /// Waits until it is not frozen, and returns a [`Container::frozen_time`] that holds every freeze so far.
+    pub async fn thawed(&self) -> Duration {
+        if let Backend::Docker(docker) = &self.0 {
+            docker.unpaused().await;
+            // The guest reports a freeze before it answers anything.
+            self.is_lost().await;
+        }
+        self.frozen_time()
+    }
+
     /// Kills every process of `user`, and returns whether they are surely gone.
     pub async fn kill_all(&self, user: User) -> bool {
         for attempt in 0..=KILL_ATTEMPTS {
@@ -127,6 +151,11 @@ impl Container {
             Backend::Docker(docker) => docker.link.ended().await,
             Backend::Local(_) => std::future::pending().await,
         }
+    }
+
+    /// Whether host processes take the place of a container.
+    pub fn is_local(&self) -> bool {
+        matches!(self.0, Backend::Local(_))
     }
 
     pub fn has_ended(&self) -> bool {

@@ -109,7 +109,7 @@ impl LocalContainer {
     pub fn process_stats(&self, user: User) -> ProcessStats {
         // Each tree has at least a guest and its program.
         let running = 2 * self.living(Some(user)).len() as u32;
-        ProcessStats { oom_kills: 0, may_have_process: running > 0, running }
+        ProcessStats { oom_kills: 0, may_have_process: running > 0, running, cpu_time: Duration::ZERO }
     }
 
     fn living(&self, user: Option<User>) -> Vec<ProcessTree> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, interval_at, timeout, timeout_at};
+use tokio::time::{Instant, interval_at, sleep, timeout_at};
 
 use crate::domain::text;
 use crate::runtime::{Chunk, ExecInput, ExecOutput};
@@ -66,11 +66,13 @@ impl Output {
     }
 }
 
-/// Sends `stdin` to a command that has been started, and collects what it prints until it ends.
-pub(super) async fn collect(
+/// Sends `stdin` to a command that has been started, and collects what it prints until it ends. `frozen_time` gives the
+/// time since then for which it could not run.
+pub(super) async fn collect<F: Future<Output = Duration>>(
     (mut input, mut stream): (ExecInput, ExecOutput),
     stdin: &[u8],
     limits: OutputLimits,
+    frozen_time: impl Fn() -> F,
 ) -> Output {
     let mut output = Output::default();
     // The command may print before it has read its input, or never read it.
@@ -79,13 +81,23 @@ pub(super) async fn collect(
         input.close().await;
         std::future::pending().await
     };
-    let run = async {
-        tokio::select! {
-            () = read_until_exit(&mut stream, &mut output, limits) => {}
-            () = send => {}
+    let time_limit = async {
+        let (began, mut frozen) = (Instant::now(), Duration::ZERO);
+        while let Some(left) =
+            limits.time.saturating_add(frozen).checked_sub(began.elapsed()).filter(|left| !left.is_zero())
+        {
+            sleep(left).await;
+            frozen = frozen_time().await;
         }
     };
-    if timeout(limits.time, run).await.is_err() {
+    let has_ended = async {
+        tokio::select! {
+            () = read_until_exit(&mut stream, &mut output, limits) => true,
+            () = time_limit => false,
+            never = send => never,
+        }
+    };
+    if !has_ended.await {
         return Output { timed_out: true, ..output };
     }
     let deadline = Instant::now() + LONGEST_DRAIN;
@@ -125,13 +137,15 @@ mod tests {
 
     use super::*;
 
+    const FROZEN: Duration = Duration::from_secs(5);
+
     /// Collects from a command that prints `ab`, `C` on stderr and `defg`, and whose output then stays open.
     async fn collected(code: Option<i64>, limits: OutputLimits) -> Output {
         let chunks = [Chunk::Stdout("ab".into()), Chunk::Stderr("C".into()), Chunk::Stdout("defg".into())];
         let (_sender, code) = watch::channel(code);
         let output = ExecOutput::local(stream::iter(chunks).chain(stream::pending()).boxed(), code);
         let (input, _never_read) = tokio::io::duplex(1);
-        collect((ExecInput::new(input), output), b"input", limits).await
+        collect((ExecInput::new(input), output), b"input", limits, || async { FROZEN }).await
     }
 
     #[tokio::test(start_paused = true)]
@@ -143,7 +157,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_command_that_passes_its_limit_has_no_code_and_keeps_the_end_of_its_output() {
+        let began = Instant::now();
         let output = collected(None, OutputLimits::tail(3, Duration::from_secs(60))).await;
+        assert_eq!(began.elapsed().as_secs(), 60 + FROZEN.as_secs());
         assert_eq!((output.code, output.timed_out, &*output.stdout), (None, true, &b"efg"[..]));
     }
 }

@@ -116,6 +116,18 @@ pub enum EventKind {
     /// The agent and its clock stand still while a timed task is measured on this machine.
     Paused,
     Unpaused,
+    /// The machine has less than was asked for, and gives this much.
+    LimitsLowered {
+        memory: Option<u64>,
+        cpus: Option<f64>,
+    },
+    /// The agent ran past its time while the runner was suspended, so the trial can never complete.
+    Overran,
+    /// A checkpoint was scored on the public files in a fresh container, before it may see the private ones.
+    Rechecked {
+        checkpoint: u32,
+        verdict: Verdict,
+    },
     /// A timed task was measured for the confirmation that follows.
     Timed(Timings),
     LoginRenewed,

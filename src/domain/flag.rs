@@ -64,6 +64,8 @@ pub enum Flag {
     Local,
     /// The engine does not enforce a limit that the trial has.
     LimitIgnored,
+    /// The machine has less memory or fewer cores than were asked for. The summary holds what was given.
+    LimitLowered,
     /// `--require-sealed` made a submission invalid.
     NotSealed,
     /// `verify --regrade` scored another run's checkpoints.

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{Solutions, State, Summary, name, read_state, read_version};
+use super::{Solutions, State, Summary, confirmation_folder, name, read_state, read_version, recheck_folder};
 use crate::domain::{Error, Flag, Isolation, Result, SolutionKind, Status, Verdict, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
@@ -46,9 +46,29 @@ pub fn problems(dir: &Path, state: &State) -> Vec<String> {
     if !state.start.task.is_verifiable() {
         return problems;
     }
-    let shape = &state.start.task.shape;
+    problems.extend(stored_problems(dir, state));
+    if state.status() == Status::Completed {
+        let shape = &state.start.task.shape;
+        let name = shape.name("best");
+        let found = read_version(dir, &name, shape).map(|best| best.map(|best| best.sha256()));
+        let sha256 = |number: Option<u32>| {
+            Ok(number.and_then(|number| state.checkpoints.get(&number)).map(|it| it.sha256.clone()))
+        };
+        // Format 1 kept the best checkpoint there also when another gave the final score.
+        let is_right = found == sha256(state.end.as_ref().and_then(|end| end.final_checkpoint).or(state.best))
+            || found == sha256(state.best);
+        problems.extend((!is_right).then(|| format!("{name} is not the best checkpoint")));
+        problems.extend(check_ending(state).err());
+        problems.extend(missing_flags(state).map(|flag| format!("it lacks the flag {flag}")));
+    }
+    problems
+}
+
+/// Lists the solutions and verdicts that the events name, and that are missing from `dir` or have changed.
+pub fn stored_problems(dir: &Path, state: &State) -> Vec<String> {
+    let mut problems = Vec::new();
     for (number, checkpoint) in &state.checkpoints {
-        if Solutions::new(dir, shape).load(*number, &checkpoint.sha256).is_err() {
+        if Solutions::new(dir, &state.start.task.shape).load(*number, &checkpoint.sha256).is_err() {
             problems
                 .push(format!("the solution of checkpoint {number} is missing, or is not the one that was captured"));
         }
@@ -56,17 +76,10 @@ pub fn problems(dir: &Path, state: &State) -> Vec<String> {
         problems.extend(checkpoint.verdict.as_ref().and_then(|verdict| check_verdict(dir, &folder, verdict).err()));
     }
     for (number, verdict) in &state.confirmations {
-        let is_fallback = *number == 0 && state.best != Some(0);
-        let folder = format!("{}{}", name::CONFIRMATION, if is_fallback { "/seed" } else { "" });
-        problems.extend(check_verdict(dir, &folder, verdict).err());
+        problems.extend(check_verdict(dir, &confirmation_folder(*number, state.best), verdict).err());
     }
-    if state.status() == Status::Completed {
-        let name = shape.name("best");
-        let found = read_version(dir, &name, shape).map(|best| best.map(|best| best.sha256()));
-        let best = state.best.and_then(|best| state.checkpoints.get(&best)).map(|best| best.sha256.clone());
-        problems.extend((found != Ok(best)).then(|| format!("{name} is not the best checkpoint")));
-        problems.extend(check_ending(state).err());
-        problems.extend(missing_flags(state).map(|flag| format!("it lacks the flag {flag}")));
+    for (number, verdict) in &state.rechecks {
+        problems.extend(check_verdict(dir, &recheck_folder(*number), verdict).err());
     }
     problems
 }
@@ -114,10 +127,22 @@ fn check_ending(state: &State) -> Result<(), String> {
     let has_fallback = state.checkpoints.contains_key(&0) && !state.start.settings.is_submission();
     let winner = match state.best {
         best if !state.start.settings.confirm => best.zip(state.best_score()),
-        Some(best) => match confirmed(best)? {
-            None if has_fallback => confirmed(0)?,
-            winner => winner,
-        },
+        Some(best) => {
+            let fails_recheck = |number: &u32| state.rechecks.get(number).is_some_and(|verdict| !verdict.valid);
+            let mut winner = None;
+            for number in state.candidates().into_iter().filter(|number| !fails_recheck(number)) {
+                // Format 1 went from the best checkpoint straight to the seed.
+                if number != best && state.rechecks.is_empty() && !state.confirmations.contains_key(&number) {
+                    break;
+                }
+                winner = confirmed(number)?;
+                // A task that rechecks has private files, which only one version may see.
+                if winner.is_some() || !state.rechecks.is_empty() {
+                    break;
+                }
+            }
+            if winner.is_none() && has_fallback { confirmed(0)? } else { winner }
+        }
         None => None,
     };
     let score = winner.map_or(state.start.task.failure_score, |(_, score)| score);

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -9,7 +10,7 @@ use tracing::{debug, warn};
 
 use super::files::{log_failed_removal, replace_json, write_failed};
 use super::log::{self, Events};
-use super::{Solutions, State, Summary, diagnostics, name, trace, trajectory};
+use super::{Solutions, State, Summary, diagnostics, integrity, name, trace, trajectory};
 use crate::domain::{Context, End, Error, Event, EventKind, Failure, Result, Start, Status, Version};
 
 /// A file that reserves space, so that a trial can still record its end on a full disk.
@@ -108,11 +109,28 @@ impl Journal {
         self.failure.take()
     }
 
+    /// Refuses a run whose records were removed or changed under it, since its result could not be verified.
+    fn check_intact(&self) -> Result<()> {
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
+        let is_our_log =
+            self.log.metadata().map(identity).ok() == fs::metadata(self.dir.join(name::EVENTS)).map(identity).ok();
+        let problem = match is_our_log {
+            true => integrity::stored_problems(&self.dir, &self.state).into_iter().next(),
+            false => Some(format!("{} was removed or replaced", name::EVENTS)),
+        };
+        problem.map_or(Ok(()), |problem| {
+            Err(Error::environment(format!("something changed {} while the trial ran: {problem}", self.dir.display()))
+                .with_mend("start a new run, in a directory that nothing cleans or syncs"))
+        })
+    }
+
     /// Records the trial's end, and writes the remaining derived files.
     pub fn end(&mut self, agent_seconds: f64, end: End) -> Result<Event> {
         self.release_reserve();
         // The best solution is copied first, so that a reader who sees the end also finds it.
-        let copied = self.state.best.map_or(Ok(()), |best| self.solutions().publish_best(best));
+        let best = end.final_checkpoint.or(self.state.best);
+        let intact = if end.error.is_none() { self.check_intact() } else { Ok(()) };
+        let copied = intact.and(best.map_or(Ok(()), |best| self.solutions().publish_best(best)));
         let end = match copied {
             Err(error) if end.error.is_none() => Failure::from(error).into(),
             _ => end,

@@ -36,7 +36,7 @@ pub(crate) use log::{Events, check_unused, is_held, read_state, read_state_if_st
 pub(crate) use mounts::Mounts;
 pub(crate) use places::{archive, claim, task_folder};
 pub(crate) use progress::{SweepProgress, TrialProgress};
-pub(crate) use solutions::Solutions;
+pub(crate) use solutions::{Solutions, confirmation_folder, recheck_folder};
 pub(crate) use space::{free_bytes, free_inodes};
 pub(crate) use state::State;
 pub use summary::Summary;

@@ -59,10 +59,9 @@ impl<'a> Solutions<'a> {
         serde_json::from_slice(&fs::read(self.folder(checkpoint).join(name::VERDICT)).ok()?).ok()
     }
 
-    /// Stores a confirmation. `is_fallback` means that it is the seed's, after the best checkpoint failed.
-    pub fn store_confirmation(&self, is_fallback: bool, verdict: &Verdict, log: &[u8]) -> Result<()> {
-        let folder = self.dir.join(name::CONFIRMATION);
-        store_scoring(&if is_fallback { folder.join("seed") } else { folder }, verdict, log)
+    /// Stores a verdict from a fresh container in `folder`, which [`confirmation_folder`] or [`recheck_folder`] gives.
+    pub fn store_confirmation(&self, folder: &str, verdict: &Verdict, log: &[u8]) -> Result<()> {
+        store_scoring(&self.dir.join(folder), verdict, log)
     }
 
     /// Stores the verdict of a Harbor task's tests, and returns the folder that holds it.
@@ -108,4 +107,20 @@ fn store_scoring(folder: &Path, verdict: &Verdict, log: &[u8]) -> Result<()> {
     let written = fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name::SCORER_LOG), log));
     written.map_err(|error| write_failed(folder, &error))?;
     replace_json(&folder.join(name::VERDICT), verdict)
+}
+
+/// Returns the folder, within a run whose best checkpoint is `best`, that holds the confirmation of `checkpoint`.
+pub fn confirmation_folder(checkpoint: u32, best: Option<u32>) -> String {
+    match checkpoint {
+        _ if Some(checkpoint) == best => name::CONFIRMATION.to_owned(),
+        0 => format!("{}/seed", name::CONFIRMATION),
+        // An invalid submission is confirmed although it is not the best.
+        _ if best.is_none() => name::CONFIRMATION.to_owned(),
+        _ => format!("{}/{checkpoint:04}", name::CONFIRMATION),
+    }
+}
+
+/// Returns the folder, within a run, that holds the scoring of `checkpoint` on the public files in a fresh container.
+pub fn recheck_folder(checkpoint: u32) -> String {
+    format!("{}/{checkpoint:04}-public", name::CONFIRMATION)
 }

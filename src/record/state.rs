@@ -45,6 +45,16 @@ pub struct State {
     /// The paths that the agent changed against the task's rules, each with its flag.
     pub scope_violations: Vec<(Flag, String)>,
     pub confirmations: BTreeMap<u32, Verdict>,
+    /// The verdicts on the public files in a fresh container, which a task with private files has before it confirms.
+    pub rechecks: BTreeMap<u32, Verdict>,
+    /// The least memory that a machine gave, if that was less than was asked for.
+    pub lowered_memory: Option<u64>,
+    /// The fewest cores that a machine gave, if they were fewer than were asked for.
+    pub lowered_cpus: Option<f64>,
+    /// Whether the agent ran past its time while the runner was suspended.
+    pub has_overrun: bool,
+    /// Whether the agent has asked for a verdict or called a tool, whatever came of it.
+    has_asked: bool,
     /// The verdict of a Harbor task's tests.
     pub verification: Option<Verdict>,
     /// The rules under which a submission was scored.
@@ -119,6 +129,11 @@ impl State {
             planned_at: None,
             scope_violations: Vec::new(),
             confirmations: BTreeMap::new(),
+            rechecks: BTreeMap::new(),
+            lowered_memory: None,
+            lowered_cpus: None,
+            has_overrun: false,
+            has_asked: false,
             verification: None,
             terms: SubmissionRules::default(),
             flags: BTreeMap::new(),
@@ -148,16 +163,32 @@ impl State {
         self.checkpoints.last_key_value().map_or(1, |(last, _)| last + 1)
     }
 
-    /// Whether the agent has had a turn or left a version. A command that ran on a Harbor task is assumed to have
+    /// Whether the agent has had a turn, left a version or asked for a verdict. A command that ran on a Harbor task is assumed to have
     /// worked, since its changes to the container cannot be seen.
     pub fn has_worked(&self) -> bool {
         let may_have = self.start.task.is_pass_fail() && self.start.settings.command.is_some();
-        self.tally.turns > 0 || self.next_checkpoint() > 1 || (may_have && self.tally.segments > 0)
+        self.tally.turns > 0 || self.next_checkpoint() > 1 || self.has_asked || (may_have && self.tally.segments > 0)
     }
 
-    /// Whether the agent's work was lost with its container before it was tested. Such a trial cannot be resumed.
-    pub fn has_lost_its_work(&self) -> bool {
-        !self.start.task.is_verifiable() && self.has_worked() && self.verification.is_none()
+    /// Returns why this trial cannot be resumed, and must be run anew, if that is so.
+    pub fn why_not_resumable(&self) -> Option<&'static str> {
+        if self.has_overrun {
+            return Some("the agent ran past its time while the runner was suspended");
+        }
+        let has_lost_work = !self.start.task.is_verifiable() && self.has_worked() && self.verification.is_none();
+        has_lost_work.then_some("the agent's work was the state of a container that is gone")
+    }
+
+    /// Returns the valid checkpoints that beat the seed, from the best to the worst. The earlier wins a tie.
+    pub fn candidates(&self) -> Vec<u32> {
+        let direction = self.start.task.direction();
+        let seed = self.score_of(0).filter(|_| !self.start.settings.is_submission());
+        let scored = self.checkpoints.range(1..).filter_map(|(number, _)| Some((*number, self.score_of(*number)?)));
+        let mut better: Vec<_> =
+            scored.filter(|(_, score)| seed.is_none_or(|seed| direction.is_better(*score, seed))).collect();
+        // Adding 0 turns -0 into 0, so that the two tie.
+        better.sort_by(|(_, one), (_, other)| direction.compare(other + 0.0, one + 0.0));
+        better.into_iter().map(|(number, _)| number).collect()
     }
 
     /// Returns the cost at list price. It is unknown until a model has answered, and if any response has no price.
@@ -216,6 +247,7 @@ impl State {
                 self.checkpoints.insert(*checkpoint, captured);
             }
             EventKind::Requested { checkpoint: number } => {
+                self.has_asked = true;
                 if let Some(checkpoint) = self.checkpoints.get_mut(number) {
                     tally.evaluations += u32::from(*number > 0 && !checkpoint.requested);
                     checkpoint.requested = true;
@@ -225,7 +257,20 @@ impl State {
             EventKind::Skipped { checkpoint } => {
                 self.checkpoints.entry(*checkpoint).and_modify(|checkpoint| checkpoint.skipped = true);
             }
-            EventKind::Rejected { reason } => push_bounded(&mut self.rejections, reason.clone()),
+            EventKind::Rejected { reason } => {
+                self.has_asked |= tally.segments > 0;
+                push_bounded(&mut self.rejections, reason.clone());
+            }
+            EventKind::ToolCalled { .. } => self.has_asked = true,
+            EventKind::Rechecked { checkpoint, verdict } => {
+                self.rechecks
+                    .insert(*checkpoint, Verdict { feedback: text::head(&verdict.feedback, 400), ..verdict.clone() });
+            }
+            EventKind::LimitsLowered { memory, cpus } => {
+                self.lowered_memory = self.lowered_memory.into_iter().chain(*memory).min();
+                self.lowered_cpus = self.lowered_cpus.into_iter().chain(*cpus).reduce(f64::min);
+            }
+            EventKind::Overran => self.has_overrun = true,
             EventKind::ScoringRepeated { .. } => tally.repeated_scorings += 1,
             EventKind::Scored { checkpoint, verdict } => self.apply_verdict(*checkpoint, verdict),
             EventKind::SegmentEnded(end) => {
@@ -260,7 +305,6 @@ impl State {
                 self.waiting_until = None;
             }
             EventKind::Step { .. }
-            | EventKind::ToolCalled { .. }
             | EventKind::Paused
             | EventKind::Unpaused
             | EventKind::Timed(_)

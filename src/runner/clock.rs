@@ -1,4 +1,4 @@
-//! The agent's clock, which runs only while the agent can work, and not while this machine or process is suspended.
+//! The agent's clock, which runs only while the agent can work. It stands still while the machine sleeps.
 
 use std::time::Duration;
 
@@ -6,8 +6,6 @@ use tokio::time::Instant;
 
 /// The loop that follows an agent reads the clock this often.
 pub const TICK: Duration = Duration::from_millis(250);
-/// A longer gap between two readings is taken for a suspension.
-const LONGEST_GAP: Duration = Duration::from_secs(2);
 
 pub struct Clock {
     seconds: f64,
@@ -36,7 +34,7 @@ impl Clock {
 
     pub fn seconds(&mut self) -> f64 {
         if let Some(read_at) = &mut self.read_at {
-            self.seconds += std::mem::replace(read_at, Instant::now()).elapsed().min(LONGEST_GAP).as_secs_f64();
+            self.seconds += std::mem::replace(read_at, Instant::now()).elapsed().as_secs_f64();
         }
         self.seconds
     }

@@ -19,6 +19,8 @@ pub enum StopCause {
     DiskLimit,
     Interrupted,
     ContainerLost,
+    /// The host failed in a way that no agent can cause, not even one that is root in its container.
+    HostFault(Error),
     Failure(Error),
 }
 
@@ -79,6 +81,7 @@ pub enum SessionExit {
     Unanswered,
     Crash(String),
     Interrupted,
+    HostFault(Error),
     Failure(Error),
 }
 
@@ -92,7 +95,11 @@ impl ExitSignals {
             }
             LoopEvent::Fault(fault) => self.fatal_fault = self.fatal_fault.take().or(Some(fault)),
             // A failure replaces any other cause, so that one which comes while the agent is being stopped is not lost.
-            LoopEvent::Stop(failure @ StopCause::Failure(_)) => self.stop_cause = Some(failure),
+            LoopEvent::Stop(failure @ (StopCause::Failure(_) | StopCause::HostFault(_))) => {
+                if !matches!(self.stop_cause, Some(StopCause::HostFault(_))) {
+                    self.stop_cause = Some(failure);
+                }
+            }
             LoopEvent::Stop(cause) => self.stop_cause = self.stop_cause.take().or(Some(cause)),
         }
     }
@@ -101,6 +108,7 @@ impl ExitSignals {
         let is_finished = self.stop_cause.is_none() && self.outcome == Some(ReportedEnd::Finished) && self.has_turn;
         match (&self.stop_cause, &self.fatal_fault) {
             (Some(StopCause::Failure(error)), _) => SessionExit::Failure(error.clone()),
+            (Some(StopCause::HostFault(error)), _) => SessionExit::HostFault(error.clone()),
             (Some(StopCause::DiskLimit), _) => SessionExit::Stopped(StopReason::DiskLimit),
             (Some(StopCause::Interrupted | StopCause::Held(CloseReason::Stopping)), _) => SessionExit::Interrupted,
             (Some(StopCause::ContainerLost), _) if self.ran_out_of_memory => {
@@ -198,7 +206,7 @@ impl std::fmt::Display for SessionExit {
             Self::Unanswered => "the agent's time ran out before the model answered once",
             Self::Crash(how) => how,
             Self::Interrupted => "the runner was told to stop",
-            Self::Failure(error) => error.cause(),
+            Self::Failure(error) | Self::HostFault(error) => error.cause(),
         })
     }
 }

@@ -6,6 +6,7 @@ mod launch;
 mod retry;
 mod segment;
 mod stream;
+mod timekeeper;
 mod turn_detector;
 
 pub(crate) use clock::{Clock, TICK};

@@ -11,9 +11,10 @@ use super::clock::Clock;
 use super::exit::{ExitSignals, LoopEvent, SessionExit, StopCause};
 use super::launch::{LaunchSpec, Spent};
 use super::stream::{StreamItem, StreamReader};
+use super::timekeeper::Timekeeper;
 use crate::agent::DirectRoute;
 use crate::container::{Container, GuestCommand};
-use crate::domain::{Error, Fault, FaultKind, Result, Settings};
+use crate::domain::{Error, Fault, FaultKind, Result, Settings, units};
 use crate::gateway::{CloseReason, Gateway};
 use crate::runtime::{Chunk, ExecOutput, User};
 
@@ -23,6 +24,8 @@ const GRACE: Duration = Duration::from_secs(3);
 const SECONDS_BETWEEN_CHECKS: f64 = 2.0;
 /// A CLI that is slow to start on a busy machine has not hung, however short the limit on silence.
 const TIME_TO_START: Duration = Duration::from_secs(60);
+/// An agent that keeps the guest from answering gains no more time than this.
+const THAW_REPORT_LIMIT: Duration = Duration::from_secs(1);
 const KILLED: i64 = 137;
 
 /// The caller of a segment. It keeps the clock and the counts, and does its own work while the agent runs.
@@ -50,8 +53,10 @@ pub trait SegmentHost {
         false
     }
 
-    /// Does what may pause the agent. It is called on each tick at which the agent is still to run.
-    async fn on_tick(&mut self, _container: &Container) {}
+    /// Is called on each tick at which the agent is still to run. Returns whether it paused the agent and its clock.
+    async fn on_tick(&mut self, _container: &Container) -> bool {
+        false
+    }
 }
 
 pub struct Segment<'a> {
@@ -64,6 +69,9 @@ pub struct Segment<'a> {
     output: ExecOutput,
     reader: StreamReader,
     signals: ExitSignals,
+    timekeeper: Timekeeper,
+    /// Whether the agent ran past its time while the runner was suspended.
+    has_overrun: bool,
     oom_kills_before: u32,
     requests_before: u64,
     /// The count of requests, and the time on the agent's clock at which it was reached.
@@ -84,6 +92,8 @@ pub struct SegmentResult {
     pub stderr_tail: String,
     /// The fault that a CLI which bypasses the gateway reported itself.
     pub reported_fault: Option<Fault>,
+    /// Whether the agent ran past its time while the runner was suspended, so that its work cannot count.
+    pub has_overrun: bool,
 }
 
 impl<'a> Segment<'a> {
@@ -115,6 +125,8 @@ impl<'a> Segment<'a> {
             output,
             reader: StreamReader::new(spec.model, spent),
             signals: ExitSignals { is_command: spec.model.is_none(), ..ExitSignals::default() },
+            timekeeper: Timekeeper::new(container),
+            has_overrun: false,
             oom_kills_before,
             requests_before: spent.requests,
             last_request: (spent.requests, 0.0),
@@ -130,8 +142,10 @@ impl<'a> Segment<'a> {
         host.clock().start();
         self.set_times(host.clock().seconds());
         self.follow(host).await;
+        force_cancel.run_until_cancelled(self.correct_clock(host)).await;
         host.clock().stop();
         self.stop(host, force_cancel).await;
+        self.timekeeper.refund_freezes(self.container, host.clock());
         self.gateway.end_segment().await;
         while let Some(event) = host.pending_event() {
             // That we closed the gate on a program which had already ended says nothing of why it ended.
@@ -171,7 +185,13 @@ impl<'a> Segment<'a> {
         signals.fatal_fault = reported_fault.clone().or(signals.fatal_fault);
         let exit = signals.exit();
         tracing::info!(%exit, code = signals.return_code, "the agent's program ended");
-        SegmentResult { exit, return_code: signals.return_code, stderr_tail: signals.stderr_tail, reported_fault }
+        SegmentResult {
+            exit,
+            return_code: signals.return_code,
+            stderr_tail: signals.stderr_tail,
+            reported_fault,
+            has_overrun: self.has_overrun,
+        }
     }
 
     fn set_times(&mut self, seconds: f64) {
@@ -191,8 +211,8 @@ impl<'a> Segment<'a> {
                     if is_tick && !self.check_progress(host, is_open).await {
                         return;
                     }
-                    if is_tick && self.signals.stop_cause.is_none() {
-                        host.on_tick(self.container).await;
+                    if is_tick && self.signals.stop_cause.is_none() && host.on_tick(self.container).await {
+                        self.timekeeper.skip_freezes(self.container).await;
                     }
                 }
                 chunk = self.output.next(), if is_open => match chunk {
@@ -275,8 +295,39 @@ impl<'a> Segment<'a> {
         is_spent
     }
 
+    /// Takes frozen time off the clock, and stops an agent that kept running while the runner was suspended.
+    async fn correct_clock(&mut self, host: &mut impl SegmentHost) {
+        let unsupervised = self.timekeeper.unsupervised_time(self.container).await;
+        self.timekeeper.refund_freezes(self.container, host.clock());
+        let now = host.clock().seconds();
+        (self.active_at, self.checked_at) = (self.active_at.min(now), self.checked_at.min(now));
+        let Some(time) = unsupervised else { return };
+        if self.signals.is_command {
+            self.has_overrun = now > self.settings.timeout.as_secs_f64();
+        } else {
+            // A CLI could not reach its model meanwhile, so the time was of no use to it.
+            host.clock().rewind_to((now - time.as_secs_f64()).max(0.0));
+        }
+        let cause =
+            format!("the runner was suspended, and the agent ran on for {} unsupervised", units::show_duration(time));
+        self.signals.note(LoopEvent::Stop(StopCause::HostFault(Error::environment(cause).resumable())));
+    }
+
+    /// Whether the agent's clock has truly reached `seconds`, which a paused container puts in doubt.
+    async fn has_reached(&mut self, host: &mut impl SegmentHost, seconds: f64) -> bool {
+        if self.container.is_paused().await {
+            return false;
+        }
+        if timeout_at(Instant::now() + THAW_REPORT_LIMIT, self.container.thawed()).await.is_err() {
+            tracing::debug!("the guest is too slow to say whether it was frozen");
+        }
+        self.timekeeper.refund_freezes(self.container, host.clock());
+        host.clock().seconds() >= seconds
+    }
+
     /// Checks the limits that bind even when nothing happens. Returns false if the program has ended.
     async fn check_progress(&mut self, host: &mut impl SegmentHost, is_open: bool) -> bool {
+        self.correct_clock(host).await;
         let now = host.clock().seconds();
         if self.gateway.take_activity() || host.is_serving_agent() || self.signals.is_command {
             self.active_at = now;
@@ -284,7 +335,7 @@ impl<'a> Segment<'a> {
         let lingers =
             self.direct.is_some() && self.reader.outcome.is_some() && now - self.active_at >= GRACE.as_secs_f64();
         if now >= self.settings.timeout.as_secs_f64() {
-            if self.is_time_spent(host).await {
+            if self.has_reached(host, self.settings.timeout.as_secs_f64()).await && self.is_time_spent(host).await {
                 self.signals.note(LoopEvent::Stop(StopCause::TimeLimit));
             }
         } else if self.reader.no_shell.is_some() || lingers {
@@ -300,7 +351,9 @@ impl<'a> Segment<'a> {
             let has_asked = self.last_request.0 > self.requests_before;
             let limit = self.settings.silence_timeout.max(if has_asked { Duration::ZERO } else { TIME_TO_START });
             if now - self.active_at >= limit.as_secs_f64() {
-                self.signals.note(LoopEvent::Stop(StopCause::Silence));
+                if self.has_reached(host, self.active_at + limit.as_secs_f64()).await {
+                    self.signals.note(LoopEvent::Stop(StopCause::Silence));
+                }
             }
         }
         true

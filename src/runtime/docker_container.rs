@@ -21,6 +21,8 @@ use super::{ContainerSpec, Engine, copy, janitor, lockdown};
 use crate::domain::{Error, Gpus, Result};
 
 const EVENTS_LIMIT: Duration = Duration::from_secs(15);
+const PAUSE_POLL: Duration = Duration::from_millis(100);
+const UNPAUSE_LIMIT: Duration = Duration::from_secs(20);
 const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
 
 /// A running container. If it is only dropped, it ends, and the engine removes it a moment later.
@@ -60,7 +62,24 @@ impl DockerContainer {
     /// Starts the guest with these arguments.
     pub async fn exec(&self, user: User, arguments: &[String], has_terminal: bool) -> Result<(ExecInput, ExecOutput)> {
         let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
-        exec::start(&self.name.engine, &self.name.text, user, &arguments, has_terminal).await
+        let start = || exec::start(&self.name.engine, &self.name.text, user, &arguments, has_terminal);
+        match start().await {
+            // The engine starts nothing in a paused container, and it may have been unpaused since.
+            Err(_) if tokio::time::timeout(UNPAUSE_LIMIT, self.unpaused()).await.is_ok() => start().await,
+            started => started,
+        }
+    }
+
+    pub async fn is_paused(&self) -> bool {
+        let info = self.name.engine.docker.inspect_container(&self.name.text, None).await;
+        info.is_ok_and(|info| info.state.and_then(|state| state.paused) == Some(true))
+    }
+
+    /// Waits for as long as the container is paused.
+    pub async fn unpaused(&self) {
+        while self.is_paused().await {
+            tokio::time::sleep(PAUSE_POLL).await;
+        }
     }
 
     /// Freezes or thaws the container, and returns whether the engine could.

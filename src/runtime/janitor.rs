@@ -1,4 +1,5 @@
-//! Keeps a small process outside ours that removes our containers if we are killed before they have started.
+//! Keeps a small process outside ours, which pauses our containers while we are stopped and removes them if we are
+//! killed.
 
 use std::collections::HashMap;
 use std::fs::File;

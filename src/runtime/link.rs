@@ -40,6 +40,8 @@ pub struct ProcessStats {
     pub may_have_process: bool,
     /// The number of the uid's processes that are neither stopped nor dead.
     pub running: u32,
+    /// The processor time that the uid's living processes, and the children that they have waited for, have used.
+    pub cpu_time: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,6 +59,7 @@ type StatsRequest = (u32, oneshot::Sender<ProcessStats>);
 pub struct Link {
     phase: watch::Receiver<Phase>,
     stats_requests: mpsc::UnboundedSender<StatsRequest>,
+    frozen: watch::Receiver<Duration>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -65,13 +68,14 @@ impl Link {
     pub fn new(attached: AttachContainerResults, sink: ConnectionSink) -> Self {
         let (phase_sender, phase) = watch::channel(Phase::Starting);
         let (stats_requests, receiver) = mpsc::unbounded_channel();
+        let (frozen_sender, frozen) = watch::channel(Duration::ZERO);
         let work = async move {
-            let last_error = relay(attached, sink, receiver, &phase_sender).await;
+            let last_error = relay(attached, sink, receiver, &phase_sender, &frozen_sender).await;
             debug!("the container's attach stream ended");
             phase_sender.send_replace(Phase::Ended(last_error));
         };
         let task = tokio::spawn(work.in_current_span());
-        Self { phase, stats_requests, _task: AbortOnDropHandle::new(task) }
+        Self { phase, stats_requests, frozen, _task: AbortOnDropHandle::new(task) }
     }
 
     /// Waits until the guest listens. The error says why it does not.
@@ -90,6 +94,11 @@ impl Link {
     pub async fn ended(&self) {
         // An error means that the task is gone, and the stream with it.
         let _ = self.phase.clone().wait_for(|phase| matches!(phase, Phase::Ended(_))).await;
+    }
+
+    /// Returns the total length of the freezes that the guest has reported so far.
+    pub fn frozen_time(&self) -> Duration {
+        *self.frozen.borrow()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -147,6 +156,7 @@ async fn relay(
     sink: ConnectionSink,
     mut stats_requests: mpsc::UnboundedReceiver<StatsRequest>,
     phase: &watch::Sender<Phase>,
+    frozen: &watch::Sender<Duration>,
 ) -> String {
     let (sender, mut outgoing) = mpsc::unbounded_channel::<Vec<u8>>();
     let write_frames = async move {
@@ -183,6 +193,10 @@ async fn relay(
         loop {
             match frames.pop() {
                 Ok(Some(Frame { kind: Kind::Ready, .. })) => drop(phase.send_replace(Phase::Ready)),
+                Ok(Some(Frame { kind: Kind::Thawed, number, .. })) => {
+                    debug!(milliseconds = number, "the container was frozen");
+                    frozen.send_modify(|total| *total += Duration::from_millis(number.into()));
+                }
                 Ok(Some(frame)) => multiplexer.deliver(frame),
                 Ok(None) => break,
                 Err(error) => return error.to_string(),
@@ -196,10 +210,16 @@ impl Multiplexer {
         match (frame.kind, self.routes.get_mut(&frame.number)) {
             (Kind::Open, _) => self.open(&frame),
             (Kind::ProcessStats, _) => {
-                let [oom_kills, _, may_have_process, running] = frame.numbers();
+                let [oom_kills, _, may_have_process, running, cpu_ticks] = frame.numbers();
+                let cpu_time = Duration::from_millis(10) * cpu_ticks;
                 if let Some(reply) = self.stats_replies.pop_front() {
                     // The caller may have stopped waiting.
-                    let _ = reply.send(ProcessStats { oom_kills, may_have_process: may_have_process != 0, running });
+                    let _ = reply.send(ProcessStats {
+                        oom_kills,
+                        may_have_process: may_have_process != 0,
+                        running,
+                        cpu_time,
+                    });
                 }
             }
             (Kind::Data, Some(Route { inbound: Some(inbound), .. })) => drop(inbound.send(frame.payload)),

@@ -15,6 +15,8 @@ const PIDS_LIMIT: i64 = 2048;
 /// The size of `/dev/shm`, since Docker's 64 MiB is too little for numerical libraries. Its use counts as memory.
 const SHARED_MEMORY: i64 = 1 << 30;
 /// The limit on processes and on open files that Podman asks for as root.
+/// The weight of a container with priority, which is 64 times the usual one.
+const PRIORITY_SHARES: i64 = 64 * 1024;
 const PODMAN_ULIMIT: u64 = 1 << 20;
 
 /// Returns the request that creates the container of `spec`, with the guest's relay as its first process.
@@ -46,6 +48,7 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         memory,
         memory_swap: memory,
         nano_cpus: spec.cpus.map(|cpus| (cpus * 1e9) as i64),
+        cpu_shares: spec.has_priority.then_some(PRIORITY_SHARES),
         cpuset_cpus: engine.cpuset(),
         group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
         device_requests: spec.gpus.as_ref().map(|gpus| vec![gpu_request(gpus)]),

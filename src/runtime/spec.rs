@@ -13,6 +13,8 @@ pub struct ContainerSpec {
     /// The memory limit, in bytes.
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
+    /// Whether it gets the processors ahead of other containers when they are all busy.
+    pub has_priority: bool,
     /// The files that are unpacked at `/`, with their own owners and modes, before anything runs.
     pub files: Vec<Entry>,
     /// The loopback ports whose connections go to `connections`.
@@ -35,6 +37,7 @@ impl ContainerSpec {
             mounts: Vec::new(),
             memory: None,
             cpus: None,
+            has_priority: false,
             files: Vec::new(),
             ports: Vec::new(),
             connections: Arc::new(drop),

@@ -6,6 +6,7 @@ mod timed;
 mod tool;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::OptionFuture;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
@@ -15,9 +16,13 @@ use super::failure::ScoringFailure;
 use super::scoring::{self, Scoring};
 use crate::container::{Container, ContainerFactory, Data};
 use crate::domain::{Error, Result, SolutionKind, Task, Version, text};
+use crate::runtime::User;
 use crate::runtime::timing_lock::SharedLoadLock;
 
-const FRESH_TRIES: u32 = 2;
+const FRESH_TRIES: u32 = 3;
+/// An agent that used more than this share of a scoring's length in processor time may have made it too slow.
+const CONTENTION: f64 = 0.1;
+const WAS_FROZEN: &str = "its container was paused";
 
 /// Scores one task's solutions. It is cheap to clone.
 #[derive(Clone)]
@@ -39,7 +44,7 @@ pub struct ScoringService {
 /// Where a scoring is tried first.
 #[derive(Clone, Copy)]
 enum Location<'a> {
-    BesideAgent(&'a Container),
+    BesideAgent(&'a Container, User),
     Fresh(Data),
 }
 
@@ -58,8 +63,10 @@ impl ScoringService {
 
     /// Scores on the public files, in the agent's container or, if there is none, in a fresh one.
     #[tracing::instrument(name = "scoring", skip_all)]
-    pub async fn score(&self, container: Option<&Container>, version: &Version) -> Result<Scoring> {
-        self.score_by_metric(container.map_or(Location::Fresh(Data::Public), Location::BesideAgent), version).await
+    pub async fn score(&self, agent: Option<(&Container, User)>, version: &Version) -> Result<Scoring> {
+        let location =
+            agent.map_or(Location::Fresh(Data::Public), |(container, user)| Location::BesideAgent(container, user));
+        self.score_by_metric(location, version).await
     }
 
     /// Scores in a container that no agent has touched, with the private files.
@@ -86,14 +93,16 @@ impl ScoringService {
     }
 
     /// Refuses a scorer that is broken whatever it is given. A task with no seed has no other check of it.
-    pub async fn check_scorer(&self, container: &Container) -> Result<()> {
-        self.score(Some(container), &self.control_version()).await.map(drop)
+    pub async fn check_scorer(&self, container: &Container, agent: User) -> Result<()> {
+        self.score(Some((container, agent)), &self.control_version()).await.map(drop)
     }
 
     async fn score_at(&self, location: Location<'_>, version: &Version) -> Result<Scoring> {
         let (scoring, data) = match location {
-            Location::BesideAgent(container) => (self.score_beside_agent(container, version).await?, Data::Public),
-            Location::Fresh(data) => (self.score_fresh(version, data).await?, data),
+            Location::BesideAgent(container, agent) => {
+                (self.score_beside_agent(container, agent, version).await?, Data::Public)
+            }
+            Location::Fresh(data) => (self.score_fresh(version, data, false).await?, data),
         };
         if scoring.failure != Some(ScoringFailure::ScorerFault) {
             return Ok(scoring);
@@ -101,7 +110,7 @@ impl ScoringService {
         // A solution can make a scorer say anything, so only the seed, alone, can show that the scorer is at fault.
         let control = self.control_version();
         let is_control = *version == control && matches!(location, Location::Fresh(_));
-        let proof = if is_control { scoring.clone() } else { self.score_fresh(&control, data).await? };
+        let proof = if is_control { scoring.clone() } else { self.score_fresh(&control, data, false).await? };
         match proof.failure {
             Some(ScoringFailure::ScorerFault) => {
                 Err(scorer_error("the scorer is broken, or lacks what it needs", &proof))
@@ -132,34 +141,73 @@ impl ScoringService {
         })
     }
 
-    async fn score_beside_agent(&self, container: &Container, version: &Version) -> Result<Scoring> {
-        let scoring = {
+    /// Scores in the agent's container, and again in a fresh one if anything but the solution may have harmed the result.
+    async fn score_beside_agent(&self, container: &Container, agent: User, version: &Version) -> Result<Scoring> {
+        let cpu_time =
+            || async { container.process_stats(agent).await.map(|stats| stats.cpu_time).unwrap_or_default() };
+        let (scoring, cpu_before, frozen_before) = {
             let _permit = self.acquire_permit().await;
             let mut prewarmed = self.prewarmed.processes.lock().await;
-            scoring::score(container, &self.task, version, Data::Public, prewarmed.take()).await
+            let (score, frozen) = (
+                scoring::score(container, &self.task, version, Data::Public, prewarmed.take()),
+                container.frozen_time(),
+            );
+            let (scoring, cpu_before) = tokio::join!(score, cpu_time());
+            (scoring, cpu_before, frozen)
         };
-        match scoring.failure {
-            Some(ScoringFailure::Infrastructure(why)) => {
-                Ok(Scoring { repeated: Some(why), ..self.score_fresh(version, Data::Public).await? })
+        let reason = match &scoring.failure {
+            Some(ScoringFailure::Infrastructure(why)) => why.clone(),
+            _ if self.may_be_harmed_by_freeze(&scoring) && container.thawed().await > frozen_before => {
+                WAS_FROZEN.into()
             }
-            _ => Ok(scoring),
-        }
+            // The agent's total also falls, when one of its processes ends unwaited for.
+            _ if self.may_be_slowed(&scoring)
+                && cpu_time().await.abs_diff(cpu_before) > self.contention_limit(&scoring) =>
+            {
+                "the agent's processes were using the processors".into()
+            }
+            _ => return Ok(scoring),
+        };
+        Ok(Scoring { repeated: Some(reason), ..self.score_fresh(version, Data::Public, true).await? })
     }
 
-    /// Scores in a fresh container. A failure there is the solution's, unless the container was stopped from outside.
-    async fn score_fresh(&self, version: &Version, data: Data) -> Result<Scoring> {
+    /// Whether the verdict could be another if the scoring had not stood still for a while.
+    fn may_be_harmed_by_freeze(&self, scoring: &Scoring) -> bool {
+        self.task.scorer.timed || !scoring.verdict.valid
+    }
+
+    /// Whether the scoring may have failed for being slow, at our time limit or at one of the evaluator's own.
+    fn may_be_slowed(&self, scoring: &Scoring) -> bool {
+        scoring.failure == Some(ScoringFailure::TimedOut) || (!scoring.verdict.valid && scoring.verdict.seconds >= 1.0)
+    }
+
+    fn contention_limit(&self, scoring: &Scoring) -> Duration {
+        Duration::from_secs_f64(scoring.verdict.seconds * CONTENTION)
+    }
+
+    /// Scores in a fresh container. A failure there is the solution's, unless the container was stopped or paused from
+    /// outside, or had less memory than was asked for. With `has_priority`, a busy agent cannot slow it much.
+    async fn score_fresh(&self, version: &Version, data: Data, has_priority: bool) -> Result<Scoring> {
         let mut repeated = None;
         for _ in 0..FRESH_TRIES {
-            let container = self.fresh_container(data).await?;
-            let mut scoring = {
+            let container = self.fresh_container(data, has_priority).await?;
+            let (mut scoring, frozen_before) = {
                 let _permit = self.acquire_permit().await;
-                scoring::score(&container, &self.task, version, data, None).await
+                let frozen = container.frozen_time();
+                (scoring::score(&container, &self.task, version, data, None).await, frozen)
             };
+            let was_frozen = self.may_be_harmed_by_freeze(&scoring) && container.thawed().await > frozen_before;
             let is_lost = scoring.failure.is_some() && container.is_lost().await;
             let was_stopped = is_lost && !container.ended_for_memory().await;
+            let stats = if scoring.verdict.valid { None } else { container.process_stats(User::of(0)).await };
+            let ran_out_of_memory = (is_lost && !was_stopped) || stats.is_some_and(|stats| stats.oom_kills > 0);
             container.remove().await;
+            if let Some(error) = self.containers.limits.memory_shortfall("a scoring").filter(|_| ran_out_of_memory) {
+                return Err(error);
+            }
             repeated = match &scoring.failure {
                 _ if was_stopped => Some("its container was stopped from outside".to_owned()),
+                _ if was_frozen => Some(WAS_FROZEN.to_owned()),
                 Some(ScoringFailure::Infrastructure(why)) if !scoring.started => Some(why.clone()),
                 _ => {
                     if is_lost {
@@ -169,9 +217,11 @@ impl ScoringService {
                 }
             };
         }
-        let cause = format!("a scoring failed twice in a fresh container: {}", repeated.unwrap_or_default());
-        Err(Error::environment(cause)
-            .with_mend("check whether something removes containers here, the engine restarts, or its disk is full"))
+        let cause =
+            format!("a scoring failed {FRESH_TRIES} times in a fresh container: {}", repeated.unwrap_or_default());
+        Err(Error::environment(cause).with_mend(
+            "check whether something removes or pauses containers here, the engine restarts, or its disk is full",
+        ))
     }
 }
 

@@ -161,7 +161,9 @@ impl Worker {
             Err(error) => return Ok(JobOutcome::Failed(Status::AuthFailed, error)),
         };
         let summary = match stored {
-            Some(state) if !state.has_lost_its_work() => Box::pin(trial::resume_as(config, &dir, context)).await?,
+            Some(state) if state.why_not_resumable().is_none() => {
+                Box::pin(trial::resume_as(config, &dir, context)).await?
+            }
             stored => {
                 if stored.is_some() {
                     debug!("the trial cannot be resumed, so it is archived and run again");

@@ -73,11 +73,19 @@ impl Retryable for Attempts<'_, '_> {
         let requests_before = self.supervisor.recorder.spent().requests;
         let segment = segment::run(self.supervisor, self.kind, &self.settings, self.model.as_ref(), self.may_continue);
         let exit = Box::pin(segment).await?;
+        let limits = &self.supervisor.environment.containers.limits;
+        let shortfall =
+            limits.memory_shortfall("the agent").filter(|_| exit == SessionExit::Stopped(StopReason::OutOfMemory));
+        let exit = shortfall.map_or(exit, SessionExit::HostFault);
         let state = self.supervisor.recorder.state();
         // A CLI that dies before its first request may be unable to read its own session file.
         self.may_continue = !matches!(exit, SessionExit::Crash(_)) || state.tally.requests > requests_before;
         let agent_failed = |cause: String, mend| Failure::new(Status::AgentFailed, Error::usage(cause).with_mend(mend));
         match exit {
+            SessionExit::HostFault(error) => {
+                self.supervisor.had_host_fault = true;
+                Err(error.into())
+            }
             SessionExit::Stopped(reason) => Ok(Attempt::Done(reason)),
             SessionExit::Interrupted => Err(Failure::interrupted()),
             SessionExit::Failure(error) => Err(error.into()),

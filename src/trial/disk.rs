@@ -4,9 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::container::Container;
+use tokio::sync::RwLock;
+
+use crate::container::{Container, GuestCommand, OutputLimits};
 use crate::domain::{Error, Result, Task, units};
 use crate::record::{free_bytes, free_inodes, measure};
+use crate::runner::StopCause;
+use crate::runtime::User;
 
 const DEFAULT_LIMIT: u64 = 10 << 30;
 /// With less free space than this, a trial cannot be recorded.
@@ -16,6 +20,7 @@ pub const SPACE_TO_FINISH: u64 = 64 << 20;
 /// Even an empty file costs a disk this much.
 const ENTRY_BYTES: u64 = 256;
 const POLL: Duration = Duration::from_millis(250);
+const UNLINKED_LIMITS: OutputLimits = OutputLimits::head(100, Duration::from_secs(10));
 const LONGEST_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Refuses a disk that is too full to record a trial.
@@ -32,7 +37,10 @@ pub fn check_free_space(dir: &Path) -> Result<()> {
 #[derive(Clone)]
 pub struct DiskLimit {
     dir: PathBuf,
-    pub bytes: u64,
+    /// The task's limit.
+    asked: u64,
+    /// The size at which the agent is stopped. It is less than `asked` if the host's disk would fill first.
+    bytes: u64,
     /// The size that each file counts as at least. It is so large that the limit is exceeded before the disk runs out
     /// of inodes.
     entry_bytes: u64,
@@ -43,55 +51,98 @@ pub struct DiskLimit {
 impl DiskLimit {
     pub fn new(dir: &Path, task: &Task) -> Self {
         let asked = task.environment.disk.unwrap_or(DEFAULT_LIMIT);
-        // Were the host's disk to fill first, the agent could end its trial as a failure of the machine.
+        // The agent is stopped before the host's disk is full, which spares the user's other programs and our own
+        // records.
         let bytes = match free_bytes(dir).map(|free| free / 5 * 4) {
             Some(usable) if usable < asked => asked.min(usable.saturating_add(measure(dir, ENTRY_BYTES, asked))),
             _ => asked,
         };
         let entry_bytes = free_inodes(dir).map_or(0, |inodes| bytes / (inodes / 5 * 4).max(1)).max(ENTRY_BYTES);
         let uploaded = task.files.iter().filter(|file| !file.private).flat_map(|file| file.host_path.metadata());
-        Self { dir: dir.to_owned(), bytes, entry_bytes, uploaded: uploaded.map(|file| file.len()).sum() }
+        Self { dir: dir.to_owned(), asked, bytes, entry_bytes, uploaded: uploaded.map(|file| file.len()).sum() }
     }
 
-    /// Whether the run directory alone exceeds the limit.
-    pub fn is_exceeded(&self) -> bool {
-        self.used() > self.bytes
+    /// Measures the run directory alone, and returns why the agent must stop, if it must.
+    pub fn check(&self) -> Option<StopCause> {
+        self.judge(self.used(), 0)
     }
 
     fn used(&self) -> u64 {
         measure(&self.dir, self.entry_bytes, self.bytes)
     }
 
-    /// Waits until the limit is exceeded. Some engines take many seconds to measure a container, so the run directory
-    /// is also watched by itself.
-    pub async fn until_exceeded(self, container: Arc<Container>) {
+    /// Takes the bytes used in the run directory and elsewhere. Only passing the task's own limit is the agent's doing.
+    fn judge(&self, in_dir: u64, elsewhere: u64) -> Option<StopCause> {
+        if in_dir.saturating_add(elsewhere) <= self.bytes {
+            return None;
+        }
+        if measure(&self.dir, ENTRY_BYTES, self.asked).saturating_add(elsewhere) > self.asked {
+            return Some(StopCause::DiskLimit);
+        }
+        let cause = format!(
+            "the disk of {} is running out of space or inodes, although the agent is within its limit of {}",
+            self.dir.display(),
+            units::show_size(self.asked)
+        );
+        let mend = "free some space there, or move the run to another disk";
+        Some(StopCause::HostFault(Error::environment(cause).with_mend(mend).resumable()))
+    }
+
+    /// Waits until the agent must stop. Some engines take many seconds to measure a container, so the run directory is
+    /// also watched by itself.
+    pub async fn until_exceeded(
+        self,
+        container: Arc<Container>,
+        agent: User,
+        pause_lock: Arc<RwLock<()>>,
+    ) -> StopCause {
+        let (container, pause_lock) = (&*container, &*pause_lock);
+        let written = || async { container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded) };
+        let unlinked = || async move {
+            // Starting a process while the container is being paused can deadlock the engine.
+            let _unpaused = pause_lock.read().await;
+            let output = container.run(agent, GuestCommand::UnlinkedBytes, &[], UNLINKED_LIMITS).await;
+            output.ok().and_then(|output| str::from_utf8(&output.stdout).ok()?.parse().ok()).unwrap_or(0)
+        };
+        let in_container = || async {
+            // Local processes share our uid with all the user's other programs, whose files are not the agent's.
+            if container.is_local() { 0 } else { written().await.saturating_add(unlinked().await) }
+        };
         tokio::select! {
-            () = self.watch(None) => {}
-            () = self.watch(Some(&container)) => {}
+            cause = self.watch(|| async { 0 }) => cause,
+            cause = self.watch(in_container) => cause,
         }
     }
 
-    /// Measures until the limit is exceeded. That is slow, so it waits each time until the disk's free space has
-    /// dropped by enough to matter.
-    async fn watch(&self, container: Option<&Container>) {
+    /// Measures the run directory and `elsewhere` until the limit is exceeded. That is slow, so it waits each time
+    /// until the disk's free space has dropped by enough to matter.
+    async fn watch<F: Future<Output = u64>>(&self, elsewhere: impl Fn() -> F) -> StopCause {
         let (mut used, mut free, mut measured_at) = (0, free_bytes(&self.dir).unwrap_or(0), Instant::now());
         let mut cooldown = Duration::ZERO;
-        while used <= self.bytes {
+        loop {
             tokio::time::sleep(POLL).await;
             let free_now = free_bytes(&self.dir).unwrap_or(0);
             free = free.max(free_now);
-            let (dropped, left, since) = (free - free_now, self.bytes - used, measured_at.elapsed());
+            let (dropped, left, since) = (free - free_now, self.bytes.saturating_sub(used), measured_at.elapsed());
             let is_due = since >= cooldown && (dropped > left / 2 || since >= LONGEST_INTERVAL);
             // The cooldown after a slow measurement must not give the agent time to fill the host's disk.
             if !is_due && dropped <= left.max(self.bytes / 4) {
                 continue;
             }
             let (began, limit) = (Instant::now(), self.clone());
-            used = tokio::task::spawn_blocking(move || limit.used()).await.unwrap_or(0);
-            if let Some(container) = container.filter(|_| used <= self.bytes) {
-                used = used.saturating_add(container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded));
+            let elsewhere = elsewhere().await;
+            let measure = move || {
+                let in_dir = limit.used();
+                (in_dir, limit.judge(in_dir, elsewhere))
+            };
+            let (in_dir, cause) = tokio::task::spawn_blocking(measure).await.unwrap_or_default();
+            if let Some(cause) = cause {
+                return cause;
             }
-            (free, measured_at, cooldown) = (free_now, Instant::now(), began.elapsed() * 4);
+            used = in_dir.saturating_add(elsewhere);
+            free = free_now;
+            measured_at = Instant::now();
+            cooldown = began.elapsed() * 4;
         }
     }
 }

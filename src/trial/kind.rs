@@ -65,7 +65,7 @@ impl TrialKind {
         if let Self::Harbor(trial) = self {
             trial.flag_environment(recorder);
         }
-        recorder.flag_ignored_limits(self.environment());
+        recorder.record_limits(self.environment());
     }
 
     pub fn workspace(&self, run_dir: &Path) -> Result<Workspace> {

@@ -15,10 +15,8 @@ use crate::record::Summary;
 #[tracing::instrument(name = "trial", skip_all, fields(run_dir = %recorder.journal.dir().display()))]
 pub async fn run(config: TrialConfig, mut recorder: Recorder, context: &RunContext) -> Result<Summary> {
     let end = Box::pin(run_phases(config, &mut recorder, context)).await.unwrap_or_else(|failure| {
-        let next_step = match recorder.state().has_lost_its_work() {
-            true => "start a new run, since the container's state is gone",
-            false => context.resume_hint,
-        };
+        let new_run = recorder.state().why_not_resumable().map(|reason| format!("start a new run, since {reason}"));
+        let next_step = new_run.as_deref().unwrap_or(context.resume_hint);
         failure.map_error(|error| error.with_next_step(next_step)).into()
     });
     tracing::info!(status = %end.status, final_score = end.final_score, "the trial ended");

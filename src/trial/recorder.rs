@@ -6,10 +6,12 @@ use jiff::Timestamp;
 
 use super::disk;
 use crate::config::{TrialConfig, local};
-use crate::domain::{End, Event, EventKind, FORMAT_VERSION, Flag, Isolation, Origin, Result, Start, Version};
+use crate::domain::{
+    End, Event, EventKind, FORMAT_VERSION, Flag, Isolation, Origin, Result, Start, Version, text, units,
+};
 use crate::environment::{Observer, TaskEnvironment};
 use crate::gateway::Refusal;
-use crate::record::{Journal, State, Summary};
+use crate::record::{Journal, State, Summary, confirmation_folder, recheck_folder};
 use crate::runner::{Clock, Spent};
 use crate::scorer::Scoring;
 
@@ -26,8 +28,10 @@ pub struct Recorder {
 pub enum Purpose {
     /// It scored this checkpoint for the first time.
     Checkpoint(u32),
-    /// It scored a checkpoint again in a fresh container. `is_fallback` means the seed, after the best one failed.
-    Confirmation { checkpoint: u32, is_fallback: bool },
+    /// It scored this checkpoint on the public files in a fresh container, before it may see the private ones.
+    Recheck(u32),
+    /// It scored this checkpoint in a fresh container, with any private files.
+    Confirmation(u32),
     /// It ran a Harbor task's tests.
     Verification,
 }
@@ -126,7 +130,8 @@ impl Recorder {
                 self.emit(EventKind::Scored { checkpoint, verdict });
                 flag_if_shared(self, checkpoint);
             }
-            Purpose::Confirmation { checkpoint, .. } => {
+            Purpose::Recheck(checkpoint) => self.emit(EventKind::Rechecked { checkpoint, verdict }),
+            Purpose::Confirmation(checkpoint) => {
                 flag_if_shared(self, checkpoint);
                 if let Some(timings) = scoring.timings.clone() {
                     if !timings.was_alone {
@@ -146,7 +151,10 @@ impl Recorder {
         let solutions = self.journal.solutions();
         match purpose {
             Purpose::Checkpoint(checkpoint) => solutions.store_verdict(checkpoint, verdict, log),
-            Purpose::Confirmation { is_fallback, .. } => solutions.store_confirmation(is_fallback, verdict, log),
+            Purpose::Recheck(checkpoint) => solutions.store_confirmation(&recheck_folder(checkpoint), verdict, log),
+            Purpose::Confirmation(checkpoint) => {
+                solutions.store_confirmation(&confirmation_folder(checkpoint, self.state().best), verdict, log)
+            }
             Purpose::Verification => solutions.store_verification(verdict, log).map(drop),
         }
     }
@@ -186,10 +194,21 @@ impl Recorder {
         }
     }
 
-    pub fn flag_ignored_limits(&mut self, environment: &TaskEnvironment) {
-        let ignored = &environment.containers.limits.ignored;
-        if !ignored.is_empty() {
-            self.flag(Flag::LimitIgnored, format!("nothing here limits {}", ignored.join(" or ")));
+    /// Records each limit that the engine ignores, or that the machine cannot give in full.
+    pub fn record_limits(&mut self, environment: &TaskEnvironment) {
+        let limits = &environment.containers.limits;
+        if !limits.ignored.is_empty() {
+            self.flag(Flag::LimitIgnored, format!("nothing here limits {}", limits.ignored.join(" or ")));
+        }
+        let (memory, cpus) = (limits.lowered_memory, limits.lowered_cpus);
+        let given = [memory.map(units::show_size), cpus.map(|cpus| text::count(cpus, "core"))];
+        let given: Vec<String> = given.into_iter().flatten().collect();
+        if !given.is_empty() {
+            self.emit(EventKind::LimitsLowered { memory, cpus });
+            self.flag(
+                Flag::LimitLowered,
+                format!("this machine gives {}, which is less than was asked for", given.join(" and ")),
+            );
         }
     }
 

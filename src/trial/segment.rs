@@ -109,8 +109,11 @@ impl Host<'_, '_> {
             }
             (Ok(_), cause) => *segment.stop_cause() = cause,
         }
-        if matches!(segment.stop_cause(), None | Some(StopCause::DiskLimit)) && supervisor.disk.is_exceeded() {
-            *segment.stop_cause() = Some(StopCause::DiskLimit);
+        // The watch may have seen what is gone with the agent's processes, so its finding stands.
+        if segment.stop_cause().is_none() {
+            *segment.stop_cause() = supervisor.disk.check();
+        }
+        if *segment.stop_cause() == Some(StopCause::DiskLimit) {
             supervisor.free_disk_space();
         }
         let captured = supervisor.capture(Origin::Polled);
@@ -127,6 +130,9 @@ impl Host<'_, '_> {
 
     fn record_end(self, result: SegmentResult, home: Option<HomeLayout>) -> SessionExit {
         let (recorder, on_host) = (&mut *self.supervisor.recorder, &self.supervisor.workspace.on_host);
+        if result.has_overrun {
+            recorder.emit(EventKind::Overran);
+        }
         if let Some(fault) = result.reported_fault {
             recorder.emit(EventKind::Fault(fault));
         }
@@ -194,12 +200,12 @@ impl SegmentHost for Host<'_, '_> {
     }
 
     /// Pauses the agent and its clock while a timed task is measured on this machine. A scoring may finish first.
-    async fn on_tick(&mut self, container: &Container) {
+    async fn on_tick(&mut self, container: &Container) -> bool {
         if !timing_lock::is_wanted() {
-            return;
+            return false;
         }
         let TrialSupervisor { recorder, context, environment, workspace, .. } = &mut *self.supervisor;
-        let Ok(_no_scoring) = environment.scorer.pause_lock.try_write() else { return };
+        let Ok(_no_scoring) = environment.scorer.pause_lock.try_write() else { return false };
         container.set_paused(workspace.user, true).await;
         recorder.clock.stop();
         recorder.emit(EventKind::Paused);
@@ -208,5 +214,6 @@ impl SegmentHost for Host<'_, '_> {
         container.set_paused(workspace.user, false).await;
         recorder.emit(EventKind::Unpaused);
         recorder.clock.start();
+        true
     }
 }

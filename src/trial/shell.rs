@@ -98,7 +98,7 @@ async fn as_agent(
         workspace.hand_over(&container, None).await?;
         tokio::select! {
             code = attach(&container, workspace.user, &request, context, console) => code,
-            never = answer_evaluations(&environment.scorer, &container, events) => never,
+            never = answer_evaluations(&environment.scorer, (&container, workspace.user), events) => never,
         }
     };
     let code = session.await;
@@ -111,13 +111,13 @@ async fn as_agent(
 /// Scores each version that `run_eval.sh` sends, and never returns.
 async fn answer_evaluations<T>(
     scorer: &ScoringService,
-    container: &Container,
+    agent: (&Container, User),
     mut events: mpsc::UnboundedReceiver<GatewayEvent>,
 ) -> T {
     while let Some(event) = events.recv().await {
         let GatewayEvent::Evaluate(evaluation) = event else { continue };
         let verdict = match evaluation.version {
-            Ok(version) => scorer.score(Some(container), &version).await.map_err(|error| error.to_string()),
+            Ok(version) => scorer.score(Some(agent), &version).await.map_err(|error| error.to_string()),
             Err(reason) => Err(reason),
         };
         // A shell that has stopped waiting needs no answer.

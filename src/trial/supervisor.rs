@@ -13,7 +13,7 @@ use super::checkpointed::{Checkpointer, catalogue};
 use super::disk::{DiskLimit, MIN_FREE_BYTES, SPACE_TO_FINISH, check_free_space};
 use super::recorder::Recorder;
 use crate::container::Container;
-use crate::domain::{Error, ErrorKind, EventKind, Flag, Origin, Result};
+use crate::domain::{Context, Error, ErrorKind, EventKind, Flag, Origin, Result};
 use crate::environment::{RunContext, TaskEnvironment, Workspace};
 use crate::gateway::{Gateway, GatewayEvent, Refusal};
 use crate::record::free_bytes;
@@ -33,9 +33,11 @@ pub struct TrialSupervisor<'a> {
     container: Option<Arc<Container>>,
     /// Whether we removed a container that was still running, because the agent's processes could not be killed.
     pub discarded_container: bool,
+    /// Whether the agent was stopped by a fault that only the host can have caused.
+    pub had_host_fault: bool,
     gateway_events: mpsc::UnboundedReceiver<GatewayEvent>,
     /// Completes when the disk limit is exceeded. The container is watched for as long as this is present.
-    disk_watch: Option<AbortOnDropHandle<()>>,
+    disk_watch: Option<AbortOnDropHandle<StopCause>>,
     ticks: Interval,
     has_reported_cancel: bool,
 }
@@ -62,6 +64,7 @@ impl<'a> TrialSupervisor<'a> {
             gateway,
             container: None,
             discarded_container: false,
+            had_host_fault: false,
             gateway_events,
             disk_watch: None,
             ticks,
@@ -75,7 +78,11 @@ impl<'a> TrialSupervisor<'a> {
 
     /// Makes `container` the agent's, and starts to watch it.
     pub fn adopt(&mut self, container: Arc<Container>) {
-        let watch = self.disk.clone().until_exceeded(container.clone());
+        let watch = self.disk.clone().until_exceeded(
+            container.clone(),
+            self.workspace.user,
+            self.environment.scorer.pause_lock.clone(),
+        );
         self.disk_watch = Some(AbortOnDropHandle::new(tokio::spawn(watch.in_current_span())));
         self.container = Some(container);
     }
@@ -110,7 +117,7 @@ impl<'a> TrialSupervisor<'a> {
     /// Does what [`Self::next`] does, but passes every error on, for when the agent can no longer be stopped for one.
     pub async fn handle_next(&mut self) -> Result<LoopEvent> {
         let watched = self.container.clone().filter(|_| self.disk_watch.is_some());
-        self.checkpointer.start_work(self.recorder, self.container.as_ref(), watched.as_ref())?;
+        self.checkpointer.start_work(self.recorder, self.container.as_ref(), watched.as_ref(), self.workspace.user)?;
         tokio::select! {
             biased;
             () = self.context.cancel.cancelled(), if !self.has_reported_cancel => {
@@ -125,9 +132,9 @@ impl<'a> TrialSupervisor<'a> {
             update = self.checkpointer.next_update() => {
                 self.checkpointer.apply(self.recorder, &self.workspace, update).map(|()| LoopEvent::Nothing)
             }
-            Some(_) = OptionFuture::from(self.disk_watch.as_mut()) => {
+            Some(cause) = OptionFuture::from(self.disk_watch.as_mut()) => {
                 self.disk_watch = None;
-                Ok(LoopEvent::Stop(StopCause::DiskLimit))
+                cause.map(LoopEvent::Stop).or_environment(|| "the watch on the disk was cut short")
             }
             Some(event) = self.gateway_events.recv() => self.handle_gateway_event(event),
             Some(()) = OptionFuture::from(watched.as_deref().map(Container::ended)) => {
@@ -166,7 +173,10 @@ impl<'a> TrialSupervisor<'a> {
 
     /// Passes `error` on, unless the agent caused it by filling the disk.
     fn blame_full_disk(&self, error: Error) -> Result<LoopEvent> {
-        if error.kind() == ErrorKind::Environment && !self.has_free(SPACE_TO_FINISH) && self.disk.is_exceeded() {
+        if error.kind() == ErrorKind::Environment
+            && !self.has_free(SPACE_TO_FINISH)
+            && self.disk.check() == Some(StopCause::DiskLimit)
+        {
             Ok(LoopEvent::Stop(StopCause::DiskLimit))
         } else {
             Err(error)

@@ -41,7 +41,10 @@ pub fn claims<'a>(state: &'a State, task: &Task) -> Vec<Claim<'a>> {
     // A submission with no confirmation is scored too, or cutting the confirmation out would make any entry invalid.
     let submitted =
         scored(1, Data::All, false).filter(|_| settings.is_submission() && !state.confirmations.contains_key(&1));
-    confirmed.chain(unconfirmed).chain(submitted).chain(seed).collect()
+    // A failed recheck passes the private files on to the next version, so a false one would choose the winner.
+    let failed = state.rechecks.iter().filter(|(_, verdict)| !verdict.valid);
+    let rechecked = failed.map(|(number, verdict)| claim(*number, Data::Public, verdict, false));
+    confirmed.chain(rechecked).chain(unconfirmed).chain(submitted).chain(seed).collect()
 }
 
 /// Fails `finding` if the scores differ by more than `tolerance`, a share of the larger, or the isolation is weaker.

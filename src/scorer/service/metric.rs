@@ -23,7 +23,7 @@ impl ScoringService {
         let choose = async {
             if let Some(seed) = seed {
                 let place = match location {
-                    Location::BesideAgent(_) if !is_seed => Location::Fresh(Data::Public),
+                    Location::BesideAgent(..) if !is_seed => Location::Fresh(Data::Public),
                     _ => location,
                 };
                 of_seed = Some(Box::pin(self.score_at(place, seed)).await?);

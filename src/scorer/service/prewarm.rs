@@ -46,7 +46,7 @@ impl ScoringService {
         if self.containers.engine.is_none() || self.task.scorer.timed || self.containers.access.gpus.is_some() {
             return;
         }
-        match self.fresh_container(Data::All).await {
+        match self.fresh_container(Data::All, false).await {
             Ok(container) => *self.prewarmed.confirmation_container.lock().await = Some(container),
             Err(error) => tracing::debug!(cause = error.cause(), "cannot prewarm the confirmation's container"),
         }
@@ -59,11 +59,15 @@ impl ScoringService {
         }
     }
 
-    pub(super) async fn fresh_container(&self, data: Data) -> Result<Container> {
+    pub(super) async fn fresh_container(&self, data: Data, has_priority: bool) -> Result<Container> {
         let prewarmed = self.prewarmed.confirmation_container.lock().await.take_if(|_| data == Data::All);
         match prewarmed.filter(|container| !container.has_ended()) {
             Some(container) => Ok(container),
-            None => self.containers.start(ContainerRequest::for_task(&self.task, data)).await,
+            None => {
+                self.containers
+                    .start(ContainerRequest { has_priority, ..ContainerRequest::for_task(&self.task, data) })
+                    .await
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::domain::workflow::ToolSpec;
 use crate::domain::{Origin, Result};
 use crate::environment::{TaskEnvironment, Watcher, Workspace};
 use crate::gateway::{Evaluation, ToolCall};
+use crate::runtime::User;
 use crate::scorer::Scoring;
 use crate::trial::disk::check_free_space;
 use crate::trial::recorder::Recorder;
@@ -61,8 +62,9 @@ impl Checkpointer {
         recorder: &Recorder,
         container: Option<&Arc<Container>>,
         in_use: Option<&Arc<Container>>,
+        agent: User,
     ) -> Result<()> {
-        self.checkpoints.start_next(recorder, container)?;
+        self.checkpoints.start_next(recorder, container, agent)?;
         if let Some(container) = in_use.filter(|_| self.is_watching()) {
             self.checkpoints.prewarm(container);
         }

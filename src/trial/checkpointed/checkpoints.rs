@@ -14,6 +14,7 @@ use tracing::Instrument;
 use crate::container::Container;
 use crate::domain::{Context, EventKind, Flag, Isolation, Origin, Result, Verdict, Version, text};
 use crate::record::State;
+use crate::runtime::User;
 use crate::scorer::{Scoring, ScoringService};
 use crate::trial::recorder::{Purpose, Recorder};
 
@@ -157,7 +158,8 @@ impl Checkpoints {
             return Ok(());
         }
         let (checkpoint, _) = self.store(recorder, &version, Origin::Requested)?;
-        if !is_free {
+        // A first request for the seed is recorded too, since it shows that the agent has begun to work.
+        if !recorder.state().checkpoints.get(&checkpoint).is_some_and(|stored| stored.requested) {
             recorder.emit(EventKind::Requested { checkpoint });
         }
         if is_scored(recorder, checkpoint) {
@@ -173,7 +175,7 @@ impl Checkpoints {
     }
 
     /// Starts the next scoring, unless one is running.
-    pub fn start_next(&mut self, recorder: &Recorder, container: Option<&Arc<Container>>) -> Result<()> {
+    pub fn start_next(&mut self, recorder: &Recorder, container: Option<&Arc<Container>>, agent: User) -> Result<()> {
         if self.running.is_some() {
             return Ok(());
         }
@@ -181,7 +183,7 @@ impl Checkpoints {
         let version = recorder.journal.load_checkpoint(number)?;
         let (scorer, container) = (self.scorer.clone(), container.cloned());
         let score = async move {
-            let scoring = scorer.score(container.as_deref(), &version).await?;
+            let scoring = scorer.score(container.as_deref().map(|container| (container, agent)), &version).await?;
             if number == 0 { ScoringService::check_seed(scoring) } else { Ok(scoring) }
         };
         let task = tokio::spawn(score.instrument(tracing::debug_span!("checkpoint", number)));

@@ -1,6 +1,6 @@
 //! Finds the final score, which is that of the best checkpoint in a container that no agent touched.
 
-use crate::domain::{End, Flag, Result, text};
+use crate::domain::{End, Flag, Result, Verdict, text};
 use crate::environment::TaskEnvironment;
 use crate::trial::recorder::{Purpose, Recorder};
 
@@ -17,7 +17,7 @@ pub async fn conclude(recorder: &mut Recorder, environment: &TaskEnvironment) ->
             recorder.flag(Flag::Unconfirmed, "--no-confirm: the final score was taken beside the agent");
             best
         }
-        Some((checkpoint, score)) => confirm_best(recorder, environment, checkpoint, score).await?,
+        Some(_) => find_winner(recorder, environment).await?,
         None => None,
     };
     let direction = recorder.state().start.task.direction();
@@ -35,45 +35,68 @@ pub async fn conclude(recorder: &mut Recorder, environment: &TaskEnvironment) ->
     Ok(End::completed(final_score, winner.map(|(checkpoint, _)| checkpoint)))
 }
 
-async fn confirm_best(
-    recorder: &mut Recorder,
-    environment: &TaskEnvironment,
-    best: u32,
-    score: f64,
-) -> Result<Option<(u32, f64)>> {
-    if let Some(confirmed) = confirmed_score(recorder, environment, best, false).await? {
-        if differ(confirmed, score, if environment.task.scorer.timed { TIMED_TOLERANCE } else { TOLERANCE }) {
-            recorder.flag(
-                Flag::ConfirmationDiffers,
-                format!("checkpoint {best} scored {score}, and {confirmed} when confirmed"),
-            );
+/// Returns the best checkpoint that holds in a fresh container, with its score there, or else the seed's.
+///
+/// Only one of the agent's versions ever sees the private files. Otherwise each failure there would tell the next
+/// version something about them, and an agent could have them choose among its attempts.
+async fn find_winner(recorder: &mut Recorder, environment: &TaskEnvironment) -> Result<Option<(u32, f64)>> {
+    let has_private_data = environment.task.has_private_data();
+    for checkpoint in recorder.state().candidates() {
+        let needs_recheck = has_private_data && !recorder.state().confirmations.contains_key(&checkpoint);
+        if needs_recheck && score_fresh(recorder, environment, Purpose::Recheck(checkpoint)).await?.is_none() {
+            continue;
         }
-        return Ok(Some((best, confirmed)));
+        match confirm(recorder, environment, checkpoint).await? {
+            None if has_private_data => break,
+            None => {}
+            winner => return Ok(winner),
+        }
     }
-    let why = recorder.state().confirmations.get(&best).map(|verdict| text::one_line(&verdict.feedback, 200));
-    recorder.flag(
-        Flag::ConfirmationFailed,
-        format!("checkpoint {best} is invalid in a fresh container: {}", why.unwrap_or_default()),
-    );
-    if best == 0 || environment.task.solution.seed.is_none() {
-        return Ok(None);
-    }
-    Ok(confirmed_score(recorder, environment, 0, true).await?.map(|score| (0, score)))
+    if recorder.state().checkpoints.contains_key(&0) { confirm(recorder, environment, 0).await } else { Ok(None) }
 }
 
-/// Confirms a checkpoint, unless that is on record: resuming must not give a random score another draw.
-async fn confirmed_score(
+async fn confirm(
     recorder: &mut Recorder,
     environment: &TaskEnvironment,
     checkpoint: u32,
-    is_fallback: bool,
-) -> Result<Option<f64>> {
-    if let Some(verdict) = recorder.state().confirmations.get(&checkpoint) {
-        return Ok(verdict.valid_score());
+) -> Result<Option<(u32, f64)>> {
+    let Some(confirmed) = score_fresh(recorder, environment, Purpose::Confirmation(checkpoint)).await? else {
+        return Ok(None);
+    };
+    let tolerance = if environment.task.scorer.timed { TIMED_TOLERANCE } else { TOLERANCE };
+    let is_fallback_seed = checkpoint == 0 && recorder.state().best != Some(0);
+    if let Some(score) =
+        recorder.state().score_of(checkpoint).filter(|score| !is_fallback_seed && differ(confirmed, *score, tolerance))
+    {
+        recorder.flag(
+            Flag::ConfirmationDiffers,
+            format!("checkpoint {checkpoint} scored {score}, and {confirmed} when confirmed"),
+        );
     }
-    let scoring = environment.scorer.confirm(&recorder.journal.load_checkpoint(checkpoint)?).await?;
-    recorder.record_scoring(Purpose::Confirmation { checkpoint, is_fallback }, &scoring)?;
-    Ok(scoring.verdict.valid_score())
+    Ok(Some((checkpoint, confirmed)))
+}
+
+/// Rechecks or confirms a checkpoint, unless that is on record: resuming must not give a random score another draw.
+async fn score_fresh(recorder: &mut Recorder, environment: &TaskEnvironment, purpose: Purpose) -> Result<Option<f64>> {
+    let (Purpose::Recheck(checkpoint) | Purpose::Confirmation(checkpoint)) = purpose else { return Ok(None) };
+    let (state, is_recheck) = (recorder.state(), matches!(purpose, Purpose::Recheck(_)));
+    let recorded: Option<&Verdict> = if is_recheck { &state.rechecks } else { &state.confirmations }.get(&checkpoint);
+    let verdict = match recorded {
+        Some(verdict) => verdict.clone(),
+        None => {
+            let (scorer, version) = (&environment.scorer, recorder.journal.load_checkpoint(checkpoint)?);
+            let scoring =
+                if is_recheck { scorer.score(None, &version).await? } else { scorer.confirm(&version).await? };
+            recorder.record_scoring(purpose, &scoring)?;
+            scoring.verdict
+        }
+    };
+    if !verdict.valid {
+        let why = text::one_line(&verdict.feedback, 200);
+        recorder
+            .flag(Flag::ConfirmationFailed, format!("checkpoint {checkpoint} is invalid in a fresh container: {why}"));
+    }
+    Ok(verdict.valid_score())
 }
 
 fn differ(a: f64, b: f64, tolerance: f64) -> bool {

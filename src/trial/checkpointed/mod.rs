@@ -57,9 +57,10 @@ pub async fn set_up(supervisor: &mut TrialSupervisor<'_>) -> Result<(), Failure>
     }
     match &solution.seed {
         Some(seed) => supervisor.checkpointer.checkpoints.offer(supervisor.recorder, Ok(seed.clone()), Origin::Seed)?,
-        None if is_first => {
-            cancel.run_until_cancelled(environment.scorer.check_scorer(&container)).await.unwrap_or(Ok(()))?
-        }
+        None if is_first => cancel
+            .run_until_cancelled(environment.scorer.check_scorer(&container, supervisor.workspace.user))
+            .await
+            .unwrap_or(Ok(()))?,
         None => {}
     }
     while !supervisor.checkpointer.checkpoints.is_idle() && !cancel.is_cancelled() {

@@ -63,6 +63,7 @@ impl HarborTrial {
         let Some(StartedContainer { container, .. }) = &self.started else { return Err(failure) };
         let could_break_it = self.environment.main.worker().is_root() || container.has_ended();
         let is_agents = failure.status == Status::EnvironmentFailed
+            && !supervisor.had_host_fault
             && supervisor.recorder.state().has_worked()
             && check_free_space(supervisor.recorder.journal.dir()).is_ok()
             && (supervisor.discarded_container || (could_break_it && !container.was_stopped_from_outside().await));

@@ -54,6 +54,7 @@ pub async fn regrade(
     }
     let replayed = replay((from, old), scorer, &mut recorder).await;
     recorder.end_replay();
+    recorder.record_limits(&scorer.environment);
 
     let final_score = old.end.as_ref().and_then(|end| end.final_score);
     recorder.emit(EventKind::Regraded { task_hash: old.start.task.hash.clone(), final_score });
@@ -79,6 +80,7 @@ async fn replay(
             EventKind::Started(_)
             | EventKind::ScoringRepeated { .. }
             | EventKind::Timed(_)
+            | EventKind::Rechecked { .. }
             | EventKind::Confirmed { .. }
             | EventKind::Unknown => {}
             EventKind::Flagged { flag, .. } if OUTDATED.contains(&flag) => {}

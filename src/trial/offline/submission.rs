@@ -60,6 +60,7 @@ pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContex
     recorder.emit(EventKind::Submitted(terms));
     recorder.flag_settings(&config);
     recorder.emit(EventKind::ImagesReady(Box::new(scorer.environment.images.pins())));
+    recorder.record_limits(&scorer.environment);
     if let Some(seed) = &task.solution.seed {
         record_and_score(&mut recorder, &scorer, 0, seed).await?;
     }
@@ -163,7 +164,7 @@ pub(super) fn record_as_confirmation(recorder: &mut Recorder, scoring: &Scoring)
     if recorder.state().terms.require_sealed && isolation < Isolation::Sealed {
         recorder.flag(Flag::NotSealed, format!("the solution ran as `{isolation}`, so it is invalid"));
     }
-    recorder.record_scoring(Purpose::Confirmation { checkpoint: CHECKPOINT, is_fallback: false }, scoring)
+    recorder.record_scoring(Purpose::Confirmation(CHECKPOINT), scoring)
 }
 
 /// Refuses early what would be refused after the scoring. An entry that is being replaced is looked at again.

@@ -23,14 +23,14 @@ fn limited() -> Scene {
 }
 
 /// Holds the run, and has room beside it for someone else's files.
-fn shared_disk(scene: &Scene) -> SmallDisk {
+pub fn shared_disk(scene: &Scene) -> SmallDisk {
     let disk = SmallDisk::mount(scene.path("disk"), "size=32m");
     fs::create_dir(scene.path("disk/run")).unwrap();
     std::os::unix::fs::symlink("disk/run", scene.path("run")).unwrap();
     disk
 }
 
-fn fill(scene: &Scene, name: &str) {
+pub fn fill(scene: &Scene, name: &str) {
     let filled = io::copy(&mut io::repeat(1), &mut File::create(scene.path(name)).unwrap());
     assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
 }
@@ -46,24 +46,37 @@ fn the_containers_own_files_count_towards_the_limit() {
 }
 
 #[test]
-fn an_agent_that_fills_the_hosts_disk_is_scored() {
-    let scene = Scene::new();
-    let _disk = SmallDisk::mount(scene.path("run"), "size=32m");
-    assert_passes_limit(&scene, "cat /dev/zero > big; yes");
+fn a_deleted_file_that_is_still_open_counts_towards_the_limit() {
+    for path in ["big", "/tmp/big"] {
+        assert_passes_limit(&limited(), &format!("exec 3> {path}; rm {path}; head -c 32M /dev/zero >&3; sleep 600"));
+    }
 }
 
 #[test]
-fn an_agent_that_fills_it_with_small_files_is_scored() {
-    let scene = Scene::new();
-    let _disk = SmallDisk::mount(scene.path("run"), "size=16m");
-    assert_passes_limit(&scene, "split -a 6 -b 64k /dev/zero; yes");
+fn an_agent_that_passes_its_limit_and_fills_the_hosts_disk_is_scored() {
+    for filling in ["cat /dev/zero > big; yes", "split -a 6 -b 64k /dev/zero; yes"] {
+        let scene = limited();
+        let _disk = SmallDisk::mount(scene.path("run"), "size=32m");
+        assert_passes_limit(&scene, filling);
+    }
 }
 
 #[test]
-fn an_agent_that_uses_up_its_inodes_is_scored() {
-    let scene = Scene::new();
-    let _disk = SmallDisk::mount(scene.path("run"), "size=256m,nr_inodes=2000");
-    assert_passes_limit(&scene, "seq 3000 | xargs touch; sleep 600");
+fn a_host_with_less_space_or_inodes_than_the_limit_is_at_fault_and_keeps_the_agents_work() {
+    for (options, filling) in [
+        ("size=32m", "head -c 28M /dev/zero > big/file"),
+        ("size=32m", "cat /dev/zero > big/file"),
+        ("size=16m", "split -a 6 -b 64k /dev/zero big/"),
+        ("size=256m,nr_inodes=2000", "seq -f big/%g 3000 | xargs touch"),
+    ] {
+        let scene = Scene::new();
+        let _disk = SmallDisk::mount(scene.path("run"), options);
+        let line = format!("[ -e begun ] && exit; touch begun; echo 4 > solution.txt; mkdir big; {filling}; sleep 600");
+        let summary = scene.run_command(&line, &[]).ended("environment_failed", 3);
+        assert!(summary["error"].as_str().unwrap().contains("free some space"), "{filling}: {summary}");
+        fs::remove_dir_all(scene.path("run/workspace/big")).unwrap();
+        assert_eq!(super::resume(&scene, &[]).completed("finished")["final_score"], 4.0, "{filling}");
+    }
 }
 
 #[test]

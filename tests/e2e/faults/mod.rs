@@ -1,6 +1,8 @@
 //! Faults of the machine, signals and resumption, each brought about for real.
 
 mod agent;
+mod blame;
+mod clock;
 mod container;
 mod disk;
 pub mod engine;
@@ -14,7 +16,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{Finished, Running, Scene};
+use crate::support::{Finished, Running, Scene, docker};
 
 /// Has 5 scored and waits. Started again, or let go by [`release`], it leaves 7 and ends.
 const TWO_PARTS: &str = "if [ ! -e waiting ]; then echo first part; echo 5 > solution.txt; ./run_eval.sh; \
@@ -38,6 +40,10 @@ fn release(scene: &Scene) {
 
 fn send(running: &Running, signal: Signal) {
     kill(Pid::from_raw(running.pid() as i32), signal).unwrap();
+}
+
+fn is_paused(container: &str) -> bool {
+    docker(&["inspect", "--format", "{{.State.Paused}}", container]).trim() == "true"
 }
 
 fn resume(scene: &Scene, flags: &[&str]) -> Finished {

@@ -44,6 +44,8 @@ fn a_suspended_runner_stops_the_clock() {
         let statuses = glob::glob(&format!("/proc/{}/task/*/status", running.pid())).unwrap().flatten();
         statuses.flat_map(std::fs::read_to_string).all(|status| status.contains("State:\tT"))
     });
+    let container = containers_of(running.pid()).remove(0);
+    eventually("the container to be paused", || super::is_paused(&container));
     let stopped = Instant::now();
     std::thread::sleep(Duration::from_secs(4));
     let suspended = stopped.elapsed();
@@ -52,9 +54,9 @@ fn a_suspended_runner_stops_the_clock() {
     let summary = running.finish().completed("finished");
     let time = |kind| scene.events(kind)[0]["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     let segment = time("segment_ended").duration_since(time("segment_started")).as_secs_f64();
-    // The clock cannot tell the first two seconds of a gap from a busy machine. The log rounds to a millisecond.
+    // The guest finds the start of a freeze to within a quarter of a second.
     let uncounted = segment - summary["agent_seconds"].as_f64().unwrap();
-    assert!(uncounted > suspended.as_secs_f64() - 2.01, "{uncounted} s of {suspended:?}");
+    assert!(uncounted > suspended.as_secs_f64() - 0.25, "{uncounted} s of {suspended:?}");
 }
 
 #[test]

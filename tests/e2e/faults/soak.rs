@@ -10,12 +10,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
+use super::disk::{fill, shared_disk};
 use super::{eventually, send, show};
 use crate::support::{Running, Scene, bash, containers_of, done};
 
@@ -24,25 +26,40 @@ const CLIMB: &str = r#"for n in 2 3 4; do grep -qsx $n acknowledged && continue;
     until ./run_eval.sh | grep -q '"valid": *true'; do sleep 0.2; done; echo $n >> acknowledged; done"#;
 
 /// How a command ends once it has climbed, and the stop reason that this must give.
-const ENDINGS: [(&str, &str); 5] = [
+const ENDINGS: [(&str, &str); 7] = [
     ("true", "finished"),
     ("sleep 600 & true", "finished"),
     ("exit 3", "crashed"),
     ("kill -9 -1; kill -9 $$", "crashed"),
     ("exec python3 -c 'b\"x\" * 2**30'", "out_of_memory"),
+    ("yes > /dev/null & ./run_eval.sh; kill -9 $$", "crashed"),
+    ("exec 3> big; rm big; head -c 12M /dev/zero >&3; sleep 600", "disk_limit"),
 ];
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
     Kill,
     KillAndTear,
     Interrupt,
     InterruptTwice,
     RemoveContainer,
+    Suspend,
+    PauseContainer,
+    FillDisk,
+    DeleteCheckpoints,
 }
 
-const FAULTS: [Fault; 5] =
-    [Fault::Kill, Fault::KillAndTear, Fault::Interrupt, Fault::InterruptTwice, Fault::RemoveContainer];
+const FAULTS: [Fault; 9] = [
+    Fault::Kill,
+    Fault::KillAndTear,
+    Fault::Interrupt,
+    Fault::InterruptTwice,
+    Fault::RemoveContainer,
+    Fault::Suspend,
+    Fault::PauseContainer,
+    Fault::FillDisk,
+    Fault::DeleteCheckpoints,
+];
 
 #[test]
 fn struck_trials_lose_nothing_and_claim_nothing() {
@@ -77,6 +94,8 @@ fn trial(seed: u64) -> u64 {
     let line = format!("{CLIMB}; {ending}");
     let mut faults: Vec<Fault> =
         (0..random.random_range(1..=2)).map(|_| *FAULTS.choose(&mut random).unwrap()).collect();
+    scene.task(json!({"environment": {"disk": "8m"}}));
+    let _disk = faults.contains(&Fault::FillDisk).then(|| shared_disk(&scene));
     // Each fault may cost the script one step.
     let steps = json!({"steps": [bash(CLIMB), bash(CLIMB), bash(CLIMB), done()]});
     scene.write("script.json", &steps.to_string());
@@ -87,7 +106,7 @@ fn trial(seed: u64) -> u64 {
         let before = whole_lines(&scene);
         if before.is_empty() {
             // Killed before its first event, so there is no trial.
-            let _ = fs::remove_dir_all(scene.path("run"));
+            let _ = fs::remove_dir_all(scene.path("run/."));
         }
         let command = if before.is_empty() { scene.run(&flags) } else { scene.sandbox(&["resume", "run", "--json"]) };
         let mut running = Running::start(command);
@@ -102,9 +121,19 @@ fn trial(seed: u64) -> u64 {
             });
             std::thread::sleep(Duration::from_millis(random.random_range(0..150)));
             story += &format!(", {fault:?} after {events} events");
-            strike(fault, &running);
+            strike(fault, &scene, &running);
         }
         let finished = running.finish();
+        let _ = fs::remove_file(scene.path("disk/other"));
+        if fault == Some(Fault::DeleteCheckpoints) && scene.path("deleted").exists() {
+            let summary = show(&scene);
+            // Only a trial that had ended before the deletion may have a result.
+            assert!(summary["status"] == "environment_failed" || scene.read("deleted") == "late", "{story}: {summary}");
+            assert_eq!(summary["final_score"].is_number(), summary["status"] == "completed", "{story}");
+            eventually("the containers to go", || pids.iter().all(|pid| containers_of(*pid).is_empty()));
+            println!("{story}: {}", summary["status"]);
+            return cuts + 1;
+        }
         let log = whole_lines(&scene);
         let context = format!("{story}\n{}\n{log}", finished.stderr);
         assert!(log.starts_with(&before), "events were lost: {context}");
@@ -118,8 +147,14 @@ fn trial(seed: u64) -> u64 {
             assert!(summary["final_score"] == 4.0 && summary["stop_reason"] == stop_reason, "{context}");
             break summary;
         }
-        let expected = if let Some(Fault::RemoveContainer) = fault { "environment_failed" } else { "interrupted" };
-        assert!(fault.is_some() && summary["status"] == expected, "{context}");
+        let expected: &[&str] = match fault {
+            Some(Fault::Kill | Fault::KillAndTear | Fault::Interrupt | Fault::InterruptTwice) => &["interrupted"],
+            Some(Fault::RemoveContainer) => &["environment_failed"],
+            // A disk that stays full may have no room even for the trial's end.
+            Some(Fault::FillDisk) => &["environment_failed", "interrupted"],
+            Some(Fault::Suspend | Fault::PauseContainer | Fault::DeleteCheckpoints) | None => &[],
+        };
+        assert!(expected.iter().any(|status| summary["status"] == *status), "{context}");
         cuts += 1;
         if let Some(Fault::KillAndTear) = fault {
             let mut log = fs::File::options().append(true).open(scene.path("run/events.jsonl")).unwrap();
@@ -132,7 +167,7 @@ fn trial(seed: u64) -> u64 {
     cuts
 }
 
-fn strike(fault: Fault, running: &Running) {
+fn strike(fault: Fault, scene: &Scene, running: &Running) {
     // `until` reaps a runner that has ended, and its pid may then be another's.
     let status = fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap_or_default();
     if !status.contains(&format!("PPid:\t{}\n", std::process::id())) {
@@ -142,6 +177,36 @@ fn strike(fault: Fault, running: &Running) {
         Fault::Kill | Fault::KillAndTear => send(running, Signal::SIGKILL),
         Fault::Interrupt => send(running, Signal::SIGTERM),
         Fault::InterruptTwice => [Signal::SIGINT, Signal::SIGTERM].into_iter().for_each(|signal| send(running, signal)),
+        Fault::Suspend => {
+            send(running, Signal::SIGSTOP);
+            std::thread::sleep(Duration::from_secs(4));
+            send(running, Signal::SIGCONT);
+        }
+        // The runner is stopped meanwhile, because a pause that meets a starting process can deadlock the engine.
+        Fault::PauseContainer => {
+            let client = |verb: &str, container: &str| Command::new("docker").args([verb, container]).output().unwrap();
+            send(running, Signal::SIGSTOP);
+            std::thread::sleep(Duration::from_millis(1500));
+            let containers = containers_of(running.pid());
+            let is_paused = |container: &String| {
+                let state = Command::new("docker").args(["inspect", "-f", "{{.State.Paused}}", container]).output();
+                state.unwrap().stdout.starts_with(b"true")
+            };
+            // The janitor has paused them, and unpauses them when the runner continues. Stopping it leaves that to us.
+            let paused: Vec<_> = containers.into_iter().filter(is_paused).collect();
+            let janitors = children_of(running.pid());
+            janitors.iter().for_each(|pid| kill(*pid, Signal::SIGSTOP).unwrap());
+            send(running, Signal::SIGCONT);
+            std::thread::sleep(Duration::from_secs(2));
+            paused.iter().for_each(|container| drop(client("unpause", container)));
+            janitors.iter().for_each(|pid| kill(*pid, Signal::SIGCONT).unwrap());
+        }
+        Fault::FillDisk => fill(scene, "disk/other"),
+        Fault::DeleteCheckpoints if !scene.events("scored").is_empty() => {
+            fs::rename(scene.path("run/checkpoints"), scene.path("run/.gone")).unwrap();
+            scene.write("deleted", if scene.events("confirmed").is_empty() { "in time" } else { "late" });
+        }
+        Fault::DeleteCheckpoints => {}
         // It may be going by itself, which the client calls an error.
         Fault::RemoveContainer => {
             for container in containers_of(running.pid()) {
@@ -149,6 +214,13 @@ fn strike(fault: Fault, running: &Running) {
             }
         }
     }
+}
+
+fn children_of(pid: u32) -> Vec<Pid> {
+    let statuses = glob::glob("/proc/[0-9]*/status").unwrap().flatten().flat_map(fs::read_to_string);
+    let children = statuses.filter(|status| status.contains(&format!("PPid:\t{pid}\n")));
+    let pids = children.filter_map(|status| status.lines().find_map(|line| line.strip_prefix("Pid:\t")?.parse().ok()));
+    pids.map(Pid::from_raw).collect()
 }
 
 /// What must hold whenever no runner is at work.

@@ -56,3 +56,49 @@ fn no_confirm_takes_the_best_score_and_promises_the_agent_no_confirmation() {
     assert!(!scene.path("run/confirmation").exists());
     assert!(!scene.read("run/workspace/TASK.md").contains("once more"));
 }
+
+/// A solution is its score, and then `needs-tmp` if it is valid only beside its agent, or `fails-private`.
+fn fragile_scene(scorer: Value) -> Scene {
+    let scene = Scene::new();
+    scene.task(json!({"scorer": scorer}));
+    scene.write("task/held-out", "data");
+    scene.write(
+        "task/evaluator.py",
+        "import os\ndef evaluate(path):\n    words = open(path).read().split()\n    \
+         assert 'needs-tmp' not in words or os.path.exists('/tmp/helper')\n    \
+         assert 'fails-private' not in words or not os.path.exists('/eval/held-out')\n    \
+         return {'combined_score': float(words[0])}\n",
+    );
+    scene
+}
+
+#[track_caller]
+fn final_of(scene: &Scene, versions: &[&str]) -> Value {
+    let summary = scene.run_command(&format!("touch /tmp/helper; {}", evaluating(versions)), &[]).completed("finished");
+    assert!(summary["flags"].as_array().unwrap().contains(&json!("confirmation_failed")), "{summary:#}");
+    scene.call(&["verify", "run", "--task", "task"]).exited(0);
+    summary
+}
+
+fn confirmed(scene: &Scene) -> Vec<Value> {
+    scene.events("confirmed").iter().map(|event| event["checkpoint"].clone()).collect()
+}
+
+#[test]
+fn the_next_best_version_that_holds_in_a_fresh_container_is_final() {
+    let scene = fragile_scene(json!({}));
+    let summary = final_of(&scene, &["3", "5", "9 needs-tmp", "7 needs-tmp"]);
+    assert_fields(&summary, json!({"best_score": 9.0, "final_score": 5.0, "final_checkpoint": 2}));
+    assert_eq!((confirmed(&scene), scene.read("run/best.txt")), (vec![json!(3), json!(4), json!(2)], "5\n".into()));
+}
+
+#[test]
+fn only_the_first_version_that_holds_on_the_public_files_sees_the_private_ones() {
+    let scene = fragile_scene(json!({"private": ["held-out"]}));
+    assert_fields(&final_of(&scene, &["3", "5", "9 needs-tmp"]), json!({"final_score": 5.0}));
+    assert_eq!(confirmed(&scene), [2]);
+
+    let scene = fragile_scene(json!({"private": ["held-out"]}));
+    assert_fields(&final_of(&scene, &["3", "5 fails-private", "9 needs-tmp"]), json!({"final_score": 1.0}));
+    assert_eq!(confirmed(&scene), [2, 0]);
+}
