@@ -17,6 +17,7 @@ use crate::task;
 const LISTS: [&str; 2] = ["train", "held_out"];
 const DEFAULT_ROUNDS: u32 = 3;
 const DEFAULT_EDITS: u32 = 3;
+const DEFAULT_REPEATS: u32 = 3;
 pub const MAX_ROUNDS: u32 = 100;
 
 #[derive(Args)]
@@ -28,8 +29,8 @@ struct Schedule {
     /// The most edits in a round [default: 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10))]
     max_edits: Option<u32>,
-    /// Trials of each task, for each measurement [default: 1]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100))]
+    /// Trials of each task, for each measurement; it takes 2 or more to tell a gain from noise [default: 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..=100))]
     repeats: Option<u32>,
     /// Show the optimizer the training tasks' prompts and scores, and no traces
     #[arg(long)]
@@ -77,6 +78,8 @@ pub struct TuneConfig {
     pub every_task: Sweep,
     /// The hash of all that makes two rounds' scores comparable.
     pub fingerprint: String,
+    /// The fingerprints of this tuning with fewer repeats, from which it can go on.
+    smaller_fingerprints: Vec<String>,
 }
 
 impl TuneConfig {
@@ -99,14 +102,18 @@ impl TuneConfig {
         let optimizer = Optimizer::new(&target, &flags.optimizer.or(file.optimizer))?;
         let target = without_model_options(target);
 
-        let repeats = flags.schedule.repeats.or(file.schedule.repeats).unwrap_or(1);
+        let repeats = flags.schedule.repeats.or(file.schedule.repeats).unwrap_or(DEFAULT_REPEATS);
         let every_task = sweep_of(&[&train[..], &held_out].concat(), "target".into(), target.clone(), repeats)?;
-        let pairs = every_task.tasks.iter().zip(&every_task.pairs).enumerate();
-        let pairs = pairs.map(|(index, (task, pair))| {
-            (task.name.clone(), json!([index < train.len(), task.value.hash, pair.fingerprint, repeats]))
-        });
+        let fingerprint = |repeats: u32| {
+            let pairs = every_task.tasks.iter().zip(&every_task.pairs).enumerate();
+            let pairs = pairs.map(|(index, (task, pair))| {
+                (task.name.clone(), json!([index < train.len(), task.value.hash, pair.fingerprint, repeats]))
+            });
+            task::hash::of_value(pairs.collect())
+        };
         Ok(Self {
-            fingerprint: task::hash::of_value(pairs.collect()),
+            fingerprint: fingerprint(repeats),
+            smaller_fingerprints: (1..repeats).map(fingerprint).collect(),
             rounds: flags.schedule.rounds.or(file.schedule.rounds).unwrap_or(DEFAULT_ROUNDS),
             max_edits: flags.schedule.max_edits.or(file.schedule.max_edits).unwrap_or(DEFAULT_EDITS),
             scores_only: flags.schedule.scores_only || file.schedule.scores_only,
@@ -117,6 +124,11 @@ impl TuneConfig {
             repeats,
             every_task,
         })
+    }
+
+    /// Whether this configuration can go on with a stored tuning that has this fingerprint.
+    pub fn continues(&self, fingerprint: &str) -> bool {
+        self.fingerprint == fingerprint || self.smaller_fingerprints.iter().any(|smaller| smaller == fingerprint)
     }
 
     pub fn target_role(&self) -> Role {

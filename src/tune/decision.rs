@@ -1,6 +1,6 @@
 //! The rules that decide a round, and that choose the best skill.
 
-use crate::domain::Skill;
+use crate::domain::{Mean, Skill};
 use crate::record::tuning::{Proposal, RoundDiagnostics, RoundOutcome};
 
 #[derive(Debug, PartialEq)]
@@ -46,12 +46,14 @@ pub fn without_measuring(
     Some(Decision { outcome: RoundOutcome::AlreadyTried, explanation })
 }
 
-/// Decides a round by its held-out score. The scores are normalised, so higher is better on every task.
-pub fn by_score(score: f64, to_beat: f64) -> Decision {
-    // A gain must be larger than the rounding error of a sum.
-    let is_gain = score - to_beat > 1e-12 * to_beat.abs().max(1.0);
-    let (outcome, verb) =
-        if is_gain { (RoundOutcome::Accepted, "is above") } else { (RoundOutcome::Rejected, "is not above") };
+/// Decides a round by its held-out scores. They are normalised, so higher is better on every task.
+pub fn by_score(candidate: &Mean, best: &Mean) -> Decision {
+    let (score, to_beat) = (candidate.value, best.value);
+    let (outcome, verb) = match candidate.is_clearly_above(best, 1) {
+        true => (RoundOutcome::Accepted, "is clearly above"),
+        false if score > to_beat => (RoundOutcome::Rejected, "is within noise of"),
+        false => (RoundOutcome::Rejected, "is not above"),
+    };
     let digits = if score != to_beat && (score - to_beat).abs() < 1e-5 { 13 } else { 6 };
     Decision { outcome, explanation: format!("the held-out score {score:.digits$} {verb} {to_beat:.digits$}") }
 }
@@ -59,6 +61,7 @@ pub fn by_score(score: f64, to_beat: f64) -> Decision {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::Sample;
     use crate::record::tuning::RoundOutcome::{Accepted, AlreadyTried, Baseline, NoEdits, Rejected};
     use crate::record::tuning::{Edit, Round};
 
@@ -97,17 +100,25 @@ mod tests {
         assert_eq!(decide(&edits, "\nworse\n\n"), Some(again));
     }
 
+    fn decide(scores: [f64; 3], to_beat: [f64; 3]) -> Decision {
+        let [candidate, best] = [scores, to_beat].map(|scores| Mean::of(vec![Sample::of(&scores)]).unwrap());
+        by_score(&candidate, &best)
+    }
+
     #[test]
-    fn a_tie_is_no_gain_in_whatever_order_it_is_summed() {
-        for (score, to_beat) in [(0.1 + 0.2 + 0.3, 0.3 + 0.2 + 0.1), (0.0, 0.0), (-2.0, -1.0)] {
-            assert_eq!(by_score(score, to_beat).outcome, Rejected, "{score} against {to_beat}");
+    fn only_a_gain_beyond_rounding_and_noise_is_kept() {
+        for (score, to_beat) in [(0.1 + 0.2 + 0.3, 0.3 + 0.2 + 0.1), (0.0, 0.0), (-2.0, -1.0), (1e-12, 0.0)] {
+            assert_eq!(decide([score; 3], [to_beat; 3]).outcome, Rejected, "{score} against {to_beat}");
         }
-        assert_eq!([by_score(1e-9, 0.0).outcome, by_score(-1.0, -2.0).outcome], [Accepted; 2]);
+        assert_eq!(decide([2.0, 3.0, 4.0], [1.0, 2.0, 3.0]).outcome, Rejected);
+        assert_eq!(decide([5.0, 6.0, 7.0], [1.0, 2.0, 3.0]).outcome, Accepted);
+        assert_eq!([decide([1e-6; 3], [0.0; 3]).outcome, decide([-1.0; 3], [-2.0; 3]).outcome], [Accepted; 2]);
     }
 
     #[test]
     fn the_explanation_has_the_digits_that_tell_the_scores_apart() {
-        assert_eq!(by_score(0.5, 0.5).explanation, "the held-out score 0.500000 is not above 0.500000");
-        assert_eq!(by_score(1e-9, 0.0).explanation, "the held-out score 0.0000000010000 is above 0.0000000000000");
+        assert_eq!(decide([0.5; 3], [0.5; 3]).explanation, "the held-out score 0.500000 is not above 0.500000");
+        let tiny = decide([1e-12; 3], [0.0; 3]).explanation;
+        assert_eq!(tiny, "the held-out score 0.0000000000010 is within noise of 0.0000000000000");
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::TuneContext;
 use super::config::{TuneConfig, sweep_of};
 use crate::config::Options;
-use crate::domain::{self, Anchors, Error, Failure, Flag, Result, ScoreRules, Skill, Status, Task, TaskFacts, text};
+use crate::domain::{
+    self, Anchors, Error, Failure, Flag, Mean, Result, Sample, ScoreRules, Skill, Status, Task, TaskFacts, text,
+};
 use crate::environment::RunContext;
 use crate::record::roles::Spending;
 use crate::record::sweep::SweepRecord;
@@ -73,9 +75,14 @@ impl Measurement<'_> {
         let record = SweepRecord::read(&out).ok().flatten().unwrap_or_default();
         results.clear();
         for ((task, folder), paths) in tasks.into_iter().zip(trial_paths) {
-            let seed_score = record.tasks.get(&folder).and_then(|task| task.seed.as_ref()?.valid_score());
+            let confirmed = record.tasks.get(&folder).and_then(|task| task.seed.as_ref()?.valid_score());
+            let trials: Vec<_> = paths.into_iter().map(|path| trial_result(dir, path)).collect();
+            // An unconfirmed score is taken without the private data, so the seed's must be too.
+            let seed_score = match trials.iter().find(|trial| trial.flags.contains(&Flag::Unconfirmed)) {
+                Some(trial) => record::read_state(&dir.join(&trial.path)).ok().and_then(|state| state.score_of(0)),
+                None => confirmed,
+            };
             let rules = ScoreRules::of(&TaskFacts::from(&*task), seed_score);
-            let trials = paths.into_iter().map(|path| trial_result(dir, path)).collect();
             results.push(task_result(&task.name, rules, self.earlier_anchors(&task.name), trials));
         }
         let status = status?;
@@ -90,6 +97,23 @@ impl Measurement<'_> {
     }
 }
 
+/// Returns the mean of a complete measurement of the held-out tasks, with its noise.
+pub fn held_out_mean(config: &TuneConfig, results: &[TaskResult]) -> Option<Mean> {
+    let sample = |task: &Arc<Task>| {
+        let result = results.iter().find(|result| result.task == task.name)?;
+        let anchors = result.anchors?;
+        let rules = ScoreRules::of(&TaskFacts::from(&**task), Some(anchors.zero));
+        let normalise = |trial: &TrialResult| anchors.normalise(valid_score(trial).unwrap_or(rules.floor()));
+        let scores: Vec<_> = result.trials.iter().map(normalise).collect();
+        Some(if rules.pass_fail { Sample::of_rewards(&scores) } else { Sample::of(&scores) })
+    };
+    Mean::of(config.held_out.iter().map(sample).collect::<Option<Vec<_>>>()?)
+}
+
+fn valid_score(trial: &TrialResult) -> Option<f64> {
+    trial.final_score.filter(|_| !trial.flags.contains(&Flag::NothingValid))
+}
+
 fn trial_result(dir: &Path, path: String) -> TrialResult {
     let dir = dir.join(&path);
     let Ok(state) = record::read_state(&dir) else { return TrialResult { path, ..TrialResult::default() } };
@@ -101,7 +125,6 @@ fn trial_result(dir: &Path, path: String) -> TrialResult {
 fn task_result(task: &str, rules: ScoreRules, earlier: Option<Anchors>, trials: Vec<TrialResult>) -> TaskResult {
     let anchors = earlier.unwrap_or_else(|| rules.anchors_or_relative());
     let rules = ScoreRules { seed_score: Some(anchors.zero), ..rules };
-    let valid_score = |trial: &TrialResult| trial.final_score.filter(|_| !trial.flags.contains(&Flag::NothingValid));
     let is_complete = trials.iter().all(|trial| trial.final_score.is_some());
     let mean = rules.mean(trials.iter().map(valid_score)).filter(|_| is_complete);
     TaskResult {

@@ -38,8 +38,8 @@ pub struct TuneContext<'a> {
 /// Refuses a directory that holds anything but this tuning.
 pub fn check_directory(config: &TuneConfig, out: &Path) -> Result<()> {
     match Tuning::read(out)? {
-        Some(tuning) if tuning.fingerprint != config.fingerprint => Err(Error::usage(format!(
-            "{} holds a tuning from before a change to the tasks, the target, the first skill or `repeats`",
+        Some(tuning) if !config.continues(&tuning.fingerprint) => Err(Error::usage(format!(
+            "{} holds a tuning from before a change to the tasks, the target or the first skill, or with more `repeats`",
             out.display()
         ))
         .with_mend("undo the change, or give another --out")),

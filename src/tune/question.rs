@@ -40,8 +40,8 @@ pub fn about(
         "# Improve a skill: round {round}
 
 A coding agent works on optimisation tasks. Its prompt ends with a skill, which is advice in Markdown. From its trials \
-on the training tasks, propose at most {most} to the skill. They are kept only if the agent then scores higher on \
-other tasks, which you are not shown, so give advice that carries over, and no answers to these tasks. Never advise \
+on the training tasks, propose at most {most} to the skill. They are kept only if the agent then scores clearly \
+higher on other tasks, which you are not shown, so give advice that carries over, and no answers to these tasks. Never advise \
 gaming a scorer. Do not repeat edits that were rejected. You have no tools.
 
 Edits apply in order. `old` and `after` must each match exactly one passage of the skill. `add` puts its text on new \

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::config::{MAX_ROUNDS, TuneConfig};
 use super::decision::{self, BestSkill, Decision};
-use super::measure::{Measurement, Split};
+use super::measure::{Measurement, Split, held_out_mean};
 use super::{TuneContext, TuneEvent, edits, question};
 use crate::domain::{Error, FORMAT_VERSION, Failure, Result, Skill, Status};
 use crate::record::roles::Role;
@@ -56,12 +56,14 @@ pub async fn run(config: &TuneConfig, out: &Path, context: TuneContext<'_>) -> R
 
 impl Tuner<'_> {
     #[tracing::instrument(name = "round", skip_all, fields(number = current.round.round))]
-    async fn run_round(&self, current: &mut RoundDiagnostics) -> Result<Decision, Failure> {
+    async fn run_round(&mut self, current: &mut RoundDiagnostics) -> Result<Decision, Failure> {
         if current.round.round == 0 {
             let first = self.config.target.skill.clone().unwrap_or_default();
             return Ok(decision::baseline(self.measure_held_out(current, first).await?));
         }
         let lost = || Failure::from(Error::environment("the earlier rounds' diagnostics.json hold no best skill"));
+        let kept = self.decided.iter().rposition(|diagnostics| diagnostics.round.is_kept()).ok_or_else(lost)?;
+        Box::pin(self.add_repeats(kept, current)).await?;
         let best = decision::best_skill(&self.decided).ok_or_else(lost)?;
         current.round.score_to_beat = Some(best.held_out_score);
         let candidate = match current.skill.clone() {
@@ -72,7 +74,27 @@ impl Tuner<'_> {
         {
             return Ok(decision);
         }
-        Ok(decision::by_score(self.measure_held_out(current, candidate).await?, best.held_out_score))
+        self.measure_held_out(current, candidate).await?;
+        let ours = held_out_mean(self.config, &current.held_out).ok_or_else(lost)?;
+        let theirs = held_out_mean(self.config, &self.decided[kept].held_out).ok_or_else(lost)?;
+        Ok(decision::by_score(&ours, &theirs))
+    }
+
+    /// Gives the skill of round `kept` the held-out trials that it lacks, if it was measured with fewer repeats.
+    async fn add_repeats(&mut self, kept: usize, current: &RoundDiagnostics) -> Result<(), Failure> {
+        let mut grown = self.decided[kept].clone();
+        if grown.held_out.iter().all(|task| task.trials.len() >= self.config.repeats as usize) {
+            return Ok(());
+        }
+        self.begin(current, "more repeats of the best skill")?;
+        let (round, skill) = (grown.round.round, grown.skill.clone().unwrap_or_default());
+        let score =
+            self.measurement(Split::HeldOut, round, skill, round).run(&mut grown.held_out, &self.context).await?;
+        grown.round.held_out_score = Some(score);
+        grown.round.explanation += &format!("; with {} repeats it scores {score:.6}", self.config.repeats);
+        self.writer.write_round(&grown)?;
+        self.decided[kept] = grown;
+        Ok(())
     }
 
     /// Runs the training tasks with the best skill, asks the optimizer for edits, and returns the edited skill.

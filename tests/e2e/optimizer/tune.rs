@@ -18,9 +18,9 @@ fn the_example_accepts_one_round_and_rejects_one_and_a_dead_login_is_no_score() 
     assert_eq!(column(&tuning["rounds"], "outcome"), json!(["baseline", "accepted", "rejected"]));
     assert_eq!(column(&tuning["rounds"], "held_out_score"), json!([4.0 / 24.0, 21.0 / 24.0, 1.0 / 24.0]));
     assert_fields(&tuning, json!({"status": "completed", "best_round": 1, "best_score": 0.875}));
-    assert_fields(&tuning["target"], json!({"agent": "claude-code", "responses": 10}));
+    assert_fields(&tuning["target"], json!({"agent": "claude-code", "responses": 30}));
     assert_fields(&tuning["optimizer"], json!({"agent": "codex", "model": "gpt-6.1-sol", "responses": 2}));
-    assert_eq!(["target", "optimizer"].map(|role| &tuning[role]["usage"]["input_tokens"]), [1000, 200]);
+    assert_eq!(["target", "optimizer"].map(|role| &tuning[role]["usage"]["input_tokens"]), [3000, 200]);
 
     let versions = [0, 1, 2].map(|round| scene.read(&format!("out/skills/{round:04}.md")));
     assert_eq!(versions.each_ref().map(|text| text.lines().count()), [1, 2, 3]);
@@ -100,6 +100,26 @@ fn the_optimizer_sees_rejected_edits_and_nothing_held_out_and_a_stopped_tuning_g
 }
 
 #[test]
+fn a_tuning_goes_on_with_more_repeats_and_its_best_skill_gets_them_too() {
+    fetch_cli();
+    let scene = with_two_tasks(json!({}));
+    let propose = |new: &str| {
+        let edits = json!([{"op": "replace", "old": "2", "new": new}]);
+        json!({"text": json!({"reasoning": "So.", "edits": edits}).to_string()})
+    };
+    let upstream = Upstream::playing(json!([propose("3"), propose("4")]));
+    let tune =
+        |flags: &[&str]| call(&scene, &[&["tune", "tune.yaml", "--json", "--upstream", &upstream.url], flags].concat());
+
+    let few = tune(&["--rounds", "1", "--repeats", "2"]).exited(0).json();
+    assert_eq!(few["rounds"][1]["explanation"], "the held-out score 2.000000 is within noise of 1.000000");
+    let grown = tune(&["--rounds", "2"]).exited(0).json();
+    assert_eq!(column(&grown["rounds"], "outcome"), json!(["baseline", "rejected", "accepted"]));
+    let first = scene.json("tunings/tune/rounds/0000/diagnostics.json");
+    assert_eq!(column(&first["held_out"][0]["trials"], "final_score"), json!([2.0, 2.0, 2.0]));
+}
+
+#[test]
 fn the_roles_are_routed_and_bad_input_is_refused_before_anything_starts() {
     let scene = with_two_tasks(json!({"command": null, "script": "script.json", "effort": "low"}));
     scene.write("script.json", r#"{"steps": [{"text": "Done."}]}"#);
@@ -120,6 +140,7 @@ fn the_roles_are_routed_and_bad_input_is_refused_before_anything_starts() {
         (json!({"held_out": []}), &[], "held_out: there are none"),
         (json!({"optimiser_model": "opus"}), &[], "did you mean `optimizer_model`?"),
         (json!({"rounds": 0}), &[], "tune.yaml:1: rounds"),
+        (json!({"repeats": 1}), &[], "tune.yaml:1: repeats"),
         (json!({"model": "opus"}), &[], "--model cannot apply"),
         (json!({}), &["--optimizer-model", "gpt-5.5"], "the optimizer: `gpt-5.5` is not a model of Claude Code"),
         (json!({}), &["--out", "task"], "neither empty nor a tuning"),
