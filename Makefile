@@ -79,7 +79,7 @@ bench: base-image ## Measure sandbox, its peers and bare Docker; takes ROWS and 
 	$(PYTHON) -B tests/bench/main.py target/release/sandbox --rows "$(ROWS)" --save target/bench.json $(BENCH_FLAGS)
 
 bench-leaderboard: base-image ## Time a leaderboard over 10,000 stored trials
-	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e leaderboard::speed -- --nocapture
+	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e leaderboard::speed -- --nocapture --test-threads 1
 
 lint: lint-rust lint-python ## Check formatting, lints and types
 

@@ -56,13 +56,13 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
             return Ok(0);
         }
     };
-    let printed = match format {
-        Some(Format::Csv) => table.csv()?,
-        Some(Format::Markdown) => table.markdown(),
-        None if terminal.is_json() => String::new(),
-        None => table.aligned(),
-    };
-    terminal.result(&table, || printed);
+    let print = |line: String| terminal.result(&(), || line);
+    match format {
+        Some(Format::Csv) => table.csv().try_for_each(|line| line.map(print))?,
+        Some(Format::Markdown) => table.markdown().for_each(print),
+        None if terminal.is_json() => terminal.result(&table, String::new),
+        None => table.aligned().for_each(print),
+    }
     for note in notes.into_iter().chain(problems(&board)) {
         terminal.note(text::one_line(&note, MAX_NOTE_CHARACTERS));
     }
@@ -72,25 +72,27 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
 /// Writes the ranking, the scores, the comparisons and the notes, for a terminal or as Markdown.
 fn page(board: &Board, is_markdown: bool) -> String {
     let title = match board.ranked_by {
-        Some(Measure::Mean) => "Ranking by mean normalised score (95% intervals)",
-        Some(Measure::MeanRank) => "Ranking by mean rank (95% intervals)",
+        Some(Measure::Mean) => "Ranking by mean normalised score",
+        Some(Measure::MeanRank) => "Ranking by mean rank",
         None => "Entrants",
     };
     let sections = [
-        (title, board.entrants.iter().map(ranking_row).collect()),
+        (title, board.entrants.iter().map(ranking_row).collect::<Table<'static>>()),
         ("Scores by task", scores(board)),
         ("Probability of improvement", comparisons(board)),
     ];
     let mut page = String::new();
-    for (title, table) in sections.into_iter().filter(|(_, table): &(_, Table)| !table.rows.is_empty()) {
+    for (title, table) in sections.into_iter().filter(|(_, table): &(_, Table)| !table.is_empty()) {
         let table = table.without_empty_columns();
         page += &if is_markdown {
-            format!("### {title}\n\n{}\n", table.markdown())
+            format!("### {title}\n\n{}\n", table.markdown().collect::<String>())
         } else {
-            format!("{}\n{}\n", styled(BOLD, title), table.aligned())
+            format!("{}\n{}\n", styled(BOLD, title), table.aligned().collect::<String>())
         };
     }
-    for note in notes(board).into_iter().chain(problems(board)) {
+    let has_interval = board.entrants.iter().any(|entrant| entrant.mean.is_some_and(|mean| mean.interval.is_some()));
+    let key = has_interval.then(|| "A range in brackets is the 95% interval of that mean.".to_owned());
+    for note in key.into_iter().chain(notes(board)).chain(problems(board)) {
         page += &if is_markdown {
             format!("- {}\n", markdown_text(&note))
         } else {
@@ -140,16 +142,13 @@ fn ranking_row(entrant: &Entrant) -> Row {
     row.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-fn scores(board: &Board) -> Table {
+fn scores(board: &Board) -> Table<'static> {
     let names = board.entrants.iter().map(|entrant| entrant.name.clone());
     let rows = board.tasks.iter().map(|task| {
         let anchors = [task.seed_score, task.reference_score].map(|score| json!(score.map(show_score)));
         [json!(task.label)].into_iter().chain(anchors).chain(task.cells.iter().map(cell)).collect()
     });
-    Table {
-        columns: ["task", "seed", "reference"].map(String::from).into_iter().chain(names).collect(),
-        rows: rows.collect(),
-    }
+    Table::new(["task", "seed", "reference"].map(String::from).into_iter().chain(names).collect(), rows.collect())
 }
 
 fn cell(cell: &Cell) -> Value {
@@ -165,12 +164,12 @@ fn cell(cell: &Cell) -> Value {
     json!(if remarks.is_empty() { score } else { format!("{score} ({})", remarks.join(", ")) })
 }
 
-fn comparisons(board: &Board) -> Table {
-    let rows = board
-        .comparisons
-        .iter()
-        .map(|pair| vec![json!(pair.entrant), json!(pair.other), json!(estimate(pair.probability_of_improvement))]);
-    Table { columns: ["entrant", "over", "probability"].map(String::from).into(), rows: rows.collect() }
+fn comparisons(board: &Board) -> Table<'static> {
+    let rows = board.comparisons.iter().map(|pair| {
+        let probability = estimate(pair.probability_of_improvement);
+        vec![json!(pair.entrant), json!(pair.other), json!(probability), json!(pair.clearly_ahead.then_some("yes"))]
+    });
+    Table::new(["entrant", "over", "probability", "clearly ahead"].map(String::from).into(), rows.collect())
 }
 
 fn estimate(Estimate { value, interval }: Estimate) -> String {

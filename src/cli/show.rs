@@ -187,12 +187,10 @@ fn grid(progress: &SweepProgress) -> String {
         let cells = agents().map(|agent| cell(progress, task, agent));
         [task.clone()].into_iter().chain(cells).map(Value::from).collect()
     };
-    let table = Table {
-        columns: [String::new()].into_iter().chain(agents().cloned()).collect(),
-        rows: progress.record.tasks.keys().map(row).collect(),
-    };
+    let columns = [String::new()].into_iter().chain(agents().cloned()).collect();
+    let table = Table::new(columns, progress.record.tasks.keys().map(row).collect());
     let key = "Mean final score (completed/planned); ! some failed, s scripted, * flagged.";
-    table.aligned() + &styled(DIM, key)
+    table.aligned().collect::<String>() + &styled(DIM, key)
 }
 
 fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
@@ -200,8 +198,9 @@ fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
     let completed: Vec<_> = trials.iter().filter(|trial| trial.final_score.is_some()).collect();
     let valid_score = |trial: &TrialProgress| trial.final_score.filter(|_| !trial.flags.contains(&Flag::NothingValid));
     let scores: Vec<_> = completed.iter().map(|trial| valid_score(trial)).collect();
-    // As on the leaderboard, the seed's confirmed score comes before the one that a trial measured.
-    let seed = progress.record.tasks.get(task).and_then(|task| task.seed.as_ref());
+    // As on the leaderboard, confirmed scores go with the seed's confirmed score.
+    let is_confirmed = !completed.iter().any(|trial| trial.flags.contains(&Flag::Unconfirmed));
+    let seed = progress.record.tasks.get(task).and_then(|task| task.seed.as_ref()).filter(|_| is_confirmed);
     let rules = completed.first().map(|trial| ScoreRules {
         seed_score: seed.map_or(trial.rules.seed_score, |verdict| verdict.valid_score()),
         ..trial.rules

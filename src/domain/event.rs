@@ -207,6 +207,9 @@ pub struct TaskFacts {
     pub reference_score: Option<f64>,
     pub failure_score: f64,
     pub timed: bool,
+    /// Whether a confirmation sees data that other scorings do not. An older record does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_private_data: Option<bool>,
 }
 
 impl TaskFacts {
@@ -233,6 +236,7 @@ impl From<&Task> for TaskFacts {
             reference_score: task.reference_score,
             failure_score: task.failure_score,
             timed: task.scorer.timed,
+            has_private_data: Some(task.has_private_data()),
         }
     }
 }

@@ -60,3 +60,4 @@ pub(crate) use step::Step;
 pub(crate) use task::*;
 pub use verdict::{Isolation, Verdict};
 pub(crate) use version::{Version, VersionFile};
+pub(crate) use welch::{Sample, StratifiedMean};

@@ -53,13 +53,13 @@ impl Sample {
 
 /// A mean over tasks, in which each task weighs the same.
 #[derive(Debug, Clone)]
-pub struct Mean {
+pub struct StratifiedMean {
     pub value: f64,
     noise: Noise,
     samples: Vec<Sample>,
 }
 
-impl Mean {
+impl StratifiedMean {
     /// Takes a sample for each task, and returns `None` if there is none.
     pub fn of(samples: Vec<Sample>) -> Option<Self> {
         let noise = |sample: &Sample| Noise {
@@ -162,8 +162,8 @@ fn t_quantile(freedom: usize) -> f64 {
 mod tests {
     use super::*;
 
-    fn over(tasks: &[&[f64]]) -> Mean {
-        Mean::of(tasks.iter().map(|scores| Sample::of(scores)).collect()).unwrap()
+    fn over(tasks: &[&[f64]]) -> StratifiedMean {
+        StratifiedMean::of(tasks.iter().map(|scores| Sample::of(scores)).collect()).unwrap()
     }
 
     #[test]
@@ -188,13 +188,13 @@ mod tests {
         assert!(!is_clear(&[100.0], &[1.0, 2.0, 3.0], 1));
         assert!(!is_clear(&[2.0; 2], &[1.0; 2], 1) && is_clear(&[2.0; 3], &[1.0; 3], 1));
         assert!(!is_clear(&[1.0 + 1e-12; 3], &[1.0; 3], 1));
-        let exact = |score| Mean::of(vec![Sample::exact(score)]).unwrap();
+        let exact = |score| StratifiedMean::of(vec![Sample::exact(score)]).unwrap();
         assert!(exact(1.0 + 1e-12).is_clearly_above(&exact(1.0), 100));
     }
 
     #[test]
     fn passes_in_a_row_leave_room_for_a_failure() {
-        let rewards = |rewards: &[f64]| Mean::of(vec![Sample::of_rewards(rewards)]).unwrap();
+        let rewards = |rewards: &[f64]| StratifiedMean::of(vec![Sample::of_rewards(rewards)]).unwrap();
         assert!(rewards(&[1.0; 3]).interval().unwrap()[0] < 0.5);
         assert!(rewards(&[1.0; 5]).is_clearly_above(&rewards(&[0.0; 5]), 1));
     }

@@ -38,7 +38,7 @@ pub enum Measure {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Entrant {
     pub name: String,
-    /// One more than the number of entrants that are clearly ahead.
+    /// The place by the deciding total, or the rank before it unless all that are listed before are clearly ahead.
     pub rank: Option<usize>,
     /// Whether another entrant has the same rank.
     pub tied: bool,
@@ -72,7 +72,7 @@ fn as_map<S: Serializer>(pairs: &[(Flag, usize)], serializer: S) -> Result<S::Ok
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Estimate {
     pub value: f64,
-    /// The ends of the 95% interval. There is none if some task has a single trial.
+    /// The ends of the 95% interval. Only a mean has one, and only if every task has repeats and some of them differ.
     pub interval: Option<[f64; 2]>,
 }
 
@@ -117,6 +117,8 @@ pub struct Comparison {
     pub other: String,
     /// The probability that a trial of `entrant` beats one of `other` on the same task. A tie counts half.
     pub probability_of_improvement: Estimate,
+    /// Whether `entrant` leads `other` by more than noise explains.
+    pub clearly_ahead: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::pools::Pool;
-use super::statistics::{Bootstrap, Sample, tidy};
+use super::statistics::{expected_places, tidy};
 use super::{BoardTrial, Cell, Entrant, TrialOutcome};
+use crate::domain::Sample;
 use crate::record::Summary;
 
 /// Gives each pool a cell for each entrant, and each ranked trial its normalised score.
@@ -46,9 +47,9 @@ pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [BoardTri
             cell.normalised = cell.mean.and_then(|mean| normalise(pool, Some(mean)));
         }
         let present = cells.iter().filter(|cell| !cell.scores.is_empty());
-        let totals = Bootstrap::new(&present.map(|cell| vec![sample(pool, cell)]).collect::<Vec<_>>()).totals(0);
-        for (cell, totals) in cells.iter_mut().filter(|cell| !cell.scores.is_empty()).zip(totals) {
-            cell.rank = Some(totals.mean_rank.value);
+        let places = expected_places(&present.map(|cell| merits(pool, cell)).collect::<Vec<_>>());
+        for (cell, place) in cells.iter_mut().filter(|cell| !cell.scores.is_empty()).zip(places) {
+            cell.rank = Some(tidy(place));
         }
         let is_whole = cells.iter().zip(&*entrants).all(|(cell, who)| who.completed == 0 || !cell.scores.is_empty());
         pool.task.cells = cells;
@@ -56,12 +57,25 @@ pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [BoardTri
     }
 }
 
-/// Returns a cell's scores in the form that the bootstrap takes.
-pub fn sample(pool: &Pool, cell: &Cell) -> Sample {
-    Sample {
-        name: format!("{}\0{}\0{}", cell.entrant, pool.task.name, pool.task.hash),
-        merits: cell.scores.iter().map(|score| merit(pool, *score)).collect(),
-        normalised: cell.scores.iter().filter_map(|score| normalise(pool, *score)).collect(),
+/// Returns the merits of a cell's trials, worst first.
+pub fn merits(pool: &Pool, cell: &Cell) -> Vec<f64> {
+    cell.scores.iter().map(|score| merit(pool, *score)).collect()
+}
+
+/// Returns a cell's normalised scores, or none if the task has no anchors.
+pub fn normalised(pool: &Pool, cell: &Cell) -> Vec<f64> {
+    cell.scores.iter().filter_map(|score| normalise(pool, *score)).collect()
+}
+
+/// Returns the sample of a cell whose scores, on some scale, are `values`. A submitted file needs no repeats on a
+/// deterministic task, and nor does the lack of one.
+pub fn sample(pool: &Pool, cell: &Cell, values: &[f64], trials: &[BoardTrial]) -> Sample {
+    let mut ranked = cell.trials.iter().filter_map(|index| trials[*index].ranked());
+    let is_exact = ranked.all(|summary| summary.is_submission() && pool.is_deterministic);
+    match values {
+        [first, rest @ ..] if is_exact && rest.iter().all(|value| value == first) => Sample::exact(*first),
+        _ if pool.rules.pass_fail => Sample::of_rewards(values),
+        _ => Sample::of(values),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::names::Names;
 use super::{BoardTrial, Entrant};
 use crate::domain::{Billing, Flag, mean};
 use crate::record::Summary;
@@ -32,26 +33,64 @@ pub fn is_same_agent(a: &Summary, b: &Summary) -> bool {
         && a.served_model.as_ref().zip(b.served_model.as_ref()).is_none_or(|(a, b)| a == b)
 }
 
-/// Renames the later of several agents that have one name to `NAME #2` and so on, and returns a note for each.
+/// One agent under one name. It has no summary if none of its trials has.
+struct Bearer<'a> {
+    name: String,
+    summary: Option<&'a Summary>,
+    trials: Vec<usize>,
+}
+
+/// Renames the later of several entrants whose names are or look the same to `NAME #2` and so on, and returns a note
+/// for each.
 pub fn tell_apart(trials: &mut [BoardTrial]) -> Vec<String> {
-    let mut known: Vec<_> = trials.iter_mut().filter_map(|t| t.entrant.as_mut().zip(t.summary.as_deref())).collect();
-    known.sort_by_key(|(_, summary)| (summary.served_model.is_none(), &summary.started_at));
-    let (mut agents, mut notes) = (BTreeMap::<String, Vec<&Summary>>::new(), Vec::new());
-    for (name, summary) in known {
-        let namesakes = agents.entry(name.clone()).or_default();
-        let index = namesakes.iter().position(|other| is_same_agent(other, summary)).unwrap_or(namesakes.len());
-        if index > 0 {
-            *name = format!("{name} #{}", index + 1);
-        }
-        if index == namesakes.len() {
-            let [first, this] = [namesakes.first().unwrap_or(&summary), summary].map(|summary| {
-                format!("{} (billing: {})", description(summary, summary.served_model.as_ref()), summary.billing)
-            });
-            notes.extend((index > 0).then(|| format!("{name} is {this}; the first of that name is {first}.")));
-            namesakes.push(summary);
+    let (mut names, mut notes, mut renamed) = (Names::default(), Vec::new(), Vec::new());
+    // Every name that can stay is taken first, so that a number never gives an entrant the name of another.
+    let (kept, later): (Vec<_>, Vec<_>) = bearers(trials).into_iter().partition(|bearer| names.take(&bearer.name));
+    for bearer in later {
+        let mut numbered = (2_usize..).map(|number| format!("{} #{number}", bearer.name));
+        let name = numbered.find(|name| names.take(name)).unwrap_or_default();
+        let first = kept.iter().find(|first| first.name == bearer.name).and_then(|first| first.summary);
+        notes.push(match first.zip(bearer.summary) {
+            Some((first, this)) => {
+                let [first, this] = [first, this].map(|summary| {
+                    format!("{} (billing: {})", description(summary, summary.served_model.as_ref()), summary.billing)
+                });
+                format!("{name} is {this}; the first of that name is {first}.")
+            }
+            None => format!("{name} is numbered because its name, {:?}, reads like another.", bearer.name),
+        });
+        renamed.push((name, bearer.trials));
+    }
+    for (name, indices) in renamed {
+        for index in indices {
+            trials[index].entrant = Some(name.clone());
         }
     }
     notes
+}
+
+/// Groups the trials by name and agent, with the earliest group first.
+fn bearers(trials: &[BoardTrial]) -> Vec<Bearer<'_>> {
+    let mut order: Vec<_> = (0..trials.len()).collect();
+    order.sort_by_key(|index| {
+        let summary = trials[*index].summary.as_deref();
+        (summary.is_none(), summary.map(|summary| (summary.served_model.is_none(), &summary.started_at)))
+    });
+    let (mut all, mut by_name) = (Vec::<Bearer>::new(), BTreeMap::<&String, Vec<usize>>::new());
+    for index in order {
+        let (Some(name), summary) = (&trials[index].entrant, trials[index].summary.as_deref()) else { continue };
+        let namesakes = by_name.entry(name).or_default();
+        let is_same = |at: &usize| all[*at].summary.zip(summary).is_none_or(|(a, b)| is_same_agent(a, b));
+        let found = namesakes.iter().copied().find(is_same);
+        match found {
+            Some(at) => all[at].trials.push(index),
+            None => {
+                namesakes.push(all.len());
+                all.push(Bearer { name: name.clone(), summary, trials: vec![index] });
+            }
+        }
+    }
+    all
 }
 
 /// Returns every entrant, sorted by name, with its trials counted.

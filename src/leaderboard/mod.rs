@@ -3,9 +3,11 @@
 mod board;
 mod cells;
 mod entrants;
+pub(crate) mod names;
 mod pools;
 mod ranking;
 pub(crate) mod rows;
+mod seeds;
 mod shards;
 mod statistics;
 pub(crate) mod table;
@@ -23,7 +25,7 @@ pub struct RankingOptions {
     pub require_sealed: bool,
 }
 
-/// Ranks the runs below `dirs`. It reads only their summaries.
+/// Ranks the runs below `dirs`. It believes their summaries.
 pub fn build(dirs: &[PathBuf], options: RankingOptions) -> Result<Board> {
     let mut stored = trials::read(dirs, options)?;
     let notes = [shards::join(&mut stored), entrants::tell_apart(&mut stored.trials)].concat();

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::trials::Stored;
+use super::seeds::{self, SeedScore};
+use super::trials::{self, Stored};
 use super::{BoardTask, BoardTrial};
-use crate::domain::{Direction, ScoreRules};
+use crate::domain::{Direction, Flag, ScoreRules};
 use crate::record::Summary;
 
 /// The values that must be equal within a pool. One that does not apply to a trial is left out, and so fits any pool.
@@ -24,20 +25,27 @@ pub struct Pool {
     /// The pool as the board shows it. It has no cells until they are filled.
     pub task: BoardTask,
     pub rules: ScoreRules,
+    /// Whether a submitted file would get the same score again.
+    pub is_deterministic: bool,
     /// The indices of its trials in the list of all trials.
     pub trials: Vec<usize>,
 }
 
 /// Returns the pools, sorted by label. A completed trial is in every pool that it fits, and any other in the first.
 pub fn divide(stored: &Stored) -> Vec<Pool> {
-    let mut by_task = BTreeMap::<&str, Vec<_>>::new();
+    let mut by_task = BTreeMap::<&str, Vec<usize>>::new();
     for (index, trial) in stored.trials.iter().enumerate() {
         if let Some(name) = &trial.task {
-            by_task.entry(name).or_default().push((index, conditions(stored, trial)));
+            by_task.entry(name).or_default().push(index);
         }
     }
     let mut pools = Vec::new();
-    for (name, mut members) in by_task {
+    for (name, indices) in by_task {
+        // A submission's limits are the task's own, and matter only where a host has lowered them.
+        let is_lowered = |summary: &Summary| summary.is_submission() && summary.has(Flag::LimitLowered);
+        let has_lowered = indices.iter().filter_map(|index| stored.trials[*index].ranked()).any(is_lowered);
+        let with_conditions = |index: usize| (index, conditions(stored, &stored.trials[index], has_lowered));
+        let mut members: Vec<_> = indices.into_iter().map(with_conditions).collect();
         let is_ranked = |index: usize| stored.trials[index].outcome.is_ranked();
         // The trials with the most conditions go first and create the pools, so that the others can join them.
         members.sort_by_key(|(index, conditions)| (!is_ranked(*index), Reverse(conditions.len())));
@@ -45,7 +53,11 @@ pub fn divide(stored: &Stored) -> Vec<Pool> {
         for (index, conditions) in members {
             let most = if is_ranked(index) { usize::MAX } else { 1 };
             let mut has_joined = false;
-            for (_, indices) in groups.iter_mut().filter(|(pool, _)| fits(&conditions, pool)).take(most) {
+            for (required, indices) in groups.iter_mut().filter(|(pool, _)| fits(&conditions, pool)).take(most) {
+                // A condition that the pool's first trial lacks must still be equal among the others.
+                if is_ranked(index) {
+                    required.extend(conditions.clone());
+                }
                 indices.push(index);
                 has_joined = true;
             }
@@ -62,7 +74,7 @@ pub fn divide(stored: &Stored) -> Vec<Pool> {
     pools
 }
 
-fn conditions(stored: &Stored, trial: &BoardTrial) -> Conditions {
+fn conditions(stored: &Stored, trial: &BoardTrial, has_lowered_submission: bool) -> Conditions {
     fn shown(value: Option<impl ToString>) -> String {
         value.map_or("none".into(), |value| value.to_string())
     }
@@ -75,12 +87,23 @@ fn conditions(stored: &Stored, trial: &BoardTrial) -> Conditions {
         conditions.insert("packages", shown(summary.packages_sha256.as_ref()));
         conditions.extend(summary.timed.then(|| ("cpu_model", shown(summary.cpu_model.as_ref()))));
     }
+    if trial.outcome.is_ranked() {
+        let when = |flag: Flag| if summary.has(flag) { "yes".to_owned() } else { "no".to_owned() };
+        conditions.extend([
+            ("unconfirmed", when(Flag::Unconfirmed)),
+            ("local", when(Flag::Local)),
+            ("root", when(Flag::Root)),
+        ]);
+        conditions.extend(summary.valid_score().map(|_| ("isolation", shown(summary.isolation))));
+        conditions.insert("network", network(trial, summary));
+    }
+    if !summary.is_submission() || has_lowered_submission {
+        conditions.extend([("memory", shown(summary.memory_bytes)), ("cpus", shown(summary.cpus))]);
+    }
     if !summary.is_submission() {
         conditions.extend([
             ("timeout", format!("{}s", summary.timeout_seconds)),
             ("max_evaluations", shown(summary.max_evaluations)),
-            ("memory", shown(summary.memory_bytes)),
-            ("cpus", shown(summary.cpus)),
             ("gpus", shown(summary.gpus.as_ref())),
         ]);
         if summary.command.is_none() {
@@ -92,6 +115,16 @@ fn conditions(stored: &Stored, trial: &BoardTrial) -> Conditions {
         }
     }
     conditions
+}
+
+/// Describes what the trial's container could reach.
+fn network(trial: &BoardTrial, summary: &Summary) -> String {
+    if !summary.has(Flag::AllowedHosts) {
+        return if summary.has(Flag::OpenNetwork) { "open" } else { "none" }.to_owned();
+    }
+    let hosts = trials::start(trial).into_iter().flat_map(|start| start.settings.conditions.egress.hosts);
+    let hosts: BTreeSet<_> = hosts.map(|host| host.to_string()).collect();
+    ["hosts".to_owned()].into_iter().chain(hosts).collect::<Vec<_>>().join(" ")
 }
 
 fn fits(trial: &Conditions, pool: &Conditions) -> bool {
@@ -115,13 +148,11 @@ fn pool(stored: &Stored, name: &str, label: String, hash: String, trials: Vec<us
     // The earliest trials decide the seed's score, so that a later entrant changes nobody's normalised score.
     let mut completed: Vec<_> = members().filter_map(|trial| Some((trial, trial.ranked()?))).collect();
     completed.sort_by_cached_key(|(_, summary)| summary.started_at.parse::<jiff::Timestamp>().ok());
-    let confirmed = completed.iter().find_map(|(trial, _)| {
-        stored.planned_task(&trial.path).filter(|task| task.hash == hash).and_then(|task| task.seed.as_ref())
-    });
-    let seed_score = match confirmed {
-        Some(verdict) => verdict.valid_score(),
-        None => completed.iter().find_map(|(_, summary)| summary.baseline_score),
+    let (seed_score, has_seed_score) = match seeds::score(stored, &hash, &completed) {
+        SeedScore::Known(score) => (score, true),
+        SeedScore::OnlyPublic => (None, false),
     };
+    let is_deterministic = seeds::is_deterministic(&completed);
     let rules = members().find_map(|trial| trial.summary.as_deref()).map_or(NO_RULES, Summary::score_rules);
     let rules = ScoreRules { seed_score, ..rules };
     let task = BoardTask {
@@ -132,9 +163,9 @@ fn pool(stored: &Stored, name: &str, label: String, hash: String, trials: Vec<us
         pass_fail: rules.pass_fail,
         seed_score,
         reference_score: rules.reference_score,
-        anchors: rules.anchors(),
+        anchors: rules.anchors().filter(|_| has_seed_score),
         in_totals: false,
         cells: Vec::new(),
     };
-    Pool { task, rules, trials }
+    Pool { task, rules, is_deterministic, trials }
 }

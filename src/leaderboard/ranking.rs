@@ -1,17 +1,14 @@
 //! Computes the totals, ranks and comparisons from the cells.
 
 use super::pools::Pool;
-use super::statistics::{self, Bootstrap, Statistic, Totals};
+use super::statistics::{self, Standing, tidy};
 use super::trials::Stored;
-use super::{Board, BoardTrial, Cell, Comparison, Entrant, Measure, cells, entrants};
-use crate::domain::{mean, text};
+use super::{Board, BoardTrial, Cell, Comparison, Entrant, Estimate, Measure, cells, entrants};
+use crate::domain::{StratifiedMean, mean, text};
 
-const RESAMPLES: usize = 2000;
 /// The number of entrants up to which all pairs are compared. With more, each is compared only with the next.
 const MAX_FULLY_COMPARED: usize = 20;
 const MAX_PASS_K: usize = 100;
-/// The number of trials beyond each task's first, below which the intervals cover far less than 95%.
-const MIN_REPEATS: usize = 10;
 
 pub fn rank(stored: Stored, mut pools: Vec<Pool>) -> Board {
     let Stored { mut trials, problems, .. } = stored;
@@ -23,8 +20,8 @@ pub fn rank(stored: Stored, mut pools: Vec<Pool>) -> Board {
     }
     let mut notes = Vec::new();
     let ranked_by = choose_measure(&shared, &mut notes);
-    let (mut order, comparisons) = ranked_by.map(|by| assign_ranks(&mut entrants, &shared, by)).unwrap_or_default();
-    notes.extend(note_on_intervals(&shared, &order));
+    let ranking = ranked_by.map(|by| assign_ranks(&mut entrants, &shared, &trials, by, &mut notes));
+    let (mut order, comparisons) = ranking.unwrap_or_default();
     order.extend((0..entrants.len()).filter(|who| entrants[*who].rank.is_none()));
     let tasks = pools.into_iter().map(|Pool { mut task, .. }| {
         task.cells = reorder(task.cells, &order);
@@ -54,7 +51,7 @@ fn add_details(entrant: &mut Entrant, who: usize, pools: Vec<&Pool>, trials: &[B
     let counts: Vec<_> = pass_fail.map(|pool| counts(&pool.task.cells[who])).collect();
     let most = counts.iter().map(|(trials, _)| *trials).min().unwrap_or(0).min(MAX_PASS_K);
     let pass_at = |k| mean(counts.iter().map(|(trials, passes)| statistics::pass_at(k, *trials, *passes)));
-    entrant.pass_at_k = (1..=most).filter_map(pass_at).map(statistics::tidy).collect();
+    entrant.pass_at_k = (1..=most).filter_map(pass_at).map(tidy).collect();
 }
 
 /// Chooses the mean, unless it would leave out a task, or would count a trial with nothing valid no worse than a valid
@@ -73,7 +70,7 @@ fn choose_measure(shared: &[&Pool], notes: &mut Vec<String>) -> Option<Measure> 
     let reason = match shared.iter().find(hides_failure) {
         _ if unanchored > 0 => {
             format!(
-                "a reference that beats the seed is missing for {unanchored} of {}",
+                "the seed's score, or a reference that beats it, is missing for {unanchored} of {}",
                 text::count(shared.len(), "task")
             )
         }
@@ -87,46 +84,92 @@ fn choose_measure(shared: &[&Pool], notes: &mut Vec<String>) -> Option<Measure> 
 }
 
 /// Sets each ranked entrant's rank and totals. Returns their indices with the best first, and their comparisons.
-fn assign_ranks(entrants: &mut [Entrant], shared: &[&Pool], by: Measure) -> (Vec<usize>, Vec<Comparison>) {
+fn assign_ranks(
+    entrants: &mut [Entrant],
+    shared: &[&Pool],
+    trials: &[BoardTrial],
+    by: Measure,
+    notes: &mut Vec<String>,
+) -> (Vec<usize>, Vec<Comparison>) {
     let ranked: Vec<_> = (0..entrants.len()).filter(|who| entrants[*who].completed > 0).collect();
-    let row = |who: &usize| shared.iter().map(|pool| cells::sample(pool, &pool.task.cells[*who])).collect();
-    let bootstrap = Bootstrap::new(&ranked.iter().map(row).collect::<Vec<_>>());
-    let totals = bootstrap.totals(RESAMPLES);
-    let is_ahead = |a: &Totals, b: &Totals| match (by, &a.mean, &b.mean) {
-        (Measure::Mean, Some(a), Some(b)) => a.is_clearly_above(b),
-        _ => b.mean_rank.is_clearly_above(&a.mean_rank),
-    };
-    let ranks: Vec<_> =
-        totals.iter().map(|own| 1 + totals.iter().filter(|other| is_ahead(other, own)).count()).collect();
-    for ((who, totals), rank) in ranked.iter().zip(&totals).zip(&ranks) {
-        let entrant = &mut entrants[*who];
+    let tasks: Vec<_> = shared.iter().map(|pool| TaskScores::new(pool, &ranked)).collect();
+    // Each item holds an entrant's index in `ranked`, and its standing.
+    let mut rows: Vec<(usize, Standing)> = Vec::new();
+    for (row, who) in ranked.iter().enumerate() {
+        rows.extend(add_totals(&mut entrants[*who], row, &tasks, trials, by).map(|standing| (row, standing)));
+    }
+    rows.sort_by(|a, b| b.1.total.total_cmp(&a.1.total));
+    let standings: Vec<_> = rows.iter().map(|(_, standing)| standing).collect();
+    let tests = statistics::tests_among(rows.len(), by == Measure::MeanRank);
+    let ranks = statistics::ranks(&standings, tests);
+    for ((row, _), rank) in rows.iter().zip(&ranks) {
+        let entrant = &mut entrants[ranked[*row]];
         entrant.rank = Some(*rank);
         entrant.tied = ranks.iter().filter(|other| *other == rank).count() > 1;
-        entrant.mean = totals.mean.as_ref().map(Statistic::estimate);
-        entrant.iqm = totals.iqm.as_ref().map(Statistic::estimate);
-        entrant.mean_rank = Some(totals.mean_rank.estimate());
     }
-    let sort_key = |row: usize| match (by, &totals[row].mean) {
-        (Measure::Mean, Some(mean)) => -mean.value,
-        _ => totals[row].mean_rank.value,
-    };
-    let mut rows: Vec<_> = (0..ranked.len()).collect();
-    rows.sort_by(|a, b| ranks[*a].cmp(&ranks[*b]).then(sort_key(*a).total_cmp(&sort_key(*b))));
+    if standings.iter().any(|standing| standing.evidence.lacks_repeats()) {
+        notes.push("An entrant with a single trial of a task is clearly ahead of nobody, and behind nobody.".into());
+    }
+
     let reach = if rows.len() > MAX_FULLY_COMPARED { 1 } else { rows.len() };
-    let pairs = rows.iter().enumerate().flat_map(|(at, a)| rows[at + 1..].iter().take(reach).map(move |b| (*a, *b)));
-    let pairs: Vec<_> = pairs.collect();
-    let name = |row: usize| entrants[ranked[row]].name.clone();
-    let comparisons = pairs.iter().zip(bootstrap.improvements(&pairs, RESAMPLES)).map(|((a, b), statistic)| {
-        Comparison { entrant: name(*a), other: name(*b), probability_of_improvement: statistic.estimate() }
-    });
-    (rows.iter().map(|row| ranked[*row]).collect(), comparisons.collect())
+    let mut comparisons = Vec::new();
+    for (at, (a, ours)) in rows.iter().enumerate() {
+        for (b, theirs) in rows[at + 1..].iter().take(reach) {
+            let chances = tasks.iter().map(|task| statistics::improvement(&task.merits[*a], &task.merits[*b]));
+            comparisons.push(Comparison {
+                entrant: entrants[ranked[*a]].name.clone(),
+                other: entrants[ranked[*b]].name.clone(),
+                probability_of_improvement: without_interval(mean(chances).unwrap_or(0.5)),
+                clearly_ahead: ours.is_clearly_ahead(theirs, tests),
+            });
+        }
+    }
+    (rows.iter().map(|(row, _)| ranked[*row]).collect(), comparisons)
 }
 
-fn note_on_intervals(shared: &[&Pool], ranked: &[usize]) -> Option<String> {
-    let repeats = |who: usize| shared.iter().map(move |pool| pool.task.cells[who].scores.len() - 1);
-    if ranked.iter().any(|who| repeats(*who).any(|repeats| repeats == 0)) {
-        return Some("A task with a single trial gives no interval, and ranks without one may be luck.".into());
+/// One task's scores in the forms that the totals take. Each list has an item for each ranked entrant.
+struct TaskScores<'a> {
+    pool: &'a Pool,
+    cells: Vec<&'a Cell>,
+    merits: Vec<Vec<f64>>,
+    /// The scores on a scale that needs no anchors.
+    scaled: Vec<Vec<f64>>,
+    places: Vec<f64>,
+}
+
+impl<'a> TaskScores<'a> {
+    fn new(pool: &'a Pool, ranked: &[usize]) -> Self {
+        let own: Vec<_> = ranked.iter().map(|who| &pool.task.cells[*who]).collect();
+        let merits: Vec<_> = own.iter().map(|cell| cells::merits(pool, cell)).collect();
+        let scaled = if pool.rules.pass_fail { merits.clone() } else { statistics::scale_by_range(&merits) };
+        Self { pool, cells: own, places: statistics::expected_places(&merits), merits, scaled }
     }
-    let has_few = ranked.iter().any(|who| repeats(*who).sum::<usize>() < MIN_REPEATS);
-    has_few.then(|| "With so few trials the intervals are too narrow; add tasks or repeats.".into())
+}
+
+/// Sets the totals of the entrant that is item `row` of each task, and returns its standing.
+fn add_totals(
+    entrant: &mut Entrant,
+    row: usize,
+    tasks: &[TaskScores],
+    trials: &[BoardTrial],
+    by: Measure,
+) -> Option<Standing> {
+    let sample = |task: &TaskScores, values: &[f64]| cells::sample(task.pool, task.cells[row], values, trials);
+    let anchored = || tasks.iter().filter(|task| task.pool.task.anchors.is_some());
+    let normalised: Vec<_> = anchored().map(|task| cells::normalised(task.pool, task.cells[row])).collect();
+    let average = StratifiedMean::of(anchored().zip(&normalised).map(|(task, values)| sample(task, values)).collect());
+    let mean_rank = without_interval(mean(tasks.iter().map(|task| task.places[row]))?);
+    entrant.mean = average.as_ref().map(|it| Estimate { value: tidy(it.value), interval: it.interval() });
+    entrant.iqm = statistics::interquartile_mean(&normalised).map(without_interval);
+    entrant.mean_rank = Some(mean_rank);
+    match by {
+        Measure::Mean => average.map(|evidence| Standing { total: tidy(evidence.value), evidence }),
+        // A few places say too little about noise, so the scores behind them are tested.
+        Measure::MeanRank => StratifiedMean::of(tasks.iter().map(|task| sample(task, &task.scaled[row])).collect())
+            .map(|evidence| Standing { total: -mean_rank.value, evidence }),
+    }
+}
+
+fn without_interval(value: f64) -> Estimate {
+    Estimate { value: tidy(value), interval: None }
 }

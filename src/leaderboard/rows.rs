@@ -23,7 +23,7 @@ fn metrics(metrics: &BTreeMap<String, Option<f64>>) -> impl Iterator<Item = (Str
     metrics.iter().map(|(name, value)| (format!("metric.{name}"), json!(value)))
 }
 
-pub fn entrants(board: &Board) -> Table {
+pub fn entrants(board: &Board) -> Table<'static> {
     let causes: BTreeSet<_> = board.entrants.iter().flat_map(|entrant| entrant.not_ranked.keys()).collect();
     let most_k = board.entrants.iter().map(|entrant| entrant.pass_at_k.len()).max().unwrap_or(0);
     let rows = board.entrants.iter().enumerate().map(|(who, entrant)| {
@@ -67,14 +67,15 @@ fn identity(trial: &BoardTrial) -> Row {
     ])
 }
 
-pub fn trials(board: &Board) -> Table {
+pub fn trials(board: &Board) -> Table<'_> {
     let mut pools = vec![None; board.trials.len()];
     for task in &board.tasks {
         for index in task.cells.iter().flat_map(|cell| &cell.trials) {
             pools[*index].get_or_insert(&task.label);
         }
     }
-    let rows = board.trials.iter().zip(pools).map(|(trial, pool)| {
+    Table::computed(board.trials.len(), move |index| {
+        let (trial, pool) = (&board.trials[index], pools[index]);
         let (mut row, summary, mut stored) = (identity(trial), trial.summary.as_deref(), json!(trial.summary));
         // A mean over this column must not take in a doubled or refused run.
         stored["final_score"] = json!(trial.ranked().and_then(|summary| summary.final_score));
@@ -91,12 +92,11 @@ pub fn trials(board: &Board) -> Table {
         }
         row.extend(summary.into_iter().flat_map(|summary| metrics(&summary.metrics)));
         row
-    });
-    rows.collect()
+    })
 }
 
 /// Returns a row for each checkpoint, and a note for each trial whose events cannot be read.
-pub fn checkpoints(board: &Board) -> (Table, Vec<String>) {
+pub fn checkpoints(board: &Board) -> (Table<'static>, Vec<String>) {
     let mut notes = Vec::new();
     let stored = board.trials.iter().filter(|trial| trial.summary.is_some() && trial.outcome != TrialOutcome::Doubled);
     let rows = stored.flat_map(|trial| {

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{BoardTrial, Problem, RankingOptions, TrialOutcome, entrants};
-use crate::domain::{FORMAT_VERSION, Isolation, Result, Status};
+use crate::domain::{FORMAT_VERSION, Isolation, Result, Start, Status};
 use crate::record::sweep::{self, SweepRecord};
-use crate::record::{self, Summary, find, name};
+use crate::record::{self, Events, Summary, find, name};
 
 /// The size above which a summary is refused. A real one is far smaller.
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
@@ -116,6 +116,13 @@ impl Stored {
             self.add_unknown(path, TrialOutcome::Missing);
         }
     }
+}
+
+/// Reads the start of a trial's event log, for the few facts that its summary lacks.
+pub fn start(trial: &BoardTrial) -> Option<Start> {
+    // Opening a pipe would block.
+    let is_file = trial.path.join(name::EVENTS).is_file();
+    is_file.then(|| Events::open(&trial.path).ok()?.start().ok()).flatten().map(|state| state.start)
 }
 
 fn bounded(record: Option<SweepRecord>) -> Result<SweepRecord, String> {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::domain::{Direction, Flag, Status, Verdict, text};
+pub use crate::leaderboard::names::short_name;
 use crate::leaderboard::{Comparison, Entrant, Measure, Problem, TrialOutcome};
 use crate::record::roles::Role;
 use crate::record::tuning::{RoleSpending, Round};
@@ -51,11 +52,6 @@ impl Excerpt {
         let whole = text::printable(whole);
         Self { text: text::head(&whole, limit), omitted: whole.chars().count().saturating_sub(limit) }
     }
-}
-
-/// Shortens the name of a task, an entrant or a folder to one printable line.
-pub fn short_name(name: &str) -> String {
-    text::one_line(name, 80)
 }
 
 /// The result of one scoring.

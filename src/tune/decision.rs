@@ -1,6 +1,6 @@
 //! The rules that decide a round, and that choose the best skill.
 
-use crate::domain::{Mean, Skill};
+use crate::domain::{Skill, StratifiedMean};
 use crate::record::tuning::{Proposal, RoundDiagnostics, RoundOutcome};
 
 #[derive(Debug, PartialEq)]
@@ -47,7 +47,7 @@ pub fn without_measuring(
 }
 
 /// Decides a round by its held-out scores. They are normalised, so higher is better on every task.
-pub fn by_score(candidate: &Mean, best: &Mean) -> Decision {
+pub fn by_score(candidate: &StratifiedMean, best: &StratifiedMean) -> Decision {
     let (score, to_beat) = (candidate.value, best.value);
     let (outcome, verb) = match candidate.is_clearly_above(best, 1) {
         true => (RoundOutcome::Accepted, "is clearly above"),
@@ -101,7 +101,7 @@ mod tests {
     }
 
     fn decide(scores: [f64; 3], to_beat: [f64; 3]) -> Decision {
-        let [candidate, best] = [scores, to_beat].map(|scores| Mean::of(vec![Sample::of(&scores)]).unwrap());
+        let [candidate, best] = [scores, to_beat].map(|scores| StratifiedMean::of(vec![Sample::of(&scores)]).unwrap());
         by_score(&candidate, &best)
     }
 

@@ -7,7 +7,8 @@ use super::TuneContext;
 use super::config::{TuneConfig, sweep_of};
 use crate::config::Options;
 use crate::domain::{
-    self, Anchors, Error, Failure, Flag, Mean, Result, Sample, ScoreRules, Skill, Status, Task, TaskFacts, text,
+    self, Anchors, Error, Failure, Flag, Result, Sample, ScoreRules, Skill, Status, StratifiedMean, Task, TaskFacts,
+    text,
 };
 use crate::environment::RunContext;
 use crate::record::roles::Spending;
@@ -98,7 +99,7 @@ impl Measurement<'_> {
 }
 
 /// Returns the mean of a complete measurement of the held-out tasks, with its noise.
-pub fn held_out_mean(config: &TuneConfig, results: &[TaskResult]) -> Option<Mean> {
+pub fn held_out_mean(config: &TuneConfig, results: &[TaskResult]) -> Option<StratifiedMean> {
     let sample = |task: &Arc<Task>| {
         let result = results.iter().find(|result| result.task == task.name)?;
         let anchors = result.anchors?;
@@ -107,7 +108,7 @@ pub fn held_out_mean(config: &TuneConfig, results: &[TaskResult]) -> Option<Mean
         let scores: Vec<_> = result.trials.iter().map(normalise).collect();
         Some(if rules.pass_fail { Sample::of_rewards(&scores) } else { Sample::of(&scores) })
     };
-    Mean::of(config.held_out.iter().map(sample).collect::<Option<Vec<_>>>()?)
+    StratifiedMean::of(config.held_out.iter().map(sample).collect::<Option<Vec<_>>>()?)
 }
 
 fn valid_score(trial: &TrialResult) -> Option<f64> {

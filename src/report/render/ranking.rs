@@ -68,6 +68,8 @@ pub fn section(ranking: &Ranking) -> Markup {
 }
 
 fn explanation(ranking: &Ranking, has_iqm: bool) -> Markup {
+    let mut means = ranking.entrants.iter().filter_map(|entrant| entrant.mean);
+    let has_interval = ranking.ranked_by == Some(Measure::Mean) && means.any(|mean| mean.interval.is_some());
     html! {
         p.note {
             @match ranking.ranked_by {
@@ -78,8 +80,8 @@ fn explanation(ranking: &Ranking, has_iqm: bool) -> Markup {
             @if ranking.ranked_by.is_some() && ranking.counted_tasks < ranking.tasks {
                 "Only " (ranking.counted_tasks) " of the " (ranking.tasks) " tasks count. "
             }
-            "Intervals are 95%. A rank is one more than the number of agents clearly ahead, "
-            "and “=” marks a shared one. "
+            @if has_interval { "A bar is the 95% interval of that mean. " }
+            "An agent shares the rank above it, marked “=”, unless all agents above it are clearly ahead. "
             @if has_iqm { "IQM is the interquartile mean. " }
             "Turns, tokens and time are for one trial."
         }
@@ -127,11 +129,15 @@ fn comparisons(ranking: &Ranking) -> Markup {
                 span.quiet { "The probability that one agent's trial beats another's on the same task" }
             }
             div.scroll { table {
-                thead { tr { th { "Agent" } th { "Against" } th { (axis(&scale)) } th.number { "Probability" } } }
+                thead { tr {
+                    th { "Agent" } th { "Against" } th { (axis(&scale)) } th.number { "Probability" }
+                    th { "Clearly ahead" }
+                } }
                 tbody { @for pair in &ranking.comparisons.items { tr {
                     td { (short_name(&pair.entrant)) } td { (short_name(&pair.other)) }
                     td { (interval(&scale, pair.probability_of_improvement, style(&pair.entrant))) }
                     td.number { (with_interval(pair.probability_of_improvement)) }
+                    td { @if pair.clearly_ahead { "yes" } @else { "no" } }
                 } } }
             } }
             (parts::omitted(ranking.comparisons.omitted, "more pair"))

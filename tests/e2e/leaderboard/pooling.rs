@@ -55,3 +55,38 @@ fn a_task_that_one_agent_lacks_is_left_out_but_a_submitter_loses_it() {
     assert_eq!(column(&board["entrants"], "/mean/value"), json!([0.5, 0.5, 0.45]));
     assert!(printed(&scene, &[]).contains("not every entrant completed them: u."));
 }
+
+#[test]
+fn runs_with_another_isolation_network_or_confirmation_are_no_repeats() {
+    let flags = ["unconfirmed", "open_network", "allowed_hosts", "local", "root"].map(|flag| json!({"flags": [flag]}));
+    for changes in flags.into_iter().chain([json!({"isolation": "shared"})]) {
+        let scene = Scene::new();
+        store(&scene, "t/a/1", json!({}));
+        store(&scene, "t/a/2", changes.clone());
+        let tasks = &board(&scene, &[])["tasks"];
+        assert_eq!(column(tasks, "/cells/0/scores"), json!([[2.0], [2.0]]), "{changes}");
+        assert_ne!(tasks[0]["label"], tasks[1]["label"]);
+    }
+}
+
+#[test]
+fn a_submission_with_lowered_limits_is_not_pooled_with_others() {
+    let scene = Scene::new();
+    store(&scene, "t/a/1", json!({"agent": "submission", "cpus": 4}));
+    store(&scene, "t/b/1", json!({"agent": "submission", "cpus": 2, "flags": ["limit_lowered"]}));
+    assert_eq!(column(&board(&scene, &[])["tasks"], "/label"), json!(["t (cpus 2)", "t (cpus 4)"]));
+}
+
+#[test]
+fn entrants_neither_merge_nor_read_alike() {
+    let scene = Scene::new();
+    let long = |middle: &str| format!("{0}{middle}{0}", "a".repeat(600));
+    for (folder, name) in ["x", "x #2", "x ", "x\u{200b}", &long("1"), &long("2")].into_iter().enumerate() {
+        store(&scene, &format!("t/{folder}/1"), json!({"entrant": name}));
+    }
+    store(&scene, "t/other/1", json!({"entrant": "x", "command": "other"}));
+    let names = json!([long("1"), long("2") + " #2", "x", "x  #3", "x #2", "x #5", "x\u{200b} #4"]);
+    assert_eq!(column(&board(&scene, &[])["entrants"], "/name"), names);
+    scene.call(&["report", "out", "--out", "page.html"]).exited(0);
+    assert!(scene.read("page.html").contains(&format!("…{} #2", "a".repeat(17))));
+}

@@ -42,3 +42,24 @@ fn the_guest_lists_packages_with_their_versions() {
     let lines: Vec<_> = listing.lines().collect();
     assert!(lines.contains(&&*format!("bash {}", lines[0])) && lines.contains(&"numpy-1.2.dist-info"), "{listing}");
 }
+
+#[test]
+fn a_private_score_is_normalised_only_by_a_private_seed() {
+    let scene = Scene::new();
+    scene.write("task/bonus", "4");
+    let evaluator = "import os\n\ndef evaluate(path):\n    \
+        bonus = 4 * int(os.environ['SANDBOX_CONFIRMING'])\n    \
+        return {'combined_score': float(open(path).read()) + bonus}\n";
+    scene.write("task/evaluator.py", evaluator);
+    scene.task(json!({"reference_score": 15, "scorer": {"private": "bonus"}}));
+    scene.call(&["run", "task", "--command", "echo 6 > solution.txt", "--out", "out/run"]).exited(0);
+    let alone = board(&scene, &[]);
+    assert_eq!(alone["tasks"][0]["cells"][0]["scores"], json!([10.0]));
+    assert!(alone["tasks"][0]["anchors"].is_null() && alone["entrants"][0]["mean"].is_null(), "{alone}");
+
+    scene.write("sent.txt", "1\n");
+    scene.call(&["score", "task", "sent.txt", "--out", "sent", "--entrant", "idle"]).exited(0);
+    let joined = board(&scene, &["sent"]);
+    assert_eq!(joined["tasks"][0]["anchors"], json!([5.0, 15.0]));
+    assert_eq!(column(&joined["entrants"], "/mean/value"), json!([0.5, 0.0]));
+}

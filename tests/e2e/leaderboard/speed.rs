@@ -1,6 +1,8 @@
-//! `make bench-leaderboard` runs this at full size. It prints the time, and asserts none.
+//! `make bench-leaderboard` runs this at full size. It prints time and memory, and asserts neither.
 
 use std::time::Instant;
+
+use nix::sys::resource::{UsageWho, getrusage};
 
 use super::*;
 
@@ -19,4 +21,19 @@ fn many_trials_are_all_ranked() {
     let board: Value = serde_json::from_slice(&finished.stdout).unwrap();
     assert_eq!(column(&board["entrants"], "/completed"), json!(vec![tasks * 10; 10]));
     assert_eq!(board["comparisons"].as_array().unwrap().len(), 45);
+}
+
+#[test]
+fn trials_with_metrics_of_their_own_each_get_a_row() {
+    let trials = 60 * std::env::var("LEADERBOARD_TASKS").map_or(1_usize, |tasks| tasks.parse().unwrap());
+    let scene = Scene::new();
+    for trial in 1..=trials {
+        let metric = format!("m{trial}");
+        store(&scene, &format!("t/e/{trial}"), json!({"metrics": {metric: 1}}));
+    }
+    let finished = scene.sandbox(&["leaderboard", "out", "--rows", "trials", "--format", "csv"]).output().unwrap();
+    let peak = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss();
+    println!("{} MB of CSV in at most {} MiB", finished.stdout.len() / 1_000_000, peak / 1024);
+    let csv = String::from_utf8(finished.stdout).unwrap();
+    assert_eq!((csv.lines().count(), csv.matches(",metric.m").count()), (trials + 1, trials));
 }
