@@ -29,6 +29,7 @@ pub(crate) mod text;
 pub(crate) mod units;
 mod verdict;
 mod version;
+mod welch;
 #[allow(dead_code, reason = "the guest compiles this file too, and uses the rest")]
 #[path = "../../images/guest/wire.rs"]
 pub(crate) mod wire;

@@ -190,7 +190,9 @@ fn task_problem(state: &State, task: &Task) -> Option<String> {
     if task.hash != facts.hash {
         return Some(format!("the task {} is not the one that it was scored with", task.source.display()));
     }
-    if *facts != (TaskFacts { name: facts.name.clone(), path: facts.path.clone(), ..task.into() }) {
+    // An older record does not say whether the task has private data.
+    let has_private_data = facts.has_private_data.map(|_| task.has_private_data());
+    if *facts != (TaskFacts { name: facts.name.clone(), path: facts.path.clone(), has_private_data, ..task.into() }) {
         return Some("what it says of its task, such as the reference or failure score, is not so".into());
     }
     // A regraded run is exempt, because the corrected task may have another seed than the agent had.
