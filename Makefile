@@ -111,7 +111,7 @@ fetch-tools:
 	@command -v npm >/dev/null || scripts/need.sh python:pip=python3-pip
 
 test-tools: build-tools
-	@scripts/need.sh python:pip=python3-pip python:ensurepip=python3-venv chromium=chromium script=bsdutils unshare=util-linux
+	@scripts/need.sh python:pip=python3-pip python:ensurepip=python3-venv chromium=chromium script=bsdutils unshare=util-linux openssl=openssl
 
 $(TOOLS): $(REQUIREMENTS)
 	@scripts/need.sh python:ensurepip=python3-venv

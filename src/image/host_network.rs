@@ -1,25 +1,14 @@
 //! Passes the certificates that the host trusts to builds and containers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::builder;
 use super::recipe::{self, Recipe};
-use crate::domain::{Context, Progress, ProgressSink, Result};
+use crate::domain::{Progress, ProgressSink, Result};
 use crate::runtime::Engine;
 use crate::runtime::archive::Entry;
+use crate::runtime::trust::{self, BUNDLE_VARIABLES};
 
-/// The variables that name a CA bundle. They are read on the host, and set for the build.
-const BUNDLE_VARIABLES: [&str; 7] = [
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-];
-/// The system's CA bundles. They are added because a variable may name only a company's own certificate.
-const SYSTEM_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const TRUST_DIR: &str = "/opt/sandbox-trust";
 
 /// Returns the steps that make a stage trust the host's CA bundle, if a variable names one, and that set `others`, each
@@ -60,39 +49,10 @@ pub fn host_trust() -> Result<(Vec<Entry>, BTreeMap<String, String>)> {
 
 /// Returns the certificates that the host's variables name, with the system's, or `None` if they name none.
 fn host_bundle() -> Result<Option<String>> {
-    let mut certificates = BTreeSet::new();
-    for name in BUNDLE_VARIABLES {
-        let Some(path) = std::env::var_os(name).map(std::path::PathBuf::from).filter(|path| path.is_file()) else {
-            continue;
-        };
-        let pem = std::fs::read(&path).or_environment(|| format!("cannot read {}, named by {name}", path.display()))?;
-        certificates.extend(certificates_in(&pem));
-    }
+    let mut certificates = trust::named_certificates(&BUNDLE_VARIABLES)?;
     if certificates.is_empty() {
         return Ok(None);
     }
-    let system = SYSTEM_BUNDLES.iter().find_map(|path| std::fs::read(path).ok());
-    certificates.extend(certificates_in(&system.unwrap_or_default()));
+    certificates.extend(trust::system_certificates());
     Ok(Some(certificates.into_iter().collect()))
-}
-
-/// Extracts the certificates of a PEM file. The file may hold a private key too, which must stay on the host.
-fn certificates_in(pem: &[u8]) -> Vec<String> {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let pem = String::from_utf8_lossy(pem);
-    let bodies = pem.split(BEGIN).skip(1).filter_map(|block| block.split_once(END));
-    bodies.map(|(body, _)| format!("{BEGIN}{body}{END}\n")).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_certificates_leave_the_host() {
-        let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
-        let other = "-----BEGIN OTHER-----\nBBBB\n-----END OTHER-----\n";
-        assert_eq!(certificates_in(format!("{other}{certificate}{other}").as_bytes()), [certificate]);
-    }
 }

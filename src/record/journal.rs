@@ -16,6 +16,9 @@ use crate::domain::{Context, End, Error, Event, EventKind, Failure, Result, Star
 /// A file that reserves space, so that a trial can still record its end on a full disk.
 const RESERVE: &str = ".reserve";
 const RESERVE_BYTES: i64 = 512 << 10;
+/// A directory of empty files, which does the same for a disk that runs out of inodes.
+const INODE_RESERVE: &str = ".reserve-inodes";
+const RESERVE_INODES: usize = 16;
 
 pub struct Journal {
     dir: PathBuf,
@@ -169,6 +172,16 @@ impl Journal {
     fn release_reserve(&self) {
         let path = self.dir.join(RESERVE);
         log_failed_removal(&path, fs::remove_file(&path));
+        let path = self.dir.join(INODE_RESERVE);
+        log_failed_removal(&path, fs::remove_dir_all(&path));
+    }
+
+    fn reserve(&self) -> std::io::Result<()> {
+        let inodes = self.dir.join(INODE_RESERVE);
+        fs::create_dir_all(&inodes)?;
+        (0..RESERVE_INODES).try_for_each(|number| File::create(inodes.join(number.to_string())).map(drop))?;
+        let space = File::create(self.dir.join(RESERVE))?;
+        Ok(nix::fcntl::fallocate(&space, nix::fcntl::FallocateFlags::empty(), 0, RESERVE_BYTES)?)
     }
 
     /// Writes an event to the log, after any that the disk refused earlier, and updates the derived files.
@@ -209,10 +222,7 @@ impl Journal {
         open(name::AGENT_LOG)?;
         self.progress = Some(open(name::PROGRESS)?);
         self.trace = trace::reopen(&self.dir);
-        let reserved = File::create(self.dir.join(RESERVE)).and_then(|reserve| {
-            Ok(nix::fcntl::fallocate(&reserve, nix::fcntl::FallocateFlags::empty(), 0, RESERVE_BYTES)?)
-        });
-        if let Err(error) = reserved {
+        if let Err(error) = self.reserve() {
             debug!(%error, "cannot reserve space for the trial's last events");
         }
         Ok(())

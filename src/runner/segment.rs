@@ -350,10 +350,10 @@ impl<'a> Segment<'a> {
             }
             let has_asked = self.last_request.0 > self.requests_before;
             let limit = self.settings.silence_timeout.max(if has_asked { Duration::ZERO } else { TIME_TO_START });
-            if now - self.active_at >= limit.as_secs_f64() {
-                if self.has_reached(host, self.active_at + limit.as_secs_f64()).await {
-                    self.signals.note(LoopEvent::Stop(StopCause::Silence));
-                }
+            if now - self.active_at >= limit.as_secs_f64()
+                && self.has_reached(host, self.active_at + limit.as_secs_f64()).await
+            {
+                self.signals.note(LoopEvent::Stop(StopCause::Silence));
             }
         }
         true
