@@ -43,6 +43,7 @@ impl TrialConfig {
         if let Some(reason) = state.why_not_resumable() {
             return Err(Error::usage(format!("this run cannot be resumed: {reason}")).with_mend("start a new run"));
         }
+        state.check_metric(&task)?;
         harbor::check_resumed(state, &task, &options.consent)?;
         let settings = resumed_settings(state.start.settings.clone(), options)?;
         // A run directory may come from someone else, so what it says that the user allowed counts for nothing.

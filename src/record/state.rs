@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::domain::{
-    End, Event, EventKind, Fault, Flag, Pins, Response, SegmentEnd, Start, Status, StopReason, SubmissionRules, Usage,
-    Verdict, WaitCause, text,
+    End, Error, Event, EventKind, Fault, Flag, Pins, Response, Result, SegmentEnd, Start, Status, StopReason,
+    SubmissionRules, Task, Usage, Verdict, WaitCause, text,
 };
 
 /// How many of the latest segment ends, faults, refusals and rejections a state keeps of each.
@@ -106,6 +106,17 @@ pub struct Checkpoint {
 }
 
 impl State {
+    /// Refuses a run whose scores are means that `task` no longer takes, since new scores would not compare with them.
+    pub fn check_metric(&self, task: &Task) -> Result<()> {
+        let mut verdicts = self.checkpoints.values().filter_map(|checkpoint| checkpoint.verdict.as_ref());
+        if verdicts.any(|verdict| task.scorer.was_averaged(verdict)) {
+            let cause = "an earlier sandbox scored the run by the mean of its metrics, which is no longer the score";
+            return Err(Error::usage(cause)
+                .with_mend("`sandbox verify DIR --regrade --task TASK --out NEW` scores its versions again"));
+        }
+        Ok(())
+    }
+
     pub fn new(start: Start, time: Timestamp) -> Self {
         Self {
             start,

@@ -109,6 +109,7 @@ pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> 
             }
             Err(error) => return Err(error.with_mend(format!("--redo '{path}' archives it, and runs it again"))),
             Ok(Some(state)) => {
+                state.check_metric(&sweep.tasks[id.task].value).map_err(|error| error.about(place.display()))?;
                 changes.extend(find_change(sweep, id, &state));
                 if state.status() == Status::AgentFailed {
                     survey.failed_starts.insert(id, state.tally.segments);
@@ -175,6 +176,7 @@ pub(super) fn open(sweep: &Sweep, survey: &Survey, registration: &Arc<WorkerRegi
         for task in &sweep.tasks {
             let hash = task.value.hash.clone();
             let seed = tasks.remove(&task.folder).filter(|stored| stored.hash == hash).and_then(|stored| stored.seed);
+            let seed = seed.filter(|seed| !task.value.scorer.was_averaged(seed));
             record.tasks.insert(task.folder.clone(), SweepTask { name: task.name.clone(), hash, seed });
         }
         for (agent, pair) in sweep.agents.iter().zip(&sweep.pairs) {

@@ -171,6 +171,7 @@ fn task_to_score(found: Result<Option<Arc<Task>>>, record: &mut Record) -> Optio
     }
     let not_given = || Error::usage(format!("no --task is its task, {}", facts.name)).with_mend("give that one too");
     let found = found.and_then(|task| task.ok_or_else(not_given));
+    let found = found.and_then(|task| state.check_metric(&task).map(|()| task));
     if let Ok(task) = &found {
         finding.task_path = Some(task.source.to_string_lossy().into_owned().into());
         if let Some(problem) = task_problem(state, task) {

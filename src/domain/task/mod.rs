@@ -10,7 +10,7 @@ use serde::Serialize;
 pub use self::environment::{Environment, Forwarded, ImageSource, MountedFrom, TaskMount};
 use super::harbor::Harbor;
 use super::workflow::Workflow;
-use super::{Format, Grant, TaskKeys, Version};
+use super::{Format, Grant, TaskKeys, Verdict, Version};
 
 /// A loaded, validated task. Its serde form is what `hash` covers, so host paths are skipped, and no serde name may
 /// change.
@@ -173,6 +173,25 @@ impl Scorer {
     pub const SCORE: &str = "score";
     /// The metric that asks for the mean of a result's numbers, unless the seed's result has such a key.
     pub const MEAN: &str = "mean";
+
+    /// Whether a stored verdict dates from when the mean of several numbers stood in for a missing score. The task's
+    /// hash does not tell, since it has stayed the same.
+    pub fn was_averaged(&self, verdict: &Verdict) -> bool {
+        let rule = self.mean.as_ref().filter(|_| self.metric == Self::DEFAULT_METRIC);
+        let Some((rule, Some(score))) = rule.zip(verdict.metrics.get(Self::DEFAULT_METRIC).copied()) else {
+            return false;
+        };
+        let counted = verdict.metrics.iter().filter(|(key, _)| **key != self.metric && !rule.except.contains(key));
+        let numbers: Vec<f64> = counted.filter_map(|(_, number)| *number).collect();
+        let count = |value: f64| numbers.iter().filter(|number| **number == value).count();
+        // A stored 0 or 1 may have been a boolean, which the mean may have left out.
+        let is_mean_without = |zeros: usize, ones: usize| {
+            let left = numbers.len() - zeros - ones;
+            let mean = (numbers.iter().sum::<f64>() - ones as f64) / left as f64;
+            left > 1 && (mean - score).abs() <= 1e-9 * score.abs().max(1.0)
+        };
+        (0..=count(0.0)).any(|zeros| (0..=count(1.0)).any(|ones| is_mean_without(zeros, ones)))
+    }
 }
 
 /// Who decides which number is the score.

@@ -45,3 +45,18 @@ fn a_command_scorer_follows_the_same_rules() {
         assert_eq!(scene.call(&["score", "task", "--json"]).exited(0).json()["combined_score"], expected);
     }
 }
+
+#[test]
+fn a_run_that_the_mean_scored_is_sent_to_a_regrade() {
+    let scene = returning("{'score': n, 'loss': 4}");
+    scene.run_command("true", &["--base-image", BASE_IMAGE]).completed("finished");
+    // This is how the mean was stored.
+    for name in ["events.jsonl", "run_summary.json", "checkpoints/0000/verdict.json", "confirmation/verdict.json"] {
+        let name = format!("run/{name}");
+        let old = scene.read(&name).replace(r#""loss":"#, r#""combined_score":2.5,"loss":"#);
+        scene.write(&name, &old);
+    }
+    let verified = scene.call(&["verify", "run"]);
+    assert_ne!(verified.code, Some(0));
+    crate::support::assert_says(&(verified.stdout + &verified.stderr), &["mean of its metrics", "--regrade"]);
+}
