@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{Options, ResumeOptions, TrialConfig};
-use crate::domain::{Error, Verdict};
+use crate::domain::{Error, Grant, Verdict};
 use crate::environment::RunContext;
 use crate::record::{self, Summary};
 use crate::task;
@@ -59,6 +59,12 @@ impl Trial {
         image(impl Into<String>) => options.container.images.image;
         /// Builds the task's packages or Dockerfile on this base.
         base_image(impl Into<String>) => options.container.images.base_image;
+    }
+
+    /// Lets the agent read the login's token, as `--grant token` does. Cursor does not run without that.
+    pub fn grant_token(mut self) -> Self {
+        self.options.container.consent.grant.push(Grant::Token);
+        self
     }
 
     /// Runs the trial. However it ends, the summary says so; an error means that none could be started or recorded.
