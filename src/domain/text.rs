@@ -84,7 +84,7 @@ pub fn one_line(text: &str, limit: usize) -> String {
 }
 
 /// Returns what is left of a name for a reader, who sees neither its spacing, its invisible characters, nor which of
-/// several equivalent code points it has. Names that give the same result read alike.
+/// several similar characters it has. Names that give the same result read alike.
 pub fn as_read(name: &str) -> String {
     // These are Unicode's default ignorable code points, and the blank Braille pattern.
     let is_invisible = |character: char| {
@@ -93,7 +93,15 @@ pub fn as_read(name: &str) -> String {
             | 0xfff0..=0xfffb | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
     };
     let visible = name.chars().filter(|character| !character.is_whitespace() && !is_invisible(*character));
-    unicode_normalization::UnicodeNormalization::nfkc(visible).collect()
+    let mut read = String::new();
+    for character in unicode_normalization::UnicodeNormalization::nfkd(visible) {
+        // Unicode's skeleton would also take `m` for `rn`, which readers tell apart.
+        match character.is_ascii() {
+            true => read.push(character),
+            false => read.extend(unicode_security::skeleton(character.encode_utf8(&mut [0; 4]))),
+        }
+    }
+    read
 }
 
 /// Turns `name` into one that is safe as a path component, and in a shell. It has at most 241 bytes.

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use unicode_normalization::UnicodeNormalization;
-
 use crate::domain::text;
 
 /// The length of a name in the narrowest place that shows it.
@@ -45,19 +43,7 @@ impl Names {
 
 /// Drops the differences that a reader cannot see, and those that escaping for CSV would undo.
 fn visible(name: &str) -> String {
-    let drawn: String = name.chars().filter(|character| !is_invisible(*character)).nfkc().collect();
-    let spaced = drawn.replace("\\t", " ").replace('\u{2800}', " ");
-    spaced.trim_start_matches('\'').split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// Whether a character has Unicode's property `Default_Ignorable_Code_Point`.
-fn is_invisible(character: char) -> bool {
-    matches!(
-        u32::from(character),
-        0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f
-            | 0x202a..=0x202e | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0 | 0xfff0..=0xfff8
-            | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff
-    )
+    text::as_read(name.replace("\\t", " ").trim_start_matches('\''))
 }
 
 #[cfg(test)]
@@ -72,6 +58,7 @@ mod tests {
             ("a b", " a\u{a0} b\n"),
             ("ab", "a\u{200b}b\u{3164}"),
             ("\u{e9}", "e\u{301}"),
+            ("alpha", "\u{430}lph\u{430}"),
             ("=a", "'=a"),
             ("a\tb", "a\\tb"),
             (first.as_str(), second.as_str()),
