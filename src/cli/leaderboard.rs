@@ -60,7 +60,7 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     match format {
         Some(Format::Csv) => table.csv().try_for_each(|line| line.map(print))?,
         Some(Format::Markdown) => table.markdown().for_each(print),
-        None if terminal.is_json() => terminal.result(&table, String::new),
+        None if terminal.is_json() => terminal.json_list(table.objects()),
         None => table.aligned().for_each(print),
     }
     for note in notes.into_iter().chain(problems(&board)) {

@@ -70,6 +70,19 @@ impl Terminal {
         self.check_write("stdout", writeln!(stdout, "{}", output.trim_end()).and_then(|()| stdout.flush()));
     }
 
+    /// Prints a JSON list to stdout an item at a time, so that it need not fit in memory.
+    pub fn json_list(&self, items: impl Iterator<Item = impl Serialize>) {
+        let mut stdout = io::BufWriter::new(io::stdout().lock());
+        let write = || {
+            write!(stdout, "[")?;
+            for (index, item) in items.enumerate() {
+                write!(stdout, "{}\n{}", if index == 0 { "" } else { "," }, json(&item))?;
+            }
+            writeln!(stdout, "\n]").and_then(|()| stdout.flush())
+        };
+        self.check_write("stdout", write());
+    }
+
     /// Returns whether a write to `stream` succeeded, and keeps its failure for [`Terminal::check_output`]. A closed
     /// pipe is no failure, because its reader wants no more.
     pub fn check_write(&self, stream: &str, written: io::Result<()>) -> bool {

@@ -114,6 +114,10 @@ impl<'a> Table<'a> {
         })
     }
 
+    pub fn objects(&self) -> impl Iterator<Item = impl Serialize> {
+        self.rows().map(|row| Object(&self.columns, row))
+    }
+
     pub fn csv(&self) -> impl Iterator<Item = Result<String>> {
         self.lines(csv_text).filter(|line| !line.is_empty()).map(|line| csv_line(&line))
     }
@@ -136,16 +140,12 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Serialises the table as a list of objects.
-impl Serialize for Table<'_> {
+/// A row that serialises as an object, with its columns' names as keys.
+struct Object<'a>(&'a [String], Vec<Value>);
+
+impl Serialize for Object<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        struct Object<'a>(&'a [String], Vec<Value>);
-        impl Serialize for Object<'_> {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_map(self.0.iter().zip(&self.1))
-            }
-        }
-        serializer.collect_seq(self.rows().map(|row| Object(&self.columns, row)))
+        serializer.collect_map(self.0.iter().zip(&self.1))
     }
 }
 
