@@ -83,6 +83,7 @@ pub async fn test(environment: &HarborEnvironment, started: &StartedContainer) -
         (Ok(artifacts), None) => {
             run.artifacts = artifacts;
             let reward = run_tests(environment, &environment.main, started, Vec::new(), &mut run.log).await;
+            check_memory(&environment.main, &started.container).await?;
             blame_agent(&started.container, reward).await?
         }
         (Ok(artifacts), Some(separate)) => {
@@ -90,7 +91,7 @@ pub async fn test(environment: &HarborEnvironment, started: &StartedContainer) -
             run.artifacts.clone_from(&artifacts);
             let own = start_separate(separate).await?;
             let reward = run_tests(environment, separate, &own, artifacts, &mut run.log).await;
-            let reward = blame_agent(&own.container, reward).await;
+            let reward = check_memory(separate, &own.container).await.and(blame_agent(&own.container, reward).await);
             own.container.remove().await;
             reward?
         }
@@ -171,6 +172,16 @@ async fn run_tests(
         return Err(Error::scorer(format!("the tests passed their time limit of {}", units::show_duration(limit))));
     }
     reward::read(&started.container).await
+}
+
+/// Refuses a reward if a process was killed for lack of memory that the task asked for and the machine did not give.
+async fn check_memory(kind: &HarborContainer, container: &Container) -> Result<()> {
+    let Some(shortfall) = kind.environment.containers.limits.memory_shortfall("a process") else { return Ok(()) };
+    let has_killed = match container.process_stats(User::of(0)).await {
+        Some(stats) => stats.oom_kills > 0,
+        None => container.ended_for_memory().await,
+    };
+    if has_killed { Err(shortfall) } else { Ok(()) }
 }
 
 /// Turns an error into the reason for a missing reward, unless the container was stopped from outside.

@@ -63,3 +63,13 @@ fn limits_that_the_machine_can_give_are_not_flagged() {
     let summary = Scene::new().run_command("true", &["--cpus", "1", "--memory", "256m"]).completed("finished");
     assert_fields(&summary, json!({"cpus": 1.0, "memory_bytes": 256 << 20, "flags": []}));
 }
+
+#[test]
+fn running_out_of_memory_that_the_machine_lowered_is_no_result() {
+    let scene = Scene::new();
+    let mut command =
+        scene.run(&["--command", "echo 2 > solution.txt; exec python3 -c 'b\"x\" * 2**30'", "--memory", "100t"]);
+    command.env("SANDBOX_MEMORY", "256m");
+    let summary = crate::support::Running::start(command).finish().ended("environment_failed", 3);
+    assert_says(summary["error"].as_str().unwrap(), &["less than was asked for"]);
+}
