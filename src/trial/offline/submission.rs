@@ -48,6 +48,7 @@ pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContex
     let place = place(out, task, &entrant);
     check_place(out, &place, task, &entrant).await?;
     check_roster(&roster, out, task, &entrant)?;
+    check_metric(out, &place, task)?;
     let found = read(task, submission.file)?;
     let scorer = OfflineScorer::new(task, &config.settings.conditions, context).await?;
 
@@ -112,6 +113,14 @@ fn check_roster(roster: &Roster, out: &Path, task: &Task, entrant: &str) -> Resu
         return Err(roster::task_has_changed(out, &task.name));
     }
     Ok(())
+}
+
+/// Refuses a board whose entries for the task were scored by an earlier rule. One entry speaks for all.
+fn check_metric(out: &Path, place: &str, task: &Task) -> Result<()> {
+    let entrants = out.join(place).ancestors().nth(2).and_then(|folder| folder.read_dir().ok());
+    let stored =
+        entrants.into_iter().flatten().flatten().find_map(|entrant| record::read_state(&entrant.path().join("1")).ok());
+    stored.map_or(Ok(()), |state| state.check_metric(task)).map_err(|error| error.about(out.display()))
 }
 
 /// Returns the configuration of a submission's run. Its budgets are the task's defaults, and bind nothing.

@@ -59,4 +59,12 @@ fn a_run_that_the_mean_scored_is_sent_to_a_regrade() {
     let verified = scene.call(&["verify", "run"]);
     assert_ne!(verified.code, Some(0));
     crate::support::assert_says(&(verified.stdout + &verified.stderr), &["mean of its metrics", "--regrade"]);
+
+    let task = scene.json("run/run_summary.json")["task"].as_str().unwrap().to_owned();
+    std::fs::create_dir_all(scene.path(&format!("board/{task}/old"))).unwrap();
+    std::fs::rename(scene.path("run"), scene.path(&format!("board/{task}/old/1"))).unwrap();
+    scene.write("entry.txt", "2\n");
+    let entered = scene.call(&["score", "task", "entry.txt", "--out", "board", "--entrant", "new"]);
+    entered.exited(2);
+    crate::support::assert_says(&entered.stderr, &["mean of its metrics", "--regrade"]);
 }
