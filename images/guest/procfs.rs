@@ -57,7 +57,9 @@ pub fn unlinked_bytes() -> u64 {
         };
         // These two lie in memory, and count against its limit.
         let is_in_memory = ["/memfd:", "/dev/shm/"].iter().any(|start| target.to_string_lossy().starts_with(start));
-        if file.is_file() && file.nlink() == 0 && !is_in_memory {
+        // The count of links alone would not do, because fuse-overlayfs leaves it at 1.
+        let is_deleted = target.to_string_lossy().ends_with(" (deleted)") && !target.exists();
+        if file.is_file() && (file.nlink() == 0 || is_deleted) && !is_in_memory {
             files.insert((file.dev(), file.ino()), file.blocks() * 512);
         }
     }
