@@ -96,10 +96,17 @@ fn trial(seed: u64) -> u64 {
         (0..random.random_range(1..=2)).map(|_| *FAULTS.choose(&mut random).unwrap()).collect();
     scene.task(json!({"environment": {"disk": "8m"}}));
     let _disk = faults.contains(&Fault::FillDisk).then(|| shared_disk(&scene));
+    let stall = json!({"text": "Late.", "delay": 1000});
+    let firewall = json!({"status": 403, "headers": {"cf-mitigated": "challenge"}, "body": "<html></html>"});
+    let vendor_fault = if seed.is_multiple_of(20) { firewall } else { stall };
     // Each fault may cost the script one step.
-    let steps = json!({"steps": [bash(CLIMB), bash(CLIMB), bash(CLIMB), done()]});
+    let steps = json!({"steps": [vendor_fault, bash(CLIMB), bash(CLIMB), bash(CLIMB), done()]});
     scene.write("script.json", &steps.to_string());
-    let flags = if is_cli { vec!["--script", "script.json"] } else { vec!["--command", &line, "--memory", "128m"] };
+    let flags = if is_cli {
+        vec!["--script", "script.json", "--silence-timeout", "30s"]
+    } else {
+        vec!["--command", &line, "--memory", "128m"]
+    };
 
     let (mut story, mut pids, mut cuts) = (format!("seed {seed}"), Vec::new(), 0);
     let summary = loop {
