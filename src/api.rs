@@ -94,3 +94,15 @@ pub async fn resume(run_dir: impl AsRef<Path>) -> Result<Summary, Error> {
 pub fn read_summary(run_dir: impl AsRef<Path>) -> Result<Summary, Error> {
     Ok(Summary::of(run_dir.as_ref(), &record::read_state(run_dir.as_ref())?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trial_grants_the_token_only_when_told_to() {
+        let grants = |trial: Trial| trial.options.container.consent.grant;
+        assert_eq!(grants(Trial::new("task")), []);
+        assert_eq!(grants(Trial::new("task").grant_token()), [Grant::Token]);
+    }
+}

@@ -155,7 +155,7 @@ fn refuse_for_command<const N: usize>(flags: [(&str, bool); N]) -> Result<()> {
     })
 }
 
-/// Lays the flags of `resume` over a run's stored settings.
+/// Overrides a run's stored settings with the flags of `resume`.
 pub(super) fn resumed_settings(mut settings: Settings, options: &ResumeOptions) -> Result<Settings> {
     let subscription = &options.subscription;
     if settings.command.is_some() {

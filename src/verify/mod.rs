@@ -35,7 +35,7 @@ pub struct VerifyOptions {
     pub images: ImageOptions,
     #[command(flatten)]
     pub consent: Consent,
-    /// Accept the keys that a record lays over its task, though they choose what is read or run
+    /// Accept a record's overrides of its task's keys, though they choose what is read or run
     #[arg(long, help_heading = "Access")]
     pub allow_keys: bool,
     /// Divide the scorings with the other verifiers that name this folder, on a shared file system

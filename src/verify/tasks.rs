@@ -13,7 +13,7 @@ use crate::domain::{ContainerSettings, Error, ImageChoice, Result, Task, TaskFac
 use crate::environment::RunContext;
 use crate::task;
 
-/// The keys that a record may lay over its task unasked, because they choose no file, program, package or variable.
+/// The keys that a record may override in its task unasked, because they choose no file, program, package or variable.
 const INERT_KEYS: [&str; 12] = [
     "format",
     "name",
@@ -56,7 +56,7 @@ impl<'a> TaskFinder<'a> {
         let keys = active_keys(&facts.keys);
         if !keys.is_empty() && !self.options.allow_keys {
             let keys = text::one_line(&keys.join(", "), 1000);
-            return Err(Error::usage(format!("it lays keys over its task that choose what is read or run: {keys}"))
+            return Err(Error::usage(format!("it overrides keys of its task that choose what is read or run: {keys}"))
                 .with_mend("if you trust them, give --allow-keys"));
         }
         if self.given.is_empty() {

@@ -47,10 +47,11 @@ fn solution_is_rewritten_for_hours() {
     let mut log = scene.read("run/events.jsonl");
     for kind in ["captured", "skipped"] {
         let mut event = scene.events("captured").remove(0);
-        (event["event"], event["checkpoint"], event["sha256"]) = (kind.into(), 10_000.into(), "other".into());
+        (event["event"], event["checkpoint"]) = (kind.into(), 10_000.into());
         log += &format!("{event}\n");
     }
     scene.write("run/events.jsonl", &log);
+    scene.write("run/checkpoints/10000/solution.txt", &scene.read("run/checkpoints/0000/solution.txt"));
 
     scene.write("run/workspace/go", "");
     let summary = scene.call(&["resume", "run", "--json"]).completed("finished");
