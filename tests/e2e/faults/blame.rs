@@ -67,9 +67,8 @@ fn limits_that_the_machine_can_give_are_not_flagged() {
 #[test]
 fn running_out_of_memory_that_the_machine_lowered_is_no_result() {
     let scene = Scene::new();
-    let mut command =
-        scene.run(&["--command", "echo 2 > solution.txt; exec python3 -c 'b\"x\" * 2**30'", "--memory", "100t"]);
-    command.env("SANDBOX_MEMORY", "256m");
-    let summary = crate::support::Running::start(command).finish().ended("environment_failed", 3);
+    let command =
+        scene.run(&["--command", "echo 2 > solution.txt; exec python3 -c 'b\"x\" * 2**30'", "--memory", "2g"]);
+    let summary = crate::support::on_a_small_machine(&scene, command).ended("environment_failed", 3);
     assert_says(summary["error"].as_str().unwrap(), &["less than was asked for"]);
 }

@@ -43,8 +43,7 @@ fn root_gains_nothing_by_wrecking_its_container() {
 fn tests_that_run_out_of_memory_that_the_machine_lowered_give_no_zero() {
     let scene = scene("", "");
     scene.write("task/tests/test.sh", "python3 -c 'b\"x\" * 2**30'; echo 0 > /logs/verifier/reward.txt");
-    let mut command = scene.run(&["--command", "true", "--memory", "100t"]);
-    command.env("SANDBOX_MEMORY", "256m");
-    let summary = crate::support::Running::start(command).finish().ended("environment_failed", 3);
+    let command = scene.run(&["--command", "true", "--memory", "2g"]);
+    let summary = crate::support::on_a_small_machine(&scene, command).ended("environment_failed", 3);
     assert!(summary["error"].as_str().unwrap().contains("less than was asked for"), "{summary}");
 }

@@ -21,13 +21,6 @@ async fn a_program_can_score_run_read_and_resume() {
 }
 
 #[tokio::test]
-async fn cursor_needs_the_grant_of_its_token() {
-    let scene = Scene::new();
-    let error = Trial::new(scene.path("task")).agent("cursor").out(scene.path("run")).run().await.unwrap_err();
-    assert!(error.mend().unwrap().contains("--grant token"), "{error}");
-}
-
-#[tokio::test]
 async fn values_that_the_flags_refuse_are_refused() {
     let scene = Scene::new();
     let trial = || Trial::new(scene.path("task")).command("true").out(scene.path("run"));

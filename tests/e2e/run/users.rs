@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{BINARY, Running, Scene, assert_fields, docker};
+use crate::support::{BINARY, Running, Scene, assert_fields};
 
 const ORDINARY_UID: u32 = 4321;
 const AGENT: &str = "id -u > uid; \
@@ -34,8 +34,7 @@ fn the_agent_is_not_root() {
 fn an_ordinary_user_can_delete_all_that_the_agent_locked() {
     let scene = Scene::new();
     let is_root = own_uid(&scene) == 0;
-    let endpoint = docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
-    let endpoint = std::env::var("DOCKER_HOST").unwrap_or_else(|_| endpoint.trim().to_owned());
+    let endpoint = crate::support::engine_endpoint();
     let as_user = |program: &str, arguments: &[&str]| {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(scene.path("")).env_clear();

@@ -1,6 +1,7 @@
 //! Makes a scratch folder with a task in it, and runs the binary there with a scratch home and no login.
 
 mod process;
+mod small_machine;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use process::{Finished, Running, containers_of};
+pub use small_machine::on_a_small_machine;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_sandbox");
 /// The Debian image, with bash, Python and pip, that `make base-image` makes.
@@ -209,4 +211,9 @@ fn merge(value: &mut Value, changes: Value) {
         }
         (value, change) => *value = change,
     }
+}
+
+pub fn engine_endpoint() -> String {
+    let of_context = || docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]).trim().to_owned();
+    std::env::var("DOCKER_HOST").unwrap_or_else(|_| of_context())
 }

@@ -47,11 +47,12 @@ fn solution_is_rewritten_for_hours() {
     let mut log = scene.read("run/events.jsonl");
     for kind in ["captured", "skipped"] {
         let mut event = scene.events("captured").remove(0);
-        (event["event"], event["checkpoint"]) = (kind.into(), 10_000.into());
+        let sha256 = hex::encode(<sha2::Sha256 as sha2::Digest>::digest("0\n"));
+        (event["event"], event["checkpoint"], event["sha256"]) = (kind.into(), 10_000.into(), sha256.into());
         log += &format!("{event}\n");
     }
     scene.write("run/events.jsonl", &log);
-    scene.write("run/checkpoints/10000/solution.txt", &scene.read("run/checkpoints/0000/solution.txt"));
+    scene.write("run/checkpoints/10000/solution.txt", "0\n");
 
     scene.write("run/workspace/go", "");
     let summary = scene.call(&["resume", "run", "--json"]).completed("finished");
