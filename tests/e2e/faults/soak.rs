@@ -202,11 +202,15 @@ fn strike(fault: Fault, scene: &Scene, running: &Running) {
             // The janitor has paused them, and unpauses them when the runner continues. Stopping it leaves that to us.
             let paused: Vec<_> = containers.into_iter().filter(is_paused).collect();
             let janitors = children_of(running.pid());
-            janitors.iter().for_each(|pid| kill(*pid, Signal::SIGSTOP).unwrap());
+            // A janitor ends once its containers have gone.
+            let signal_janitors = |signal| {
+                janitors.iter().for_each(|pid| assert!(matches!(kill(*pid, signal), Ok(()) | Err(nix::Error::ESRCH))))
+            };
+            signal_janitors(Signal::SIGSTOP);
             send(running, Signal::SIGCONT);
             std::thread::sleep(Duration::from_secs(2));
             paused.iter().for_each(|container| drop(client("unpause", container)));
-            janitors.iter().for_each(|pid| kill(*pid, Signal::SIGCONT).unwrap());
+            signal_janitors(Signal::SIGCONT);
         }
         Fault::FillDisk => fill(scene, "disk/other"),
         Fault::DeleteCheckpoints if !scene.events("scored").is_empty() => {
