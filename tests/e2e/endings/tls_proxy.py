@@ -1,4 +1,4 @@
-"""Ends TLS on a loopback port, which it prints, and passes what is inside to another. It also answers CONNECT."""
+"""Ends TLS on a loopback port, which it prints, and forwards to another. It answers CONNECT too."""
 
 import select
 import socket
