@@ -42,6 +42,12 @@ pub enum Network {
     Bridge,
 }
 
+/// Whether a URL's host, which may be an address in brackets, leads to this machine's loopback.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == LOCALHOST || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+}
+
 /// Whether a variable of this name could change who pays for the model.
 pub fn is_billing_variable(name: &str) -> bool {
     let upper = name.to_ascii_uppercase();

@@ -35,7 +35,7 @@ mod welch;
 pub(crate) mod wire;
 pub(crate) mod workflow;
 
-pub(crate) use access::{Egress, Grant, HostRule, Network, is_billing_variable};
+pub(crate) use access::{Egress, Grant, HostRule, Network, is_billing_variable, is_loopback};
 pub(crate) use anchors::{Anchors, ScoreRules};
 pub(crate) use cli_files::CliFiles;
 pub(crate) use direction::Direction;

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bi
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 
+use crate::domain::is_loopback;
 use crate::runtime::Engine;
 
 /// Each proxy variable, with its key in the docker client's `config.json`. The engine gives these variables to `RUN`
@@ -78,7 +79,8 @@ impl BuildProxies {
         let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
         let (login, place) = rest.rsplit_once('@').map_or((None, rest), |(login, place)| (Some(login), place));
         let plain = format!("{scheme}://{place}");
-        let Some(uri) = plain.parse::<Uri>().ok().filter(|uri| login.is_some() || is_loopback(uri)) else {
+        let is_local = |uri: &Uri| is_loopback(&uri.host().unwrap_or_default().to_ascii_lowercase());
+        let Some(uri) = plain.parse::<Uri>().ok().filter(|uri| login.is_some() || is_local(uri)) else {
             return plain;
         };
         self.forward(engine, &uri, login).await.unwrap_or_else(|why| {
@@ -105,12 +107,6 @@ impl BuildProxies {
         self.forwarders.spawn(serve(listener, Arc::new(Upstream { address, login })));
         Ok(url)
     }
-}
-
-fn is_loopback(uri: &Uri) -> bool {
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
 }
 
 /// Returns the `Proxy-Authorization` for the user and password of a URL.

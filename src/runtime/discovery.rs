@@ -1,13 +1,12 @@
 //! Finds where the engine listens.
 
 use std::io::ErrorKind;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::domain::{Context, Error, Result};
+use crate::domain::{Context, Error, Result, is_loopback};
 
 const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
 const PODMAN_SOCKET: &str = "/run/podman/podman.sock";
@@ -120,11 +119,6 @@ fn parse(url: &str, certificates: Option<PathBuf>, chosen_by: String) -> Result<
         }
     };
     Ok(Endpoint { url, transport, chosen_by: Some(chosen_by) })
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
 
 #[cfg(test)]
