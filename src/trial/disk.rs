@@ -64,7 +64,7 @@ impl DiskLimit {
 
     /// Measures the run directory alone, and returns why the agent must stop, if it must.
     pub fn check(&self) -> Option<StopCause> {
-        self.judge(self.used(), 0)
+        self.stop_cause(self.used(), 0)
     }
 
     fn used(&self) -> u64 {
@@ -72,7 +72,7 @@ impl DiskLimit {
     }
 
     /// Takes the bytes used in the run directory and elsewhere. Only passing the task's own limit is the agent's doing.
-    fn judge(&self, in_dir: u64, elsewhere: u64) -> Option<StopCause> {
+    fn stop_cause(&self, in_dir: u64, elsewhere: u64) -> Option<StopCause> {
         if in_dir.saturating_add(elsewhere) <= self.bytes {
             return None;
         }
@@ -133,7 +133,7 @@ impl DiskLimit {
             let elsewhere = elsewhere().await;
             let measure = move || {
                 let in_dir = limit.used();
-                (in_dir, limit.judge(in_dir, elsewhere))
+                (in_dir, limit.stop_cause(in_dir, elsewhere))
             };
             let (in_dir, cause) = tokio::task::spawn_blocking(measure).await.unwrap_or_default();
             if let Some(cause) = cause {
