@@ -180,6 +180,8 @@ fn strike(fault: Fault, scene: &Scene, running: &Running) {
     if !status.contains(&format!("PPid:\t{}\n", std::process::id())) {
         return;
     }
+    // A container may be going by itself, which the client calls an error.
+    let client = |arguments: &[&str]| Command::new("docker").args(arguments).output().unwrap();
     match fault {
         Fault::Kill | Fault::KillAndTear => send(running, Signal::SIGKILL),
         Fault::Interrupt => send(running, Signal::SIGTERM),
@@ -191,13 +193,11 @@ fn strike(fault: Fault, scene: &Scene, running: &Running) {
         }
         // The runner is stopped meanwhile, because a pause that meets a starting process can deadlock the engine.
         Fault::PauseContainer => {
-            let client = |verb: &str, container: &str| Command::new("docker").args([verb, container]).output().unwrap();
             send(running, Signal::SIGSTOP);
             std::thread::sleep(Duration::from_millis(1500));
             let containers = containers_of(running.pid());
             let is_paused = |container: &String| {
-                let state = Command::new("docker").args(["inspect", "-f", "{{.State.Paused}}", container]).output();
-                state.unwrap().stdout.starts_with(b"true")
+                client(&["inspect", "-f", "{{.State.Paused}}", container]).stdout.starts_with(b"true")
             };
             // The janitor has paused them, and unpauses them when the runner continues. Stopping it leaves that to us.
             let paused: Vec<_> = containers.into_iter().filter(is_paused).collect();
@@ -209,7 +209,7 @@ fn strike(fault: Fault, scene: &Scene, running: &Running) {
             signal_janitors(Signal::SIGSTOP);
             send(running, Signal::SIGCONT);
             std::thread::sleep(Duration::from_secs(2));
-            paused.iter().for_each(|container| drop(client("unpause", container)));
+            paused.iter().for_each(|container| drop(client(&["unpause", container])));
             signal_janitors(Signal::SIGCONT);
         }
         Fault::FillDisk => fill(scene, "disk/other"),
@@ -218,10 +218,9 @@ fn strike(fault: Fault, scene: &Scene, running: &Running) {
             scene.write("deleted", if scene.events("confirmed").is_empty() { "in time" } else { "late" });
         }
         Fault::DeleteCheckpoints => {}
-        // It may be going by itself, which the client calls an error.
         Fault::RemoveContainer => {
             for container in containers_of(running.pid()) {
-                Command::new("docker").args(["rm", "--force", &container]).output().unwrap();
+                client(&["rm", "--force", &container]);
             }
         }
     }
