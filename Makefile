@@ -5,13 +5,15 @@ export PYTHON
 VENV := target/venv
 TOOLS := $(VENV)/installed
 REQUIREMENTS := tests/harness/requirements.txt
+# The oldest and the newest Python that a task's image may have.
+PYTHON_ENDS := 3.8 3.14
 DEMO := radar-codes
 # mypy checks these one at a time, because the examples' modules share names.
 PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
-.PHONY: help install demo test test-rust test-long test-python test-slurm cluster-test test-install test-engines \
+.PHONY: help install demo test test-rust test-long test-python test-python-ends pythons test-slurm cluster-test test-install test-engines \
 	parity-harbor soak parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
 	lint-format test-build build-tools fetch-tools test-tools
 
@@ -45,6 +47,13 @@ test-long: test-tools base-image ## Run the few slow tests that `make test` leav
 
 test-python: build-tools $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness
+
+test-python-ends: $(TOOLS) pythons ## Test the harness on the oldest and the newest Python that it supports
+	for version in $(PYTHON_ENDS); do HARNESS_PYTHON=$(CURDIR)/target/python$$version/bin/python \
+		$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness --ignore tests/harness/test_examples.py || exit; done
+
+pythons:
+	@for version in $(PYTHON_ENDS); do scripts/python.sh $$version target/python$$version || exit; done
 
 test-slurm: test-build base-image ## Sweep on a real Slurm of two simulated hosts; needs root, and installs Slurm
 	tests/cluster/slurm.sh target/debug/sandbox short

@@ -23,6 +23,7 @@ solution: solution.c
 scorer:
   command: [./score.sh]
   timeout: 60s
+  isolation: sealed # so the scorer can reach the solution only through sandbox-run
 environment:
   dockerfile: Dockerfile
 agent:

@@ -29,6 +29,8 @@ pub enum Subcommand<'a> {
     LaunchSaved,
     ChownWhileOpen { uid: u32, folders: &'a [&'a str] },
     Supervise { scratch: &'a Path },
+    Run,
+    RunHandler,
     Signal { signal: i32 },
     Evaluate { port: u16, solution: &'a Path },
     Install { staging: &'a Path, harness: &'a str, uid: u32, cleared: &'a [&'a str] },
@@ -66,6 +68,8 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
         ["launch-saved"] => Subcommand::LaunchSaved,
         ["chown-while-open", uid, folders @ ..] => Subcommand::ChownWhileOpen { uid: number(uid)?, folders },
         ["supervise", scratch] => Subcommand::Supervise { scratch: Path::new(scratch) },
+        ["run", ..] => Subcommand::Run,
+        ["run-handler"] => Subcommand::RunHandler,
         ["signal", signal] => Subcommand::Signal { signal: number(signal)? },
         ["evaluate", port, solution] => Subcommand::Evaluate { port: number(port)?, solution: Path::new(solution) },
         ["install", staging, harness, uid, cleared @ ..] => {

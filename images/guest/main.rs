@@ -10,11 +10,13 @@ mod host;
 mod install;
 mod janitor;
 mod launch;
+mod notes;
 mod packages;
 mod peer;
 mod probe;
 mod procfs;
 mod relay;
+mod run;
 mod signals;
 mod subreaper;
 mod supervise;
@@ -51,6 +53,9 @@ fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
         Subcommand::LaunchSaved => launch::from_saved_request()?,
         Subcommand::ChownWhileOpen { uid, folders } => chown::run(uid, folders)?,
         Subcommand::Supervise { scratch } => supervise::run(location, scratch)?,
+        // Its arguments are taken again, because they need not be UTF-8.
+        Subcommand::Run => return run::client::run(env::args_os().skip(2)),
+        Subcommand::RunHandler => run::handler::run()?,
         Subcommand::Signal { signal } => signals::send_and_wait(location, signal),
         Subcommand::Evaluate { port, solution } => return evaluate::run(port, solution),
         Subcommand::Install { staging, harness, uid, cleared } => install::run(staging, harness, uid, cleared)?,

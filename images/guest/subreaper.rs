@@ -43,7 +43,7 @@ pub fn run(words: &[&str], limit: Duration) -> io::Result<ExitCode> {
 }
 
 /// Converts a wait status as a shell does: a death by signal N becomes 128 + N.
-fn exit_code(status: u32) -> u8 {
+pub fn exit_code(status: u32) -> u8 {
     match status & 0x7f {
         0 => (status >> 8) as u8,
         signal => 128 + signal as u8,

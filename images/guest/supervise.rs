@@ -14,6 +14,8 @@ use crate::arguments::Location;
 use crate::files::FileWriter;
 use crate::host::Host;
 use crate::launch::CommandSpec;
+use crate::notes::Notes;
+use crate::run::server::Server;
 use crate::signals::{self, Scope};
 use crate::sys::{self, PollFd, READABLE};
 use crate::wire::{self, Frame, Kind};
@@ -32,6 +34,8 @@ struct Supervisor {
     spec: CommandSpec,
     files: FileWriter,
     program: Option<Program>,
+    notes: Notes,
+    server: Option<Server>,
     limit_events_before: [u32; 2],
     /// The number of processes that outlived their parents.
     orphans: u32,
@@ -48,12 +52,15 @@ pub fn run(location: Location, scratch: &Path) -> io::Result<()> {
         spec: CommandSpec::default(),
         files: FileWriter::default(),
         program: None,
+        notes: Notes::bind(scratch)?,
+        server: None,
         limit_events_before: procfs::limit_events(),
         orphans: 0,
         buffer: vec![0; 64 << 10],
     };
     let status = supervisor.wait_for_program(child_exits);
-    let mut status_when_killed = None;
+    // A supervisor that only serves `sandbox-run` has no program, and ends well when it is told to.
+    let mut status_when_killed = supervisor.server.take().map(|_| 0);
     for (pid, status) in signals::kill_and_reap(scope) {
         match &supervisor.program {
             Some(program) if program.pid == pid => status_when_killed = Some(status),
@@ -62,6 +69,7 @@ pub fn run(location: Location, scratch: &Path) -> io::Result<()> {
     }
     // With every writer dead, both channels reach their ends.
     while supervisor.forward_log()? | supervisor.forward_verdict()? {}
+    supervisor.forward_notes()?;
     let emptied = remove_files(location, scratch);
     if let Some(status) = status?.or(status_when_killed) {
         let [kills, refusals] = procfs::limit_events();
@@ -84,7 +92,7 @@ fn shared_folders_to_clear(location: Location) -> &'static [&'static str] {
     match location {
         // Our uid is the user's there, so the files that it owns are not a scoring's.
         Location::Host => &[],
-        Location::Container => &["/tmp", "/var/tmp", "/dev/shm"],
+        Location::Container => &wire::TEMPORARY_FOLDERS,
     }
 }
 
@@ -95,10 +103,17 @@ impl Supervisor {
             let program = self.program.as_ref();
             let log = program.and_then(|program| program.log.as_ref()).map_or(-1, AsRawFd::as_raw_fd);
             let verdict = program.and_then(|program| program.verdict.as_ref()).map_or(-1, AsRawFd::as_raw_fd);
-            let mut fds =
-                [log, verdict, child_exits.as_raw_fd(), self.host.input_fd()].map(|fd| PollFd::new(fd, READABLE));
+            let server = self.server.as_ref().map_or(-1, Server::fd);
+            let mut fds = [log, verdict, self.notes.fd(), server, child_exits.as_raw_fd(), self.host.input_fd()]
+                .map(|fd| PollFd::new(fd, READABLE));
             sys::poll(&mut fds, None)?;
-            let [log, verdict, has_exit, has_frame] = fds.map(|fd| fd.revents != 0);
+            let [log, verdict, has_note, has_call, has_exit, has_frame] = fds.map(|fd| fd.revents != 0);
+            if has_note {
+                self.forward_notes()?;
+            }
+            if let Some(server) = self.server.as_ref().filter(|_| has_call) {
+                server.accept();
+            }
             if log {
                 self.forward_log()?;
             }
@@ -132,6 +147,10 @@ impl Supervisor {
                 self.host.send(Kind::Problem, error.raw_os_error().unwrap_or(0) as u32, problem.as_bytes())?;
                 Err(error)
             }),
+            Kind::Serve => {
+                self.server = Some(Server::bind()?);
+                self.host.send(Kind::Ready, std::process::id(), &[])
+            }
             Kind::Input => {
                 // A program that ends without reading its input is judged by how it ended.
                 if let Some(mut input) = self.program.as_mut().and_then(|program| program.input.take()) {
@@ -158,6 +177,13 @@ impl Supervisor {
         self.program =
             Some(Program { pid: child.id(), input: child.stdin.take(), log: Some(log), verdict: Some(verdict) });
         self.host.send(Kind::Started, child.id(), &[])
+    }
+
+    fn forward_notes(&mut self) -> io::Result<()> {
+        while let Some(note) = self.notes.next(&mut self.buffer) {
+            self.host.send(Kind::Note, 0, note)?;
+        }
+        Ok(())
     }
 
     /// Sends the host one chunk of the log. Returns false at the log's end.

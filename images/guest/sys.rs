@@ -1,5 +1,8 @@
 //! The system calls that the standard library lacks. The numbers hold on x86-64 and AArch64 Linux.
 
+pub mod descriptors;
+pub mod process;
+
 use std::ffi::{c_int, c_ulong, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -38,9 +41,15 @@ struct MsgHdr {
     name_length: u32,
     iov: *mut IoVec,
     iov_count: usize,
-    control: *mut Credentials,
+    control: *mut c_void,
     control_length: usize,
     flags: c_int,
+}
+
+impl MsgHdr {
+    fn of(iov: &mut IoVec, control: *mut c_void, control_length: usize) -> Self {
+        Self { name: std::ptr::null_mut(), name_length: 0, iov, iov_count: 1, control, control_length, flags: 0 }
+    }
 }
 
 /// C's `struct iovec`.
@@ -73,6 +82,14 @@ mod c {
         pub safe fn sigprocmask(how: c_int, set: &[u64; 16], old: Option<&mut [u64; 16]>) -> c_int;
         pub safe fn sigwait(set: &[u64; 16], signal: &mut c_int) -> c_int;
         pub safe fn signalfd(fd: c_int, set: &[u64; 16], flags: c_int) -> c_int;
+        pub safe fn umask(mask: u32) -> u32;
+        pub safe fn getrlimit(resource: c_int, limit: &mut [u64; 2]) -> c_int;
+        pub safe fn setrlimit(resource: c_int, limit: &[u64; 2]) -> c_int;
+        pub safe fn getrusage(who: c_int, usage: &mut [i64; 18]) -> c_int;
+        pub fn sched_getaffinity(pid: c_int, length: usize, mask: *mut u64) -> c_int;
+        pub fn sched_setaffinity(pid: c_int, length: usize, mask: *const u64) -> c_int;
+        pub fn getsockopt(fd: c_int, level: c_int, name: c_int, value: *mut c_void, length: *mut u32) -> c_int;
+        pub fn sendmsg(fd: c_int, message: *const MsgHdr, flags: c_int) -> isize;
         pub fn signal(signal: c_int, handler: usize) -> usize;
         pub fn prctl(option: c_int, ...) -> c_int;
         pub fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
@@ -196,15 +213,7 @@ pub fn pass_credentials(socket: &UnixStream) -> io::Result<()> {
 pub fn receive(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, u32)> {
     let mut credentials = Credentials::default();
     let mut iov = IoVec { start: buffer.as_mut_ptr(), length: buffer.len() };
-    let mut message = MsgHdr {
-        name: std::ptr::null_mut(),
-        name_length: 0,
-        iov: &raw mut iov,
-        iov_count: 1,
-        control: &raw mut credentials,
-        control_length: size_of::<Credentials>(),
-        flags: 0,
-    };
+    let mut message = MsgHdr::of(&mut iov, (&raw mut credentials).cast(), size_of::<Credentials>());
     // SAFETY: every pointer in `message` leads to a live local of the stated length.
     let count = unsafe { c::recvmsg(socket.as_raw_fd(), &raw mut message, 0) };
     usize::try_from(count).map(|count| (count, credentials.pid)).map_err(|_| io::Error::last_os_error())

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
+use crate::wire;
+
 /// Removes a file or a whole folder. A path that does not exist is not an error.
 pub fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
@@ -23,8 +25,15 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// Removes what a scratch folder holds, and closes it to other writers again.
 pub fn empty(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o711))?;
-    fs::read_dir(folder)?.try_for_each(|entry| remove(&entry?.path()))
+    fs::set_permissions(folder, Permissions::from_mode(wire::SCRATCH_MODE))?;
+    for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
+        remove(&entry.path()).or_else(|_| {
+            // Another user's folder in it cannot be removed, so it is closed and moved out of the way.
+            fs::set_permissions(entry.path(), Permissions::from_mode(0o700))?;
+            fs::rename(entry.path(), folder.join(format!("leftover-{}", entry.metadata()?.ino())))
+        })?;
+    }
+    Ok(())
 }
 
 /// Removes the entries that `uid` owns from a folder that all may write to.
@@ -80,7 +89,7 @@ mod tests {
         make_sticky(&at("scratch")).unwrap();
         empty(&at("scratch")).unwrap();
         assert_eq!(fs::read_dir(at("scratch")).unwrap().count(), 0);
-        assert_eq!(at("scratch").metadata().unwrap().mode() & 0o7777, 0o711);
+        assert_eq!(at("scratch").metadata().unwrap().mode() & 0o7777, wire::SCRATCH_MODE);
         assert!(at("outside/kept").exists());
         remove(&at("scratch/missing")).unwrap();
     }

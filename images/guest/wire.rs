@@ -10,6 +10,27 @@ pub const MAX_PAYLOAD: usize = 1 << 20;
 pub const WINDOW: u32 = 256 << 10;
 /// The guest's path in a container.
 pub const GUEST: &str = "/opt/sandbox/guest";
+/// The user that runs the task's scorer.
+pub const SCORER_UID: u32 = 60001;
+/// The user that runs a solution's code under sealed scoring.
+pub const CANDIDATE_UID: u32 = 60002;
+/// The scorer's scratch folder, which is emptied around each scoring. The scorer's uid owns it, and only the
+/// candidate's may pass through it.
+pub const SCORER_SCRATCH: &str = "/var/lib/sandbox/scorer";
+/// The candidate's scratch folder, which is kept like [`SCORER_SCRATCH`].
+pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
+/// The mode of both scratch folders. Each has the other user's group.
+pub const SCRATCH_MODE: u32 = 0o710;
+/// The folders of a container in which every user may make files.
+pub const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// The socket on which the candidate's supervisor serves `sandbox-run`.
+pub const RUN_SOCKET: &str = "/var/lib/sandbox/candidate/run";
+/// Begins the line of the script `sandbox-run` that holds the pid of that supervisor.
+pub const SERVER_LINE: &str = "# server ";
+/// Begins each line of that script that names a variable which the solution does not get.
+pub const WITHHELD_LINE: &str = "# withheld ";
+/// The note that says that the solution's user has run something. The harness sends it too.
+pub const NOTE_RAN: &str = "ran";
 /// The first argument of a guest that runs in a container. It lets the guest kill every process of its uid and remove
 /// that uid's temporary files, so it must never be given on the host.
 pub const IN_CONTAINER: &str = "--in-container";
@@ -35,7 +56,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// The relay is listening.
+    /// The relay is listening, or the supervisor with pid `number` serves `sandbox-run`.
     Ready,
     /// Connection `number` was accepted. The payload is the port, and the uid that connected.
     Open,
@@ -86,6 +107,12 @@ kinds! {
     Problem,
     /// Drops from the program's variables every path below the payload's folder.
     ExcludePath,
+    /// Asks a supervisor to serve `sandbox-run`.
+    Serve,
+    /// Carries what a process of the scorer's has sent to its supervisor's `notes` socket.
+    Note,
+    /// Asks for signal `number` to be sent to the program.
+    Signal,
 }
 
 /// One message between host and guest.

@@ -5,7 +5,7 @@ from importlib import import_module
 from sandbox_harness import bundle
 
 if __name__ == "__main__":
-    for name in ("scoring", "sealed.server", "preload"):
+    for name in ("scoring", "sealed.server", "preload", "children.sealed_python"):
         import_module(f"sandbox_harness.{name}")
     import_module("ctypes")
     bundle.write()

@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Whose entry it is
     #[arg(long, value_name = "NAME", requires = "out", help_heading = "Submissions")]
     entrant: Option<String>,
-    /// Refuse a task that cannot be scored sealed; a solution that runs outside the seal is invalid
+    /// Refuse a task that cannot be scored sealed
     #[arg(long, help_heading = "Submissions")]
     require_sealed: bool,
     /// Show and store all that the scorer reports, though a solution can put private data there

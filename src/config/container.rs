@@ -2,9 +2,7 @@
 
 use super::options::ContainerOptions;
 use super::{harbor, local};
-use crate::domain::{
-    ContainerSettings, Egress, Error, Gpus, Grant, HostRule, IsolationChoice, Network, Result, ScorerProgram, Task,
-};
+use crate::domain::{ContainerSettings, Egress, Error, Gpus, Grant, HostRule, IsolationChoice, Network, Result, Task};
 
 impl ContainerOptions {
     /// Resolves these flags against `task`, and refuses unless the user has agreed to all that it asks for.
@@ -25,12 +23,9 @@ impl ContainerOptions {
             return Err(Error::usage(format!("--allow-host {rule} cannot apply, because the whole network is open"))
                 .with_mend("remove it, or give --network none"));
         }
-        if self.isolation.is_some() && !matches!(task.scorer.program, ScorerProgram::Python { .. }) {
-            return Err(Error::usage(format!(
-                "--isolation cannot apply, because the scorer of {} is a command",
-                task.name
-            ))
-            .with_mend("remove it"));
+        if self.isolation.is_some() && task.harbor().is_some() {
+            return Err(Error::usage(format!("--isolation cannot apply, because {} is a Harbor task", task.name))
+                .with_mend("remove it"));
         }
         let mut hosts = [asked.hosts, self.allow_host.clone()].concat();
         hosts.sort();
@@ -43,6 +38,7 @@ impl ContainerOptions {
             egress: if local { Egress { open: true, hosts: Vec::new() } } else { Egress { open, hosts } },
             local,
             root: task.harbor().is_some() && self.consent.grant.contains(&Grant::Root),
+            is_seal_chosen: self.isolation == Some(IsolationChoice::Sealed),
             // Under one uid, nothing can be sealed.
             shared_scoring: local
                 || self.isolation.map_or(task.scorer.shared, |choice| choice == IsolationChoice::Shared),

@@ -16,6 +16,10 @@ pub fn fingerprint(settings: &Settings) -> Result<String> {
     for key in IGNORED_KEYS {
         value[key].take();
     }
+    // A sweep may have been started with `--isolation sealed` when that was not stored.
+    if let Some(fields) = value.as_object_mut() {
+        fields.remove("is_seal_chosen");
+    }
     let origin = agent::named(&settings.agent).map(|cli| cli.origin());
     let binary = settings.agent_path.clone().filter(|_| !matches!(origin, Some(CliOrigin::Installed(_))));
     for (key, path) in [("script", &settings.script), ("agent_path", &binary)] {

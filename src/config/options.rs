@@ -131,7 +131,7 @@ pub struct ContainerOptions {
     pub images: ImageOptions,
     #[command(flatten)]
     pub limits: LimitOptions,
-    /// shared lets a solution run in its Python evaluator's process, where it could forge its score [default: the task's, else sealed]
+    /// shared lets a solution run as its scorer, so that it could read hidden files and forge its score [default: the task's, else sealed]
     #[arg(long, value_name = "HOW", help_heading = "Container")]
     pub isolation: Option<IsolationChoice>,
     /// Use no container: run the agent and the scorer as you, with all your files in reach; the run is flagged
@@ -166,6 +166,9 @@ pub struct ResumeOptions {
     /// The model server; one on another machine must be named again, since it gets your token
     #[arg(long, value_name = "URL")]
     pub upstream: Option<String>,
+    /// How to score from here on, if the run was refused under its own isolation
+    #[arg(long, value_name = "HOW")]
+    pub isolation: Option<IsolationChoice>,
     #[command(flatten)]
     pub subscription: SubscriptionOptions,
     #[command(flatten)]

@@ -8,7 +8,9 @@ use super::options::{AgentOptions, Options, ResumeOptions};
 use crate::agent::fetch::CliSource;
 use crate::agent::{self, CLIS, Cli};
 use crate::domain::workflow::Bridge;
-use crate::domain::{ContainerSettings, Context, Error, Result, Settings, Task, TaskBudgets, UsagePolicy, text};
+use crate::domain::{
+    ContainerSettings, Context, Error, IsolationChoice, Result, Settings, Task, TaskBudgets, UsagePolicy, text,
+};
 use crate::gateway::check_upstream;
 
 const COMMAND: &str = "command";
@@ -169,6 +171,11 @@ pub(super) fn resumed_settings(mut settings: Settings, options: &ResumeOptions) 
     let max_usage = subscription.max_usage.or(settings.usage_policy.max_usage);
     settings.usage_policy =
         UsagePolicy { wait: !subscription.no_wait, allow_overage: subscription.allow_overage, max_usage };
+    if let Some(choice) = options.isolation {
+        let conditions = &mut settings.conditions;
+        conditions.shared_scoring = conditions.local || choice == IsolationChoice::Shared;
+        conditions.is_seal_chosen = choice == IsolationChoice::Sealed;
+    }
     match (&options.script, &settings.script) {
         (Some(_), None) => {
             return Err(Error::usage("--script cannot apply, because this run had none").with_mend("remove it"));

@@ -1,11 +1,9 @@
 //! The users, paths and ports inside a container.
 
+pub use super::wire::{CANDIDATE_SCRATCH, CANDIDATE_UID, SCORER_SCRATCH, SCORER_UID};
+
 /// The user of the guest, which is PID 1 and relays connections.
 pub const GUEST_UID: u32 = 60000;
-/// The user that runs the task's scorer.
-pub const SCORER_UID: u32 = 60001;
-/// The user that runs a solution's code under sealed scoring.
-pub const CANDIDATE_UID: u32 = 60002;
 
 /// The agent's working directory, which holds the solution.
 pub const WORKSPACE: &str = "/workspace";
@@ -19,10 +17,6 @@ pub const GUEST: &str = super::wire::GUEST;
 pub const HARNESS: &str = "/opt/sandbox/harness";
 /// The folder of the agent's CLI. Its files have mode 0711, unless they are scripts.
 pub const CLI_DIR: &str = "/opt/sandbox/cli";
-/// The scorer's scratch folder. The scorer's uid owns it, it has mode 0711, and it is emptied around each scoring.
-pub const SCORER_SCRATCH: &str = "/var/lib/sandbox/scorer";
-/// The candidate's scratch folder, which is kept like [`SCORER_SCRATCH`].
-pub const CANDIDATE_SCRATCH: &str = "/var/lib/sandbox/candidate";
 
 /// The folder above the scorer's mounts. Only the scorer can enter it, whatever the modes of what is mounted below.
 pub const SCORER_MOUNTS: &str = "/var/lib/sandbox/mounts";

@@ -56,6 +56,9 @@ pub struct ContainerSettings {
     pub egress: Egress,
     /// Whether a solution's code runs in the evaluator's own process.
     pub shared_scoring: bool,
+    /// Whether the user asked for the seal by name, with `--isolation sealed`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_seal_chosen: bool,
     /// Whether host processes run in place of containers.
     pub local: bool,
     /// Whether a Harbor task may be root where it would be under Harbor.
@@ -82,7 +85,7 @@ pub struct ImageChoice {
     pub base_image: Option<String>,
 }
 
-/// Where a Python evaluator's candidate is to run.
+/// Whether the solution's code is kept from the scorer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum IsolationChoice {

@@ -50,6 +50,7 @@ impl TaskEnvironment {
         let mut task = task.clone();
         task.files.extend(images.downloaded.iter().cloned());
         task.scorer.shared = settings.shared_scoring;
+        task.scorer.is_seal_chosen |= settings.is_seal_chosen;
 
         let proxy = Proxy::new(egress.hosts.clone());
         let vendor_rules = images.vendor_hosts.iter().flat_map(|rule| rule.parse());

@@ -11,8 +11,8 @@ use super::dockerfile::native_architecture;
 use super::recipe::{self, Recipe};
 use super::{Image, probe};
 use crate::container::ContainerFactory;
-use crate::domain::container_layout::MANAGED_SETTINGS;
-use crate::domain::{Context, Error, Progress, ProgressSink, Result, container_layout};
+use crate::domain::container_layout::{CANDIDATE_UID, MANAGED_SETTINGS, SCORER_UID};
+use crate::domain::{Context, Error, Progress, ProgressSink, Result, container_layout, wire};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
@@ -110,8 +110,7 @@ fn install_command(staging: &str, base: &ImageInfo) -> Vec<String> {
     // A folder that overlaps one of the image's volumes is mounted while the command runs, and so cannot be removed.
     let mount_points = MOUNT_POINTS.into_iter().filter(|path| !base.volumes.iter().any(|volume| overlap(volume, path)));
     let cleared = TRUSTED_FOLDERS.into_iter().chain(MANAGED_SETTINGS).chain(mount_points).map(str::to_owned);
-    let start =
-        [guest, "install".into(), staging, container_layout::HARNESS.into(), container_layout::SCORER_UID.to_string()];
+    let start = [guest, "install".into(), staging, container_layout::HARNESS.into(), SCORER_UID.to_string()];
     start.into_iter().chain(cleared).collect()
 }
 
@@ -142,15 +141,15 @@ async fn with_volumes_prepared(
 /// Returns the files and folders of our layer. Their parent folders become root's too, because whoever could write
 /// there could swap ours for others.
 pub fn layer_entries() -> Vec<Entry> {
-    let folder = |path, mode, owner| Entry { owner, ..Entry::new(path, mode, Content::Folder) };
+    let folder = |path, mode| Entry::new(path, mode, Content::Folder);
     let mut entries = vec![
-        folder("/tmp", 0o1777, 0),
-        folder(container_layout::EVAL, 0o755, 0),
-        folder(container_layout::CLI_DIR, 0o755, 0),
-        folder(container_layout::WORKSPACE, 0o755, 0),
-        folder(container_layout::AGENT_HOME, 0o755, 0),
-        folder(container_layout::SCORER_SCRATCH, 0o711, container_layout::SCORER_UID),
-        folder(container_layout::CANDIDATE_SCRATCH, 0o711, container_layout::CANDIDATE_UID),
+        folder("/tmp", 0o1777),
+        folder(container_layout::EVAL, 0o755),
+        folder(container_layout::CLI_DIR, 0o755),
+        folder(container_layout::WORKSPACE, 0o755),
+        folder(container_layout::AGENT_HOME, 0o755),
+        folder(container_layout::SCORER_SCRATCH, wire::SCRATCH_MODE).owned_by(SCORER_UID, CANDIDATE_UID),
+        folder(container_layout::CANDIDATE_SCRATCH, wire::SCRATCH_MODE).owned_by(CANDIDATE_UID, SCORER_UID),
         Entry::new(container_layout::GUEST, 0o711, Content::Bytes(GUEST.into())),
     ];
     for (name, bytes) in HARNESS {

@@ -5,10 +5,19 @@
 pub enum ScoringFailure {
     /// The scorer is broken, or says that it lacks something.
     ScorerFault,
+    /// The scorer runs the solution in a way that cannot be sealed.
+    Unsealable,
     /// The scorer crashed, or gave no score.
     NoVerdict,
     /// The scoring passed its time limit.
     TimedOut,
     /// The machine or the engine disturbed the scoring, for this reason.
     Infrastructure(String),
+}
+
+impl ScoringFailure {
+    /// Whether the trial cannot go on, if the seed fails in this way too.
+    pub fn blames_scorer(&self) -> bool {
+        matches!(self, Self::ScorerFault | Self::Unsealable)
+    }
 }

@@ -5,18 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::isolation::{Barrier, is_data};
+use super::scripts;
 use crate::container::{Data, Program};
 use crate::domain::wire::{self, Kind};
-use crate::domain::{MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, Version, container_layout};
+use crate::domain::{Cascade, MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, Version, container_layout};
 
 /// The name of the solution's copy. Evaluators import it by this name, so no file of a task may have it.
 const CANDIDATE_STEM: &str = "sandbox_solution";
 /// The agent writes in these folders, so no search path of a scoring may lead to them.
 const AGENT_WRITABLE: [&str; 2] = [container_layout::WORKSPACE, container_layout::AGENT_HOME];
-
-pub fn is_sealed(task: &Task) -> bool {
-    matches!(task.scorer.program, ScorerProgram::Python { .. }) && !task.scorer.shared
-}
 
 /// When a scoring's processes are started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,11 +24,22 @@ pub enum Start {
     Prewarmed,
 }
 
-/// Appends a copy of the solution, which the candidate's uid can read and cannot change.
-fn encode_solution(out: &mut Vec<u8>, task: &Task, version: &Version, paths: &PathMap) {
+/// Appends `sandbox-run`, and a copy of the solution, which the candidate's uid can read and cannot change.
+fn encode_solution(out: &mut Vec<u8>, task: &Task, version: &Version, seal: Seal, paths: &PathMap) {
     out.reserve(version.size() as usize + 4096);
+    scripts::encode_runner(out, task, seal.server, paths);
     wire::encode(out, Kind::Folder, 0o755, solution_folder(paths).as_bytes());
-    encode_version(out, &solution_path(task, paths), &task.solution.shape, version);
+    // The scorer owns the copy, so it is the owner's rights that a closed file lacks.
+    let mask = |name: &str| if seal.barrier == Barrier::ClosedSolution && !is_data(name) { 0o077 } else { 0o777 };
+    encode_version(out, &solution_path(task, paths), &task.solution.shape, version, mask);
+}
+
+/// How one scoring is sealed.
+#[derive(Clone, Copy)]
+struct Seal {
+    barrier: Barrier,
+    /// The pid of the solution's supervisor.
+    server: Option<u32>,
 }
 
 /// Returns the frames that make a scorer's folders, and its program with no arguments yet.
@@ -44,19 +53,26 @@ fn scorer_program(task: &Task, data: Data, paths: &PathMap) -> (Vec<u8>, Program
         wire::encode(&mut out, Kind::Link, 0, link.as_bytes());
     }
     redirect_imports(&mut out, &mut program, task, container_layout::SCORER_SCRATCH, paths);
+    program.path_suffix = Some(scripts::folder(paths));
     program.set("SANDBOX_CONFIRMING", u8::from(data == Data::All));
     (out, program)
 }
 
 /// Returns the request that runs a shell line where the seed's scorer would run.
-pub fn for_shell(task: &Task, line: &str, paths: &PathMap) -> Vec<u8> {
+pub fn for_shell(task: &Task, line: &str, server: Option<u32>, paths: &PathMap) -> Vec<u8> {
     let argv = ["sh", "-c", line].map(Into::into).into();
-    in_scorers_place(task, argv, task.solution.seed.as_ref(), Data::All, 0, paths)
+    in_scorers_place(task, argv, task.solution.seed.as_ref(), Data::All, 0, server, paths)
 }
 
 /// Returns the request that runs one of the task's tools where the scorer would run.
-pub fn for_tool(task: &Task, argv: Vec<String>, solution: Option<&Version>, paths: &PathMap) -> Vec<u8> {
-    in_scorers_place(task, argv, solution, Data::Public, 1, paths)
+pub fn for_tool(
+    task: &Task,
+    argv: Vec<String>,
+    solution: Option<&Version>,
+    server: Option<u32>,
+    paths: &PathMap,
+) -> Vec<u8> {
+    in_scorers_place(task, argv, solution, Data::Public, 1, server, paths)
 }
 
 fn in_scorers_place(
@@ -65,11 +81,14 @@ fn in_scorers_place(
     solution: Option<&Version>,
     data: Data,
     channel_fd: u32,
+    server: Option<u32>,
     paths: &PathMap,
 ) -> Vec<u8> {
     let none = Version::of_folder(Vec::new());
     let (mut out, mut program) = scorer_program(task, data, paths);
-    encode_solution(&mut out, task, solution.unwrap_or(&none), paths);
+    // A shell beside a Python evaluator can open the solution, as that evaluator can.
+    let barrier = if data == Data::All { Barrier::of(task) } else { Barrier::of_command(task) };
+    encode_solution(&mut out, task, solution.unwrap_or(&none), Seal { barrier, server }, paths);
     program.set("SOLUTION", solution_path(task, paths));
     Program { argv, ..program }.encode(&mut out, channel_fd);
     out
@@ -84,45 +103,57 @@ pub fn for_scorer(task: &Task, data: Data, start: Start, paths: &PathMap) -> Vec
 }
 
 /// Returns the frames that place the solution, and start a command scorer on it.
-pub fn with_solution(task: &Task, version: &Version, data: Data, paths: &PathMap) -> Vec<u8> {
+pub fn with_solution(task: &Task, version: &Version, data: Data, server: Option<u32>, paths: &PathMap) -> Vec<u8> {
+    let seal = Seal { barrier: Barrier::of(task), server };
     let ScorerProgram::Command { argv } = &task.scorer.program else {
         let mut out = Vec::new();
-        encode_solution(&mut out, task, version, paths);
+        encode_solution(&mut out, task, version, seal, paths);
         return out;
     };
     let (mut out, program) = scorer_program(task, data, paths);
-    encode_solution(&mut out, task, version, paths);
-    Program { argv: argv.iter().cloned().chain([solution_path(task, paths)]).collect(), ..program }.encode(&mut out, 1);
+    encode_solution(&mut out, task, version, seal, paths);
+    let shims = (seal.barrier == Barrier::PythonShim)
+        .then(|| scripts::encode_python_shims(&mut out, &harness_request(task, "evaluate.sh", None, paths)));
+    let argv = shims.into_iter().flatten().chain(argv.iter().cloned()).chain([solution_path(task, paths)]).collect();
+    Program { argv, ..program }.encode(&mut out, 1);
     out
 }
 
-/// Returns the JSON that tells the harness what to evaluate, and how.
+/// Returns the scorer's input, which only the harness has.
 pub fn scorer_input(task: &Task, paths: &PathMap) -> String {
     let ScorerProgram::Python { file, cascade } = &task.scorer.program else { return String::new() };
+    harness_request(task, file, cascade.as_ref(), paths)
+}
+
+/// Returns the JSON that tells the harness what to evaluate, and how.
+fn harness_request(task: &Task, evaluator: &str, cascade: Option<&Cascade>, paths: &PathMap) -> String {
     let request = json!({
-        "evaluator": evaluator_path(file, paths),
+        "evaluator": evaluator_path(evaluator, paths),
         "solution": solution_path(task, paths),
+        "seed": task.solution.seed_name.as_ref().map(|name| evaluator_path(name, paths)),
+        "scratch": paths.of(container_layout::SCORER_SCRATCH),
         "metric": task.scorer.metric,
         "metric_is_open": task.scorer.metric_choice != MetricChoice::Fixed,
         "cascade": cascade,
-        "seal": is_sealed(task).then(|| json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID})),
+        "seal": (!task.scorer.shared).then(|| json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID})),
         "hides_source": task.files.iter().any(|file| file.hidden || file.private),
         "shunned": AGENT_WRITABLE,
     });
     format!("{request}\n")
 }
 
-/// Returns the frames that start the process in which a sealed solution runs.
-pub fn for_candidate(task: &Task, start: Start, paths: &PathMap) -> Vec<u8> {
+/// Returns the frames that have the solution's supervisor serve `sandbox-run` and, `with_worker`, start the process
+/// that loads a solution for a Python evaluator.
+pub fn for_candidate(task: &Task, with_worker: bool, start: Start, paths: &PathMap) -> Vec<u8> {
     let mut out = Vec::new();
     let mut program = fresh_program(&mut out, task, "candidate", container_layout::CANDIDATE_SCRATCH, paths);
-    // The files of a folder import each other by the seed's names.
-    if task.solution.shape == SolutionKind::Folder {
-        redirect_imports(&mut out, &mut program, task, container_layout::CANDIDATE_SCRATCH, paths);
+    redirect_imports(&mut out, &mut program, task, container_layout::CANDIDATE_SCRATCH, paths);
+    wire::encode(&mut out, Kind::Serve, 0, &[]);
+    if with_worker {
+        // The seal loads numpy anyway. More would hide a timed import, or a folder's module of that name.
+        let only_numpy = task.scorer.timed || !matches!(task.solution.shape, SolutionKind::File { .. });
+        Program { argv: harness("candidate.py", task, start, only_numpy, paths), ..program }.encode(&mut out, 3);
     }
-    // The seal loads numpy for the solution anyway. More would hide a timed import, or a folder's module of that name.
-    let only_numpy = task.scorer.timed || !matches!(task.solution.shape, SolutionKind::File { .. });
-    Program { argv: harness("candidate.py", task, start, only_numpy, paths), ..program }.encode(&mut out, 3);
     out
 }
 
@@ -175,8 +206,11 @@ fn redirect_imports(out: &mut Vec<u8>, program: &mut Program, task: &Task, scrat
 
 fn harness(script: &str, task: &Task, start: Start, only_numpy: bool, paths: &PathMap) -> Vec<String> {
     let mut argv = vec!["python3".into(), format!("{}/{script}", paths.of(container_layout::HARNESS))];
-    if let (Start::Prewarmed, ScorerProgram::Python { file, .. }) = (start, &task.scorer.program) {
-        let evaluator = evaluator_path(file, paths);
+    if start == Start::Prewarmed {
+        let evaluator = match &task.scorer.program {
+            ScorerProgram::Python { file, .. } => Some(evaluator_path(file, paths)),
+            _ => None,
+        };
         argv.push(json!({"evaluator": evaluator, "shunned": AGENT_WRITABLE, "only_numpy": only_numpy}).to_string());
     }
     argv
@@ -198,10 +232,10 @@ fn solution_path(task: &Task, paths: &PathMap) -> String {
     format!("{}/{}", solution_folder(paths), task.solution.shape.name(CANDIDATE_STEM))
 }
 
-fn encode_version(out: &mut Vec<u8>, path: &str, shape: &SolutionKind, version: &Version) {
+fn encode_version(out: &mut Vec<u8>, path: &str, shape: &SolutionKind, version: &Version, mask: impl Fn(&str) -> u32) {
     if let SolutionKind::File { .. } = shape {
         // A solution of one file has no mode of its own, and may be a script.
-        return version.files().iter().for_each(|file| wire::encode_file(out, path, 0o555, &file.bytes));
+        return version.files().iter().for_each(|file| wire::encode_file(out, path, 0o555 & mask(path), &file.bytes));
     }
     let names = version.files().iter().map(|file| file.name.as_str());
     let folders: BTreeSet<&str> = names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
@@ -213,7 +247,7 @@ fn encode_version(out: &mut Vec<u8>, path: &str, shape: &SolutionKind, version: 
         wire::encode_file(
             out,
             &format!("{path}/{}", file.name),
-            if file.executable { 0o555 } else { 0o444 },
+            mask(&file.name) & if file.executable { 0o555 } else { 0o444 },
             &file.bytes,
         );
     }

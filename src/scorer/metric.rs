@@ -60,6 +60,7 @@ mod tests {
             timeout: std::time::Duration::ZERO,
             metric: Scorer::DEFAULT_METRIC.into(),
             timed: false,
+            is_seal_chosen: false,
             shared: false,
             mean: None,
             metric_choice: MetricChoice::BySeed { fallback: None },

@@ -2,15 +2,20 @@
 
 mod failure;
 mod hidden;
+mod isolation;
 mod launch_request;
 mod metric;
 mod processes;
 mod report;
 mod rules;
 mod scoring;
+mod scripts;
 mod service;
+mod solution_side;
 mod supervised;
 
+pub(crate) use isolation::is_sealed;
 pub(crate) use launch_request::for_shell as shell_request;
 pub(crate) use scoring::Scoring;
 pub(crate) use service::ScoringService;
+pub(crate) use solution_side::SolutionSide;

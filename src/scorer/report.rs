@@ -17,7 +17,6 @@ struct HarnessReport {
     /// The evaluator's result or, after an exception, that of the cascade's earlier stages.
     #[serde(default)]
     result: Value,
-    isolation: Isolation,
     #[serde(flatten)]
     outcome: HarnessOutcome,
 }
@@ -37,29 +36,14 @@ enum HarnessOutcome {
     },
 }
 
-/// Returns the weakest isolation that the harness announced. It does so before the solution's code runs outside the
-/// seal, so that code cannot hide it.
-pub fn announced_isolation(run: &SupervisedRun) -> Isolation {
-    run.channel_start.split(|byte| *byte == b'\n').filter_map(notice).min().unwrap_or(Isolation::Sealed)
-}
-
-fn notice(line: &[u8]) -> Option<Isolation> {
-    match line {
-        b"shared" => Some(Isolation::Shared),
-        b"subprocess" => Some(Isolation::Subprocess),
-        _ => None,
-    }
-}
-
 /// Reads the report that the Python harness wrote.
-pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
+pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Isolation) -> Reading {
     if run.has_other_writers {
         return Err("A process other than the evaluator wrote to its verdict channel".into());
     }
     let report = harness_report(run);
-    let mut report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
-    report.isolation = report.isolation.min(announced_isolation(run));
-    let interpret = |result: &Map<String, Value>| verdict_of(result, scorer, run, report.isolation);
+    let report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
+    let interpret = |result: &Map<String, Value>| verdict_of(result, scorer, run, isolation);
     match (report.outcome, &report.result) {
         (HarnessOutcome::Returned, Value::Object(result)) => Ok(interpret(result)),
         (HarnessOutcome::Returned, other) => {
@@ -68,7 +52,7 @@ pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
         (HarnessOutcome::Raised { phase, kind, message, traceback, missing_module, touched_solution }, earlier) => {
             let feedback =
                 format!("{kind}: {}\n{}", text::head(&message, 2000), text::tail(traceback.trim_end(), 4000));
-            let mut verdict = Verdict::invalid(feedback.trim_end(), run.seconds, report.isolation);
+            let mut verdict = Verdict::invalid(feedback.trim_end(), run.seconds, isolation);
             if let Value::Object(earlier) = earlier {
                 let (earlier, _) = interpret(earlier);
                 (verdict.combined_score, verdict.metrics) = (earlier.combined_score, earlier.metrics);
@@ -80,7 +64,7 @@ pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
 }
 
 /// Reads the last line that a command scorer printed.
-pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
+pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Isolation) -> Reading {
     // A process that the solution left behind could print after the scorer did.
     if run.orphans > 0 && run.has_several_writers {
         return Err(
@@ -91,8 +75,6 @@ pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer) -> Reading {
         let last = text::one_line(&String::from_utf8_lossy(last_line(run)), 120);
         return Err(format!("The scorer exited with code {code}, and its last line is not a JSON object: `{last}`"));
     };
-    // Nearly all of SkyDiscover's scripts import the solution into their evaluator.
-    let isolation = if scorer.is_benchmark { Isolation::Shared } else { Isolation::Subprocess };
     let (mut verdict, failure) = verdict_of(&result, scorer, run, isolation);
     if code != 0 && verdict.valid {
         verdict.valid = false;
@@ -134,7 +116,7 @@ fn verdict_of(
 }
 
 fn harness_report(run: &SupervisedRun) -> Option<HarnessReport> {
-    let mut lines = run.channel.trim_ascii_end().split(|byte| *byte == b'\n').filter(|line| notice(line).is_none());
+    let mut lines = run.channel.trim_ascii_end().split(|byte| *byte == b'\n');
     let only_line = lines.next().filter(|_| lines.next().is_none());
     HarnessReport::deserialize(parse(only_line?)?).ok()
 }

@@ -6,9 +6,9 @@ use super::failure::ScoringFailure;
 use super::metric::Metric;
 use super::processes::ScorerProcesses;
 use super::supervised::{ProcessExit, SupervisedRun};
-use super::{hidden, report};
+use super::{hidden, isolation, report};
 use crate::container::{Container, Data};
-use crate::domain::{Isolation, MetricChoice, ScorerProgram, Task, Timings, Verdict, Version, text, units};
+use crate::domain::{MetricChoice, ScorerProgram, Task, Timings, Verdict, Version, text, units};
 
 /// One scoring of a version.
 #[derive(Debug, Clone)]
@@ -32,6 +32,11 @@ impl Scoring {
     pub fn of(verdict: Verdict, log: Vec<u8>) -> Self {
         Self { verdict, log, repeated: None, timings: None, failure: None, started: true, metric: None }
     }
+
+    /// Whether the version is invalid because the scorer would have run it outside the seal.
+    pub fn is_unsealable(&self) -> bool {
+        self.failure == Some(ScoringFailure::Unsealable)
+    }
 }
 
 /// Scores `version`, with the `prewarmed` processes of this container if they are still alive.
@@ -46,7 +51,13 @@ pub(super) async fn score(
         Ok(processes) => processes.run(container, task, version, data).await,
         Err(run) => *run,
     };
-    let (mut verdict, failure) = conclude(task, &run);
+    let (mut verdict, mut failure) = conclude(task, &run);
+    let was_disturbed = matches!(failure, Some(ScoringFailure::Infrastructure(_)));
+    if let Some(why) = isolation::refusal(task, version, &run, verdict.valid).filter(|_| !was_disturbed) {
+        let printed = if verdict.valid || isolation::was_stopped(&run) { "" } else { &verdict.feedback };
+        verdict = Verdict::invalid(format!("{why}\n{printed}").trim_end(), verdict.seconds, verdict.isolation);
+        failure = Some(ScoringFailure::Unsealable);
+    }
     verdict.feedback = hidden::without_source(task, &verdict.feedback);
     let failure = match run.shortage {
         Some(what) if !verdict.valid => {
@@ -65,7 +76,7 @@ pub(super) async fn score(
 
 fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure>) {
     let is_python = matches!(task.scorer.program, ScorerProgram::Python { .. });
-    let isolation = if is_python { report::announced_isolation(run) } else { Isolation::Subprocess };
+    let isolation = isolation::level(task, run);
     let fail = |reason: &str, failure| {
         let shortage = run.shortage.map(|what| format!(" The container ran out of {what}.")).unwrap_or_default();
         let printed = text::tail(hidden::without_source(task, &String::from_utf8_lossy(&run.log)).trim(), 1500);
@@ -88,8 +99,8 @@ fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure
             );
         }
         ProcessExit::Killed { signal } => Err(format!("The scorer was killed by signal {signal}")),
-        ProcessExit::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer),
-        ProcessExit::Exited { code } => report::of_command(run, *code, &task.scorer),
+        ProcessExit::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer, isolation),
+        ProcessExit::Exited { code } => report::of_command(run, *code, &task.scorer, isolation),
     };
     reading.unwrap_or_else(|reason| fail(&reason, ScoringFailure::NoVerdict))
 }

@@ -104,7 +104,7 @@ impl ScoringService {
             }
             Location::Fresh(data) => (self.score_fresh(version, data, false).await?, data),
         };
-        if scoring.failure != Some(ScoringFailure::ScorerFault) {
+        if !scoring.failure.as_ref().is_some_and(ScoringFailure::blames_scorer) {
             return Ok(scoring);
         }
         // A solution can make a scorer say anything, so only the seed, alone, can show that the scorer is at fault.
@@ -115,6 +115,7 @@ impl ScoringService {
             Some(ScoringFailure::ScorerFault) => {
                 Err(scorer_error("the scorer is broken, or lacks what it needs", &proof))
             }
+            Some(ScoringFailure::Unsealable) => Err(scorer_error("the task cannot be scored under the seal", &proof)),
             _ if *version == control => Ok(proof),
             _ => Ok(scoring),
         }
@@ -228,6 +229,9 @@ impl ScoringService {
 fn scorer_error(cause: &str, scoring: &Scoring) -> Error {
     let feedback = text::printable(&scoring.verdict.feedback).replace('\n', "\n  | ");
     let mend = match scoring.failure {
+        Some(ScoringFailure::Unsealable) => {
+            "change the scorer as this says, or give `--isolation shared`, under which a solution can forge its score"
+        }
         // Python words it so, in whichever process the import failed.
         _ if feedback.contains("No module named") => "add the missing package to `environment.pip`",
         Some(ScoringFailure::TimedOut) => "raise `scorer.timeout`",

@@ -16,7 +16,7 @@ use crate::runtime::{Chunk, ExecInput, ExecOutput, User};
 const LOG_PART_BYTES: usize = 128 << 10;
 /// The verdict channel keeps this many bytes of its end.
 const VERDICT_BYTES: usize = 1 << 20;
-const CHANNEL_START_BYTES: usize = 64;
+const MAX_NOTES: usize = 64;
 const START_LIMIT: Duration = Duration::from_secs(120);
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(3);
 /// A longer gap between two readings of the clock means that the machine, or this process, was suspended.
@@ -45,8 +45,8 @@ pub struct SupervisedRun {
     pub exit: ProcessExit,
     pub started: bool,
     pub log: Vec<u8>,
-    /// The start of what was written to the verdict channel, which no later flood can push out.
-    pub channel_start: Vec<u8>,
+    /// What the processes of this uid said of the scoring, through the supervisor's `notes` socket.
+    pub notes: BTreeSet<String>,
     /// The end of what was written to the verdict channel.
     pub channel: Vec<u8>,
     /// Whether a process other than the program's first wrote there.
@@ -97,16 +97,28 @@ impl Supervised {
 
     /// Waits for the program's first bytes on its channel. Returns false if it ended, or took too long, without any.
     pub async fn until_ready(&mut self) -> bool {
+        self.until_started(|seen| !seen.channel.bytes.is_empty()).await
+    }
+
+    /// Waits until the supervisor serves `sandbox-run`. Returns false if it ended first.
+    pub async fn until_serving(&mut self) -> bool {
+        self.until_started(|seen| seen.server.is_some()).await
+    }
+
+    async fn until_started(&mut self, is_enough: fn(&Collector) -> bool) -> bool {
         if self.exit.is_none() {
-            self.exit =
-                self.collector.until(&mut self.output, START_LIMIT, |seen| !seen.channel_start.is_empty()).await;
+            self.exit = self.collector.until(&mut self.output, START_LIMIT, is_enough).await;
         }
         self.exit.is_none()
     }
 
-    /// Forgets those bytes. The time until them still counts, so that a prewarmed program gets no more than another.
+    /// Returns the supervisor's pid, once it serves `sandbox-run`.
+    pub fn server(&self) -> Option<u32> {
+        self.collector.server
+    }
+
+    /// Forgets the bytes on the channel. The time until them still counts, so that a prewarmed program gets no more than another.
     pub fn clear_channel(&mut self) {
-        self.collector.channel_start.clear();
         self.collector.channel = Tail::default();
     }
 
@@ -153,7 +165,8 @@ struct Collector {
     ran: Duration,
     log_start: Vec<u8>,
     log_end: Tail,
-    channel_start: Vec<u8>,
+    server: Option<u32>,
+    notes: BTreeSet<String>,
     channel: Tail,
     writers: BTreeSet<u32>,
     stderr: Tail,
@@ -170,7 +183,7 @@ impl Collector {
     ) -> Option<ProcessExit> {
         let mut checked_at = Instant::now();
         while !is_enough(self) {
-            let left = if self.pid.is_some() { limit } else { START_LIMIT }.saturating_sub(self.ran);
+            let left = if self.pid.or(self.server).is_some() { limit } else { START_LIMIT }.saturating_sub(self.ran);
             if left.is_zero() {
                 let unstarted = || ProcessExit::Lost("the scorer was not started in time".into());
                 return Some(self.pid.map_or_else(unstarted, |_| ProcessExit::TimedOut));
@@ -215,9 +228,10 @@ impl Collector {
     fn take(&mut self, frame: Frame) -> Option<ProcessExit> {
         match frame.kind {
             Kind::Started => (self.pid, self.ran) = (Some(frame.number), Duration::ZERO),
+            Kind::Ready => self.server = Some(frame.number),
+            Kind::Note if self.notes.len() < MAX_NOTES => drop(self.notes.insert(frame.text())),
             Kind::Log => self.log(&frame.payload),
             Kind::Verdict => {
-                self.channel_start.extend(frame.payload.iter().take(CHANNEL_START_BYTES - self.channel_start.len()));
                 self.channel.push(&frame.payload, VERDICT_BYTES);
                 if self.writers.len() < 2 {
                     self.writers.insert(frame.number);
@@ -253,7 +267,7 @@ impl Collector {
             exit,
             started: self.pid.is_some(),
             log,
-            channel_start: self.channel_start,
+            notes: self.notes,
             channel: self.channel.bytes.into(),
             has_other_writers: self.writers.iter().any(|writer| Some(*writer) != self.pid),
             has_several_writers: self.writers.len() > 1,

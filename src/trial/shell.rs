@@ -16,7 +16,7 @@ use crate::domain::{Context, Error, Result, Settings, Status, Task, container_la
 use crate::environment::{RunContext, TaskEnvironment, Workspace};
 use crate::gateway::{Gateway, GatewayEvent};
 use crate::runtime::{Chunk, TerminalSize, User};
-use crate::scorer::{self, ScoringService};
+use crate::scorer::{self, ScoringService, SolutionSide};
 
 const SHELL: &str = "if command -v bash >/dev/null; then exec bash; else exec sh; fi";
 /// The engine is asked this often whether the shell runs, since a child that holds its output open hides its end.
@@ -54,6 +54,7 @@ pub async fn shell(
         return Ok(Status::Interrupted.exit_code());
     };
     let kind = kind?;
+    let mut _solution_side = None;
     let (container, user, request) = match (&kind, role) {
         (TrialKind::Checkpointed(environment), Role::Agent) => {
             return Box::pin(as_agent(environment, &config.settings, context, console)).await;
@@ -61,7 +62,9 @@ pub async fn shell(
         (TrialKind::Checkpointed(environment), Role::Scorer) => {
             let container =
                 environment.containers.start(ContainerRequest::for_task(&environment.task, Data::All)).await?;
-            let request = scorer::shell_request(&environment.task, SHELL, &container.paths());
+            let side = SolutionSide::for_command(&container, &environment.task).await.map_err(Error::environment)?;
+            let request = scorer::shell_request(&environment.task, SHELL, side.server(), &container.paths());
+            _solution_side = Some(side);
             (Arc::new(container), User::of(container_layout::SCORER_UID), request)
         }
         (TrialKind::Harbor(trial), _) => {

@@ -44,7 +44,7 @@ impl<'a> ScoringCache<'a> {
             };
             Ok(Verdict { feedback: String::new(), ..scoring.verdict })
         };
-        let key = format!("{} {} {data:?} {}", key(task, container), version.sha256(), rules.require_sealed);
+        let key = format!("{} {} {data:?}", key(task, container), version.sha256());
         self.verdicts.get(key, score).await
     }
 }

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +18,12 @@ MAIN = Path(__file__).resolve().parents[2] / "images" / "harness" / "main.py"
 # Set this to run the harness under another interpreter than pytest's.
 PYTHON = os.environ.get("HARNESS_PYTHON", sys.executable)
 PATIENCE = 120
+# Stands in for the guest's `sandbox-run`, and marks the programs that it runs.
+RUNNER = """#!/bin/sh
+until [ "$1" = --executable ]; do shift; done
+program=$2; shift 4
+AS_SOLUTION=1 exec "$program" "$@"
+"""
 
 
 class Harness:
@@ -24,6 +31,11 @@ class Harness:
         self.task = root / "eval"
         self.solution = root / "fresh" / "solution.py"
         self.log_file = root / "log"
+        self.scratch = root / "scratch"
+        self.notes = []
+        (self.scratch / "bin").mkdir(parents=True)
+        (self.scratch / "bin" / "sandbox-run").write_text(RUNNER)
+        (self.scratch / "bin" / "sandbox-run").chmod(0o755)
         self.task.mkdir()
         self.solution.parent.mkdir()
 
@@ -110,18 +122,39 @@ class Harness:
         request = {
             "evaluator": str(evaluator),
             "solution": str(self.solution),
+            "scratch": str(self.scratch),
             "metric": metric,
             "cascade": None if thresholds is None else {"thresholds": thresholds},
             **fields,
         }
-        code, written = self.exchange(json.dumps(request))
+        with self._taking_notes():
+            code, written = self.exchange(json.dumps(request))
+        refusals = [note for note in self.notes if note.startswith("refused ")]
+        if refusals:
+            return {"outcome": "refused", "message": refusals[0].removeprefix("refused ")}
         assert code == 0, self.log
         assert written.endswith(b"\n")
         assert len(written) < 2**20
-        *notices, line = written.decode().split("\n")[:-1]
-        report = json.loads(line)
-        assert report["isolation"] == ["sealed", *notices][-1]
-        return report
+        levels = [level for level in ("shared", "subprocess") if level in self.notes]
+        return {**json.loads(written), "isolation": [*levels, "sealed"][0]}
+
+    @contextmanager
+    def _taking_notes(self):
+        folder = os.open(self.scratch, os.O_PATH)
+        address = f"/proc/self/fd/{folder}/notes"
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notes:
+            notes.bind(address)
+            self.notes = []
+            received = iter(lambda: notes.recv(4096).decode(), "")
+            reader = threading.Thread(target=self.notes.extend, args=[received])
+            reader.start()
+            try:
+                yield
+            finally:
+                notes.sendto(b"", address)
+                reader.join()
+                os.remove(address)
+                os.close(folder)
 
     def score(self, evaluator, solution="VALUE = 2", name="evaluator.py", **options):
         self.write(name, evaluator)

@@ -107,6 +107,8 @@ def judge_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("judge")
     sources = sorted((JOB_SHOP / "judge").glob("*.c"))
     subprocess.run(["gcc", "-Wall", "-o", folder / "job-shop-judge", *sources], check=True)
+    (folder / "sandbox-run").write_text('#!/bin/sh\nshift\nexec "$@"\n')
+    (folder / "sandbox-run").chmod(0o755)
     return folder
 
 

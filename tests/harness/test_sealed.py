@@ -213,34 +213,6 @@ def test_threads_forks_pools_and_alarms(harness):
     run(harness, body, f"import threading\n{PID}\n{extras}")
 
 
-@pytest.mark.parametrize(
-    ("route", "isolation"),
-    [
-        ("pid = runpy.run_path(path)['pid']()", "sealed"),
-        ("sys.path.insert(0, os.path.dirname(path)); pid = __import__('solution').pid()", "sealed"),
-        ("pid = load(shutil.copy(path, path + '.copy.py')).pid()", "sealed"),
-        ("compile(text, path, 'exec'); pid = load(path).pid() + eval('0')", "sealed"),
-        ("names = {}; exec(text, names); pid = names['pid']()", "shared"),
-        ("pid = eval(f'os.get{load(path).pid.__name__}()')", "shared"),
-        (
-            "pathlib.Path(path + '.py').write_text(text + '\\n0'); pid = load(path + '.py').pid()",
-            "shared",
-        ),
-        ("pid = pickle.loads(b'cos\\ngetpid\\n(tR.')", "shared"),
-        ("pid = subprocess.call([sys.executable, path])", "subprocess"),
-        ("pid = os.fork() or os._exit(exec(text) or 0); os.wait()", "subprocess"),
-    ],
-)
-def test_isolation_says_where_the_code_ran(harness, route, isolation):
-    body = f"""
-        import pathlib, pickle, runpy, shutil, subprocess
-        text = open(path).read()
-        {route}
-        assert (pid == os.getpid()) == {isolation == "shared"}
-    """
-    run(harness, body, PID, isolation)
-
-
 def test_without_the_seal_an_import_is_shared(harness):
     run(harness, "assert load(path).pid() == os.getpid()", PID, "shared", sealed=False)
 

@@ -1,4 +1,4 @@
-/* Runs a solution under limits, with files for its input and output. */
+/* Runs a solution as its own user, under limits, with files for its input and output. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <signal.h>
@@ -20,7 +20,7 @@ static _Noreturn void become_solution(const char *program, FILE *input, FILE *ou
     if (dup2(fileno(input), 0) >= 0 && dup2(fileno(output), 1) >= 0 && dup2(nowhere, 2) >= 0 &&
         setpgid(0, 0) == 0 && setrlimit(RLIMIT_AS, &memory) == 0 &&
         setrlimit(RLIMIT_FSIZE, &file) == 0)
-        execl(program, program, (char *)NULL);
+        execlp("sandbox-run", "sandbox-run", "--", program, (char *)NULL);
     _exit(127);
 }
 

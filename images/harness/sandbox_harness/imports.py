@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib.machinery import SourceFileLoader
 
 from . import bundle
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__))
 HARNESS_DIR = os.path.dirname(PACKAGE_DIR)
@@ -14,6 +19,7 @@ STAND_INS = os.path.join(PACKAGE_DIR, "stand-ins")
 _INTERPRETER_PATH = [
     entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(HARNESS_DIR)
 ]
+_late_modules: dict[str, Any] = {}
 _LIBRARY_DIR = os.path.dirname(os.__file__)
 _LIBRARY_DIRS = tuple(
     entry + os.sep
@@ -28,7 +34,9 @@ def is_within(path: str, folder: str) -> bool:
 
 def is_library(file: str) -> bool:
     """Returns whether the file belongs to Python, the harness or an installed package."""
-    return file.startswith(("<frozen ", PACKAGE_DIR, *_LIBRARY_DIRS)) and "/../" not in file
+    return (
+        file.startswith(("<frozen ", HARNESS_DIR + os.sep, *_LIBRARY_DIRS)) and "/../" not in file
+    )
 
 
 def is_standard(file: str) -> bool:
@@ -41,12 +49,12 @@ def interpreter_path(excluded: list[str]) -> list[str]:
     return [p for p in _INTERPRETER_PATH if not any(is_within(p, folder) for folder in excluded)]
 
 
-def enter_task(folder: str, excluded: list[str]) -> None:
-    """Puts the task's folder first on the path, and drops the harness and excluded folders."""
+def enter_task(folders: list[str], excluded: list[str]) -> None:
+    """Puts the task's folders first on the path, and drops the harness and excluded folders."""
     _INTERPRETER_PATH[:] = interpreter_path(excluded)
     # The stand-ins are files, so that spawned workers find them, and last, so that real
     # packages of those names win.
-    sys.path[:] = [folder, *_INTERPRETER_PATH, STAND_INS]
+    sys.path[:] = [*folders, *_INTERPRETER_PATH, STAND_INS]
     sys.dont_write_bytecode = True
     forget_harness()
 
@@ -74,6 +82,16 @@ class StandardLibraryFirst:
     def __exit__(self, *_: object) -> None:
         sys.path = self._path
         sys.modules.update(self._hidden)
+
+
+def load_late(file: str) -> Any:
+    """Loads a module of the harness that few scorings need. It may import no other of them."""
+    if file not in _late_modules:
+        module = type(os)(file)
+        with StandardLibraryFirst():
+            SourceFileLoader(file, os.path.join(PACKAGE_DIR, file)).exec_module(module)
+        _late_modules[file] = module
+    return _late_modules[file]
 
 
 def _shadows_library(name: str) -> bool:

@@ -15,6 +15,9 @@ class Request:
             fields = json.loads(line)
             self.evaluator: str = os.path.abspath(fields["evaluator"])
             self.solution: str = os.path.abspath(fields["solution"])
+            # This folder is the scorer's own, and holds `bin/sandbox-run` and the notes' socket.
+            self.scratch: str = fields["scratch"]
+            self.seed: str | None = fields.get("seed")
             self.metric: str = fields.get("metric", "combined_score")
             # The seed is scored before the metric is chosen, and `score` may turn out to be it.
             self.metric_is_open: bool = fields.get("metric_is_open", False)

@@ -6,20 +6,28 @@ import os
 
 from .imports import is_library, is_within
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+# These are the flags of `from __future__ import`, which text inherits from the code that runs it.
+FUTURE_FLAGS = 0x1FE0000
+
 
 class Solution:
     """Holds the text of the solution's files, as it was when the scoring started."""
 
-    def __init__(self, path: str, task_folder: str) -> None:
+    def __init__(self, path: str, task_folder: str, seed: str | None) -> None:
+        self.seed = seed
         self.path = os.path.realpath(path)
-        self._task_folder = os.path.realpath(task_folder)
+        self.task_folder = os.path.realpath(task_folder)
         files = [self.path] if os.path.isfile(self.path) else []
         files += [os.path.join(top, name) for top, _, names in os.walk(self.path) for name in names]
-        self._texts = {file: _normalised_text(file) for file in files}
+        self._texts = {file: normalised_text(file) for file in files}
 
     def is_trusted(self, file: str) -> bool:
         """Returns whether the file came with the image or the task."""
-        if is_library(file) or is_within(os.path.realpath(file), self._task_folder):
+        if is_library(file) or is_within(os.path.realpath(file), self.task_folder):
             return True
         # Nothing that runs in the container can make a file of root's.
         return os.getuid() != 0 and os.path.isfile(file) and os.stat(file).st_uid == 0
@@ -32,12 +40,10 @@ class Solution:
         if is_within(real, self.path):
             return real
         # A task's module must stay with the evaluator, even if the solution has the same bytes.
-        text, name = _normalised_text(real), os.path.basename(real)
-        if (
-            text is None
-            or self.is_trusted(real)
-            or text == _normalised_text(f"{self._task_folder}/{name}")
-        ):
+        text, name = normalised_text(real), os.path.basename(real)
+        namesake = os.path.join(self.task_folder, name)
+        is_tasks = namesake != self.seed and text == normalised_text(namesake)
+        if text is None or is_tasks or self.is_trusted(real):
             return None
         matches = [original for original, own in self._texts.items() if own == text]
         return max(matches, key=lambda match: _common_suffix_length(match, real), default=None)
@@ -51,19 +57,38 @@ class Solution:
                     return self.path
         return folder
 
-    def is_quoted_in(self, source: bytes) -> bool:
-        """Returns whether `source` contains the whole text of one of the solution's files."""
-        source = source.replace(b"\r\n", b"\n")
-        return any(text and text in source for text in self._texts.values())
+    def file_with(self, source: str | bytes) -> str | None:
+        """Returns the solution's file whose whole text `source` is."""
+        text = normalised(source.encode(errors="replace") if isinstance(source, str) else source)
+        return next((file for file, own in self._texts.items() if own == text), None)
 
 
-def _normalised_text(file: str) -> bytes | None:
-    """Reads a file, and normalises what a copy in text mode may change."""
+def normalised_text(file: str) -> bytes | None:
     try:
         with open(file, "rb") as stream:
-            return stream.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n").strip()
+            return normalised(stream.read())
     except OSError:
         return None
+
+
+def normalised(text: bytes) -> bytes:
+    """Normalises what a copy in text mode may change."""
+    text = text[3:] if text.startswith(b"\xef\xbb\xbf") else text
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").strip()
+
+
+def is_compiled_from(code: CodeType, source: str | bytes) -> bool:
+    """Returns whether compiling `source` gives `code`."""
+    flags = code.co_flags & FUTURE_FLAGS
+    for mode in ("exec", "eval", "single"):
+        for level in (-1, 1, 2):
+            try:
+                text = source.lstrip() if mode == "eval" else source
+                if compile(text, code.co_filename, mode, flags, True, level) == code:
+                    return True
+            except (SyntaxError, ValueError):
+                break
+    return False
 
 
 def _common_suffix_length(one: str, other: str) -> int:

@@ -6,6 +6,7 @@ any other process may have read the solution.
 
 from __future__ import annotations
 
+import _thread
 import os
 import sys
 
@@ -17,10 +18,7 @@ if TYPE_CHECKING:
 
     Listener = Callable[[Any, FrameType], None]
 
-_PROCESS_EVENTS = frozenset(
-    {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
-    | {"subprocess.Popen"}
-)
+_PROCESS_EVENTS = frozenset({"os.fork", "os.forkpty"})
 _LISTING_EVENTS = frozenset({"os.listdir", "os.scandir"})
 # These events have a path as their first argument. An import shows as a listing and an open.
 _FILE_EVENTS = frozenset({"open", "ctypes.dlopen", "os.link", "os.rename", "os.symlink"})
@@ -39,7 +37,9 @@ class SolutionWatch:
         self._touched = False
         # Whether the evaluator has opened the solution, and so may have put its text anywhere.
         self.has_read = False
-        self._listeners: dict[str, Listener] = {}
+        self._listeners: dict[str, list[Listener]] = {}
+        self.forwarders: tuple[object, ...] = ()
+        thread = _thread._local()
         self._events = events = set(_EVENTS)
 
         # The hook runs for every audit event, also inside timed code, and cannot be removed.
@@ -49,18 +49,28 @@ class SolutionWatch:
             if event in _EVENTS and not self.has_read and self._may_access(event, arguments):
                 self._touched = True
                 self.has_read = event in _FILE_EVENTS
-            if event in self._listeners:
-                self._listeners[event](arguments, sys._getframe().f_back or sys._getframe())
+            # A listener's own events are not passed on, or it could call itself.
+            if event in self._listeners and not hasattr(thread, "is_listening"):
+                caller = sys._getframe().f_back or sys._getframe()
+                # The seal's `exec` stands between the code that called it and the real one.
+                while caller.f_code in self.forwarders and caller.f_back is not None:
+                    caller = caller.f_back
+                thread.is_listening = True
+                try:
+                    for listener in self._listeners[event]:
+                        listener(arguments, caller)
+                finally:
+                    del thread.is_listening
 
         sys.addaudithook(hook)
 
     def listen(self, event: str, listener: Listener) -> None:
         """Calls `listener` on each such event, with its arguments and the frame that caused it."""
-        self._listeners[event] = listener
+        self._listeners.setdefault(event, []).append(listener)
         self._events.add(event)
 
     def note_load(self) -> None:
-        """Records that the solution was loaded through the seal, which opens no file here."""
+        """Records that another process may have loaded the solution, which opens no file here."""
         self._touched = True
 
     def touched(self) -> bool:

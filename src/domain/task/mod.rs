@@ -60,6 +60,15 @@ impl Task {
         self.files.iter().any(|file| file.private) || self.environment.mounts.iter().any(|mount| mount.scorer_only)
     }
 
+    /// Whether the scorer can read something that the agent cannot.
+    pub fn holds_back(&self) -> bool {
+        let environment = &self.environment;
+        self.has_private_data()
+            || self.files.iter().any(|file| !file.is_open())
+            || environment.cache.is_some()
+            || environment.forwarded.iter().any(|variable| variable.scorer_only)
+    }
+
     /// Returns what the task asks of the host, besides its egress. Each text completes "the task asks".
     pub fn needs(&self) -> Vec<(Grant, String)> {
         let downloads = self.downloads.iter().map(|file| (Grant::Network, format!("to download {}", file.url)));
@@ -159,6 +168,9 @@ pub struct Scorer {
     pub timed: bool,
     /// Whether the solution's code may run in the evaluator's own process.
     pub shared: bool,
+    /// Whether the task or the user asked for the seal by name. That is no part of the hash, since it is the default.
+    #[serde(skip)]
+    pub is_seal_chosen: bool,
     /// How the task's own tool would average its results. It is used only if `metric` asks for the mean.
     pub mean: Option<Mean>,
     #[serde(skip)]

@@ -6,7 +6,7 @@ use super::ScoringService;
 use crate::container::Container;
 use crate::domain::{Version, container_layout, units};
 use crate::scorer::supervised::{ProcessExit, Supervised};
-use crate::scorer::{hidden, launch_request};
+use crate::scorer::{SolutionSide, hidden, isolation, launch_request};
 
 impl ScoringService {
     /// Runs a tool, and returns what it printed or why it failed. The tool sees no private file.
@@ -23,7 +23,8 @@ impl ScoringService {
         if let Some(prewarmed) = self.prewarmed.processes.lock().await.take() {
             prewarmed.finish(container).await;
         }
-        let launch_request = launch_request::for_tool(&self.task, argv, solution, &container.paths());
+        let side = SolutionSide::for_command(container, &self.task).await?;
+        let launch_request = launch_request::for_tool(&self.task, argv, solution, side.server(), &container.paths());
         let mut tool = Supervised::start(
             container,
             container_layout::SCORER_UID,
@@ -33,7 +34,8 @@ impl ScoringService {
         .await?;
         tool.send_input(input).await;
         tool.until_end(limit).await;
-        let run = tool.finish(container).await;
+        let (run, _) = tokio::join!(tool.finish(container), side.finish(container));
+        let advice = isolation::advice(&self.task, &run).map(|advice| format!(" {advice}")).unwrap_or_default();
         let printed = String::from_utf8_lossy(&run.channel);
         let why = match run.exit {
             ProcessExit::Exited { code: 0 } => return Ok(printed.into_owned()),
@@ -42,6 +44,9 @@ impl ScoringService {
             ProcessExit::TimedOut => format!("It passed its time limit of {}", units::show_duration(limit)),
             ProcessExit::Unstarted { why, .. } | ProcessExit::Lost(why) => why,
         };
-        Err(hidden::without_source(&self.task, &format!("{why}.\n{}{printed}", String::from_utf8_lossy(&run.log))))
+        Err(hidden::without_source(
+            &self.task,
+            &format!("{why}.{advice}\n{}{printed}", String::from_utf8_lossy(&run.log)),
+        ))
     }
 }

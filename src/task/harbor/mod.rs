@@ -86,6 +86,7 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
             shared: false,
             mean: None,
             metric_choice: MetricChoice::Fixed,
+            is_seal_chosen: false,
             is_benchmark: false,
         },
         environment,

@@ -42,6 +42,7 @@ impl Loader<'_> {
             metric,
             timed: keys.timed.unwrap_or(false),
             shared: keys.isolation == Some(IsolationChoice::Shared),
+            is_seal_chosen: keys.isolation == Some(IsolationChoice::Sealed),
             mean: None,
             is_benchmark: false,
         })

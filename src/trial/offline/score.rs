@@ -7,13 +7,12 @@ use tokio::sync::OnceCell;
 
 use crate::container::Data;
 use crate::domain::{
-    ContainerSettings, Context, Error, ErrorKind, Isolation, Result, ScorerProgram, SolutionKind, SubmissionRules,
-    Task, Verdict, Version,
+    ContainerSettings, Context, Error, ErrorKind, Result, Scorer, SolutionKind, SubmissionRules, Task, Version,
 };
 use crate::environment::{RunContext, TaskEnvironment};
 use crate::gateway::Refusal;
 use crate::record::read_version;
-use crate::scorer::{Scoring, ScoringService};
+use crate::scorer::{Scoring, ScoringService, is_sealed};
 use crate::trial::kind::TrialKind;
 
 const WITHHELD: &str = "The feedback is withheld; `sandbox score TASK FILE` shows it.";
@@ -73,14 +72,17 @@ impl OfflineScorer {
             return Err(Error::usage("a Harbor task's solution is the state of a container, so none can be submitted")
                 .with_mend("`sandbox run TASK --command SHELL` tests what a shell line leaves"));
         }
-        let why = match task.scorer.program {
-            _ if !rules.require_sealed => return Ok(()),
-            _ if conditions.local => "there is no container",
-            ScorerProgram::Python { .. } if conditions.shared_scoring => "its isolation is `shared`",
-            ScorerProgram::Python { .. } => return Ok(()),
-            _ => "its scorer is a command",
+        let is_seal_chosen = task.scorer.is_seal_chosen || conditions.is_seal_chosen;
+        let scorer = Scorer { shared: conditions.shared_scoring, is_seal_chosen, ..task.scorer.clone() };
+        let why = match () {
+            () if !rules.require_sealed || is_sealed(&Task { scorer, ..task.clone() }) => return Ok(()),
+            () if conditions.local => "there is no container",
+            () if conditions.shared_scoring => "its isolation is `shared`",
+            () => "its scorer is a command that can open the solution",
         };
-        Err(cannot_seal(task, why))
+        Err(Error::usage(format!("--require-sealed: {} cannot be scored sealed, because {why}", task.name)).with_mend(
+            "score in a container with `--isolation sealed`, under which a command needs `sandbox-run`, or remove the flag",
+        ))
     }
 
     /// Scores a version. The seed is scored only once, and must get a verdict.
@@ -99,10 +101,9 @@ impl OfflineScorer {
         seed.get_or_try_init(|| async { ScoringService::check_seed(score.await?) }).await.cloned()
     }
 
-    /// Scores with the private files. A solution that breaks a required seal is invalid; a seed that does is an error.
+    /// Scores with the private files. It keeps only as much of the result as `rules` allow.
     pub async fn score_on(&self, rules: SubmissionRules, version: &Version) -> Result<Scoring> {
-        let scoring =
-            if rules.require_sealed { self.score_sealed(version).await } else { self.score(version, Data::All).await };
+        let scoring = self.score(version, Data::All).await;
         if !rules.no_feedback {
             return scoring;
         }
@@ -126,31 +127,4 @@ impl OfflineScorer {
     pub fn refusals(&self, rules: SubmissionRules) -> Vec<Refusal> {
         if rules.no_feedback { Vec::new() } else { self.environment.take_refusals() }
     }
-
-    async fn score_sealed(&self, version: &Version) -> Result<Scoring> {
-        let task = &self.environment.task;
-        if let Some(seed) = &task.solution.seed {
-            let isolation = self.score(seed, Data::All).await?.verdict.isolation;
-            if isolation < Isolation::Sealed {
-                return Err(cannot_seal(task, &format!("its evaluator runs the seed as `{isolation}`")));
-            }
-        }
-        // How an evaluator runs a solution can depend on the solution, so it is first tried with nothing to steal.
-        let public_run = if task.has_private_data() { Some(self.score(version, Data::Public).await?) } else { None };
-        let mut scoring = match public_run {
-            Some(public_run) if public_run.verdict.isolation < Isolation::Sealed => public_run,
-            _ => self.score(version, Data::All).await?,
-        };
-        let verdict = &mut scoring.verdict;
-        if verdict.isolation < Isolation::Sealed {
-            let reason = format!("The solution ran as `{}`, and sealed scoring is required.", verdict.isolation);
-            *verdict = Verdict::invalid(reason, verdict.seconds, verdict.isolation);
-        }
-        Ok(scoring)
-    }
-}
-
-fn cannot_seal(task: &Task, why: &str) -> Error {
-    Error::usage(format!("--require-sealed: {} cannot be scored sealed, because {why}", task.name))
-        .with_mend("use a Python evaluator that imports the solution, in a container, or remove the flag")
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::score::OfflineScorer;
 use crate::config::{ContainerOptions, Options, TrialConfig, fingerprint, settings};
 use crate::domain::{
-    Context, Error, EventKind, Flag, Isolation, Origin, Result, Settings, StopReason, SubmissionRules, SweepSlot, Task,
-    Version, text,
+    Context, Error, EventKind, Flag, Origin, Result, Settings, StopReason, SubmissionRules, SweepSlot, Task, Version,
+    text,
 };
 use crate::environment::RunContext;
 use crate::record::roster::{self, Roster};
@@ -169,9 +169,8 @@ async fn record_and_score(
 /// Records a submission's one scoring as its confirmation too, since it was in a fresh container with the private
 /// files.
 pub(super) fn record_as_confirmation(recorder: &mut Recorder, scoring: &Scoring) -> Result<()> {
-    let isolation = scoring.verdict.isolation;
-    if recorder.state().terms.require_sealed && isolation < Isolation::Sealed {
-        recorder.flag(Flag::NotSealed, format!("the solution ran as `{isolation}`, so it is invalid"));
+    if recorder.state().terms.require_sealed && scoring.is_unsealable() {
+        recorder.flag(Flag::NotSealed, "the solution would have run outside the seal, so it is invalid".to_owned());
     }
     recorder.record_scoring(Purpose::Confirmation(CHECKPOINT), scoring)
 }

@@ -33,7 +33,7 @@ fn tests_get_the_version_however_they_are_started() {
         }
         assert_eq!(score(&scene, &["try.py", "--local"])["combined_score"], 7.0);
         scene.write("task/evaluator.py", STARTS);
-        assert_fields(&score(&scene, &["try.py"]), json!({"combined_score": 7.0, "isolation": "subprocess"}));
+        assert_fields(&score(&scene, &["try.py"]), json!({"combined_score": 7.0, "isolation": "sealed"}));
         scene.write("task/score.sh", "#!/bin/sh\necho \"{\\\"score\\\": $(python3 -m checks)}\"\n");
         scene.task(json!({"solution": seed, "scorer": {"python": null, "command": "./score.sh"}}));
         assert_eq!(score(&scene, &["try.py"])["combined_score"], 7.0);
@@ -51,8 +51,7 @@ fn the_modules_of_a_folder_are_the_versions() {
             scene.write("try/main.py", &format!("{own_import} old, new\ndef value(): return old.N + new.N\n"));
             scene.write("try/old.py", "N = 3\n");
             scene.write("try/new.py", "N = 4\n");
-            let isolation = if evaluator == IMPORTS { "sealed" } else { "subprocess" };
-            assert_fields(&score(&scene, &["try"]), json!({"combined_score": 7.0, "isolation": isolation}));
+            assert_fields(&score(&scene, &["try"]), json!({"combined_score": 7.0, "isolation": "sealed"}));
         }
     }
 }

@@ -3,5 +3,6 @@
 mod agents;
 mod egress;
 mod host;
+mod routes;
 mod scoring;
 mod secrets;

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 1 << 16
 _MESSAGE = "_sealed_message"
+_FROM_SOLUTION = "_sealed_from_solution"
+_TEST_RUNNERS = ("unittest", "_pytest", "pytest")
 _substitutes: dict[tuple[str, str, type], type[BaseException]] = {}
 
 
@@ -45,7 +47,8 @@ def local_class(names: Any) -> type[BaseException]:
     """Returns this side's class of that name, or else a substitute below the nearest known base."""
     kind: type[BaseException] = BaseException
     for module, name in reversed(names[:32]):
-        known = loaded(module, name)
+        # A test runner would take some of its own exceptions for a pass.
+        known = None if module.startswith(_TEST_RUNNERS) else loaded(module, name)
         if isinstance(known, type) and issubclass(known, BaseException):
             # A group cannot be made without its members.
             kind = Exception if known.__name__.endswith("ExceptionGroup") else known
@@ -72,7 +75,16 @@ def rebuild(names: Any, arguments: tuple[Any, ...], message: str, missing: Any) 
             error.msg = message
     if isinstance(error, ImportError) and isinstance(missing, str):
         error.name = missing
+    mark_from_solution(error, True)
     return error
+
+
+def mark_from_solution(error: BaseException, is_solutions: bool) -> None:
+    vars(error)[_FROM_SOLUTION] = is_solutions
+
+
+def is_from_solution(error: BaseException) -> bool:
+    return bool(vars(error).get(_FROM_SOLUTION))
 
 
 def _built_in(kind: type[BaseException], arguments: Any, message: str) -> BaseException | None:

@@ -1,14 +1,18 @@
-"""Patches importlib and runpy, so that they load the solution in its own process."""
+"""Patches importlib, runpy and `exec`, so that they load the solution in its own process."""
 
 from __future__ import annotations
 
 import os
+import resource
 import runpy
 import sys
-from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader, SourcelessFileLoader
 from types import ModuleType
 
-from .errors import SealError
+from ..imports import interpreter_path
+from . import program_streams
+from .errors import SealError, mark_from_solution
+from .execution import SealedExec
 from .handles import ModuleProxy, fields_of, is_special, reference_of
 from .session import Session
 
@@ -16,26 +20,37 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..notes import Notes
     from ..solution import Solution
     from ..watch import SolutionWatch
 
 # A pickled proxy names a function in a module of this name, since the harness is not importable.
 _PICKLED_AS = "_sandbox_sealed"
+_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_CPU, resource.RLIMIT_FSIZE)
 _PRELOADED = ("numpy", "scipy.sparse")
 
 
 class Seal:
     """Redirects each load of a solution's file to the session."""
 
-    def __init__(self, solution: Solution, session: Session, watch: SolutionWatch) -> None:
-        self._solution, self._session, self._watch = solution, session, watch
-        self._environment = dict(os.environ)
+    def __init__(
+        self,
+        solution: Solution,
+        session: Session,
+        watch: SolutionWatch,
+        notes: Notes,
+        given_variables: dict[str, str],
+    ) -> None:
+        self._solution, self._session, self._watch, self._notes = solution, session, watch, notes
+        self._environment = given_variables
         self._modules: dict[int, ModuleType] = {}
 
-    def install(self) -> None:
+    def install(self, *, is_child: bool) -> None:
+        self._is_child = is_child
         for loader in (SourceFileLoader, SourcelessFileLoader):
             self._patch_loader(loader)
         self._patch_runpy()
+        SealedExec(self._solution, self._watch, self._run).install()
         self._session.call_tracker.install()
 
         def find(number: int, name: str, file: str) -> ModuleType:
@@ -53,12 +68,27 @@ class Seal:
 
         def exec_module(this: Any, module: ModuleType) -> None:
             file = self._solution.original_of(this.path)
-            if file is None:
-                original(this, module)
-            else:
+            if file is not None:
+                self._refuse_shadowing(this.name, file)
                 self._load(module, file)
+            elif loader is SourceFileLoader and not self._solution.is_trusted(this.path):
+                # The solution may have put bytecode beside a file in a temporary folder.
+                exec(this.source_to_code(this.get_data(this.path), this.path), vars(module))
+            else:
+                original(this, module)
 
         loader.exec_module = exec_module
+
+    def _refuse_shadowing(self, name: str, file: str) -> None:
+        """Refuses a new file of a folder that would stand in for a module of the evaluator's."""
+        inner = os.path.relpath(file, self._solution.path)
+        seed = self._solution.seed
+        is_new = seed and not os.path.exists(os.path.join(seed, inner))
+        if is_new and inner != os.curdir and "." not in name:
+            folders = [self._solution.task_folder, *interpreter_path([])]
+            found = PathFinder.find_spec(name, folders)
+            if found is not None and found.origin is not None:
+                self._notes.refuse(f"imports the solution's {inner} in place of `{name}`")
 
     def _patch_runpy(self) -> None:
         original = vars(runpy)["_run_code"]
@@ -76,21 +106,42 @@ class Seal:
             if file is None:
                 rest = (init_globals, mod_name, mod_spec, pkg_name, script_name)
                 return original(code, run_globals, *rest)
-            module = ModuleType(mod_name)
-            vars(module).update(init_globals or {})
-            module.__package__ = mod_spec.parent if mod_spec else pkg_name
-            run_globals.update(self._session.globals_of(self._load(module, file)))
+            package = mod_spec.parent if mod_spec else pkg_name
+            given = {**(init_globals or {}), "__name__": mod_name, "__package__": package}
+            run_globals.update(self._run(file, given))
             run_globals.update(__name__=mod_name, __file__=file)
             return run_globals
 
         vars(runpy)["_run_code"] = run_code
 
-    def _load(self, module: ModuleType, file: str) -> ModuleType:
+    def _run(self, file: str, given: dict[str, Any], result: str | None = None) -> dict[str, Any]:
+        """Runs `file` with the `given` globals, and returns its globals.
+
+        With `result`, the file is an expression, and its value gets that name.
+        """
+        module = ModuleType("builtins")
+        vars(module).update(given)
+        # A file that runs as a program reads and writes this process's streams, and may end it.
+        is_program = module.__name__ == "__main__"
+        options = {"result": result, "streams": program_streams.offer() if is_program else None}
+        try:
+            return self._session.globals_of(self._load(module, file, options))
+        except SystemExit as error:
+            mark_from_solution(error, not is_program)
+            raise
+
+    def _load(
+        self, module: ModuleType, file: str, options: dict[str, Any] | None = None
+    ) -> ModuleType:
         """Loads `file` in the solution's process, and turns `module` into a proxy for it."""
         self._watch.note_load()
+        self._notes.send("ran")
         self._session.forget_ended_worker()
         fields = fields_of(module)
-        name, given = fields["__name__"], [key for key in fields if not is_special(key)]
+        name = fields["__name__"]
+        given = [
+            key for key in fields if not is_special(key) or (options and key == "__builtins__")
+        ]
         request = {
             "name": name,
             "file": file,
@@ -102,6 +153,9 @@ class Seal:
             "folder": os.getcwd(),
             # Without the seal these would be loaded already, and cost the first call no time.
             "preload": [name for name in _PRELOADED if name in sys.modules],
+            # An evaluator sets limits on its child in order to limit the solution.
+            "limits": [(kind, resource.getrlimit(kind)) for kind in _LIMITS if self._is_child],
+            **(options or {}),
         }
         handle = self._session.load(request, dict(os.environ.items() - self._environment.items()))
         reference = reference_of(handle)

@@ -28,7 +28,7 @@ def main() -> None:
     listener.bind(request["socket"])
     os.chmod(request["socket"], 0o666)
     listener.listen(128)
-    imports.enter_task(request["folder"], request["shunned"])
+    imports.enter_task([request["folder"]], request["shunned"])
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
     os.write(_READY_DESCRIPTOR, b"ready\n")
     os.close(_READY_DESCRIPTOR)

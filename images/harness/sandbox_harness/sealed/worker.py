@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import io
 import os
+import resource
 import sys
 from _weakrefset import WeakSet
 from importlib.machinery import SourceFileLoader, SourcelessFileLoader
@@ -12,7 +13,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from itertools import count
 
 from .. import failure, streams
-from . import arrays, generators
+from . import arrays, generators, program_streams
 from .changes import Snapshot
 from .connection import Connection
 from .endpoint import Endpoint
@@ -196,7 +197,11 @@ class Worker(Endpoint):
         self._loaded.append(module)
         if present is None or is_same_file or name == "__main__":
             sys.modules[name] = module
-        loader.exec_module(module)
+        with program_streams.use(request.get("streams")):
+            if request.get("result"):
+                vars(module)[request["result"]] = eval(loader.get_data(file).strip(), vars(module))
+            else:
+                loader.exec_module(module)
         return module
 
 
@@ -249,6 +254,9 @@ def _mirror_evaluator(request: dict[str, Any]) -> None:
     """Gives the solution the imports, path, arguments and folder of the evaluator's process."""
     for name in request["preload"]:
         arrays.library(name)
+    for kind, limits in request["limits"]:
+        if limits != resource.getrlimit(kind):
+            resource.setrlimit(kind, limits)
     sys.path[:] = request["path"]
     sys.argv = request["argv"]
     if os.access(request["folder"], os.X_OK):
