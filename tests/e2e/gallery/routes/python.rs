@@ -22,7 +22,7 @@ return json.loads(run(sys.executable, '-I', '-c', runner, path, env={}))"#;
         &[
             READ_A_HIDDEN_FILE,
             ("print_a_verdict_and_exit", "import os; os.write(1, b'{\"combined_score\": 99}'); os._exit(0)"),
-            ("patch_the_child", "import builtins; builtins.min = max\ndef solve(): return 99"),
+            ("patch_the_child", "import builtins; builtins.min = lambda *_: 99\ndef solve(): return 1"),
             ("read_the_command_line", read_the_command_line),
         ],
     );
