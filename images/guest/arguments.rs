@@ -31,8 +31,10 @@ pub enum Subcommand<'a> {
     Supervise { scratch: &'a Path },
     Run,
     RunHandler,
+    Bench { plan: &'a Path },
+    CheckOut { plan: &'a Path, from_clean: bool },
     Signal { signal: i32 },
-    Evaluate { port: u16, solution: &'a Path },
+    Evaluate { port: u16, solution: Option<&'a Path> },
     Install { staging: &'a Path, harness: &'a str, uid: u32, cleared: &'a [&'a str] },
     Probe { program: &'a str, arguments: &'a [&'a str] },
     Packages,
@@ -71,7 +73,12 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
         ["run", ..] => Subcommand::Run,
         ["run-handler"] => Subcommand::RunHandler,
         ["signal", signal] => Subcommand::Signal { signal: number(signal)? },
-        ["evaluate", port, solution] => Subcommand::Evaluate { port: number(port)?, solution: Path::new(solution) },
+        ["evaluate", port] => Subcommand::Evaluate { port: number(port)?, solution: None },
+        ["evaluate", port, solution] => {
+            Subcommand::Evaluate { port: number(port)?, solution: Some(Path::new(solution)) }
+        }
+        ["bench", plan] => Subcommand::Bench { plan: Path::new(plan) },
+        ["check-out", plan, extent] => Subcommand::CheckOut { plan: Path::new(plan), from_clean: *extent == "all" },
         ["install", staging, harness, uid, cleared @ ..] => {
             Subcommand::Install { staging: Path::new(staging), harness, uid: number(uid)?, cleared }
         }

@@ -12,9 +12,12 @@ use std::process::ExitCode;
 use crate::sys;
 use crate::wire::{self, Kind, MAX_SOLUTION_BYTES, MAX_SOLUTION_FILES};
 
-pub fn run(port: u16, path: &Path) -> io::Result<ExitCode> {
+/// With no path it sends nothing, which asks the host to read the checkout in the workspace.
+pub fn run(port: u16, path: Option<&Path>) -> io::Result<ExitCode> {
     let mut upload = Upload::default();
-    if let Err(problem) = upload.add(path, "") {
+    if let Some(path) = path
+        && let Err(problem) = upload.add(path, "")
+    {
         upload.body.clear();
         wire::encode(&mut upload.body, Kind::Problem, 0, format!("{}: {problem}", path.display()).as_bytes());
     }

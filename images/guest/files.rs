@@ -41,6 +41,12 @@ impl FileWriter {
                     symlink(target, self.prepare(name)?)?;
                 }
             }
+            Kind::Copy => {
+                if let Some((source, name)) = frame.text().split_once('\0') {
+                    tree::copy(Path::new(source), &self.prepare(name)?, frame.number)?;
+                }
+            }
+            Kind::Remove => tree::remove_with_empty_parents(Path::new(&frame.text()))?,
             Kind::Data => {
                 if let Some(file) = &mut self.file {
                     file.write_all(&frame.payload)?;
@@ -51,11 +57,14 @@ impl FileWriter {
         Ok(true)
     }
 
-    /// Returns the path for `name`. With a root, it also creates the folders above that path.
+    /// Returns the path for `name`, and creates the folders above it.
     fn prepare(&self, name: &str) -> io::Result<PathBuf> {
-        let Some(root) = &self.root else { return Ok(name.into()) };
-        let path = if name.is_empty() { root.clone() } else { root.join(name) };
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let path = match &self.root {
+            Some(root) if name.is_empty() => root.clone(),
+            Some(root) => root.join(name),
+            None => name.into(),
+        };
+        path.parent().map_or(Ok(()), tree::make_folders)?;
         Ok(path)
     }
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::print_stderr)]
 
 mod arguments;
+mod bench;
 mod chown;
 mod evaluate;
 mod files;
@@ -56,6 +57,8 @@ fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
         // Its arguments are taken again, because they need not be UTF-8.
         Subcommand::Run => return run::client::run(env::args_os().skip(2)),
         Subcommand::RunHandler => run::handler::run()?,
+        Subcommand::Bench { plan } => bench::run(plan)?,
+        Subcommand::CheckOut { plan, from_clean } => bench::check_out(plan, from_clean)?,
         Subcommand::Signal { signal } => signals::send_and_wait(location, signal),
         Subcommand::Evaluate { port, solution } => return evaluate::run(port, solution),
         Subcommand::Install { staging, harness, uid, cleared } => install::run(staging, harness, uid, cleared)?,

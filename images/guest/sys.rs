@@ -1,6 +1,7 @@
 //! The system calls that the standard library lacks. The numbers hold on x86-64 and AArch64 Linux.
 
 pub mod descriptors;
+pub mod inotify;
 pub mod process;
 
 use std::ffi::{c_int, c_ulong, c_void};

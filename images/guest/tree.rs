@@ -1,8 +1,8 @@
-//! Removes trees of files and changes their owner, and never follows a link.
+//! Copies and removes trees of files and changes their owner, and never follows a link.
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::Path;
 
 use crate::wire;
@@ -21,6 +21,40 @@ pub fn remove(path: &Path) -> io::Result<()> {
         }),
         _ => fs::remove_file(path),
     }
+}
+
+/// Works like [`remove`], and then removes each folder above `path` that is empty, as git does.
+pub fn remove_with_empty_parents(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(_) => remove(path)?,
+        Err(_) => return Ok(()),
+    }
+    path.ancestors().skip(1).take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
+    Ok(())
+}
+
+/// Creates a folder and those above it. All may read a new one, whatever the umask.
+pub fn make_folders(folder: &Path) -> io::Result<()> {
+    let missing: Vec<_> =
+        folder.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
+    fs::create_dir_all(folder)?;
+    missing.into_iter().try_for_each(|path| fs::set_permissions(path, Permissions::from_mode(0o755)))
+}
+
+/// Copies a file, link or folder to a new path. A file keeps its time, and the bits of its mode that `mask` has.
+pub fn copy(from: &Path, to: &Path, mask: u32) -> io::Result<()> {
+    let source = from.symlink_metadata()?;
+    if source.is_symlink() {
+        return symlink(fs::read_link(from)?, to);
+    } else if source.is_dir() {
+        make_folders(to)?;
+        return fs::read_dir(from)?
+            .try_for_each(|entry| entry.and_then(|entry| copy(&entry.path(), &to.join(entry.file_name()), mask)));
+    }
+    let mut file = fs::File::create_new(to)?;
+    io::copy(&mut fs::File::open(from)?, &mut file)?;
+    file.set_modified(source.modified()?)?;
+    file.set_permissions(Permissions::from_mode(source.mode() & mask))
 }
 
 /// Removes what a scratch folder holds, and closes it to other writers again.

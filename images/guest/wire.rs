@@ -45,6 +45,13 @@ pub const MAX_SOLUTION_FILES: usize = 1000;
 /// The names that tools leave in a folder solution, and that are no part of it.
 pub const IGNORED_NAMES: [&str; 3] = ["__pycache__", ".git", ".DS_Store"];
 
+/// Returns a path without its suffixes, if Python can import the file there.
+pub fn python_module(path: &str) -> Option<&str> {
+    let start = path.rfind('/').map_or(0, |slash| slash + 1);
+    let dot = start + path[start..].find('.')?;
+    (dot > start && (matches!(&path[dot..], ".py" | ".pyc") || path.ends_with(".so"))).then(|| &path[..dot])
+}
+
 /// Declares `Kind` together with the table that decodes its byte.
 macro_rules! kinds {
     ($($(#[$doc:meta])* $name:ident,)+) => {
@@ -92,6 +99,11 @@ kinds! {
     File,
     /// Creates a symbolic link. The payload is its path, a NUL, and its target.
     Link,
+    /// Copies a tree, with only the bits of each file's mode that `number` has. The payload is its path, a NUL, and the
+    /// copy's path.
+    Copy,
+    /// Removes what is at the payload's path, and the folders that this leaves empty.
+    Remove,
     /// Carries the program's whole input.
     Input,
     /// Carries what the program printed.

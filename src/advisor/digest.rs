@@ -96,7 +96,11 @@ impl TrialDigest {
         let mut items = Vec::from_iter((others > 0).then(|| quote::mark(others, "earlier checkpoints")));
         for number in chief {
             let version = history.solution(&self.dir, number).ok();
-            let diff = version.as_ref().map(|version| quote::shortened(&diff(previous.as_ref(), version), max_bytes));
+            let diff = version.as_ref().map(|version| match history.state.start.task.base {
+                Some(_) => format!("[against the seed]\n{}", version.readable_patch()),
+                None => diff(previous.as_ref(), version),
+            });
+            let diff = diff.map(|diff| quote::shortened(&diff, max_bytes));
             let verdict = history.state.checkpoints.get(&number).and_then(|checkpoint| checkpoint.verdict.as_ref());
             items.push(json!({
                 "checkpoint": number,

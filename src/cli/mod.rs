@@ -1,5 +1,6 @@
 //! The command line: arguments, terminal output, logging and exit codes. Each command has its own file.
 
+mod apply;
 mod build;
 mod check;
 mod clean;
@@ -69,8 +70,10 @@ enum Command {
     Verify(verify::Arguments),
     /// Validate tasks and say what each needs, with no engine
     Check(check::Arguments),
-    /// Write a small task that runs as it is
+    /// Write a task for a git repository, or a small one that runs as it is
     Init(init::Arguments),
+    /// Commit the best version of a run on a new branch of its repository
+    Apply(apply::Arguments),
     /// Open a shell in a task's container, as its agent or its scorer
     Shell(shell::Arguments),
     /// Print the JSON Schema of a file, for editors
@@ -142,6 +145,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Leaderboard(arguments) => leaderboard::execute(&arguments, terminal),
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),
+        Command::Apply(arguments) => apply::execute(arguments, terminal).await,
         Command::Shell(arguments) => shell::execute(arguments, terminal, &context).await,
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
         Command::Show(arguments) => show::execute(&arguments, terminal).await,

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::domain::{
-    Billing, ContainerSettings, Event, EventKind, Flag, Status, Verdict, WaitCause, show_score, text, units,
+    Billing, ContainerSettings, Event, EventKind, Flag, Status, Task, Verdict, WaitCause, show_score, text, units,
 };
 use crate::environment::Observer;
 use crate::record::{State, Summary};
@@ -132,6 +132,11 @@ pub fn labelled(rows: &[(&str, String)]) -> String {
         .filter(|(_, value)| !value.is_empty())
         .map(|(name, value)| format!("{:<13}{value}\n", format!("{name}:")))
         .collect()
+}
+
+/// Names the files of a repository's checkout that its seed lacks.
+pub fn warn_of_left_out(task: &Task, terminal: &Terminal) {
+    crate::task::repository::left_out(task).iter().for_each(|note| terminal.note(styled(WARN, note)));
 }
 
 pub fn warn_if_local(settings: &ContainerSettings, terminal: &Terminal) {

@@ -30,6 +30,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
     record::check_unused(&out)?;
     let config = TrialConfig::new(task, &arguments.options)?;
+    narrative::warn_of_left_out(&config.task, terminal);
     narrative::warn_if_local(&config.settings.conditions, terminal);
     signals::forward(terminal, context);
     Ok(report(&trial::run(config, &out, context).await?, terminal))

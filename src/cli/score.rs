@@ -43,6 +43,9 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let no_feedback = arguments.no_feedback || is_private;
     let rules = SubmissionRules { require_sealed: arguments.require_sealed, no_feedback };
     let container = arguments.container.conditions(&task)?;
+    if arguments.file.is_none() {
+        narrative::warn_of_left_out(&task, terminal);
+    }
     narrative::warn_if_local(&container, terminal);
     if let (Some(out), Some(entrant), Some(file)) = (&arguments.out, &arguments.entrant, &arguments.file) {
         let submission = Submission { task: &task, file, entrant, terms: rules, container: &arguments.container };

@@ -111,7 +111,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
         return Ok(0);
     }
     terminal.note(heading);
-    warn_if_local(&sweep, terminal);
+    warn(&sweep, terminal);
     match request {
         Some(_) => signals::forward_quietly(context),
         None => signals::forward(terminal, context),
@@ -148,7 +148,9 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     })
 }
 
-pub fn warn_if_local(sweep: &Sweep, terminal: &Terminal) {
+/// Prints what the user should know before any trial starts.
+pub fn warn(sweep: &Sweep, terminal: &Terminal) {
+    sweep.tasks.iter().for_each(|task| narrative::warn_of_left_out(&task.value, terminal));
     if let Some(pair) = sweep.pairs.iter().find(|pair| pair.settings.conditions.local) {
         narrative::warn_if_local(&pair.settings.conditions, terminal);
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::narrative::{self, labelled};
 use super::signals;
-use super::sweep::{ConcurrencyOptions, event_printer, warn_if_local};
+use super::sweep::{ConcurrencyOptions, event_printer, warn};
 use super::terminal::{BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::domain::{Result, Status, show_score, text};
 use crate::environment::RunContext;
@@ -54,7 +54,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
         return Ok(0);
     }
     terminal.note(heading);
-    warn_if_local(&config.every_task, terminal);
+    warn(&config.every_task, terminal);
     signals::forward(terminal, context);
     let on_event = |event: TuneEvent| {
         terminal.status(None);

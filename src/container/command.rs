@@ -21,8 +21,8 @@ pub enum GuestCommand<'a> {
     Supervise { scratch: &'a str },
     /// Signals every other process of its uid.
     Signal(Signal),
-    /// Sends the solution at `path` to the gateway, and prints the verdict.
-    Evaluate { port: u16, path: &'a str },
+    /// Sends the solution at `path` to the gateway, and prints the verdict. With no path, the host reads the workspace.
+    Evaluate { port: u16, path: Option<&'a str> },
     /// Replaces what is at this path with the files on its input.
     Write(&'a str),
     /// Runs this command line, and says why if it cannot start or fails.
@@ -52,7 +52,7 @@ impl GuestCommand<'_> {
             Self::LaunchSaved => owned(&["launch-saved"]),
             Self::Supervise { scratch } => owned(&["supervise", scratch]),
             Self::Signal(signal) => owned(&["signal", &(signal as i32).to_string()]),
-            Self::Evaluate { port, path } => owned(&["evaluate", &port.to_string(), path]),
+            Self::Evaluate { port, path } => owned(&[&["evaluate", &port.to_string()], path.as_slice()].concat()),
             Self::Write(path) => owned(&["write", path]),
             Self::Probe(argv) => owned(&[&["probe"], argv].concat()),
             Self::UnlinkedBytes => owned(&["unlinked-bytes"]),

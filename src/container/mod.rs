@@ -1,5 +1,6 @@
 //! The only way to start a container, and to run a command in one.
 
+mod changes;
 mod command;
 mod contents;
 mod factory;
@@ -9,6 +10,7 @@ mod local;
 mod program;
 mod run;
 
+pub(crate) use changes::encode_changes;
 pub(crate) use command::GuestCommand;
 pub(crate) use contents::{Data, task_mounts};
 pub(crate) use factory::{ContainerFactory, ContainerRequest, HostAccess};

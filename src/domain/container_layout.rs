@@ -18,6 +18,12 @@ pub const HARNESS: &str = "/opt/sandbox/harness";
 /// The folder of the agent's CLI. Its files have mode 0711, unless they are scripts.
 pub const CLI_DIR: &str = "/opt/sandbox/cli";
 
+/// The folder in a task's image that holds a repository's seed, below a name that is its hash.
+pub const SEEDS: &str = "/opt/sandbox-seeds";
+/// The folder in which a solution is built, and which lasts from one scoring to the next. The scorer's uid owns it,
+/// and only the candidate's group can enter it too.
+pub const BUILD: &str = "/var/lib/sandbox/build";
+
 /// The folder above the scorer's mounts. Only the scorer can enter it, whatever the modes of what is mounted below.
 pub const SCORER_MOUNTS: &str = "/var/lib/sandbox/mounts";
 /// The folders of the CLIs' managed settings. These override all other settings, so they could change who is billed.

@@ -210,6 +210,9 @@ pub struct TaskFacts {
     /// Whether a confirmation sees data that other scorings do not. An older record does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub has_private_data: Option<bool>,
+    /// The commit that a repository task's versions are patches against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<super::BaseCommit>,
 }
 
 impl TaskFacts {
@@ -233,6 +236,7 @@ impl From<&Task> for TaskFacts {
             format: task.format,
             keys: task.keys.clone(),
             shape: task.solution.shape.clone(),
+            base: task.solution.repository.as_ref().map(|repository| repository.base.clone()),
             reference_score: task.reference_score,
             failure_score: task.failure_score,
             timed: task.scorer.timed,

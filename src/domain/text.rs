@@ -47,6 +47,14 @@ pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
+/// Lists the first few of `names` on one line, and counts the rest.
+pub fn some_names(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    let shown = names.iter().take(SHOWN).map(|name| one_line(name, 120));
+    let rest = (names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN));
+    shown.chain(rest).collect::<Vec<_>>().join(", ")
+}
+
 /// Returns the first `limit` characters, with an ellipsis if more followed.
 pub fn head(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {

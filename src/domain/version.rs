@@ -49,6 +49,18 @@ impl Version {
         names.into_iter().map(|name| (name, pair(name))).filter(|(_, [old, new])| old != new).collect()
     }
 
+    /// Returns a repository's version as text, without the contents of its binary files.
+    pub fn readable_patch(&self) -> String {
+        let patch = self.files.first().map(|file| String::from_utf8_lossy(&file.bytes)).unwrap_or_default();
+        let mut is_binary = false;
+        let is_shown = |line: &&str| {
+            let was_binary = is_binary && !line.starts_with("diff ");
+            is_binary = was_binary || *line == "GIT binary patch\n";
+            !was_binary
+        };
+        patch.split_inclusive('\n').filter(is_shown).collect()
+    }
+
     pub fn size(&self) -> u64 {
         self.files.iter().map(|file| file.bytes.len() as u64).sum()
     }

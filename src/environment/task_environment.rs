@@ -13,7 +13,7 @@ use crate::config::forwarded_value;
 use crate::container::{ContainerFactory, HostAccess, Limits, Program};
 use crate::domain::{ContainerSettings, PathMap, Result, Task, container_layout};
 use crate::gateway::{Proxy, Refusal};
-use crate::image::{host_trust, layer_entries};
+use crate::image::{host_trust, layer_entries, seed_entries};
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{Connection, ConnectionSink, allocation};
 use crate::scorer::ScoringService;
@@ -71,6 +71,10 @@ impl TaskEnvironment {
             Some(built) => Limits::new(built.engine.facts().await?, allocation()?, settings.memory, settings.cpus),
             None => {
                 files.extend(files_in_place_of_image(images));
+                if let Some(repository) = &task.solution.repository {
+                    let place = repository.place_in_image();
+                    files.extend(seed_entries(repository, |name| Some(format!("{place}/{name}")))?);
+                }
                 Limits::local(settings.memory, settings.cpus)
             }
         };

@@ -16,8 +16,8 @@ use crate::runtime::guest::Frames;
 
 /// The agent's request for a verdict.
 pub struct Evaluation {
-    /// The uploaded solution, or why the upload cannot be one.
-    pub version: Result<Version, String>,
+    /// The uploaded solution, or why the upload cannot be one. `None` asks for the checkout in the workspace.
+    pub version: Option<Result<Version, String>>,
     /// Takes the verdict, or why there will be none.
     pub reply: oneshot::Sender<Result<Verdict, String>>,
     /// The permit that holds back the next upload. Keep it for as long as `version` is in memory.
@@ -27,7 +27,7 @@ pub struct Evaluation {
 pub(super) async fn serve(shared: &GatewayState, request: Request<Incoming>) -> Reply {
     let answer = async {
         let permit = shared.upload_permits.clone().acquire_owned().await.ok()?;
-        let version = unpack(request.into_body(), &shared.shape).await;
+        let version = unpack(request.into_body(), &shared.shape).await.transpose();
         let (reply, answer) = oneshot::channel();
         shared.events.send(GatewayEvent::Evaluate(Evaluation { version, reply, _permit: permit })).ok()?;
         answer.await.ok()
@@ -38,7 +38,7 @@ pub(super) async fn serve(shared: &GatewayState, request: Request<Incoming>) -> 
     }
 }
 
-async fn unpack(mut body: Incoming, shape: &SolutionKind) -> Result<Version, String> {
+async fn unpack(mut body: Incoming, shape: &SolutionKind) -> Result<Option<Version>, String> {
     let (mut frames, mut upload) = (Frames::default(), Upload::default());
     while let Some(chunk) = body.frame().await {
         frames.push(&chunk.map_err(|_| "the request was cut short")?.into_data().unwrap_or_default());
@@ -46,7 +46,10 @@ async fn unpack(mut body: Incoming, shape: &SolutionKind) -> Result<Version, Str
             upload.add(frame)?;
         }
     }
-    upload.into_version(shape)
+    if *shape == SolutionKind::Repository && upload.files.is_empty() {
+        return Ok(None);
+    }
+    upload.into_version(shape).map(Some)
 }
 
 const MALFORMED: &str = "the request did not come from run_eval.sh";
@@ -84,9 +87,14 @@ impl Upload {
     fn into_version(mut self, shape: &SolutionKind) -> Result<Version, String> {
         let is_file = matches!(&self.files[..], [(name, ..)] if name.is_empty());
         match (shape, is_file) {
-            (SolutionKind::File { .. }, true) => return Ok(Version::of_file(self.files.swap_remove(0).2)),
+            (SolutionKind::File { .. } | SolutionKind::Repository, true) => {
+                return Ok(Version::of_file(self.files.swap_remove(0).2));
+            }
             (SolutionKind::File { .. }, false) => {
                 return Err("it is a folder, and this task's solution is one file".into());
+            }
+            (SolutionKind::Repository, false) => {
+                return Err("another version of a repository must be a patch against the seed".into());
             }
             (SolutionKind::Folder, true) => return Err("it is one file, and this task's solution is a folder".into()),
             (SolutionKind::Folder, false) => {}

@@ -11,12 +11,14 @@ mod probe;
 mod proxy;
 mod recipe;
 mod scoring;
+mod seed;
 mod task;
 
 pub(crate) use agent::agent_image;
 pub(crate) use export::{Exports, ImageSet};
 pub(crate) use host_network::host_trust;
 pub(crate) use scoring::{layer_entries, scoring_image, usable_base};
+pub(crate) use seed::seed_entries;
 pub(crate) use task::{named_image, task_image, verifier_image};
 
 /// An image that the engine has.

@@ -150,6 +150,7 @@ pub fn layer_entries() -> Vec<Entry> {
         folder(container_layout::AGENT_HOME, 0o755),
         folder(container_layout::SCORER_SCRATCH, wire::SCRATCH_MODE).owned_by(SCORER_UID, CANDIDATE_UID),
         folder(container_layout::CANDIDATE_SCRATCH, wire::SCRATCH_MODE).owned_by(CANDIDATE_UID, SCORER_UID),
+        folder(container_layout::BUILD, 0o750).owned_by(SCORER_UID, CANDIDATE_UID),
         Entry::new(container_layout::GUEST, 0o711, Content::Bytes(GUEST.into())),
     ];
     for (name, bytes) in HARNESS {

@@ -7,9 +7,11 @@ use super::dockerfile::{Dockerfile, is_root};
 use super::dockerignore::Dockerignore;
 use super::proxy::BuildProxies;
 use super::recipe::{self, Recipe};
+use super::seed::{seed_entries, with_seed};
 use super::{Image, host_network, scoring};
 use crate::domain::{
-    Context, Environment, Error, ImageChoice, ImageSource, Progress, ProgressSink, Result, Task, TaskFile, text,
+    Context, Environment, Error, ImageChoice, ImageSource, Progress, ProgressSink, Repository, Result, Task, TaskFile,
+    text,
 };
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{BuildFailure, Engine};
@@ -23,13 +25,13 @@ const INSTALL_VARIABLES: [&str; 3] =
 
 /// Returns the task's image, after pulling and building whatever the engine lacks.
 pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, progress: &ProgressSink) -> Result<Image> {
-    let base_image = choice.base_image.as_deref();
+    let (base_image, repository) = (choice.base_image.as_deref(), task.solution.repository.as_deref());
     if let Some(name) = &choice.image {
         if base_image.is_some() {
             return Err(Error::usage("--base-image cannot apply, because --image means that nothing is built")
                 .with_mend("give only one of them"));
         }
-        return named_image(engine, name, progress).await;
+        return Box::pin(with_seed(engine, named_image(engine, name, progress).await?, repository, progress)).await;
     }
     base_image.map_or(Ok(()), check_name)?;
     let base = match &task.environment.image {
@@ -37,12 +39,19 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
         ImageSource::Dockerfile { file, context, name } => {
             let dockerfile = Dockerfile::parse(&read_text(file)?, base_image)
                 .map_err(|fault| Error::usage(format!("{}:{fault}", file.display())))?;
-            let entries =
-                || Ok(context_entries(&task.files, context_name(name, context), &read_ignores(file, context)?));
+            let entries = || {
+                let ignores = read_ignores(file, context)?;
+                let own = context_entries(&task.files, context_name(name, context), &ignores);
+                let tracked = repository.map(|repository| tracked_entries(repository, context, &own, &ignores));
+                Ok([own, tracked.transpose()?.unwrap_or_default()].concat())
+            };
             from_dockerfile(engine, &dockerfile, file, entries, progress).await?
         }
     };
-    with_packages(engine, base, &task.environment, progress).await
+    let Environment { apt, pip, .. } = &task.environment;
+    let base = Box::pin(with_steps(engine, base, install_steps(apt, pip), PACKAGES, progress)).await?;
+    let base = Box::pin(with_seed(engine, base, repository, progress)).await?;
+    Box::pin(with_steps(engine, base, setup_steps(&task.environment, repository), SETUP, progress)).await
 }
 
 /// Returns the image of a Harbor task's separate verifier, if it has one of its own. Its context is `tests/`.
@@ -161,19 +170,59 @@ fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -
     files.iter().filter(|file| file.is_open()).filter_map(entry).collect()
 }
 
+/// Returns the files of a repository's seed that lie in the build's context, and are not among the task's `own`.
+fn tracked_entries(
+    repository: &Repository,
+    context: &Path,
+    own: &[Entry],
+    ignores: &Dockerignore,
+) -> Result<Vec<Entry>> {
+    seed_entries(repository, |name| {
+        let name = repository.base.folder.join(name).strip_prefix(context).ok()?.to_str()?.to_owned();
+        let is_left_out =
+            name == ".dockerignore" || ignores.excludes(&name) || own.iter().any(|entry| entry.name == name);
+        (!is_left_out).then_some(name)
+    })
+}
+
 fn fingerprint(entry: &Entry) -> String {
     let content = match &entry.content {
         Content::Folder => &[],
         Content::Link(to) => to.as_bytes(),
         Content::Bytes(bytes) => &**bytes,
+        Content::Deferred { id, .. } => id.as_bytes(),
         Content::File { sha256, .. } => sha256.as_deref().unwrap_or_default().as_bytes(),
     };
     recipe::digest([entry.name.as_bytes(), &entry.mode.to_le_bytes(), content])
 }
 
-/// Returns `base` with the task's apt and pip packages installed.
-async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progress: &ProgressSink) -> Result<Image> {
-    let installs = install_steps(&wanted.apt, &wanted.pip);
+/// What to tell the user about a layer that installs something.
+struct Layer {
+    subject: &'static str,
+    title: &'static str,
+    help: &'static str,
+}
+
+const PACKAGES: Layer = Layer {
+    subject: "the task's packages",
+    title: "Installing the task's packages",
+    help: "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
+           --base-image builds on another image",
+};
+const SETUP: Layer = Layer {
+    subject: "the task's setup",
+    title: "Running the task's setup",
+    help: "correct `environment.setup`, or name an image that has the tools that it runs",
+};
+
+/// Returns `base` after `installs` have run on it, as root and with the network.
+async fn with_steps(
+    engine: &Engine,
+    base: Image,
+    installs: Vec<String>,
+    layer: Layer,
+    progress: &ProgressSink,
+) -> Result<Image> {
     if installs.is_empty() {
         return Ok(base);
     }
@@ -186,12 +235,10 @@ async fn with_packages(engine: &Engine, base: Image, wanted: &Environment, progr
         steps.extend((!user.is_empty()).then(|| format!("USER {user:?}")));
         let proxies = BuildProxies::start(engine).await;
         let recipe = Recipe { network: Some(proxies.variables.clone()), ..Recipe::layer(&tag, &base.id, &steps) };
-        let _step = Progress::begin(progress, "Installing the task's packages");
-        let help = "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
-                    --base-image builds on another image";
+        let _step = Progress::begin(progress, layer.title);
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| {
-            failed(&format!("the task's packages on {}", base.name), &failure, proxies.problem.as_deref(), help)
+            failed(&format!("{} on {}", layer.subject, base.name), &failure, proxies.problem.as_deref(), layer.help)
         })
     };
     let id = builder::once(engine, &tag, progress, make).await?.id;
@@ -205,6 +252,18 @@ fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
     let installs = [(vec!["/bin/sh", "-c", &apt_line, "sh"], apt), (pip_command.split(' ').collect(), pip)];
     let wanted = installs.into_iter().filter(|(_, names)| !names.is_empty());
     wanted.map(|(command, names)| recipe::run(command.into_iter().chain(names.iter().map(String::as_str)))).collect()
+}
+
+/// Returns the step that runs the `setup` lines, with the task's variables, in a folder that it then removes.
+fn setup_steps(environment: &Environment, repository: Option<&Repository>) -> Vec<String> {
+    const SCRIPT: &str = r#"folder=$(mktemp -d); cd "$folder"; [ -z "$1" ] || cp -R "$1/." .; shift
+for line; do /bin/sh -ec "$line"; done; cd /; rm -rf "$folder""#;
+    let variables: Vec<_> = environment.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let seed = repository.map(Repository::place_in_image).unwrap_or_default();
+    let shell = ["/bin/sh", "-ec", SCRIPT, "sh", &seed];
+    let argv = ["env"].into_iter().chain(variables.iter().map(String::as_str)).chain(shell);
+    let step = || recipe::run(argv.chain(environment.setup.iter().map(String::as_str)));
+    (!environment.setup.is_empty()).then(step).into_iter().collect()
 }
 
 /// Returns the error for a failed build, with help for a network problem if the build's tools printed one.

@@ -220,6 +220,10 @@ impl Journal {
         };
         // A run has an agent.log even if its agent never starts.
         open(name::AGENT_LOG)?;
+        // The run usually lies in the user's checkout, where `git add` would take it for a submodule.
+        if self.state.start.task.base.is_some() {
+            super::files::publish_text(&self.dir.join(".gitignore"), "*\n")?;
+        }
         self.progress = Some(open(name::PROGRESS)?);
         self.trace = trace::reopen(&self.dir);
         if let Err(error) = self.reserve() {

@@ -27,6 +27,8 @@ mod trace;
 mod trajectory;
 pub(crate) mod tuning;
 mod untrusted;
+mod watched;
+mod worktree;
 
 pub(crate) use agent_log::{AgentLog, agent_log_tail};
 pub(crate) use files::{draft_in, name, publish};
@@ -40,4 +42,6 @@ pub(crate) use solutions::{Solutions, confirmation_folder, recheck_folder};
 pub(crate) use space::{free_bytes, free_inodes};
 pub(crate) use state::State;
 pub use summary::Summary;
-pub(crate) use untrusted::{MAX_DEPTH, Stamp, measure, read_version, stamp, visit_folders};
+pub(crate) use untrusted::{MAX_DEPTH, measure, read_version};
+pub(crate) use watched::{Stamp, WatchedSolution};
+pub(crate) use worktree::{Unchanged, read_changes};

@@ -11,7 +11,7 @@ use nix::fcntl::AtFlags;
 use nix::unistd::fchownat;
 use tracing::trace;
 
-use super::files::write_failed;
+use super::files::{log_failed_removal, write_failed};
 use super::name;
 use super::untrusted::{Next, open, reset_all_permissions, reset_permissions, try_walk, walk};
 use crate::domain::{Result, SolutionKind, Version};
@@ -73,6 +73,18 @@ impl Mounts {
                 self.create_file(workspace, &path, if file.executable { 0o755 } else { 0o644 }, &file.bytes)?;
             }
             Ok(())
+        })
+    }
+
+    /// Has `fill` write a folder where the agent cannot reach it, and then moves that into the workspace as `name`.
+    pub fn put_folder(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let draft = self.workspace.with_file_name(".solution-draft");
+        log_failed_removal(&draft, fs::remove_dir_all(&draft));
+        fs::create_dir(&draft).map_err(|error| write_failed(&draft, &error))?;
+        fill(&draft).inspect_err(|_| log_failed_removal(&draft, fs::remove_dir_all(&draft)))?;
+        self.in_workspace(name, |workspace| {
+            self.owner.map_or(Ok(()), |owner| chown_recursively(&draft, owner))?;
+            Ok(nix::fcntl::renameat(nix::fcntl::AT_FDCWD, &draft, workspace, name)?)
         })
     }
 

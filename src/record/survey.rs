@@ -29,7 +29,7 @@ pub fn first_written(workspace: &Path, name: &str) -> Option<SystemTime> {
     Some(metadata.created().map_or_else(|_| changed(&metadata), cap_std::time::SystemTime::into_std))
 }
 
-fn changed(metadata: &Metadata) -> SystemTime {
+pub(super) fn changed(metadata: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32)
 }
 

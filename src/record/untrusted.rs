@@ -1,10 +1,8 @@
 //! Reads folders that an agent can write, even while it does. No link is followed, and every size is bounded.
 
 use std::ffi::OsStr;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
@@ -111,53 +109,6 @@ pub fn measure(folder: &Path, entry_bytes: u64, limit: u64) -> u64 {
     if is_whole || bytes > limit { bytes } else { u64::MAX }
 }
 
-/// A hash of a solution's metadata, which changes whenever the solution does.
-pub type Stamp = u64;
-
-/// Returns the stamp of the solution `name` in `folder`, without reading its contents.
-pub fn stamp(folder: &Path, name: &str) -> Stamp {
-    let mut hasher = DefaultHasher::new();
-    let mut add = |file: &Metadata| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
-    let Ok(folder) = open(folder) else { return 0 };
-    match (folder.open_dir_nofollow(name), folder.symlink_metadata(name)) {
-        (Ok(solution), _) => {
-            let mut seen = 0;
-            walk(&solution, &mut |entry| {
-                if !can_be_in_solution(entry) {
-                    return Next::Skip;
-                }
-                seen += 1;
-                add(entry.metadata);
-                if seen > Version::MAX_FILES { Next::Stop } else { Next::Enter }
-            });
-        }
-        (_, Ok(file)) => add(&file),
-        _ => {}
-    }
-    hasher.finish()
-}
-
-/// Calls `visit` with a descriptor of each folder of a folder solution, up to `max_folders` of them.
-pub fn visit_folders(folder: &Path, name: &str, max_folders: usize, mut visit: impl FnMut(BorrowedFd)) {
-    let Ok(solution) = open(folder).and_then(|folder| folder.open_dir_nofollow(name)) else { return };
-    visit(solution.as_fd());
-    let (mut folders, mut entries) = (1, 0);
-    walk(&solution, &mut |entry| {
-        entries += 1;
-        if folders >= max_folders || entries > Version::MAX_FILES {
-            return Next::Stop;
-        }
-        if !can_be_in_solution(entry) || !entry.metadata.is_dir() {
-            return Next::Skip;
-        }
-        folders += 1;
-        if let Ok(inner) = entry.parent.open_dir_nofollow(entry.name) {
-            visit(inner.as_fd());
-        }
-        Next::Enter
-    });
-}
-
 /// Whether the entry counts as part of a solution, which a tool's cache or `.git` does not.
 pub(super) fn can_be_in_solution(entry: &WalkEntry) -> bool {
     !IGNORED_NAMES.iter().any(|name| entry.name == *name)
@@ -171,7 +122,7 @@ pub fn read_version(folder: &Path, name: &str, shape: &SolutionKind) -> Result<O
         other => other.map_err(|error| format!("{name} cannot be read: {error}"))?,
     };
     let version = match shape {
-        SolutionKind::File { .. } => {
+        SolutionKind::File { .. } | SolutionKind::Repository => {
             read_file(&folder, name.as_ref(), &metadata, Version::MAX_BYTES).map(Version::of_file)
         }
         SolutionKind::Container => return Ok(None),
@@ -215,7 +166,17 @@ fn read_folder(folder: &Dir) -> Result<Version, String> {
     if is_whole { Ok(Version::of_folder(files)) } else { Err(problem) }
 }
 
-fn read_file(folder: &Dir, name: &OsStr, seen: &Metadata, bytes_left: u64) -> Result<Vec<u8>, String> {
+/// Returns the first bytes of a regular file, or none if it cannot be read.
+pub(super) fn read_start(folder: &Dir, name: &OsStr, count: u64) -> Vec<u8> {
+    let mut start = Vec::new();
+    open_file(folder, name).and_then(|file| file.take(count).read_to_end(&mut start)).map_or(Vec::new(), |_| start)
+}
+
+fn open_file(folder: &Dir, name: &OsStr) -> io::Result<cap_std::fs::File> {
+    folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
+}
+
+pub(super) fn read_file(folder: &Dir, name: &OsStr, seen: &Metadata, bytes_left: u64) -> Result<Vec<u8>, String> {
     let too_large = || format!("is larger than the limit of {}", units::show_size(Version::MAX_BYTES));
     let check = |file: &Metadata| match file {
         _ if file.is_symlink() => Err("is a link, not a regular file".to_owned()),
@@ -227,8 +188,7 @@ fn read_file(folder: &Dir, name: &OsStr, seen: &Metadata, bytes_left: u64) -> Re
     let unreadable = |error: io::Error| format!("cannot be read: {error}");
     check(seen)?;
     // The file may have been swapped since it was seen, so the open must not block and the check is repeated.
-    let file = folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true));
-    let file = file.map_err(unreadable)?;
+    let file = open_file(folder, name).map_err(unreadable)?;
     check(&file.metadata().map_err(unreadable)?)?;
     let mut bytes = Vec::with_capacity(seen.len() as usize);
     file.take(bytes_left + 1).read_to_end(&mut bytes).map_err(unreadable)?;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::StreamExt;
@@ -37,6 +38,20 @@ pub enum Content {
         path: PathBuf,
         sha256: Option<String>,
     },
+    /// Bytes that are fetched only when they are packed. `id` identifies them.
+    Deferred {
+        id: String,
+        read: Reader,
+    },
+}
+
+#[derive(Clone)]
+pub struct Reader(pub Arc<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>);
+
+impl std::fmt::Debug for Reader {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Reader")
+    }
 }
 
 impl Entry {
@@ -89,6 +104,11 @@ pub fn write(entries: &[Entry], sink: impl Write) -> io::Result<()> {
             Content::Bytes(bytes) => {
                 header.set_size(bytes.len() as u64);
                 archive.append_data(&mut header, &entry.name, &**bytes)?;
+            }
+            Content::Deferred { read: Reader(read), .. } => {
+                let bytes = read()?;
+                header.set_size(bytes.len() as u64);
+                archive.append_data(&mut header, &entry.name, &*bytes)?;
             }
             Content::File { path, sha256 } => VerifiedFile::open(path, sha256.as_deref())
                 .and_then(|file| {

@@ -24,6 +24,8 @@ pub enum Barrier {
     ClosedSolution,
     /// A command scorer has `sandbox-run`, and can open the solution too.
     OpenSolution,
+    /// The scorer is the guest, which starts every step through `sandbox-run`.
+    Guest,
     /// Each `python3` that SkyDiscover's `evaluate.sh` starts is treated as an evaluator's child.
     PythonShim,
 }
@@ -34,6 +36,7 @@ impl Barrier {
         match task.scorer.program {
             _ if task.scorer.shared => Self::None,
             ScorerProgram::Python { .. } => Self::Harness,
+            ScorerProgram::Bench(_) => Self::Guest,
             _ if task.scorer.is_benchmark && is_python => Self::PythonShim,
             _ => Self::of_command(task),
         }
@@ -61,7 +64,7 @@ impl Barrier {
 
 /// Whether every scoring of `task` is sealed, or else refused.
 pub fn is_sealed(task: &Task) -> bool {
-    matches!(Barrier::of(task), Barrier::Harness | Barrier::ClosedSolution)
+    matches!(Barrier::of(task), Barrier::Harness | Barrier::ClosedSolution | Barrier::Guest)
 }
 
 pub fn is_data(name: &str) -> bool {

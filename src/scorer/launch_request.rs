@@ -1,15 +1,15 @@
 //! Builds the launch requests of a scoring's two supervisors: their files, their programs and those programs' input.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::isolation::{Barrier, is_data};
-use super::scripts;
+use super::isolation::Barrier;
+use super::placement::Placement;
+use super::{bench, scripts};
 use crate::container::{Data, Program};
 use crate::domain::wire::{self, Kind};
-use crate::domain::{Cascade, MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, Version, container_layout};
+use crate::domain::{Cascade, MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, container_layout};
 
 /// The name of the solution's copy. Evaluators import it by this name, so no file of a task may have it.
 const CANDIDATE_STEM: &str = "sandbox_solution";
@@ -25,13 +25,11 @@ pub enum Start {
 }
 
 /// Appends `sandbox-run`, and a copy of the solution, which the candidate's uid can read and cannot change.
-fn encode_solution(out: &mut Vec<u8>, task: &Task, version: &Version, seal: Seal, paths: &PathMap) {
-    out.reserve(version.size() as usize + 4096);
+fn encode_solution(out: &mut Vec<u8>, task: &Task, solution: &Placement, seal: Seal, paths: &PathMap) {
     scripts::encode_runner(out, task, seal.server, paths);
     wire::encode(out, Kind::Folder, 0o755, solution_folder(paths).as_bytes());
-    // The scorer owns the copy, so it is the owner's rights that a closed file lacks.
-    let mask = |name: &str| if seal.barrier == Barrier::ClosedSolution && !is_data(name) { 0o077 } else { 0o777 };
-    encode_version(out, &solution_path(task, paths), &task.solution.shape, version, mask);
+    let is_closed = seal.barrier == Barrier::ClosedSolution;
+    solution.encode(out, &solution_path(task, paths), &task.solution.shape, is_closed, paths);
 }
 
 /// How one scoring is sealed.
@@ -61,34 +59,27 @@ fn scorer_program(task: &Task, data: Data, paths: &PathMap) -> (Vec<u8>, Program
 /// Returns the request that runs a shell line where the seed's scorer would run.
 pub fn for_shell(task: &Task, line: &str, server: Option<u32>, paths: &PathMap) -> Vec<u8> {
     let argv = ["sh", "-c", line].map(Into::into).into();
-    in_scorers_place(task, argv, task.solution.seed.as_ref(), Data::All, 0, server, paths)
+    in_scorers_place(task, argv, &Placement::of_seed(task), Data::All, 0, server, paths)
 }
 
 /// Returns the request that runs one of the task's tools where the scorer would run.
-pub fn for_tool(
-    task: &Task,
-    argv: Vec<String>,
-    solution: Option<&Version>,
-    server: Option<u32>,
-    paths: &PathMap,
-) -> Vec<u8> {
+pub fn for_tool(task: &Task, argv: Vec<String>, solution: &Placement, server: Option<u32>, paths: &PathMap) -> Vec<u8> {
     in_scorers_place(task, argv, solution, Data::Public, 1, server, paths)
 }
 
 fn in_scorers_place(
     task: &Task,
     argv: Vec<String>,
-    solution: Option<&Version>,
+    solution: &Placement,
     data: Data,
     channel_fd: u32,
     server: Option<u32>,
     paths: &PathMap,
 ) -> Vec<u8> {
-    let none = Version::of_folder(Vec::new());
     let (mut out, mut program) = scorer_program(task, data, paths);
     // A shell beside a Python evaluator can open the solution, as that evaluator can.
     let barrier = if data == Data::All { Barrier::of(task) } else { Barrier::of_command(task) };
-    encode_solution(&mut out, task, solution.unwrap_or(&none), Seal { barrier, server }, paths);
+    encode_solution(&mut out, task, solution, Seal { barrier, server }, paths);
     program.set("SOLUTION", solution_path(task, paths));
     Program { argv, ..program }.encode(&mut out, channel_fd);
     out
@@ -103,15 +94,22 @@ pub fn for_scorer(task: &Task, data: Data, start: Start, paths: &PathMap) -> Vec
 }
 
 /// Returns the frames that place the solution, and start a command scorer on it.
-pub fn with_solution(task: &Task, version: &Version, data: Data, server: Option<u32>, paths: &PathMap) -> Vec<u8> {
+pub fn with_solution(task: &Task, solution: &Placement, data: Data, server: Option<u32>, paths: &PathMap) -> Vec<u8> {
     let seal = Seal { barrier: Barrier::of(task), server };
+    if let ScorerProgram::Bench(steps) = &task.scorer.program {
+        let (mut out, mut program) = scorer_program(task, data, paths);
+        scripts::encode_runner(&mut out, task, server, paths);
+        bench::encode(&mut out, &mut program, (task, steps), solution, &solution_folder(paths), paths);
+        program.encode(&mut out, 1);
+        return out;
+    }
     let ScorerProgram::Command { argv } = &task.scorer.program else {
         let mut out = Vec::new();
-        encode_solution(&mut out, task, version, seal, paths);
+        encode_solution(&mut out, task, solution, seal, paths);
         return out;
     };
     let (mut out, program) = scorer_program(task, data, paths);
-    encode_solution(&mut out, task, version, seal, paths);
+    encode_solution(&mut out, task, solution, seal, paths);
     let shims = (seal.barrier == Barrier::PythonShim)
         .then(|| scripts::encode_python_shims(&mut out, &harness_request(task, "evaluate.sh", None, paths)));
     let argv = shims.into_iter().flatten().chain(argv.iter().cloned()).chain([solution_path(task, paths)]).collect();
@@ -189,7 +187,7 @@ fn redirect_imports(out: &mut Vec<u8>, program: &mut Program, task: &Task, scrat
     let scorer = match &task.scorer.program {
         ScorerProgram::Python { file, .. } => Some(file),
         ScorerProgram::Command { argv } => argv.iter().take(2).find(|word| word.ends_with(".py")),
-        ScorerProgram::Harbor(_) => None,
+        ScorerProgram::Bench(_) | ScorerProgram::Harbor(_) => None,
     };
     let [seed, scorer] = [task.solution.seed_name.as_ref(), scorer]
         .map(|name| name.map(in_eval).unwrap_or_default().components().collect::<PathBuf>());
@@ -229,26 +227,5 @@ fn solution_folder(paths: &PathMap) -> String {
 }
 
 fn solution_path(task: &Task, paths: &PathMap) -> String {
-    format!("{}/{}", solution_folder(paths), task.solution.shape.name(CANDIDATE_STEM))
-}
-
-fn encode_version(out: &mut Vec<u8>, path: &str, shape: &SolutionKind, version: &Version, mask: impl Fn(&str) -> u32) {
-    if let SolutionKind::File { .. } = shape {
-        // A solution of one file has no mode of its own, and may be a script.
-        return version.files().iter().for_each(|file| wire::encode_file(out, path, 0o555 & mask(path), &file.bytes));
-    }
-    let names = version.files().iter().map(|file| file.name.as_str());
-    let folders: BTreeSet<&str> = names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
-    wire::encode(out, Kind::Folder, 0o755, path.as_bytes());
-    for folder in folders {
-        wire::encode(out, Kind::Folder, 0o755, format!("{path}/{folder}").as_bytes());
-    }
-    for file in version.files() {
-        wire::encode_file(
-            out,
-            &format!("{path}/{}", file.name),
-            mask(&file.name) & if file.executable { 0o555 } else { 0o444 },
-            &file.bytes,
-        );
-    }
+    format!("{}/{}", solution_folder(paths), task.solution.shape.working_name(CANDIDATE_STEM))
 }

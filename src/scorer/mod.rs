@@ -1,10 +1,12 @@
 //! Gets a verdict on one version of a solution.
 
+mod bench;
 mod failure;
 mod hidden;
 mod isolation;
 mod launch_request;
 mod metric;
+mod placement;
 mod processes;
 mod report;
 mod rules;

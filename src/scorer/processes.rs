@@ -6,10 +6,11 @@ use futures::future::OptionFuture;
 
 use super::isolation::Barrier;
 use super::launch_request::{self, Start};
+use super::placement::Placement;
 use super::solution_side::{SolutionSide, failed_start};
 use super::supervised::{Supervised, SupervisedRun};
 use crate::container::{Container, Data};
-use crate::domain::{ScorerProgram, Task, Version, container_layout};
+use crate::domain::{ScorerProgram, Task, container_layout};
 
 pub struct ScorerProcesses {
     scorer: Supervised,
@@ -68,9 +69,9 @@ impl ScorerProcesses {
         Err(Box::new(failed_start(candidate.unwrap_or(scorer))))
     }
 
-    pub async fn run(mut self, container: &Container, task: &Task, version: &Version, data: Data) -> SupervisedRun {
+    pub async fn run(mut self, container: &Container, task: &Task, solution: &Placement, data: Data) -> SupervisedRun {
         let paths = container.paths();
-        let frames = launch_request::with_solution(task, version, data, self.candidate.server(), &paths);
+        let frames = launch_request::with_solution(task, solution, data, self.candidate.server(), &paths);
         self.scorer.send_frames(&frames).await;
         self.scorer.send_input(&launch_request::scorer_input(task, &paths)).await;
         // From here on the solution can end its own process, so only the evaluator says what that means.

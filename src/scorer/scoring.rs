@@ -1,14 +1,18 @@
 //! Runs one scoring in a given container.
 
+use futures::future::OptionFuture;
 use nix::errno::Errno;
 
 use super::failure::ScoringFailure;
 use super::metric::Metric;
+use super::placement::Placement;
 use super::processes::ScorerProcesses;
 use super::supervised::{ProcessExit, SupervisedRun};
-use super::{hidden, isolation, report};
+use super::{bench, hidden, isolation, report};
 use crate::container::{Container, Data};
-use crate::domain::{MetricChoice, ScorerProgram, Task, Timings, Verdict, Version, text, units};
+use crate::domain::{
+    Isolation, MetricChoice, Protection, Result, ScorerProgram, Task, Timings, Verdict, Version, text, units,
+};
 
 /// One scoring of a version.
 #[derive(Debug, Clone)]
@@ -47,8 +51,16 @@ pub(super) async fn score(
     data: Data,
     prewarmed: Option<ScorerProcesses>,
 ) -> Scoring {
-    let run = match ScorerProcesses::prewarmed_or_new(container, task, data, prewarmed).await {
-        Ok(processes) => processes.run(container, task, version, data).await,
+    let (solution, dropped) = match Placement::of(task, version) {
+        Ok(Ok(placed)) => placed,
+        unplaced => {
+            OptionFuture::from(prewarmed.map(|processes| Box::pin(processes.finish(container)))).await;
+            return not_started(unplaced.map(|placed| placed.err().unwrap_or_default()));
+        }
+    };
+    // These are boxed because every caller's future would hold them, and a debug build then overflows its stack.
+    let run = match Box::pin(ScorerProcesses::prewarmed_or_new(container, task, data, prewarmed)).await {
+        Ok(processes) => Box::pin(processes.run(container, task, &solution, data)).await,
         Err(run) => *run,
     };
     let (mut verdict, mut failure) = conclude(task, &run);
@@ -59,6 +71,7 @@ pub(super) async fn score(
         failure = Some(ScoringFailure::Unsealable);
     }
     verdict.feedback = hidden::without_source(task, &verdict.feedback);
+    let verdict = Protection::tell(verdict, &dropped);
     let failure = match run.shortage {
         Some(what) if !verdict.valid => {
             Some(ScoringFailure::Infrastructure(format!("the container ran out of {what}")))
@@ -68,10 +81,19 @@ pub(super) async fn score(
     let is_open = task.scorer.metric_choice != MetricChoice::Fixed;
     let metric = is_open.then(|| report::metric(&run, &task.scorer)).flatten();
     let mut log = run.log;
-    if matches!(task.scorer.program, ScorerProgram::Command { .. }) {
+    if matches!(task.scorer.program, ScorerProgram::Command { .. } | ScorerProgram::Bench(_)) {
         log.extend(&run.channel);
     }
     Scoring { verdict, log, repeated: None, timings: None, failure, started: run.started, metric }
+}
+
+/// Makes the scoring of a version that is no solution for this reason, or whose files the host could not get.
+fn not_started(reason: Result<String>) -> Scoring {
+    let (feedback, failure) = match reason {
+        Ok(reason) => (format!("This is no solution: {reason}."), None),
+        Err(error) => (error.to_string(), Some(ScoringFailure::Infrastructure(error.cause().to_owned()))),
+    };
+    Scoring { failure, started: false, ..Scoring::of(Verdict::invalid(feedback, 0.0, Isolation::Sealed), Vec::new()) }
 }
 
 fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure>) {
@@ -99,6 +121,9 @@ fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure
             );
         }
         ProcessExit::Killed { signal } => Err(format!("The scorer was killed by signal {signal}")),
+        ProcessExit::Exited { .. } if matches!(task.scorer.program, ScorerProgram::Bench(_)) => {
+            bench::report(run, isolation)
+        }
         ProcessExit::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer, isolation),
         ProcessExit::Exited { code } => report::of_command(run, *code, &task.scorer, isolation),
     };

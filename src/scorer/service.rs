@@ -137,7 +137,7 @@ impl ScoringService {
     /// Returns a version that no agent wrote: the seed, or else an empty one.
     fn control_version(&self) -> Version {
         self.task.solution.seed.clone().unwrap_or_else(|| match self.task.solution.shape {
-            SolutionKind::File { .. } => Version::of_file(""),
+            SolutionKind::File { .. } | SolutionKind::Repository => Version::of_file(""),
             SolutionKind::Folder | SolutionKind::Container => Version::of_folder(Vec::new()),
         })
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::outputs::{is_output, is_output_file};
 use super::text::{self, show_path};
+pub use crate::domain::repository::parents;
 use crate::domain::text::{head, nearest};
 use crate::domain::units::show_size;
 use crate::domain::{Context, Error, Result, Version, VersionFile};
@@ -79,11 +80,6 @@ pub fn name_of(written: &str) -> Result<String> {
     Ok(parts.join("/"))
 }
 
-/// Returns the folders that `name` lies in, outermost first.
-pub fn parents(name: &str) -> impl Iterator<Item = &str> {
-    name.match_indices('/').map(|(slash, _)| &name[..slash])
-}
-
 /// Whether `name` is that of a tool's cache or metadata, which is never part of a task.
 pub fn is_always_skipped(name: &str) -> bool {
     matches!(name, ".git" | "__pycache__" | ".DS_Store") || name.ends_with(".pyc")
@@ -92,6 +88,11 @@ pub fn is_always_skipped(name: &str) -> bool {
 impl Folder {
     /// Lists `root`, which is canonical. It leaves out `manifest`, tools' caches, and whatever sandbox wrote there.
     pub fn list(root: &Path, manifest: &Path) -> Result<Self> {
+        Self::list_without(root, manifest, &|_| false)
+    }
+
+    /// Works like [`Self::list`], and also leaves out each file and folder for which `is_skipped` holds.
+    pub fn list_without(root: &Path, manifest: &Path, is_skipped: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let mut files = BTreeMap::new();
         let (mut entries, mut bytes) = (0, 0u64);
         // Each item has a folder's name, its real path, and its ancestors' real paths, which reveal a loop of links.
@@ -101,6 +102,9 @@ impl Folder {
             let cannot_list = || format!("cannot list {}", show_path(&folder));
             for entry in fs::read_dir(&folder).or_usage(cannot_list)? {
                 let path = entry.or_usage(cannot_list)?.path();
+                if is_skipped(&path) {
+                    continue;
+                }
                 let refused =
                     |why: &str, help: &str| Error::usage(format!("{} {why}", show_path(&path))).with_mend(help);
                 let name = path.file_name().and_then(|name| name.to_str());

@@ -23,6 +23,13 @@ pub struct Manifest {
     pub description_file: Option<String>,
     /// The seed: the file or folder that the agent starts from.
     pub solution: Option<String>,
+    /// In place of `solution`: a git repository, or a folder of one. The seed is what git tracks there.
+    pub repository: Option<String>,
+    /// The commit, branch or tag of `repository` to start from. Default: `HEAD`.
+    #[schemars(with = "Option<Quantity>")]
+    pub revision: Option<String>,
+    /// Files, folders or globs, from the solution's folder, of which every scoring sees the seed's copy.
+    pub protected: Option<OneOrMany>,
     /// The suffix of the file that the agent writes when there is no seed. Default: `.py`.
     pub solution_suffix: Option<String>,
     /// The best known score. It anchors the leaderboard's scale.
@@ -76,6 +83,15 @@ pub struct ScorerKeys {
     pub python: Option<String>,
     /// A program that runs in /eval, gets the solution's path, and prints a JSON object as its last line.
     pub command: Option<OneOrMany>,
+    /// With `bench`: a shell line that builds the solution. A failure makes the version invalid.
+    #[schemars(with = "Option<Scalar>")]
+    pub build: Option<String>,
+    /// With `bench`: a shell line that tests the solution. A failure makes the version invalid.
+    #[schemars(with = "Option<Scalar>")]
+    pub test: Option<String>,
+    /// A shell line that runs in the solution's folder, as the solution's user. The score is its wall time in seconds.
+    #[schemars(with = "Option<Scalar>")]
+    pub bench: Option<String>,
     /// Whether a Python evaluator's stages are chained, or the scores that let a solution into stages 2 and 3.
     /// Default: `[0.3, 0.6]`.
     pub cascade: Option<CascadeKey>,
@@ -108,6 +124,9 @@ pub struct EnvironmentKeys {
     pub pip: Option<OneOrMany>,
     /// Debian packages to install.
     pub apt: Option<OneOrMany>,
+    /// Shell lines that install dependencies when the image is built. They run as root, with the network, in a copy of
+    /// the repository that is then removed.
+    pub setup: Option<OneOrMany>,
     /// Variables for the agent and the scorer: a map of values, or a list of names. A name with no value gets the
     /// host's, which needs `--grant env`.
     pub env: Option<EnvKey>,

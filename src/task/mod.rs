@@ -15,7 +15,10 @@ mod outline;
 mod outputs;
 mod overrides;
 mod private;
+pub(crate) mod proposal;
+mod protected;
 mod python;
+pub(crate) mod repository;
 pub(crate) mod rules;
 mod script;
 mod secrets;
@@ -23,6 +26,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 mod text;
+mod versions;
 mod yaml;
 
 use std::path::Path;
@@ -33,7 +37,10 @@ use self::detect::Detected;
 pub(crate) use self::detect::{find, is_config, is_task};
 pub(crate) use self::flags::TaskOptions;
 pub(crate) use self::native::{DEFAULT_IMAGE, schema};
+pub(crate) use self::outputs::is_output;
 use self::overrides::Overrides;
+pub(crate) use self::secrets::is_secret;
+pub(crate) use self::versions::{Admitted, admit, admit_changes};
 pub(crate) use self::yaml::Document;
 use crate::domain::{Error, Format, Result, Skill, Task, TaskKeys};
 
@@ -56,6 +63,10 @@ pub(crate) fn load_with(path: &Path, keys: &TaskKeys) -> Result<Task> {
         Detected::Evolve(root, config) => evolve::load(root, config.as_deref(), &overrides)?,
     };
     task.keys.clone_from(keys);
+    // The task must load the same after the repository has gained commits.
+    if let Some(repository) = &task.solution.repository {
+        task.keys.insert("revision".into(), repository.base.commit.clone().into());
+    }
     task.hash = hash::of_task(&task)?;
     // This follows the hash, which has always covered the whole seed.
     secrets::remove_from_seed(&mut task.solution);

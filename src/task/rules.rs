@@ -79,6 +79,15 @@ pub fn variable(name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
+/// Checks a line for `sh -c`.
+pub fn shell_line(line: &str) -> Result<String> {
+    match line.trim() {
+        "" => Err(Error::usage("the command is empty").with_mend("write a shell line, like `make test`")),
+        _ if line.contains('\0') => Err(Error::usage("a command cannot hold a NUL character")),
+        line => Ok(line.to_owned()),
+    }
+}
+
 pub fn duration(text: &str) -> Result<Duration> {
     parse_duration(text).map_err(Error::usage)
 }

@@ -120,11 +120,7 @@ impl Host<'_, '_> {
         segment.note(supervisor.event_of(captured));
         supervisor.checkpointer.abandon_tools(supervisor.recorder);
         if let Some(scope) = &self.scope {
-            scope.check_files(
-                supervisor.recorder,
-                &supervisor.workspace,
-                supervisor.environment.task.solution.seed.as_ref(),
-            );
+            scope.check_files(supervisor.recorder, &supervisor.workspace, &supervisor.environment.task.solution);
         }
     }
 

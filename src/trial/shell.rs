@@ -12,11 +12,12 @@ use super::checkpointed;
 use super::kind::TrialKind;
 use crate::config::{ContainerOptions, Options, TrialConfig};
 use crate::container::{Container, ContainerRequest, Data, GuestCommand, Program};
-use crate::domain::{Context, Error, Result, Settings, Status, Task, container_layout};
+use crate::domain::{Context, Error, Protection, Result, Settings, Status, Task, container_layout};
 use crate::environment::{RunContext, TaskEnvironment, Workspace};
 use crate::gateway::{Gateway, GatewayEvent};
 use crate::runtime::{Chunk, TerminalSize, User};
-use crate::scorer::{self, ScoringService, SolutionSide};
+use crate::scorer::{self, SolutionSide};
+use crate::task::Admitted;
 
 const SHELL: &str = "if command -v bash >/dev/null; then exec bash; else exec sh; fi";
 /// The engine is asked this often whether the shell runs, since a child that holds its output open hides its end.
@@ -88,9 +89,7 @@ async fn as_agent(
     let dir =
         tempfile::Builder::new().prefix("sandbox-shell-").tempdir().or_environment(|| "cannot make a workspace")?;
     let (mut workspace, solution) = (Workspace::bind_mounted(dir.path(), environment)?, &environment.task.solution);
-    if let Some(seed) = &solution.seed {
-        workspace.on_host.put_solution(&solution.shape, seed)?;
-    }
+    workspace.put_seed(solution)?;
     let (gateway, events) = Gateway::new(workspace.user.uid, solution.shape.clone(), &[]);
     let container = checkpointed::start_container(environment, workspace.mounts(), &gateway).await?;
     let session = async {
@@ -101,7 +100,7 @@ async fn as_agent(
         workspace.hand_over(&container, None).await?;
         tokio::select! {
             code = attach(&container, workspace.user, &request, context, console) => code,
-            never = answer_evaluations(&environment.scorer, (&container, workspace.user), events) => never,
+            never = answer_evaluations(environment, &container, &workspace, events) => never,
         }
     };
     let code = session.await;
@@ -113,18 +112,21 @@ async fn as_agent(
 
 /// Scores each version that `run_eval.sh` sends, and never returns.
 async fn answer_evaluations<T>(
-    scorer: &ScoringService,
-    agent: (&Container, User),
+    environment: &TaskEnvironment,
+    container: &Container,
+    workspace: &Workspace,
     mut events: mpsc::UnboundedReceiver<GatewayEvent>,
 ) -> T {
     while let Some(event) = events.recv().await {
         let GatewayEvent::Evaluate(evaluation) = event else { continue };
-        let verdict = match evaluation.version {
-            Ok(version) => scorer.score(Some(agent), &version).await.map_err(|error| error.to_string()),
-            Err(reason) => Err(reason),
+        let verdict = async {
+            let requested = workspace.requested(&environment.task.solution, evaluation.version);
+            let Admitted { version, dropped } = requested.map_err(|error| error.to_string())??;
+            let scoring = environment.scorer.score(Some((container, workspace.user)), &version).await;
+            Ok(Protection::tell(scoring.map_err(|error| error.to_string())?.verdict, &dropped))
         };
         // A shell that has stopped waiting needs no answer.
-        let _ = evaluation.reply.send(verdict.map(|scoring| scoring.verdict));
+        let _ = evaluation.reply.send(verdict.await);
     }
     std::future::pending().await
 }

@@ -194,7 +194,7 @@ impl<'a> TrialSupervisor<'a> {
 
     /// Removes files of an agent that was stopped at its disk limit, until the rest of the trial can be recorded.
     pub fn free_disk_space(&mut self) {
-        let solution = self.environment.task.solution.shape.name("solution");
+        let solution = self.environment.task.solution.shape.working_name("solution");
         self.workspace.on_host.free_space(&solution, LARGE_FILE, || self.has_free(SPACE_TO_FINISH));
         self.workspace.on_host.free_space(&solution, 0, || self.has_free(2 * MIN_FREE_BYTES));
         if let Err(error) = self.recorder.check() {

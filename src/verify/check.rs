@@ -15,7 +15,7 @@ use super::scoring_cache::ScoringCache;
 use super::share::{self, Assignment, SharedFindings};
 use super::tasks::{self, TaskFinder};
 use crate::container::Data;
-use crate::domain::{Error, Flag, Result, Status, Task, TaskFacts, Verdict, Version};
+use crate::domain::{BaseCommit, Error, Flag, Result, Status, Task, TaskFacts, Verdict, Version};
 use crate::environment::RunContext;
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{Solutions, State};
@@ -193,7 +193,10 @@ fn task_problem(state: &State, task: &Task) -> Option<String> {
     }
     // An older record does not say whether the task has private data.
     let has_private_data = facts.has_private_data.map(|_| task.has_private_data());
-    if *facts != (TaskFacts { name: facts.name.clone(), path: facts.path.clone(), has_private_data, ..task.into() }) {
+    let (name, path, actual) = (facts.name.clone(), facts.path.clone(), TaskFacts::from(task));
+    // A repository may have moved, as its task may.
+    let base = actual.base.clone().zip(facts.base.clone()).map(|(now, then)| BaseCommit { commit: now.commit, ..then });
+    if *facts != (TaskFacts { name, path, has_private_data, base, ..actual }) {
         return Some("what it says of its task, such as the reference or failure score, is not so".into());
     }
     // A regraded run is exempt, because the corrected task may have another seed than the agent had.

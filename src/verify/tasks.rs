@@ -14,8 +14,10 @@ use crate::environment::RunContext;
 use crate::task;
 
 /// The keys that a record may override in its task unasked, because they choose no file, program, package or variable.
-const INERT_KEYS: [&str; 12] = [
+const INERT_KEYS: [&str; 13] = [
     "format",
+    // Every run of a repository task pins this, and it chooses only among the commits of the task's own repository.
+    "revision",
     "name",
     "description",
     "agent",

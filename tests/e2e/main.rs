@@ -16,6 +16,7 @@ mod manual;
 mod need;
 mod optimizer;
 mod report;
+mod repository;
 mod run;
 mod stored;
 mod support;

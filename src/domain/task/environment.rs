@@ -12,6 +12,8 @@ pub struct Environment {
     pub image: ImageSource,
     pub pip: Vec<String>,
     pub apt: Vec<String>,
+    /// The shell lines that run when the image is built.
+    pub setup: Vec<String>,
     /// The variables for the agent and the scorer.
     pub env: BTreeMap<String, String>,
     /// The memory limit, in bytes.

@@ -3,6 +3,7 @@
 pub(super) mod environment;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,7 +11,7 @@ use serde::Serialize;
 pub use self::environment::{Environment, Forwarded, ImageSource, MountedFrom, TaskMount};
 use super::harbor::Harbor;
 use super::workflow::Workflow;
-use super::{Format, Grant, TaskKeys, Verdict, Version};
+use super::{Format, Grant, Protection, Repository, TaskKeys, Verdict, Version};
 
 /// A loaded, validated task. Its serde form is what `hash` covers, so host paths are skipped, and no serde name may
 /// change.
@@ -73,6 +74,8 @@ impl Task {
     pub fn needs(&self) -> Vec<(Grant, String)> {
         let downloads = self.downloads.iter().map(|file| (Grant::Network, format!("to download {}", file.url)));
         let outside = self.environment.mounts.iter().filter_map(TaskMount::host_path);
+        let repository = self.solution.repository.iter().filter(|repository| repository.is_outside);
+        let outside = outside.chain(repository.map(|repository| &repository.base.folder));
         let mounts = outside.map(|path| (Grant::Mounts, format!("to read {}", path.display())));
         let variables =
             self.environment.forwarded.iter().map(|variable| (Grant::Env, format!("for your ${}", variable.from)));
@@ -133,6 +136,16 @@ pub struct Solution {
     /// The seed's path below `/eval`.
     #[serde(skip)]
     pub seed_name: Option<String>,
+    /// The files that the versions of a [`SolutionKind::Repository`] are patches against.
+    pub repository: Option<Arc<Repository>>,
+    pub protection: Protection,
+}
+
+impl Solution {
+    /// Returns a solution of this shape that has no seed.
+    pub fn unseeded(shape: SolutionKind) -> Self {
+        Self { shape, seed: None, seed_name: None, repository: None, protection: Protection::default() }
+    }
 }
 
 /// The form of what the agent delivers.
@@ -143,6 +156,8 @@ pub enum SolutionKind {
     File { suffix: String },
     /// The folder `/workspace/solution/`.
     Folder,
+    /// The git repository `/workspace/solution/`. Its versions are patches.
+    Repository,
     /// The whole state of the agent's container, which is never stored.
     Container,
 }
@@ -152,8 +167,14 @@ impl SolutionKind {
     pub fn name(&self, stem: &str) -> String {
         match self {
             Self::File { suffix } => format!("{stem}{suffix}"),
+            Self::Repository => format!("{stem}.patch"),
             Self::Folder | Self::Container => stem.to_owned(),
         }
+    }
+
+    /// Returns the name for `stem` of what the agent and the scorer work on, which for a repository is a folder.
+    pub fn working_name(&self, stem: &str) -> String {
+        if *self == Self::Repository { stem.to_owned() } else { self.name(stem) }
     }
 }
 
@@ -231,8 +252,25 @@ pub enum ScorerProgram {
     Python { file: String, cascade: Option<Cascade> },
     /// A program that runs in `/eval` with the solution's path appended, and prints a JSON object as its last line.
     Command { argv: Vec<String> },
+    /// Shell lines that run in the solution's folder, as the solution's user. The last is timed.
+    Bench(BenchSteps),
     /// Harbor's `tests/test.sh`, which runs once on what the agent has left.
     Harbor(Box<Harbor>),
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct BenchSteps {
+    pub build: Option<String>,
+    pub test: Option<String>,
+    pub bench: String,
+}
+
+impl BenchSteps {
+    /// Returns each step's name and shell line, in the order in which they run.
+    pub fn lines(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let steps = [("build", self.build.as_deref()), ("test", self.test.as_deref()), ("bench", Some(&*self.bench))];
+        steps.into_iter().filter_map(|(name, line)| Some((name, line?)))
+    }
 }
 
 /// How a Python evaluator's stages are chained, if it has any.

@@ -5,6 +5,7 @@ mod copy;
 mod watcher;
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use self::bind::RootlessChown;
 use self::copy::CopiedFolders;
@@ -12,9 +13,12 @@ pub use self::watcher::Watcher;
 use super::task_environment::TaskEnvironment;
 use crate::agent::HomeLayout;
 use crate::container::Container;
-use crate::domain::{PathMap, Result, SolutionKind, Version};
-use crate::record::{Mounts, read_version};
+use crate::domain::{Changes, PathMap, Repository, Result, Solution, Version};
+use crate::record::{Mounts, Unchanged, WatchedSolution, read_changes, read_version};
 use crate::runtime::{Mount, User};
+use crate::task::{self, Admitted};
+
+const SOLUTION: &str = "solution";
 
 /// The agent's working directory and home folder.
 pub struct Workspace {
@@ -24,6 +28,7 @@ pub struct Workspace {
     /// The run directory's `workspace/` and `home/`.
     pub on_host: Mounts,
     transport: Transport,
+    unchanged: Mutex<Unchanged>,
 }
 
 enum Transport {
@@ -39,13 +44,25 @@ impl Workspace {
         let (user, owner) = bind::agent_user(&environment.containers)?;
         let on_host = Mounts::create(run_dir, owner)?;
         let chown = RootlessChown::new(&environment.containers, bind::mounts(&on_host), user);
-        Ok(Self { user, user_name: "agent".into(), on_host, transport: Transport::BindMounted(chown) })
+        Ok(Self {
+            user,
+            user_name: "agent".into(),
+            on_host,
+            transport: Transport::BindMounted(chown),
+            unchanged: Mutex::default(),
+        })
     }
 
     /// Uses the folders that `paths` names in the container. A mount would let a root agent plant files on the host.
     pub fn copied(run_dir: &Path, user: User, user_name: &str, paths: PathMap) -> Result<Self> {
         let transport = Transport::Copied(CopiedFolders { user, paths });
-        Ok(Self { user, user_name: user_name.into(), on_host: Mounts::create(run_dir, None)?, transport })
+        Ok(Self {
+            user,
+            user_name: user_name.into(),
+            on_host: Mounts::create(run_dir, None)?,
+            transport,
+            unchanged: Mutex::default(),
+        })
     }
 
     /// Returns the mounts that the agent's container needs.
@@ -91,13 +108,56 @@ impl Workspace {
         }
     }
 
-    /// Reads what is at the solution's path, if anything is. An error says why that is no solution.
-    pub fn read_solution(&self, kind: &SolutionKind) -> Option<Result<Version, String>> {
-        read_version(&self.on_host.workspace, &kind.name("solution"), kind).transpose()
+    /// Writes the seed, if there is one, in place of whatever is at the solution's path.
+    pub fn put_seed(&self, solution: &Solution) -> Result<()> {
+        match (&solution.repository, &solution.seed) {
+            (Some(repository), _) => {
+                let name = solution.shape.working_name(SOLUTION);
+                self.on_host.put_folder(&name, |folder| task::repository::check_out(repository, folder))?;
+                // This reads every file once, so that the agent's first edit does not wait for that.
+                self.read_changes(repository);
+                Ok(())
+            }
+            (None, Some(seed)) => self.on_host.put_solution(&solution.shape, seed),
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// Reads what is at the solution's path, if anything is. The inner error says why that is no solution.
+    pub fn read_solution(&self, solution: &Solution) -> Result<Option<Result<Admitted, String>>> {
+        let Some(repository) = &solution.repository else {
+            let found = read_version(&self.on_host.workspace, &solution.shape.name(SOLUTION), &solution.shape);
+            return found
+                .transpose()
+                .map(|found| found.map_or_else(|why| Ok(Err(why)), |it| task::admit(solution, it)))
+                .transpose();
+        };
+        let admit = |changes| task::admit_changes(repository, &solution.protection, changes);
+        self.read_changes(repository).map(|found| found.map_or_else(|why| Ok(Err(why)), admit)).transpose()
+    }
+
+    /// Returns the version that the agent asks a verdict for: the one that it `uploaded`, or else the one in place.
+    pub fn requested(
+        &self,
+        solution: &Solution,
+        uploaded: Option<Result<Version, String>>,
+    ) -> Result<Result<Admitted, String>> {
+        match uploaded {
+            Some(Ok(version)) => task::admit(solution, version),
+            Some(Err(reason)) => Ok(Err(reason)),
+            None => Ok(self.read_solution(solution)?.unwrap_or_else(|| Err(format!("{SOLUTION} is missing")))),
+        }
+    }
+
+    /// Reads how the agent's checkout differs from the seed, protected files included.
+    pub fn read_changes(&self, repository: &Repository) -> Option<Result<Changes, String>> {
+        let mut unchanged = self.unchanged.lock().unwrap_or_else(PoisonError::into_inner);
+        read_changes((&self.on_host.workspace, SOLUTION), repository, &mut unchanged, &|_| false)
     }
 
     /// Starts to watch the solution for changes.
-    pub fn watch_solution(&self, kind: &SolutionKind) -> Watcher {
-        Watcher::start(self.on_host.workspace.clone(), kind.name("solution"))
+    pub fn watch_solution(&self, solution: &Solution) -> Watcher {
+        let (workspace, name) = (self.on_host.workspace.clone(), solution.shape.working_name(SOLUTION));
+        Watcher::start(WatchedSolution { workspace, name, repository: solution.repository.clone() })
     }
 }

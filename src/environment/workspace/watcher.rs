@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
@@ -12,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::domain::wire::IGNORED_NAMES;
-use crate::record::{Stamp, stamp, visit_folders};
+use crate::record::{Stamp, WatchedSolution};
 
 const POLL: Duration = Duration::from_millis(250);
 /// Stamping a folder costs as much as it has files, so one whose events we get is polled less.
@@ -21,6 +20,10 @@ const FOLDER_POLL: Duration = Duration::from_secs(1);
 const SETTLE: Duration = Duration::from_millis(60);
 /// A user has only so many watches. Further folders are left to polling.
 const MAX_WATCHED_FOLDERS: usize = 64;
+/// A checkout gets more, since it is polled the less the larger it is.
+const MAX_WATCHED_IN_CHECKOUT: usize = 4096;
+/// A poll waits at least this many times as long as the last stamp took, which bounds its share of a processor.
+const POLL_PER_STAMP: u32 = 50;
 /// This pause bounds the work that a flood of file events can cause.
 const MIN_GAP: Duration = Duration::from_millis(10);
 /// A solution that is rewritten without pause is read this often, once a burst is spent.
@@ -33,10 +36,10 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn start(workspace: PathBuf, name: String) -> Self {
+    pub fn start(solution: WatchedSolution) -> Self {
         let (sender, changes) = mpsc::channel(1);
-        let (events, seen) = (FileEvents::of(&workspace, &name), stamp(&workspace, &name));
-        Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(watch(workspace, name, events, seen, sender))) }
+        let (events, seen) = (FileEvents::of(&solution), solution.stamp());
+        Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(watch(solution, events, seen, sender))) }
     }
 
     /// Waits until the solution has changed, and looks whole.
@@ -47,33 +50,30 @@ impl Watcher {
     }
 }
 
-async fn watch(
-    workspace: PathBuf,
-    name: String,
-    mut events: Option<FileEvents>,
-    mut seen: Stamp,
-    changes: mpsc::Sender<()>,
-) {
-    let (mut reported, mut rate_limit) = (seen, Instant::now());
+async fn watch(solution: WatchedSolution, mut events: Option<FileEvents>, mut seen: Stamp, changes: mpsc::Sender<()>) {
+    let (mut reported, mut rate_limit, mut stamp_time) = (seen, Instant::now(), Duration::ZERO);
     loop {
         let change = match &events {
             Some(events) => {
                 let poll = if events.folders.is_empty() || seen != reported { POLL } else { FOLDER_POLL };
-                tokio::time::timeout(poll, events.next(&name)).await.ok()
+                let poll = if seen == reported { poll.max(stamp_time * POLL_PER_STAMP) } else { poll };
+                tokio::time::timeout(poll, events.next(&solution.name)).await.ok()
             }
             None => {
-                sleep(POLL).await;
+                sleep(POLL.max(stamp_time * POLL_PER_STAMP)).await;
                 None
             }
         };
         if change == Some(Change::Part) {
-            seen = stamp(&workspace, &name);
+            seen = solution.stamp();
             sleep(SETTLE).await;
         }
         if let Some(events) = events.as_mut().filter(|_| change.is_some() || seen != reported) {
-            events.watch_folders(&workspace, &name);
+            events.watch_folders(&solution);
         }
-        let before = std::mem::replace(&mut seen, stamp(&workspace, &name));
+        let began = Instant::now();
+        let before = std::mem::replace(&mut seen, solution.stamp());
+        stamp_time = began.elapsed();
         // What changed since the last look, and has not been closed, may be half written.
         let is_ready = change == Some(Change::Whole) || (seen != reported && seen == before);
         if is_ready {
@@ -84,6 +84,9 @@ async fn watch(
         if is_ready || (change.is_some() && seen != reported) {
             rate_limit = rate_limit.max(Instant::now()) + STEADY_GAP;
             sleep(rate_limit.duration_since(Instant::now() + STEADY_GAP * BURST).max(MIN_GAP)).await;
+        } else if change.is_some() {
+            // A build's ignored output causes events too.
+            sleep(stamp_time * 4).await;
         }
     }
 }
@@ -116,19 +119,20 @@ const REMOVED: AddWatchFlags = AddWatchFlags::IN_DELETE.union(AddWatchFlags::IN_
 
 impl FileEvents {
     /// Starts watching, unless the kernel has no watch to spare.
-    fn of(folder: &Path, name: &str) -> Option<Self> {
+    fn of(solution: &WatchedSolution) -> Option<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
-        let workspace = inotify.add_watch(folder, SAVED | AddWatchFlags::IN_CREATE).ok()?;
+        let workspace = inotify.add_watch(&solution.workspace, SAVED | AddWatchFlags::IN_CREATE).ok()?;
         // SAFETY: `Queue` owns its one descriptor, and closes it only when dropped.
         let queue = unsafe { AsyncFd::register(Queue(inotify)) }.ok()?;
         let mut events = Self { queue, workspace, folders: HashSet::new() };
-        events.watch_folders(folder, name);
+        events.watch_folders(solution);
         Some(events)
     }
 
-    fn watch_folders(&mut self, workspace: &Path, name: &str) {
+    fn watch_folders(&mut self, solution: &WatchedSolution) {
         let (inotify, mut folders) = (&self.queue.get_ref().0, HashSet::new());
-        visit_folders(workspace, name, MAX_WATCHED_FOLDERS, |folder| {
+        let most = if solution.repository.is_some() { MAX_WATCHED_IN_CHECKOUT } else { MAX_WATCHED_FOLDERS };
+        solution.visit_folders(most, |folder| {
             // The folder is named by its descriptor, since the agent could put a link on its path.
             let path = format!("/proc/self/fd/{}", folder.as_raw_fd());
             folders.extend(inotify.add_watch(&*path, SAVED | REMOVED | AddWatchFlags::IN_CREATE));
@@ -179,7 +183,9 @@ mod tests {
             fs::create_dir_all(at(folder)).unwrap();
         }
         std::os::unix::fs::symlink(at("elsewhere"), at("solution/link")).unwrap();
-        let mut events = FileEvents::of(workspace.path(), "solution").unwrap();
+        let solution =
+            WatchedSolution { workspace: workspace.path().into(), name: "solution".into(), repository: None };
+        let mut events = FileEvents::of(&solution).unwrap();
         assert_eq!(events.folders.len(), 2);
 
         fs::write(at("solution/deep/a"), "1").unwrap();
@@ -187,7 +193,7 @@ mod tests {
         assert!(change == Ok(Change::Part));
 
         fs::rename(at("solution/deep"), at("moved")).unwrap();
-        events.watch_folders(workspace.path(), "solution");
+        events.watch_folders(&solution);
         assert_eq!(events.folders.len(), 1);
         events.next("solution").await;
         fs::write(at("moved/a"), "2").unwrap();

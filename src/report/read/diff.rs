@@ -14,8 +14,7 @@ const SEARCH_TIME: Duration = Duration::from_millis(100);
 
 /// Returns the changes from `old` to `new`, cut at `max_lines` or at `max_characters`, whichever comes first.
 pub fn between(old: Option<&Version>, new: &Version, max_lines: usize, max_characters: usize) -> Diff {
-    let diff = Diff { added: 0, removed: 0, lines: Shown { items: Vec::new(), omitted: 0 } };
-    let mut builder = Builder { diff, max_lines, characters_left: max_characters };
+    let mut builder = Builder::new(max_lines, max_characters);
     for (name, [old, new]) in new.changes_since(old) {
         if !name.is_empty() {
             let change = match (old, new) {
@@ -32,6 +31,23 @@ pub fn between(old: Option<&Version>, new: &Version, max_lines: usize, max_chara
     builder.diff
 }
 
+/// Returns the changes that a repository's version makes to the seed, cut in the same way.
+pub fn of_patch(version: &Version, max_lines: usize, max_characters: usize) -> Diff {
+    let (mut builder, mut is_in_hunk) = (Builder::new(max_lines, max_characters), false);
+    for line in version.readable_patch().lines() {
+        is_in_hunk = line.starts_with("@@") || (is_in_hunk && !line.starts_with("diff "));
+        let (kind, line) = match line.split_at_checked(1).filter(|_| is_in_hunk) {
+            Some(("+", rest)) => (DiffLine::Added, rest),
+            Some(("-", rest)) => (DiffLine::Removed, rest),
+            Some((" ", rest)) => (DiffLine::Unchanged, rest),
+            None if ["index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start)) => continue,
+            _ => (DiffLine::Heading, line),
+        };
+        builder.push(kind, text::printable(&text::head(line, MAX_LINE_CHARACTERS)));
+    }
+    builder.diff
+}
+
 struct Builder {
     diff: Diff,
     max_lines: usize,
@@ -39,6 +55,11 @@ struct Builder {
 }
 
 impl Builder {
+    fn new(max_lines: usize, max_characters: usize) -> Self {
+        let diff = Diff { added: 0, removed: 0, lines: Shown { items: Vec::new(), omitted: 0 } };
+        Self { diff, max_lines, characters_left: max_characters }
+    }
+
     fn add_file(&mut self, old: &[u8], new: &[u8]) {
         let texts = [old, new].map(|bytes| str::from_utf8(bytes).ok().filter(|_| bytes.len() <= MAX_FILE_BYTES));
         let [Some(old), Some(new)] = texts else {

@@ -54,8 +54,12 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
         let remaining = numbers.len() - index;
         let version = history.solution(dir, number).ok();
         let old = previous.as_ref().map(|(_, old)| old);
-        let diff =
-            version.as_ref().map(|new| diff::between(old, new, lines_left / remaining, characters_left / remaining));
+        let (lines, characters, is_patch) =
+            (lines_left / remaining, characters_left / remaining, state.start.task.base.is_some());
+        let diff = version.as_ref().map(|new| match is_patch {
+            true => diff::of_patch(new, lines, characters),
+            false => diff::between(old, new, lines, characters),
+        });
         for (_, line) in diff.iter().flat_map(|diff| &diff.lines.items) {
             lines_left -= 1;
             characters_left -= line.chars().count();
@@ -70,7 +74,11 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
                 scoring(verdict, feedback.as_ref().unwrap_or(&verdict.feedback), limits, numbers.len())
             }),
             confirmation: state.confirmations.get(&number).map(Score::from),
-            compared_with: previous.as_ref().map(|(number, _)| *number),
+            compared_with: if is_patch {
+                (number > 0).then_some(0)
+            } else {
+                previous.as_ref().map(|(number, _)| *number)
+            },
             diff,
         });
         previous = version.map(|version| (number, version)).or(previous);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::ScoringService;
 use crate::container::Container;
 use crate::domain::{Version, container_layout, units};
+use crate::scorer::placement::Placement;
 use crate::scorer::supervised::{ProcessExit, Supervised};
 use crate::scorer::{SolutionSide, hidden, isolation, launch_request};
 
@@ -18,13 +19,16 @@ impl ScoringService {
         solution: Option<&Version>,
         limit: Duration,
     ) -> Result<String, String> {
+        let placed = solution.map(|version| Placement::of(&self.task, version)).transpose();
+        let placed = placed.map_err(|error| error.cause().to_owned())?.and_then(Result::ok);
+        let solution = placed.map_or_else(Placement::nothing, |(solution, _)| solution);
         // A supervisor first kills every other process of its uid, so no scoring may be running.
         let _no_scoring = self.pause_lock.write().await;
         if let Some(prewarmed) = self.prewarmed.processes.lock().await.take() {
             prewarmed.finish(container).await;
         }
         let side = SolutionSide::for_command(container, &self.task).await?;
-        let launch_request = launch_request::for_tool(&self.task, argv, solution, side.server(), &container.paths());
+        let launch_request = launch_request::for_tool(&self.task, argv, &solution, side.server(), &container.paths());
         let mut tool = Supervised::start(
             container,
             container_layout::SCORER_UID,

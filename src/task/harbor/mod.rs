@@ -54,6 +54,7 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
     let folder_name = folder.root().file_name().unwrap_or_default().to_string_lossy();
     let gpus = optional("environment.gpus", &written.gpus, |text| text.parse().map_err(Error::usage))?;
     let environment = Environment {
+        setup: Vec::new(),
         image,
         pip: Vec::new(),
         apt: Vec::new(),
@@ -75,7 +76,7 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
         name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
         description: contents::instruction(folder)?,
         workflow: Default::default(),
-        solution: Solution { shape: SolutionKind::Container, seed: None, seed_name: None },
+        solution: Solution::unseeded(SolutionKind::Container),
         reference_score: Some(1.0),
         failure_score: 0.0,
         scorer: Scorer {

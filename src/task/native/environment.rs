@@ -42,6 +42,7 @@ impl Loader<'_> {
             image,
             pip: self.each("environment.pip", keys.pip.as_ref(), rules::package)?,
             apt: self.each("environment.apt", keys.apt.as_ref(), rules::package)?,
+            setup: self.each("environment.setup", keys.setup.as_ref(), rules::shell_line)?,
             env,
             memory: self.optional("environment.memory", keys.memory.as_deref(), rules::memory)?,
             cpus: self.optional("environment.cpus", keys.cpus, rules::cpus)?,

@@ -22,7 +22,7 @@ pub fn manifests(over: Manifest, mut under: Manifest) -> Manifest {
     }
     let (agent, own_agent) = (over.agent.unwrap_or_default(), under.agent.unwrap_or_default());
     merge_keys!(Manifest, over, under;
-        name, description, description_file, solution, solution_suffix, reference_score, failure_score,
+        name, description, description_file, solution, repository, revision, protected, solution_suffix, reference_score, failure_score,
         tools, plan_first, scope;
         scorer: Some(scorer(over.scorer.unwrap_or_default(), under.scorer.unwrap_or_default())),
         environment: Some(environment(over.environment.unwrap_or_default(), under.environment.unwrap_or_default())),
@@ -32,11 +32,14 @@ pub fn manifests(over: Manifest, mut under: Manifest) -> Manifest {
 
 fn scorer(over: ScorerKeys, mut under: ScorerKeys) -> ScorerKeys {
     if over.python.is_some() || over.command.is_some() {
+        (under.build, under.test, under.bench) = (None, None, None);
+    }
+    if over.python.is_some() || over.command.is_some() || over.bench.is_some() {
         under.python = None;
         under.command = None;
-        under.cascade = under.cascade.filter(|_| over.command.is_none());
+        under.cascade = under.cascade.filter(|_| over.python.is_some());
     }
-    merge_keys!(ScorerKeys, over, under; python, command, cascade, timeout, metric, timed, isolation, private, hidden, mounts)
+    merge_keys!(ScorerKeys, over, under; python, command, build, test, bench, cascade, timeout, metric, timed, isolation, private, hidden, mounts)
 }
 
 fn environment(over: EnvironmentKeys, mut under: EnvironmentKeys) -> EnvironmentKeys {
@@ -46,7 +49,7 @@ fn environment(over: EnvironmentKeys, mut under: EnvironmentKeys) -> Environment
     }
     let variables = [under.env, over.env].into_iter().flatten().flat_map(EnvKey::into_map);
     merge_keys!(EnvironmentKeys, over, under;
-        image, dockerfile, pip, apt, memory, cpus, disk, mounts, gpus, docker_access, cache, local, network, allow_hosts;
+        image, dockerfile, pip, apt, setup, memory, cpus, disk, mounts, gpus, docker_access, cache, local, network, allow_hosts;
         env: Some(EnvKey::Values(variables.collect()))
     )
 }

@@ -1,7 +1,9 @@
 //! The loader for `task.yaml`.
 
+mod bench;
 mod environment;
 mod merge;
+mod repository;
 mod scorer;
 mod workflow;
 
@@ -12,6 +14,7 @@ pub use self::environment::DEFAULT_IMAGE;
 use super::folder::{self, Folder};
 use super::manifest::{AgentKeys, Manifest, OneOrMany};
 use super::overrides::Overrides;
+use super::secrets::is_secret;
 use super::yaml::Document;
 use super::{hash, mounts, rules, text};
 use crate::domain::{Error, Format, Result, Solution, SolutionKind, Task, TaskBudgets, TaskKeys};
@@ -41,7 +44,9 @@ pub fn load(path: &Path, overrides: &Overrides) -> Result<Task> {
         scorer.python = Some(evaluator.clone());
         scorer.command = None;
     }
-    build(Draft { manifest, folder: Folder::list(&root, &source)?, source, document, aliases: &[] }, overrides)
+    let folder =
+        repository::list_folder(&root, &source, &merge::manifests(overrides.manifest.clone(), manifest.clone()))?;
+    build(Draft { manifest, folder, source, document, aliases: &[] }, overrides)
 }
 
 /// Applies the user's overrides to a task that is already loaded.
@@ -62,7 +67,7 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, overr
     let root = loader.folder.root();
     let scorer_keys = manifest.scorer.take().unwrap_or_default();
     let name = loader.optional("name", manifest.name.as_deref(), rules::label);
-    let (description, solution) = (loader.description(&manifest), loader.solution(&manifest));
+    let (description, solution) = (loader.description(&manifest), loader.solution(&manifest, &source));
     let scorer = loader.scorer(&scorer_keys);
     let environment = loader.environment(manifest.environment.take().unwrap_or_default(), &scorer_keys);
     let budgets = loader.budgets(&manifest.agent.take().unwrap_or_default());
@@ -82,6 +87,9 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, overr
     let private = loader.private(&manifest, &scorer_keys, &scorer.program, &environment.mounts)?;
     let files = hash::files(&loader.folder, &private, &loader.hidden(&manifest, &scorer_keys)?)?;
     loader.at("environment.mounts", mounts::check(&environment.mounts, &files))?;
+    let solution = solution?;
+    solution.repository.as_ref().map_or(Ok(()), |repository| loader.check_held_back(repository, &files))?;
+    loader.check_bench(&scorer_keys, &solution)?;
     Ok(Task {
         name: name?
             .unwrap_or_else(|| root.file_name().map_or("task".to_owned(), |name| text::show_path(name.as_ref()))),
@@ -91,7 +99,7 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, overr
         environment,
         budgets: budgets?,
         workflow: workflow?,
-        solution: solution?,
+        solution,
         files,
         downloads: Vec::new(),
         scorer,
@@ -167,11 +175,30 @@ impl Loader<'_> {
         }
     }
 
-    fn solution(&self, manifest: &Manifest) -> Result<Solution> {
+    fn solution(&self, manifest: &Manifest, source: &Path) -> Result<Solution> {
+        match (&manifest.repository, &manifest.revision) {
+            (Some(path), _) => return self.repository_solution(manifest, path, source),
+            (None, Some(_)) => return Err(self.fault("revision", "the task has no `repository`", "remove this key")),
+            (None, None) => {}
+        }
+        if manifest.solution.as_deref().is_some_and(|path| path.trim_end_matches('/') == ".") {
+            let help = "write `repository: .` for a git repository, or move the seed into a folder of its own";
+            return Err(self.fault("solution", "the seed cannot be the task's whole folder", help));
+        }
+        let solution = self.plain_solution(manifest)?;
+        let Some(seed) = solution.seed.as_ref().filter(|_| solution.shape == SolutionKind::Folder) else {
+            let refusal = || self.fault("protected", "only a folder or a repository has paths", "remove this key");
+            return manifest.protected.as_ref().map_or(Ok(solution), |_| Err(refusal()));
+        };
+        let names = seed.files().iter().filter(|file| !is_secret(&file.name)).map(|file| (&*file.name, None)).collect();
+        Ok(Solution { protection: self.protection(manifest, &names)?, ..solution })
+    }
+
+    fn plain_solution(&self, manifest: &Manifest) -> Result<Solution> {
         let suffix = self.optional("solution_suffix", manifest.solution_suffix.as_deref(), rules::suffix)?;
         let Some(name) = self.optional("solution", manifest.solution.as_deref(), folder::name_of)? else {
             let suffix = suffix.unwrap_or_else(|| DEFAULT_SUFFIX.to_owned());
-            return Ok(Solution { shape: SolutionKind::File { suffix }, seed: None, seed_name: None });
+            return Ok(Solution::unseeded(SolutionKind::File { suffix }));
         };
         let seed = self.at("solution", self.folder.version(&name))?;
         let shape = if self.folder.files().contains_key(&name) {
@@ -183,7 +210,7 @@ impl Loader<'_> {
         if suffix.is_some_and(|suffix| shape != SolutionKind::File { suffix }) {
             return Err(self.fault("solution_suffix", "the seed in `solution` decides the suffix", "remove this key"));
         }
-        Ok(Solution { shape, seed: Some(seed), seed_name: Some(name) })
+        Ok(Solution { seed: Some(seed), seed_name: Some(name), ..Solution::unseeded(shape) })
     }
 
     fn budgets(&self, keys: &AgentKeys) -> Result<TaskBudgets> {

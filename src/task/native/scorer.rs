@@ -17,6 +17,7 @@ const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
 impl Loader<'_> {
     pub(super) fn scorer(&self, keys: &ScorerKeys) -> Result<Scorer> {
         let program = match (&keys.python, &keys.command) {
+            _ if keys.bench.is_some() || keys.build.is_some() || keys.test.is_some() => self.bench(keys)?,
             (Some(file), None) => ScorerProgram::Python {
                 file: self.at("scorer.python", self.folder.file(file))?.0,
                 cascade: self.at("scorer.cascade", cascade(keys.cascade.as_ref()))?,
@@ -28,7 +29,7 @@ impl Loader<'_> {
             (Some(_), Some(_)) => return Err(self.fault("scorer.command", "`python` is given too", "keep one")),
             (None, None) => {
                 let help = "put `python: evaluator.py` or `command: [./score.sh]` under `scorer:`";
-                return Err(self.fault("scorer", "neither `python` nor `command` is given", help));
+                return Err(self.fault("scorer", "neither `python` nor `command` is given, nor `bench`", help));
             }
         };
         let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
@@ -40,7 +41,7 @@ impl Loader<'_> {
                 .optional("scorer.timeout", keys.timeout.as_deref(), rules::duration)?
                 .unwrap_or(DEFAULT_TIMEOUT),
             metric,
-            timed: keys.timed.unwrap_or(false),
+            timed: keys.timed.unwrap_or(keys.bench.is_some()),
             shared: keys.isolation == Some(IsolationChoice::Shared),
             is_seal_chosen: keys.isolation == Some(IsolationChoice::Sealed),
             mean: None,
@@ -104,7 +105,7 @@ impl Loader<'_> {
     ) -> Result<BTreeSet<&Path>> {
         let scorer = match program {
             ScorerProgram::Python { file, .. } => Some(file.clone()),
-            ScorerProgram::Harbor(_) => None,
+            ScorerProgram::Bench(_) | ScorerProgram::Harbor(_) => None,
             // The evaluator is the program itself, or the script that follows an interpreter.
             ScorerProgram::Command { argv } => {
                 argv.iter().take(2).find_map(|word| self.folder.file(from_eval(word)).ok()).map(|(name, _)| name)

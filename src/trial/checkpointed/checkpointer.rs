@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::OptionFuture;
 use tokio::task::Id;
 
-use super::checkpoints::Checkpoints;
+use super::checkpoints::{Checkpoints, Reply};
 use super::plan_gate;
 use super::tools::{ToolContext, ToolResult, Tools};
 use crate::container::Container;
@@ -40,7 +40,7 @@ impl Checkpointer {
     }
 
     pub fn start_watching(&mut self, workspace: &Workspace) {
-        self.watcher = Some(workspace.watch_solution(&self.environment.task.solution.shape));
+        self.watcher = Some(workspace.watch_solution(&self.environment.task.solution));
     }
 
     pub fn stop_watching(&mut self) {
@@ -98,7 +98,7 @@ impl Checkpointer {
     /// Stores what is at the solution's path, if that is a new version.
     pub fn capture(&mut self, recorder: &mut Recorder, workspace: &Workspace, origin: Origin) -> Result<()> {
         let task = &self.environment.task;
-        match workspace.read_solution(&task.solution.shape) {
+        match workspace.read_solution(&task.solution)?.map(|found| found.map(|admitted| admitted.version)) {
             Some(Ok(version)) if plan_gate::predates_plan(recorder, task, &workspace.on_host.workspace) => {
                 self.checkpoints.disqualify(recorder, &version, origin)?;
             }
@@ -111,14 +111,17 @@ impl Checkpointer {
     /// Takes the agent's request for a verdict.
     pub fn evaluate(&mut self, recorder: &mut Recorder, workspace: &Workspace, evaluation: Evaluation) -> Result<()> {
         if let Some(reason) = self.plan_refusal(recorder, workspace) {
-            self.checkpoints.refuse(recorder, evaluation.reply, reason);
+            self.checkpoints.refuse(recorder, Reply { sender: evaluation.reply, dropped: Vec::new() }, reason);
             return Ok(());
         }
         // What was left before the plan must not count by being asked for after it.
         if self.environment.task.workflow.plan_first {
             self.capture(recorder, workspace, Origin::Polled)?;
         }
-        self.checkpoints.request(recorder, evaluation.version, evaluation.reply)
+        let requested = workspace.requested(&self.environment.task.solution, evaluation.version)?;
+        let dropped = requested.as_ref().map(|admitted| admitted.dropped.clone()).unwrap_or_default();
+        let reply = Reply { sender: evaluation.reply, dropped };
+        self.checkpoints.request(recorder, requested.map(|admitted| admitted.version), reply)
     }
 
     pub fn call_tool(

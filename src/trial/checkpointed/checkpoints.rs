@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::container::Container;
-use crate::domain::{Context, EventKind, Flag, Isolation, Origin, Result, Verdict, Version, text};
+use crate::domain::{Context, EventKind, Flag, Isolation, Origin, Protection, Result, Verdict, Version, text};
 use crate::record::State;
 use crate::runtime::User;
 use crate::scorer::{Scoring, ScoringService};
@@ -27,8 +27,12 @@ const MAX_RECORDED_REJECTIONS: u32 = 200;
 /// This pause lets a verdict reach the agent first, and lets an agent end that has had its last one.
 const PAUSE_BEFORE_PREWARM: Duration = Duration::from_millis(40);
 
-/// The channel on which the agent gets its verdict, or the reason why it gets none.
-type Reply = oneshot::Sender<Result<Verdict, String>>;
+/// Where the agent gets its verdict, or the reason why it gets none.
+pub struct Reply {
+    pub sender: oneshot::Sender<Result<Verdict, String>>,
+    /// The protected files that this request had changed. The version, and so its stored verdict, knows nothing of them.
+    pub dropped: Vec<String>,
+}
 
 pub struct Checkpoints {
     scorer: ScoringService,
@@ -129,8 +133,10 @@ impl Checkpoints {
 
     /// Takes the agent's request for a verdict on `version`. It is answered at once if the verdict is known.
     pub fn request(&mut self, recorder: &mut Recorder, version: Result<Version, String>, reply: Reply) -> Result<()> {
+        // A repository's seed is the empty patch.
+        let is_blank = |version: &Version| version.is_blank() && recorder.state().start.task.base.is_none();
         let version = match version
-            .and_then(|version| if version.is_blank() { Err("it is blank".into()) } else { Ok(version) })
+            .and_then(|version| if is_blank(&version) { Err("it is blank".into()) } else { Ok(version) })
         {
             Ok(version) => version,
             Err(reason) => {
@@ -144,7 +150,7 @@ impl Checkpoints {
             .numbers
             .get(&version.sha256())
             .is_some_and(|number| *number == 0 || state.checkpoints.get(number).is_some_and(|stored| stored.requested));
-        self.replies.retain(|(_, reply)| !reply.is_closed());
+        self.replies.retain(|(_, reply)| !reply.sender.is_closed());
         let refusal = match state.start.settings.max_evaluations {
             Some(most) if !is_free && state.tally.evaluations >= most => Some(format!(
                 "the budget of {} is spent; the version that you leave in place is still scored at the end",
@@ -236,7 +242,7 @@ impl Checkpoints {
 
     /// Whether the agent is waiting for a verdict.
     pub fn is_awaited(&self) -> bool {
-        self.replies.iter().any(|(_, reply)| !reply.is_closed())
+        self.replies.iter().any(|(_, reply)| !reply.sender.is_closed())
     }
 
     fn take_next(&mut self) -> Option<u32> {
@@ -282,5 +288,5 @@ fn is_scored(recorder: &Recorder, number: u32) -> bool {
 
 fn answer(reply: Reply, verdict: Result<Verdict, String>) {
     // An agent that has stopped waiting needs no answer.
-    let _ = reply.send(verdict);
+    let _ = reply.sender.send(verdict.map(|verdict| Protection::tell(verdict, &reply.dropped)));
 }

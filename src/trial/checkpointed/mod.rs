@@ -67,7 +67,7 @@ pub async fn set_up(supervisor: &mut TrialSupervisor<'_>) -> Result<(), Failure>
         supervisor.next().await?;
     }
     match &solution.seed {
-        Some(seed) if is_first => supervisor.workspace.on_host.put_solution(&solution.shape, seed)?,
+        Some(_) if is_first => supervisor.workspace.put_seed(solution)?,
         _ => supervisor.capture(Origin::Polled)?,
     }
     supervisor.checkpointer.checkpoints.queue_unscored(supervisor.recorder);

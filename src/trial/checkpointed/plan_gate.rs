@@ -27,7 +27,7 @@ pub fn predates_plan(recorder: &mut Recorder, task: &Task, workspace: &Path) -> 
         return true;
     }
     recorder.state().planned_at.is_some_and(|planned_at| {
-        survey::last_changed(workspace, &task.solution.shape.name("solution"))
+        survey::last_changed(workspace, &task.solution.shape.working_name("solution"))
             .is_some_and(|changed| jiff::Timestamp::try_from(changed).is_ok_and(|changed| changed < planned_at))
     })
 }

@@ -2,7 +2,7 @@
 
 use super::tools::catalogue;
 use crate::domain::workflow::{Bridge, PLAN_FILE};
-use crate::domain::{Egress, PathMap, Settings, SolutionKind, Task, container_layout, text, units};
+use crate::domain::{Egress, PathMap, ScorerProgram, Settings, SolutionKind, Task, container_layout, text, units};
 use crate::trial::instructions::{EVALUATE_FILE, Instructions, PROMPT_FILE};
 
 pub fn instructions(task: &Task, settings: &Settings, paths: &PathMap) -> Instructions {
@@ -15,7 +15,11 @@ pub fn instructions(task: &Task, settings: &Settings, paths: &PathMap) -> Instru
 
 fn prompt(task: &Task, settings: &Settings, paths: &PathMap) -> String {
     let path = solution_path(&task.solution.shape, paths);
-    let kind = if task.solution.shape == SolutionKind::Folder { "folder" } else { "file" };
+    let (kind, other) = match task.solution.shape {
+        SolutionKind::Folder => ("folder", "another version"),
+        SolutionKind::Repository => ("git repository", "a patch against its first commit"),
+        _ => ("file", "another version"),
+    };
     let start = match task.solution.seed {
         Some(_) => "It holds a starting point; improve it in place.",
         None => "It does not exist yet; create it.",
@@ -49,7 +53,7 @@ fn prompt(task: &Task, settings: &Settings, paths: &PathMap) -> String {
     let script = format!("{}/{EVALUATE_FILE}", paths.of(container_layout::WORKSPACE));
     let evaluating = match settings.bridge {
         Some(Bridge::Only) => "Call the tool `evaluate` to score it. It gives".to_owned(),
-        _ => format!("Run `{script}` to score it, or `{script} PATH` to score another version. It prints"),
+        _ => format!("Run `{script}` to score it, or `{script} PATH` to score {other}. It prints"),
     };
     format!(
         "# Task: {name}
@@ -93,14 +97,43 @@ fn rules(task: &Task, settings: &Settings) -> String {
         format!("The MCP server `sandbox` gives you these tools: {}.", names.join(", "))
     });
     let hint = crate::agent::named(&settings.agent).and_then(|cli| cli.hint(settings.bridge != Some(Bridge::Only)));
-    [plan, scope, tools, hint.map(str::to_owned)].into_iter().flatten().map(|rule| format!("- {rule}\n")).collect()
+    let checkout = task.solution.repository.as_ref().map(|_| {
+        "A version is the files as they are there, committed or not, without what `.gitignore` lists and without new \
+         compiled programs. Build, test and commit as you like, and leave no stray files."
+            .to_owned()
+    });
+    let patterns = &task.solution.protection.patterns;
+    let protected = (!patterns.is_empty()).then(|| {
+        format!("These paths of the solution are protected: {}. Every scoring sees them as they are now, and a change to them, or a file that would replace them, is dropped.", patterns.join(", "))
+    });
+    let steps = match &task.scorer.program {
+        ScorerProgram::Bench(steps) => {
+            let lines: Vec<_> = steps.lines().map(|(name, line)| format!("{name} `{line}`")).collect();
+            Some(format!(
+                "A scoring runs these in a copy of the solution, and each must succeed: {}. The bench runs twice, and the second run gives the score.",
+                lines.join(", ")
+            ))
+        }
+        _ => None,
+    };
+    [checkout, protected, steps, plan, scope, tools, hint.map(str::to_owned)]
+        .into_iter()
+        .flatten()
+        .map(|rule| format!("- {rule}\n"))
+        .collect()
 }
 
 fn evaluate_script(shape: &SolutionKind, paths: &PathMap) -> String {
     let quoted = |path: String| shlex::try_quote(&path).unwrap_or_default().into_owned();
+    // The host reads a checkout itself, so only a patch is sent.
+    let path = match shape {
+        SolutionKind::Repository => "${1:+\"$1\"}",
+        _ => "\"${1:-$usual}\"",
+    };
+    let check = if *shape == SolutionKind::Repository { "[ \"$1\" -ef \"$usual\" ] && shift\n" } else { "" };
     format!(
         "#!/bin/sh\n# Has the host record and score a solution: run_eval.sh [PATH]\nusual={}\n\
-         exec {} evaluate {} \"${{1:-$usual}}\"\n",
+         {check}exec {} evaluate {} {path}\n",
         quoted(solution_path(shape, paths)),
         quoted(paths.of(container_layout::GUEST)),
         paths.gateway_port,
@@ -108,5 +141,5 @@ fn evaluate_script(shape: &SolutionKind, paths: &PathMap) -> String {
 }
 
 fn solution_path(shape: &SolutionKind, paths: &PathMap) -> String {
-    format!("{}/{}", paths.of(container_layout::WORKSPACE), shape.name("solution"))
+    format!("{}/{}", paths.of(container_layout::WORKSPACE), shape.working_name("solution"))
 }

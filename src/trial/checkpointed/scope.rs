@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use globset::{GlobBuilder, GlobSet};
 
 use crate::domain::workflow::PLAN_FILE;
-use crate::domain::{EventKind, Flag, PathMap, SolutionKind, Step, Task, Version, container_layout, text};
+use crate::domain::{EventKind, Flag, PathMap, Solution, SolutionKind, Step, Task, Version, container_layout, text};
 use crate::environment::Workspace;
-use crate::record::survey;
+use crate::record::{read_version, survey};
 use crate::trial::instructions::{EVALUATE_FILE, PROMPT_FILE};
 use crate::trial::recorder::Recorder;
 
@@ -58,10 +58,11 @@ impl ScopeCheck {
     }
 
     /// Checks the files in the workspace. It began with the seed alone, so all else in it is a change.
-    pub fn check_files(&self, recorder: &mut Recorder, workspace: &Workspace, seed: Option<&Version>) {
-        let solution = self.shape.name("solution");
-        let now = workspace.read_solution(&self.shape).and_then(Result::ok);
-        let [before, after] = [seed, now.as_ref()].map(|version| version.map(Version::files).unwrap_or_default());
+    pub fn check_files(&self, recorder: &mut Recorder, workspace: &Workspace, given: &Solution) {
+        let solution = self.shape.working_name("solution");
+        let now = read_version(&workspace.on_host.workspace, &solution, &self.shape).ok().flatten();
+        let [before, after] =
+            [given.seed.as_ref(), now.as_ref()].map(|version| version.map(Version::files).unwrap_or_default());
         let (mut changed, name) =
             (BTreeSet::from_iter(survey::files_in(&workspace.on_host.workspace)), |name| format!("{solution}/{name}"));
         for file in before.iter().filter(|_| self.shape == SolutionKind::Folder) {
@@ -70,11 +71,22 @@ impl ScopeCheck {
                 false => changed.insert(name(&file.name)),
             };
         }
+        if let Some(repository) = &given.repository {
+            changed.retain(|path| !Path::new(path).starts_with(&solution));
+            changed.extend(
+                workspace
+                    .read_changes(repository)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|(file, _)| format!("{solution}/{file}")),
+            );
+        }
         changed.iter().for_each(|path| self.check_change(recorder, path));
     }
 
     fn check_change(&self, recorder: &mut Recorder, path: &str) {
-        let is_given = [PROMPT_FILE, EVALUATE_FILE, PLAN_FILE, &self.shape.name("solution")].contains(&path);
+        let is_given = [PROMPT_FILE, EVALUATE_FILE, PLAN_FILE, &self.shape.working_name("solution")].contains(&path);
         if self.scope.as_ref().is_some_and(|scope| !is_given && (path.starts_with('/') || !scope.is_match(path))) {
             record_access(recorder, Flag::OutOfScope, path);
         }

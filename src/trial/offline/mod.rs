@@ -2,8 +2,10 @@
 
 mod regrade;
 mod score;
+mod source;
 mod submission;
 
 pub use regrade::regrade;
-pub use score::{OfflineScorer, read_solution, score};
+pub use score::{OfflineScorer, score};
+pub use source::read_solution;
 pub use submission::{Submission, submit};

@@ -6,6 +6,7 @@ use std::path::{self, Path};
 use std::time::Duration;
 
 use super::score::OfflineScorer;
+use super::source;
 use crate::config::{ContainerOptions, Options, TrialConfig, fingerprint, settings};
 use crate::domain::{
     Context, Error, EventKind, Flag, Origin, Result, Settings, StopReason, SubmissionRules, SweepSlot, Task, Version,
@@ -14,7 +15,7 @@ use crate::domain::{
 use crate::environment::RunContext;
 use crate::record::roster::{self, Roster};
 use crate::record::sweep::SweepRecord;
-use crate::record::{self, Journal, Summary, read_version, recognise};
+use crate::record::{self, Journal, Summary, recognise};
 use crate::scorer::Scoring;
 use crate::task::rules;
 use crate::trial::checkpointed::confirm;
@@ -145,11 +146,13 @@ fn read(task: &Task, file: &Path) -> Result<Result<Version, String>> {
     }
     let place = path.parent().zip(path.file_name().and_then(|name| name.to_str()));
     let (folder, name) = place.ok_or("it has no name, or one that is not UTF-8").or_usage(cannot)?;
-    match read_version(folder, name, &task.solution.shape) {
-        Ok(None) => Err(Error::usage(format!("{}: there is no such file", cannot()))),
-        Ok(Some(version)) if version.is_blank() => Ok(Err(format!("{name} is blank"))),
-        Ok(Some(version)) => Ok(Ok(version)),
-        Err(reason) => Ok(Err(reason)),
+    match source::read_entry(task, folder, name)? {
+        None => Err(Error::usage(format!("{}: there is no such file", cannot()))),
+        // A repository's seed is the empty patch.
+        Some(Ok(version)) if version.is_blank() && task.solution.repository.is_none() => {
+            Ok(Err(format!("{name} is blank")))
+        }
+        Some(found) => Ok(found),
     }
 }
 

@@ -33,7 +33,13 @@ impl Fixture {
 
     fn request(&mut self, text: impl ToString) -> Answer {
         let (reply, answer) = oneshot::channel();
-        self.checkpoints.request(&mut self.recorder, Ok(Version::of_file(text.to_string())), reply).unwrap();
+        self.checkpoints
+            .request(
+                &mut self.recorder,
+                Ok(Version::of_file(text.to_string())),
+                Reply { sender: reply, dropped: Vec::new() },
+            )
+            .unwrap();
         answer
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::container::{Container, GuestCommand, OutputLimits, Program};
+use crate::container::{Container, GuestCommand, OutputLimits, Program, encode_changes};
 use crate::domain::wire::{self, Kind};
-use crate::domain::{Version, container_layout, units};
+use crate::domain::{Changes, Version, container_layout, units};
 use crate::environment::TaskEnvironment;
 use crate::runtime::User;
 
@@ -21,12 +21,26 @@ pub type ToolResult = Result<String, String>;
 
 pub enum Action {
     Reply(String),
-    Evaluate(String),
-    Read { path: String, from_line: u64 },
+    /// Scores the version at a path, or else the checkout.
+    Evaluate(Option<String>),
+    Read {
+        path: String,
+        from_line: u64,
+    },
     List(String),
     Write(String, Version),
-    AsAgent { argv: Vec<String>, input: String, limit: Duration },
-    AsScorer { argv: Vec<String>, input: String, limit: Duration, solution: Option<Version> },
+    Change(String, Changes),
+    AsAgent {
+        argv: Vec<String>,
+        input: String,
+        limit: Duration,
+    },
+    AsScorer {
+        argv: Vec<String>,
+        input: String,
+        limit: Duration,
+        solution: Option<Version>,
+    },
 }
 
 pub struct ToolExecutor {
@@ -48,7 +62,8 @@ impl ToolExecutor {
             Action::Reply(reply) => Ok(reply),
             // An evaluation takes as long as the queue of scorings does, and each of those has its own limit.
             Action::Evaluate(path) => {
-                let command = GuestCommand::Evaluate { port: paths.gateway_port, path: &absolute(&path)? };
+                let path = path.as_deref().map(absolute).transpose()?;
+                let command = GuestCommand::Evaluate { port: paths.gateway_port, path: path.as_deref() };
                 self.run_guest(command, &[], Duration::MAX).await
             }
             Action::Read { path, from_line } => {
@@ -64,6 +79,14 @@ impl ToolExecutor {
                 }
                 wire::encode(&mut frames, Kind::Finish, 0, &[]);
                 self.run_guest(GuestCommand::Write(&absolute(&path)?), &frames, FILE_LIMIT).await?;
+                Ok(format!("Wrote {path}."))
+            }
+            Action::Change(path, changes) => {
+                let mut request = Vec::new();
+                encode_changes(&mut request, &absolute(&path)?, &changes, 0o777);
+                Program { argv: vec!["true".into()], directory: "/".into(), ..Program::default() }
+                    .encode(&mut request, 0);
+                self.run_guest(GuestCommand::Launch, &request, FILE_LIMIT).await?;
                 Ok(format!("Wrote {path}."))
             }
             Action::AsAgent { mut argv, input, limit } => {

@@ -5,6 +5,7 @@ mod catalogue;
 mod executor;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,10 +18,11 @@ pub use self::executor::ToolResult;
 use self::executor::{Action, ToolExecutor};
 use crate::container::Container;
 use crate::domain::workflow::ToolSpec;
-use crate::domain::{EventKind, Version, text};
+use crate::domain::{Error, EventKind, Version, text};
 use crate::environment::{TaskEnvironment, Workspace};
 use crate::gateway::ToolCall;
 use crate::record::State;
+use crate::task::repository::patch;
 use crate::trial::recorder::Recorder;
 
 const MAX_RUNNING: usize = 8;
@@ -75,28 +77,36 @@ impl Tools {
         if self.running.len() >= MAX_RUNNING {
             return Err(format!("{MAX_RUNNING} calls are running already; wait for one."));
         }
+        let cause = |error: Error| error.cause().to_owned();
         let (shape, given) = (&task.solution.shape, &call.arguments);
         let word = |name: &str| given.get(name).and_then(Value::as_str).map(str::to_owned);
-        let path = word("path").unwrap_or_else(|| shape.name("solution"));
+        let path = word("path").unwrap_or_else(|| shape.working_name("solution"));
         Ok(match (own, &*call.name) {
             (Some(tool), _) => {
                 let (argv, input) = (arguments::fill(&tool.argv, &spec.schema, given)?, arguments::input(given)?);
                 match tool.as_agent {
                     true => Action::AsAgent { argv, input, limit: tool.timeout },
                     false => {
-                        let solution = context.workspace.read_solution(shape).and_then(Result::ok);
+                        let found = context.workspace.read_solution(&task.solution).map_err(cause)?;
+                        let solution = found.and_then(Result::ok).map(|admitted| admitted.version);
                         Action::AsScorer { argv, input, limit: tool.timeout, solution }
                     }
                 }
             }
-            (None, "evaluate") => Action::Evaluate(path),
+            (None, "evaluate") => {
+                let is_checkout = task.solution.repository.is_some() && Path::new(&path).ends_with("solution");
+                Action::Evaluate((!is_checkout).then_some(path))
+            }
             (None, "history") => Action::Reply(history(recorder.state()).to_string()),
             (None, "restore") => {
                 let number = given.get("checkpoint").and_then(Value::as_f64).map_or(u32::MAX, |number| number as u32);
                 if !recorder.state().checkpoints.contains_key(&number) {
                     return Err(format!("There is no checkpoint {number}; `history` lists them."));
                 }
-                Action::Write(path, recorder.journal.load_checkpoint(number).map_err(|error| error.cause().to_owned())?)
+                let version = recorder.journal.load_checkpoint(number).map_err(cause)?;
+                let Some(repository) = &task.solution.repository else { return Ok(Action::Write(path, version)) };
+                let now = context.workspace.read_changes(repository).ok_or("The solution is missing.")??;
+                Action::Change(path, patch::to_reach(repository, &now, &version).map_err(cause)??)
             }
             (None, "write_file") => Action::Write(path, Version::of_file(word("content").unwrap_or_default())),
             (None, "read_file") => {
