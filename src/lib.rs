@@ -4,7 +4,7 @@
 //! ```no_run
 //! # async fn example() -> Result<(), sandbox::Error> {
 //! let summary = sandbox::Trial::new("task.yaml").turns(20).run().await?;
-//! assert_eq!(summary.final_score.is_some(), summary.status == sandbox::Status::Completed);
+//! assert!(summary.final_score.is_none() || summary.status == sandbox::Status::Completed);
 //! # Ok(()) }
 //! ```
 //!
@@ -38,5 +38,5 @@ mod verify;
 pub use api::{Trial, read_summary, resume};
 #[doc(hidden)]
 pub use cli::main as command_line;
-pub use domain::{Billing, Error, ErrorKind, Flag, Isolation, Status, StopReason, Usage, Verdict};
+pub use domain::{Billing, Direction, Error, ErrorKind, Flag, Improvement, Isolation, Status, StopReason, Usage, Verdict};
 pub use record::Summary;

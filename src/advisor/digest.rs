@@ -68,7 +68,7 @@ impl TrialDigest {
             brief.as_deref().map(|brief| advice.and_then(|advice| brief.strip_suffix(&advice)).unwrap_or(brief));
         let outcome = json!({
             "task": summary.task, "status": summary.status, "stop_reason": summary.stop_reason, "error": summary.error,
-            "seed_score": summary.baseline_score, "best_score": summary.best_score, "final_score": summary.final_score,
+            "direction": summary.direction, "seed_score": summary.baseline_score, "best_score": summary.best_score, "final_score": summary.final_score,
             "reference_score": summary.reference_score, "turns": summary.actual_turns,
         });
         let mut items = vec![json!({"brief": brief}), outcome];

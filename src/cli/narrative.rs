@@ -110,13 +110,20 @@ pub fn closing(summary: &Summary) -> String {
         .extend(summary.usage.map(|usage| format!("{} tokens in, {} out", usage.prompt_tokens(), usage.output_tokens)));
     let cost = summary.cost_usd.filter(|_| summary.billing == Billing::Subscription);
     billing.extend(cost.map(|cost| format!("${cost:.2} at list price")));
-    let scores = format!("seed {}, best {}", score(summary.baseline_score), score(summary.best_score));
+    let mut scores = format!("seed {}, best {}", score(summary.baseline_score), score(summary.best_score));
+    if !summary.direction.is_default() {
+        scores += ", lower is better";
+    }
+    if summary.has(Flag::SelfReported) {
+        scores += "; each is a number that the program printed";
+    }
     // A Harbor task's reward comes from no checkpoint.
     let has_scores = summary.isolation.is_none() || summary.final_checkpoint.is_some();
     let rows = [
         ("status", styled(status_style(summary.status), format!("{}{reason}", summary.status))),
         ("error", plain(summary.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
         ("final score", styled(BOLD, score(summary.final_score))),
+        ("improvement", summary.describe_improvement().unwrap_or_default()),
         ("scores", if has_scores { scores } else { String::new() }),
         ("work", work.join(", ")),
         ("billing", billing.join(", ")),

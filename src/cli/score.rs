@@ -68,6 +68,9 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     if !scoring.verdict.valid && !printed.trim().is_empty() {
         terminal.note(styled(DIM, format!("The scorer printed:\n{}", text::tail(printed.trim(), 4000))));
     }
+    if let Some(gain) = scoring.timings.and_then(|timings| timings.improvement).filter(|_| arguments.file.is_some()) {
+        terminal.note(format!("Against the seed: {}", gain.describe("better")));
+    }
     terminal.result(&scoring.verdict, || describe(&scoring.verdict));
     Ok(u8::from(!scoring.verdict.valid))
 }

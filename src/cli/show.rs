@@ -151,7 +151,10 @@ async fn show_sweep(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()
 
 fn result_line(path: &str, trial: &TrialProgress) -> String {
     let why = text::one_line(trial.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default(), 160);
-    let outcome = trial.final_score.map_or_else(|| format!("{} ({why})", styled(WARN, trial.status)), show_score);
+    let outcome = match trial.status {
+        Status::Completed => trial.final_score.map_or("nothing valid".into(), show_score),
+        status => format!("{} ({why})", styled(WARN, status)),
+    };
     format!("{}: {outcome}", plain(path))
 }
 
@@ -195,7 +198,7 @@ fn grid(progress: &SweepProgress) -> String {
 
 fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
     let trials: Vec<_> = progress.cell(task, agent).collect();
-    let completed: Vec<_> = trials.iter().filter(|trial| trial.final_score.is_some()).collect();
+    let completed: Vec<_> = trials.iter().filter(|trial| trial.status == Status::Completed).collect();
     let valid_score = |trial: &TrialProgress| trial.final_score.filter(|_| !trial.flags.contains(&Flag::NothingValid));
     let scores: Vec<_> = completed.iter().map(|trial| valid_score(trial)).collect();
     // As on the leaderboard, confirmed scores go with the seed's confirmed score.
@@ -206,8 +209,8 @@ fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
         ..trial.rules
     });
     let mean = match rules.and_then(|rules| rules.mean(scores.iter().copied())) {
+        _ if !scores.is_empty() && scores.iter().all(Option::is_none) => "nothing valid".into(),
         None => "-".into(),
-        Some(_) if scores.iter().all(Option::is_none) => "nothing valid".into(),
         Some(mean) => show_score(mean),
     };
     let flags = || trials.iter().flat_map(|trial| &trial.flags);

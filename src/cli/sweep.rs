@@ -181,6 +181,7 @@ pub fn event_printer(terminal: &Terminal) -> SweepEventSink {
     Arc::new(move |event| match event {
         SweepEvent::TrialEnded { path, summary } => terminal.note(match summary.final_score {
             Some(score) => format!("{}: {}", plain(path), show_score(score)),
+            None if summary.is_completed() => format!("{}: nothing valid", plain(path)),
             None => {
                 let why = summary.error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default();
                 format!("{}: {} ({})", plain(path), styled(WARN, summary.status), text::one_line(why, 160))

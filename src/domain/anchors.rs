@@ -59,14 +59,16 @@ impl ScoreRules {
         self.seed_score.unwrap_or(self.failure_score)
     }
 
-    /// Returns what a trial with nothing valid counts as in a mean. It is never better than the seed.
+    /// Returns what a trial with nothing valid counts as in a mean. It is never better than the seed, and is infinite
+    /// only if there is neither a seed nor a failure score.
     pub fn floor(&self) -> f64 {
-        self.direction.worst(self.failure_score, self.starting_score())
+        let failure_score = Some(self.failure_score).filter(|score| score.is_finite());
+        self.direction.worst(failure_score.unwrap_or(self.starting_score()), self.starting_score())
     }
 
     /// Returns the mean of some trials' final scores, in which `None` stands for a trial with nothing valid.
     pub fn mean(&self, scores: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
-        mean(scores.into_iter().map(|score| score.unwrap_or(self.floor())))
+        mean(scores.into_iter().map(|score| score.unwrap_or(self.floor()))).filter(|mean| mean.is_finite())
     }
 
     /// Returns the anchors from the seed to the reference. A task has none unless its reference beats its seed.
@@ -75,7 +77,7 @@ impl ScoreRules {
             return Some(Anchors { zero: 0.0, one: 1.0 });
         }
         let (zero, one) = (self.starting_score(), self.reference_score?);
-        self.direction.is_better(one, zero).then_some(Anchors { zero, one })
+        (zero.is_finite() && self.direction.is_better(one, zero)).then_some(Anchors { zero, one })
     }
 
     /// Returns the task's anchors or, if it has none, anchors whose unit is the size of the seed's score.
@@ -101,6 +103,15 @@ mod tests {
         assert_eq!(rules(Some(-10.0), None).mean([Some(-4.0), None]), Some(-7.0));
         assert_eq!(rules(Some(2.0), None).mean([Some(4.0), None]), Some(2.0));
         assert_eq!(rules(None, None).mean([]), None);
+    }
+
+    #[test]
+    fn with_no_failure_score_a_task_that_minimizes_falls_back_on_its_seed_or_has_no_mean() {
+        let direction = Direction::Minimize;
+        let with = |seed| ScoreRules { direction, failure_score: f64::INFINITY, ..rules(seed, Some(2.0)) };
+        assert_eq!(with(Some(10.0)).mean([Some(4.0), None]), Some(7.0));
+        assert_eq!(with(Some(10.0)).anchors().map(|anchors| anchors.normalise(4.0)), Some(0.75));
+        assert_eq!((with(None).mean([Some(4.0), None]), with(None).anchors()), (None, None));
     }
 
     #[test]

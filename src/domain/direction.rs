@@ -2,15 +2,18 @@
 
 use std::cmp::Ordering;
 
-use serde::Serialize;
-
-use super::TaskFacts;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The way in which a task's scores improve. Every comparison of two raw scores goes through it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Direction {
+    /// A higher score is better.
+    #[default]
     Maximize,
+    /// A lower score is better.
+    Minimize,
 }
 
 impl Direction {
@@ -18,6 +21,7 @@ impl Direction {
     pub fn sign(self) -> f64 {
         match self {
             Self::Maximize => 1.0,
+            Self::Minimize => -1.0,
         }
     }
 
@@ -25,7 +29,21 @@ impl Direction {
     pub fn comparative(self) -> &'static str {
         match self {
             Self::Maximize => "higher",
+            Self::Minimize => "lower",
         }
+    }
+
+    /// Returns the failure score of a task that names none. Where 0 would be the best of scores, it is infinite, and is
+    /// stored as null.
+    pub(crate) fn default_failure_score(self) -> f64 {
+        match self {
+            Self::Maximize => 0.0,
+            Self::Minimize => self.worst_possible(),
+        }
+    }
+
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 
     /// Maps a score to a number of which more is better.
@@ -59,16 +77,20 @@ impl Direction {
     }
 }
 
-impl TaskFacts {
-    /// Returns the direction of the task's scores. Every task maximizes.
-    pub fn direction(&self) -> Direction {
-        Direction::Maximize
-    }
+/// Reads a stored failure score, in which null stands for the infinity of a task that minimizes.
+pub(crate) fn stored_failure_score<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(Direction::Minimize.default_failure_score()))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Direction::Maximize;
+    use super::Direction::{Maximize, Minimize};
+
+    #[test]
+    fn to_minimize_is_to_prefer_the_lower_score() {
+        assert!(Minimize.is_better(-2.0, -1.0) && Minimize.is_better(f64::MAX, Minimize.default_failure_score()));
+        assert_eq!((Minimize.best(-2.0, 1.0), Minimize.worst(-2.0, 1.0)), (-2.0, 1.0));
+    }
 
     #[test]
     fn to_maximize_is_to_prefer_the_higher_score_and_a_tie_is_no_gain() {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Flag, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage, Verdict};
+use super::{Direction, Improvement, Fault, Flag, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage, Verdict};
 
 /// The version of the run directory's format.
 pub const FORMAT_VERSION: u32 = 1;
@@ -205,7 +205,10 @@ pub struct TaskFacts {
     pub keys: super::TaskKeys,
     pub shape: SolutionKind,
     pub reference_score: Option<f64>,
+    #[serde(deserialize_with = "super::stored_failure_score")]
     pub failure_score: f64,
+    #[serde(default, skip_serializing_if = "Direction::is_default")]
+    pub direction: Direction,
     pub timed: bool,
     /// Whether a confirmation sees data that other scorings do not. An older record does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -216,6 +219,10 @@ pub struct TaskFacts {
 }
 
 impl TaskFacts {
+    pub fn direction(&self) -> Direction {
+        self.direction
+    }
+
     /// Whether the score is a Harbor task's reward, whose anchors are 0 and 1.
     pub fn is_pass_fail(&self) -> bool {
         self.shape == SolutionKind::Container
@@ -239,6 +246,7 @@ impl From<&Task> for TaskFacts {
             base: task.solution.repository.as_ref().map(|repository| repository.base.clone()),
             reference_score: task.reference_score,
             failure_score: task.failure_score,
+            direction: task.scorer.direction,
             timed: task.scorer.timed,
             has_private_data: Some(task.has_private_data()),
         }
@@ -252,6 +260,9 @@ pub struct Timings {
     /// The seed's scores. Each of its runs came before the solution's run of the same number.
     pub seed_scores: Vec<Option<f64>>,
     pub was_alone: bool,
+    /// The gain that these scores show. An older record has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub improvement: Option<Improvement>,
 }
 
 /// The exact images and CLI of a trial. A local one has no images.
@@ -311,11 +322,12 @@ pub struct End {
 }
 
 impl End {
+    /// An infinite `final_score` is the failure score of a task that has none, and is left out.
     pub fn completed(final_score: f64, final_checkpoint: Option<u32>) -> Self {
         Self {
             status: Status::Completed,
             error: None,
-            final_score: Some(final_score),
+            final_score: Some(final_score).filter(|score| score.is_finite()),
             final_checkpoint,
             resume_at: None,
         }

@@ -30,7 +30,7 @@ pub enum Flag {
     ConfirmationFailed,
     /// A timed task was confirmed while another trial on the machine did not pause.
     NotAlone,
-    /// No version was valid, so the final score is the task's `failure_score`.
+    /// No version was valid, so the final score is the task's `failure_score`, if it has one.
     NothingValid,
     /// The final score is better than the task's `reference_score`.
     AboveReference,
@@ -68,6 +68,8 @@ pub enum Flag {
     LimitLowered,
     /// `--require-sealed` made a submission invalid.
     NotSealed,
+    /// The score is a number that a program printed, by `scorer.pattern`.
+    SelfReported,
     /// `verify --regrade` scored another run's checkpoints.
     Regraded,
 }

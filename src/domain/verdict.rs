@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// The score; higher is better. An invalid result may have one, but it never ranks.
+    /// The score, in the task's own units and direction. An invalid result may have one, but it never ranks.
     pub combined_score: Option<f64>,
     /// Whether the score counts.
     pub valid: bool,

@@ -13,7 +13,7 @@ use crate::record::{Events, State, Summary};
 const SUMMARY_FIELDS: &str = "final_score best_score baseline_score reference_score stop_reason error isolation \
     actual_turns agent_seconds wall_seconds cost_usd checkpoints_scored agent agent_version model served_model effort \
     billing prompt_turn_budget cli_max_turns timeout_seconds max_cost_usd max_evaluations memory_bytes cpus gpus \
-    task_hash packages_sha256 cpu_model started_at skill_sha256";
+    task_hash packages_sha256 cpu_model started_at skill_sha256 direction";
 
 fn named<const N: usize>(values: [(&str, Value); N]) -> Row {
     values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()

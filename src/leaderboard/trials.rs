@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{BoardTrial, Problem, RankingOptions, TrialOutcome, entrants};
-use crate::domain::{FORMAT_VERSION, Isolation, Result, Start, Status};
+use crate::domain::{Flag, FORMAT_VERSION, Isolation, Result, Start, Status};
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{self, Events, Summary, find, name};
 
@@ -144,7 +144,8 @@ fn read_summary(run: &Path) -> Result<Box<Summary>, String> {
     if summary.format_version > FORMAT_VERSION {
         return Err(format!("it has format {}, which needs a later sandbox", summary.format_version));
     }
-    if summary.status == Status::Completed && summary.final_score.is_none() {
+    let may_lack_score = summary.has(Flag::NothingValid) && summary.failure_score.is_infinite();
+    if summary.is_completed() && summary.final_score.is_none() && !may_lack_score {
         return Err("it is completed, but has no final_score".into());
     }
     Ok(summary)

@@ -9,7 +9,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{Solutions, State, Summary, confirmation_folder, name, read_state, read_version, recheck_folder};
-use crate::domain::{Error, Flag, Isolation, Result, SolutionKind, Status, Verdict, text};
+use crate::domain::{Improvement, Timings, Error, Flag, Isolation, Result, SolutionKind, Status, Verdict, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
 
@@ -59,6 +59,7 @@ pub fn problems(dir: &Path, state: &State) -> Vec<String> {
             || found == sha256(state.best);
         problems.extend((!is_right).then(|| format!("{name} is not the best checkpoint")));
         problems.extend(check_ending(state).err());
+        problems.extend(check_improvements(state).err());
         problems.extend(missing_flags(state).map(|flag| format!("it lacks the flag {flag}")));
     }
     problems
@@ -100,6 +101,7 @@ fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
             ("status", Some(status)) if state.end.is_none() => status != "completed",
             // The summary of a trial that has not ended lags behind its events.
             _ if state.end.is_none() => true,
+            ("direction", None) => state.start.task.direction.is_default(),
             (_, None) => folded.is_null() || (is_other_release && key != "flags"),
             (_, Some(stored)) => stored == folded,
         };
@@ -147,10 +149,23 @@ fn check_ending(state: &State) -> Result<(), String> {
     };
     let score = winner.map_or(state.start.task.failure_score, |(_, score)| score);
     let end = state.end.as_ref().map(|end| (end.final_checkpoint, end.final_score));
-    if end != Some((winner.map(|(number, _)| number), Some(score))) {
+    if end != Some((winner.map(|(number, _)| number), Some(score).filter(|score| score.is_finite()))) {
         return Err(format!("its ending does not follow from its verdicts, which give the final score {score}"));
     }
     Ok(())
+}
+
+/// Checks that each recorded gain is the one that its runs show.
+fn check_improvements(state: &State) -> Result<(), String> {
+    let follows = |timings: &Timings| {
+        let shown = Improvement::of(state.start.task.direction, &timings.seed_scores, &timings.scores);
+        timings.improvement.is_none_or(|claimed| {
+            let shown = shown.unwrap_or(Improvement::NONE);
+            let pairs = [(claimed.ratio, shown.ratio), (claimed.low, shown.low), (claimed.high, shown.high)];
+            claimed.significant == shown.significant && pairs.iter().all(|(a, b)| (a - b).abs() <= 1e-9 * b.abs())
+        })
+    };
+    if state.timings.values().all(follows) { Ok(()) } else { Err("its improvement does not follow from its runs".into()) }
 }
 
 /// Lists the flags that the settings and the verdicts call for, but that the events lack.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::domain::{
     End, Error, Event, EventKind, Fault, Flag, Pins, Response, Result, SegmentEnd, Start, Status, StopReason,
-    SubmissionRules, Task, Usage, Verdict, WaitCause, text,
+    SubmissionRules, Task, Timings, Usage, Verdict, WaitCause, text,
 };
 
 /// How many of the latest segment ends, faults, refusals and rejections a state keeps of each.
@@ -37,7 +37,7 @@ pub struct State {
     /// The latest reasons why what stood at the solution's path could not be a solution.
     pub rejections: Vec<String>,
     pub checkpoints: BTreeMap<u32, Checkpoint>,
-    /// The valid checkpoint with the highest score, or the earliest on a tie. A submission's seed is never the best.
+    /// The valid checkpoint with the best score, or the earliest on a tie. A submission's seed is never the best.
     pub best: Option<u32>,
     pub stop_reason: Option<StopReason>,
     /// When the agent wrote its plan, for a task that asks for one.
@@ -45,6 +45,8 @@ pub struct State {
     /// The paths that the agent changed against the task's rules, each with its flag.
     pub scope_violations: Vec<(Flag, String)>,
     pub confirmations: BTreeMap<u32, Verdict>,
+    /// The runs of each timed confirmation, by its checkpoint. The latest wait under `None` for their verdict.
+    pub timings: BTreeMap<Option<u32>, Timings>,
     /// The verdicts on the public files in a fresh container, which a task with private files has before it confirms.
     pub rechecks: BTreeMap<u32, Verdict>,
     /// The least memory that a machine gave, if that was less than was asked for.
@@ -140,6 +142,7 @@ impl State {
             planned_at: None,
             scope_violations: Vec::new(),
             confirmations: BTreeMap::new(),
+            timings: BTreeMap::new(),
             rechecks: BTreeMap::new(),
             lowered_memory: None,
             lowered_cpus: None,
@@ -303,7 +306,10 @@ impl State {
             EventKind::Strayed { flag, path } => self.scope_violations.push((*flag, path.clone())),
             EventKind::LoginRenewed => tally.renewals += 1,
             EventKind::AgentStopped { stop_reason } => self.stop_reason = Some(*stop_reason),
+            EventKind::Timed(timings) => drop(self.timings.insert(None, timings.clone())),
             EventKind::Confirmed { checkpoint, verdict } => {
+                let timings = self.timings.remove(&None);
+                self.timings.extend(timings.map(|timings| (Some(*checkpoint), timings)));
                 self.confirmations.insert(*checkpoint, verdict.clone());
             }
             EventKind::Verified { verdict } => self.verification = Some(verdict.clone()),
@@ -318,7 +324,6 @@ impl State {
             EventKind::Step { .. }
             | EventKind::Paused
             | EventKind::Unpaused
-            | EventKind::Timed(_)
             | EventKind::Clock
             | EventKind::Regraded { .. }
             | EventKind::Unknown => {}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::domain::{
-    Billing, Direction, FORMAT_VERSION, Flag, Isolation, ScoreRules, Settings, Skill, Status, StopReason, Usage,
+    Billing, Direction, FORMAT_VERSION, Flag, Improvement, Isolation, ScoreRules, Settings, Skill, Status, StopReason, Usage,
 };
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
@@ -26,8 +26,14 @@ pub struct Summary {
     pub baseline_score: Option<f64>,
     /// The best valid score during the trial. It only chooses the checkpoint to confirm.
     pub best_score: Option<f64>,
-    /// The confirmed score. Only a completed trial has one.
+    /// The confirmed score. Only a completed trial has one, and then lacks it only if nothing was valid and the task
+    /// has no failure score.
     pub final_score: Option<f64>,
+    /// Whether a higher or a lower score is better.
+    #[serde(default)]
+    pub direction: Direction,
+    /// For a timed task, the final version's gain over the seed.
+    pub improvement: Option<Improvement>,
     /// The checkpoint with `best_score`.
     pub best_checkpoint: Option<u32>,
     /// The checkpoint with `final_score`; `None` if nothing was valid.
@@ -49,8 +55,8 @@ pub struct Summary {
     pub format: String,
     /// The best known score on the task.
     pub reference_score: Option<f64>,
-    /// The task's score when nothing is valid.
-    #[serde(default)]
+    /// The task's score when nothing is valid. It is infinite, and null in JSON, if the task has none.
+    #[serde(default, deserialize_with = "crate::domain::stored_failure_score")]
     pub failure_score: f64,
     /// Whether the score depends on speed.
     #[serde(default)]
@@ -158,12 +164,22 @@ impl Summary {
     /// Returns the task's rules for its scores, with the seed's score as this trial measured it.
     pub(crate) fn score_rules(&self) -> ScoreRules {
         ScoreRules {
-            direction: Direction::Maximize,
+            direction: self.direction,
             pass_fail: self.pass_fail,
             seed_score: self.baseline_score,
             reference_score: self.reference_score,
             failure_score: self.failure_score,
         }
+    }
+
+    pub(crate) fn is_completed(&self) -> bool {
+        self.status == Status::Completed
+    }
+
+    /// Says what a completed trial of a timed task gained, as in "1.84× faster (1.79 to 1.90)".
+    pub(crate) fn describe_improvement(&self) -> Option<String> {
+        let word = if self.has(Flag::SelfReported) { "better" } else { "faster" };
+        self.improvement.map(|improvement| improvement.describe(word))
     }
 
     pub(crate) fn total_tokens(&self) -> Option<u64> {
@@ -199,6 +215,8 @@ impl Summary {
             baseline_score: state.score_of(0),
             best_score: state.best_score(),
             final_score: end.and_then(|end| end.final_score).filter(|_| status == Status::Completed),
+            direction: start.task.direction,
+            improvement: final_checkpoint.and_then(|number| state.timings.get(&Some(number))?.improvement),
             best_checkpoint: state.best,
             final_checkpoint,
             final_sha256: checkpoint.map(|checkpoint| checkpoint.sha256.clone()),

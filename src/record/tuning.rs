@@ -133,6 +133,12 @@ pub struct TrialResult {
     pub spent: Spending,
 }
 
+impl TrialResult {
+    pub fn is_completed(&self) -> bool {
+        self.status == Some(Status::Completed)
+    }
+}
+
 impl Edit {
     /// Returns the text that the edit removes, and the text that it adds.
     pub fn texts(&self) -> (&str, &str) {

@@ -133,6 +133,7 @@ fn harness_request(task: &Task, evaluator: &str, cascade: Option<&Cascade>, path
         "metric": task.scorer.metric,
         "metric_is_open": task.scorer.metric_choice != MetricChoice::Fixed,
         "cascade": cascade,
+        "direction": task.scorer.direction,
         "seal": (!task.scorer.shared).then(|| json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID})),
         "hides_source": task.files.iter().any(|file| file.hidden || file.private),
         "shunned": AGENT_WRITABLE,

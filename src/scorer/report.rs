@@ -71,6 +71,14 @@ pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Is
             "Processes outlived the scorer, and several wrote to its output, so its last line cannot be trusted".into(),
         );
     }
+    if let Some(pattern) = &scorer.pattern {
+        if code != 0 {
+            return Err(format!("The scorer exited with code {code}"));
+        }
+        let [stdout, stderr] = [&run.channel, &run.log].map(|bytes| text::decode_lossy(bytes));
+        let score = pattern.score(&[&stdout, &stderr], run.seconds).map_err(|why| why.trim_end_matches('.').to_owned())?;
+        return Ok(verdict_of(&Map::from_iter([(scorer.metric.clone(), score.into())]), scorer, run, isolation));
+    }
     let Some(result) = command_result(run, scorer) else {
         let last = text::one_line(&String::from_utf8_lossy(last_line(run)), 120);
         return Err(format!("The scorer exited with code {code}, and its last line is not a JSON object: `{last}`"));

@@ -2,6 +2,7 @@
 
 mod metric;
 mod prewarm;
+mod repeats;
 mod timed;
 mod tool;
 
@@ -66,7 +67,7 @@ impl ScoringService {
     pub async fn score(&self, agent: Option<(&Container, User)>, version: &Version) -> Result<Scoring> {
         let location =
             agent.map_or(Location::Fresh(Data::Public), |(container, user)| Location::BesideAgent(container, user));
-        self.score_by_metric(location, version).await
+        self.score_repeatedly(location, version).await
     }
 
     /// Scores in a container that no agent has touched, with the private files.
@@ -81,7 +82,7 @@ impl ScoringService {
 
     /// Confirms with a single run, even if the task is timed.
     pub async fn confirm_once(&self, version: &Version) -> Result<Scoring> {
-        self.score_by_metric(Location::Fresh(Data::All), version).await
+        self.score_repeatedly(Location::Fresh(Data::All), version).await
     }
 
     /// Refuses a scoring of the seed that gave no verdict.

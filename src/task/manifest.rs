@@ -9,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::domain::{IsolationChoice, Network};
+use crate::domain::{Direction, IsolationChoice, Network};
 
 /// An optimisation task. Every path starts from this file's folder and stays within it.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -101,6 +101,13 @@ pub struct ScorerKeys {
     /// The key of the result that is the score, or `mean` for the mean of its numbers. Default: `combined_score`, else
     /// `score`, else the only number in the seed's result.
     pub metric: Option<String>,
+    /// A regular expression, for a `command` or `bench` that prints its own score: the last match's first group.
+    pub pattern: Option<String>,
+    /// Whether a higher or a lower score is better. Default: `maximize`, and `minimize` for `bench`.
+    pub direction: Option<Direction>,
+    /// The number of scorings whose mean is a score. Default: 1.
+    #[schemars(range(min = 1, max = 1000))]
+    pub repeats: Option<u32>,
     /// Whether the score depends on speed. Default: false.
     pub timed: Option<bool>,
     /// `shared` lets a solution run in the evaluator's own process. Default: `sealed`.

@@ -182,6 +182,9 @@ impl Recorder {
             );
             self.flag(Flag::NoGateway, detail);
         }
+        if task.scorer.pattern.is_some() {
+            self.flag(Flag::SelfReported, "the score is a number that the program printed");
+        }
         if task.environment.docker_access {
             self.flag(Flag::DockerSocket, "the scorer could use the engine's socket");
         }

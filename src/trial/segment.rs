@@ -94,7 +94,8 @@ fn reset_home(supervisor: &TrialSupervisor, home: HomeLayout) -> Result<Option<S
 
 /// Returns how long one of the CLI's commands may run. An evaluation may wait for another scoring, and be repeated.
 fn tool_timeout(task: &Task) -> Duration {
-    let longest = task.workflow.tools.iter().fold(task.scorer.timeout, |longest, tool| longest.max(tool.timeout));
+    let scoring = task.scorer.timeout.saturating_mul(task.scorer.repeats);
+    let longest = task.workflow.tools.iter().fold(scoring, |longest, tool| longest.max(tool.timeout));
     longest.saturating_mul(3).saturating_add(Duration::from_secs(120))
 }
 

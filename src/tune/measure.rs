@@ -84,6 +84,10 @@ impl Measurement<'_> {
                 None => confirmed,
             };
             let rules = ScoreRules::of(&TaskFacts::from(&*task), seed_score);
+            if status.as_ref().is_ok_and(|status| status.missing() == 0) && !rules.floor().is_finite() {
+                let cause = format!("{} minimizes and has no valid seed, so its scores have no scale", task.name);
+                return Err(Error::usage(cause).with_mend("give the task a `failure_score`").into());
+            }
             results.push(task_result(&task.name, rules, self.earlier_anchors(&task.name), trials));
         }
         let status = status?;
@@ -126,7 +130,7 @@ fn trial_result(dir: &Path, path: String) -> TrialResult {
 fn task_result(task: &str, rules: ScoreRules, earlier: Option<Anchors>, trials: Vec<TrialResult>) -> TaskResult {
     let anchors = earlier.unwrap_or_else(|| rules.anchors_or_relative());
     let rules = ScoreRules { seed_score: Some(anchors.zero), ..rules };
-    let is_complete = trials.iter().all(|trial| trial.final_score.is_some());
+    let is_complete = trials.iter().all(TrialResult::is_completed);
     let mean = rules.mean(trials.iter().map(valid_score)).filter(|_| is_complete);
     TaskResult {
         task: task.to_owned(),
@@ -160,7 +164,7 @@ mod tests {
     }
 
     fn completed(score: f64) -> TrialResult {
-        TrialResult { final_score: Some(score), ..TrialResult::default() }
+        TrialResult { status: Some(Status::Completed), final_score: Some(score), ..TrialResult::default() }
     }
 
     fn score(rules: ScoreRules, trials: &[TrialResult]) -> Option<f64> {

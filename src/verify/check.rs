@@ -134,7 +134,7 @@ impl Checker<'_> {
         let Record { dir, state, finding } = record;
         let container =
             tasks::container_settings(&state.start.settings.conditions, task, options, cache.context, finding).await?;
-        let tolerance = tolerance.unwrap_or(if task.scorer.timed { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
+        let tolerance = tolerance.unwrap_or(if task.scorer.is_noisy() { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
         finding.tolerance = Some(tolerance);
         for claim in claims(state, task) {
             let sha256 = state.checkpoints.get(&claim.checkpoint).map_or("", |checkpoint| &checkpoint.sha256);

@@ -36,7 +36,7 @@ pub fn claims<'a>(state: &'a State, task: &Task) -> Vec<Claim<'a>> {
     let seed = match settings.is_submission() {
         true => scored(0, Data::All, false),
         // A timed seed is left out, because a single timing beside other trials is too noisy to reproduce.
-        false => scored(0, Data::Public, false).filter(|_| !task.scorer.timed),
+        false => scored(0, Data::Public, false).filter(|_| !task.scorer.is_noisy()),
     };
     // A submission with no confirmation is scored too, or cutting the confirmation out would make any entry invalid.
     let submitted =

@@ -14,7 +14,7 @@ use crate::environment::RunContext;
 use crate::task;
 
 /// The keys that a record may override in its task unasked, because they choose no file, program, package or variable.
-const INERT_KEYS: [&str; 13] = [
+const INERT_KEYS: [&str; 15] = [
     "format",
     // Every run of a repository task pins this, and it chooses only among the commits of the task's own repository.
     "revision",
@@ -23,6 +23,8 @@ const INERT_KEYS: [&str; 13] = [
     "agent",
     "reference_score",
     "failure_score",
+    "scorer.direction",
+    "scorer.repeats",
     "scorer.timed",
     "scorer.metric",
     "scorer.timeout",

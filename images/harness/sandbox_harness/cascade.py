@@ -28,7 +28,8 @@ def passes_gate(result: dict[object, object], gate: int, request: Request) -> bo
     if not request.thresholds:
         return True
     threshold = request.thresholds[min(gate, len(request.thresholds) - 1)]
-    return _score(result, metric) >= threshold
+    score = _score(result, metric)
+    return score <= threshold if request.minimizes else score >= threshold
 
 
 def _score(result: dict[object, object], metric: str) -> float:

@@ -21,6 +21,7 @@ class Request:
             self.metric: str = fields.get("metric", "combined_score")
             # The seed is scored before the metric is chosen, and `score` may turn out to be it.
             self.metric_is_open: bool = fields.get("metric_is_open", False)
+            self.minimizes: bool = fields.get("direction") == "minimize"
             # The seal is the socket and the uid of the solution's process. None turns sealing off.
             seal = fields.get("seal")
             self.seal: tuple[str, int] | None = seal and (seal["socket"], seal["uid"])

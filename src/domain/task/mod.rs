@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use self::environment::{Environment, Forwarded, ImageSource, MountedFrom, TaskMount};
 use super::harbor::Harbor;
 use super::workflow::Workflow;
-use super::{Format, Grant, Protection, Repository, TaskKeys, Verdict, Version};
+use super::{Direction, Pattern, Format, Grant, Protection, Repository, TaskKeys, Verdict, Version};
 
 /// A loaded, validated task. Its serde form is what `hash` covers, so host paths are skipped, and no serde name may
 /// change.
@@ -24,7 +24,7 @@ pub struct Task {
     pub solution: Solution,
     /// The best known score.
     pub reference_score: Option<f64>,
-    /// The score that is reported when no version is valid.
+    /// The score that is reported when no version is valid. It is infinite if the task has none.
     pub failure_score: f64,
     pub scorer: Scorer,
     pub environment: Environment,
@@ -185,6 +185,14 @@ pub struct Scorer {
     pub timeout: Duration,
     /// The key of the result that is the score, or [`Scorer::MEAN`].
     pub metric: String,
+    /// What picks the score out of a program's output, in place of a JSON result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<Pattern>,
+    #[serde(skip_serializing_if = "Direction::is_default")]
+    pub direction: Direction,
+    /// The number of scorings whose mean is a score.
+    #[serde(skip_serializing_if = "is_one")]
+    pub repeats: u32,
     /// Whether the score depends on speed.
     pub timed: bool,
     /// Whether the solution's code may run in the evaluator's own process.
@@ -200,12 +208,21 @@ pub struct Scorer {
     pub is_benchmark: bool,
 }
 
+fn is_one(count: &u32) -> bool {
+    *count == 1
+}
+
 impl Scorer {
     pub const DEFAULT_METRIC: &str = "combined_score";
     /// The key that is the score of a scorer that has no [`Self::DEFAULT_METRIC`].
     pub const SCORE: &str = "score";
     /// The metric that asks for the mean of a result's numbers, unless the seed's result has such a key.
     pub const MEAN: &str = "mean";
+
+    /// Whether two scorings of one version are expected to differ.
+    pub fn is_noisy(&self) -> bool {
+        self.timed || self.repeats > 1
+    }
 
     /// Whether a stored verdict dates from when the mean of several numbers stood in for a missing score. The task's
     /// hash does not tell, since it has stayed the same.

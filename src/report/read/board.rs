@@ -69,7 +69,7 @@ fn grid_cell(board: &Board, cell: &Cell) -> GridCell {
 
 fn marks(board: &Board, cell: &Cell) -> CellMarks {
     let summaries = cell.trials.iter().filter_map(|index| board.trials[*index].summary.as_deref());
-    let scored: Vec<_> = summaries.filter(|summary| summary.final_score.is_some()).collect();
+    let scored: Vec<_> = summaries.filter(|summary| summary.is_completed()).collect();
     CellMarks {
         scripted: scored.iter().any(|summary| summary.has(Flag::Scripted)),
         flagged: scored.iter().filter(|summary| summary.flags.iter().any(|flag| !flag.has_own_mark())).count(),

@@ -56,7 +56,7 @@ fn task(result: &TaskResult, is_held_out: bool) -> RoundTask {
     RoundTask {
         name: short_name(&result.task),
         is_held_out,
-        completed: result.trials.iter().filter(|trial| trial.final_score.is_some()).count(),
+        completed: result.trials.iter().filter(|trial| trial.is_completed()).count(),
         trials: result.trials.len(),
         mean_final_score: result.mean_final_score,
         normalised: result.score,

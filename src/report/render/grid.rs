@@ -32,7 +32,7 @@ fn row(index: usize, row: &GridRow) -> Markup {
     let digits = digits_to_tell_apart(&row.cells);
     html! {
         tr {
-            th scope="row" { (row.task) @if !row.in_totals { " " span.tag { "not in totals" } } }
+            th scope="row" { (row.task) @if !row.direction.is_default() { " " span.tag { "lower is better" } } @if !row.in_totals { " " span.tag { "not in totals" } } }
             @for anchor in [row.seed_score, row.reference_score] {
                 td.quiet { (anchor.map_or("–".into(), |score| significant(score, digits))) }
             }

@@ -13,7 +13,7 @@ pub fn lead(trial: &TrialDetails) -> Markup {
         @if summary.billing == Billing::Scripted {
             p.notice { "The model was a script, so this says nothing about any real model." }
         }
-        @if summary.final_score.is_some() {
+        @if summary.is_completed() {
             p.headline { "Final score" strong { (final_score(summary.valid_score())) } (parts::status(summary.status)) }
         }
         (facts(trial))
@@ -34,12 +34,14 @@ pub fn facts(trial: &TrialDetails) -> Markup {
         summary.effort.as_ref(),
     ];
     let agent: Vec<_> = agent.into_iter().flatten().map(|part| short_name(part)).collect();
-    let best = if summary.final_score.is_some() { "Best while running" } else { "Best so far (no result)" };
+    let best = if summary.is_completed() { "Best while running" } else { "Best so far (no result)" };
     let cost = summary.cost_usd.filter(|_| summary.billing == Billing::Subscription);
     let rows = [
         ("Stopped", summary.stop_reason.map(|reason| reason.to_string())),
         ("Seed", summary.baseline_score.map(show_score)),
         (best, summary.best_score.map(show_score)),
+        ("Better is", (!summary.direction.is_default()).then(|| summary.direction.comparative().into())),
+        ("Improvement", summary.describe_improvement()),
         ("Reference", summary.reference_score.map(show_score)),
         ("Agent", Some(agent.join(", "))),
         ("Skill hash", summary.skill_sha256.as_ref().map(|hash| text::one_line(hash, 12))),
@@ -52,7 +54,7 @@ pub fn facts(trial: &TrialDetails) -> Markup {
         ("Started", Some(trial.started_at.strftime("%F %R UTC").to_string())),
     ];
     html! {
-        @if summary.final_score.is_none() {
+        @if !summary.is_completed() {
             div.notice.failed[trial.error.is_some()] {
                 strong { "No result: " (summary.status) "." }
                 @if let Some(error) = &trial.error { (parts::excerpt(error)) }

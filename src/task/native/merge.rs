@@ -39,7 +39,8 @@ fn scorer(over: ScorerKeys, mut under: ScorerKeys) -> ScorerKeys {
         under.command = None;
         under.cascade = under.cascade.filter(|_| over.python.is_some());
     }
-    merge_keys!(ScorerKeys, over, under; python, command, build, test, bench, cascade, timeout, metric, timed, isolation, private, hidden, mounts)
+    merge_keys!(ScorerKeys, over, under; python, command, build, test, bench, cascade, timeout, metric, pattern, direction, repeats,
+        timed, isolation, private, hidden, mounts)
 }
 
 fn environment(over: EnvironmentKeys, mut under: EnvironmentKeys) -> EnvironmentKeys {

@@ -95,7 +95,7 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, overr
             .unwrap_or_else(|| root.file_name().map_or("task".to_owned(), |name| text::show_path(name.as_ref()))),
         description: description?,
         reference_score: manifest.reference_score,
-        failure_score: manifest.failure_score.unwrap_or(0.0),
+        failure_score: manifest.failure_score.unwrap_or(scorer.direction.default_failure_score()),
         environment,
         budgets: budgets?,
         workflow: workflow?,

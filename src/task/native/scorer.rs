@@ -5,22 +5,24 @@ use std::path::Path;
 
 use super::{DEFAULT_TIMEOUT, Loader};
 use crate::domain::{
-    Cascade, Error, IsolationChoice, MetricChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount,
+    Cascade, Direction, Pattern, Error, IsolationChoice, MetricChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount,
     container_layout,
 };
 use crate::task::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
 use crate::task::python::Sources;
 use crate::task::{folder, private, rules, script};
 
+const MAX_REPEATS: u32 = 1000;
 const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
 
 impl Loader<'_> {
     pub(super) fn scorer(&self, keys: &ScorerKeys) -> Result<Scorer> {
+        let direction = keys.direction.unwrap_or_default();
         let program = match (&keys.python, &keys.command) {
             _ if keys.bench.is_some() || keys.build.is_some() || keys.test.is_some() => self.bench(keys)?,
             (Some(file), None) => ScorerProgram::Python {
                 file: self.at("scorer.python", self.folder.file(file))?.0,
-                cascade: self.at("scorer.cascade", cascade(keys.cascade.as_ref()))?,
+                cascade: self.at("scorer.cascade", cascade(keys.cascade.as_ref(), direction))?,
             },
             (None, Some(_)) if !matches!(keys.cascade, None | Some(CascadeKey::Switch(false))) => {
                 return Err(self.fault("scorer.cascade", "only a `python` scorer has stages", "remove this key"));
@@ -34,8 +36,23 @@ impl Loader<'_> {
         };
         let metric = self.optional("scorer.metric", keys.metric.as_deref(), rules::label)?;
         let metric = metric.unwrap_or_else(|| Scorer::DEFAULT_METRIC.to_owned());
+        let pattern = self.optional("scorer.pattern", keys.pattern.as_deref(), Pattern::new)?;
+        if pattern.is_some() && keys.python.is_some() {
+            return Err(self.fault("scorer.pattern", "a `python` scorer returns its score", "remove this key"));
+        }
+        if pattern.is_some() && keys.metric.is_some() {
+            return Err(self.fault("scorer.metric", "`pattern` gives only one number", "remove this key"));
+        }
+        let repeats = keys.repeats.unwrap_or(1);
+        if !(1..=MAX_REPEATS).contains(&repeats) {
+            let help = format!("give a number from 1 to {MAX_REPEATS}");
+            return Err(self.fault("scorer.repeats", "that is no number of scorings to take the mean of", &help));
+        }
         Ok(Scorer {
-            metric_choice: self.metric_choice(&program, &metric),
+            metric_choice: if pattern.is_some() { MetricChoice::Fixed } else { self.metric_choice(&program, &metric) },
+            pattern,
+            direction,
+            repeats,
             program,
             timeout: self
                 .optional("scorer.timeout", keys.timeout.as_deref(), rules::duration)?
@@ -144,8 +161,10 @@ impl Loader<'_> {
     }
 }
 
-fn cascade(key: Option<&CascadeKey>) -> Result<Option<Cascade>> {
+fn cascade(key: Option<&CascadeKey>, direction: Direction) -> Result<Option<Cascade>> {
     match key {
+        // The usual thresholds are for scores that rise towards 1, so every valid result passes.
+        None | Some(CascadeKey::Switch(true)) if direction == Direction::Minimize => Ok(Some(Cascade::default())),
         None | Some(CascadeKey::Switch(true)) => {
             Ok(Some(Cascade { thresholds: DEFAULT_THRESHOLDS.to_vec(), ..Cascade::default() }))
         }

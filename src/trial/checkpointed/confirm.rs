@@ -6,7 +6,7 @@ use crate::trial::recorder::{Purpose, Recorder};
 
 /// Smaller differences are rounding.
 const TOLERANCE: f64 = 1e-9;
-/// Smaller differences of a timed score are noise.
+/// Smaller differences of a timed or repeated score are noise.
 const TIMED_TOLERANCE: f64 = 0.1;
 
 /// Confirms the best checkpoint, and returns the end of the completed trial.
@@ -22,11 +22,11 @@ pub async fn conclude(recorder: &mut Recorder, environment: &TaskEnvironment) ->
     };
     let direction = recorder.state().start.task.direction();
     match (winner, environment.task.reference_score) {
-        (None, _) => recorder.flag(Flag::NothingValid, "the final score is the task's failure_score"),
+        (None, _) => recorder.flag(Flag::NothingValid, "the final score is the task's failure_score, if it has one"),
         (Some((_, score)), Some(reference))
             if direction.is_better(score, reference) && differ(score, reference, TOLERANCE) =>
         {
-            recorder.flag(Flag::AboveReference, format!("{score} is above the best known score, {reference}"));
+            recorder.flag(Flag::AboveReference, format!("{score} beats the best known score, {reference}"));
         }
         _ => {}
     }
@@ -63,7 +63,7 @@ async fn confirm(
     let Some(confirmed) = score_fresh(recorder, environment, Purpose::Confirmation(checkpoint)).await? else {
         return Ok(None);
     };
-    let tolerance = if environment.task.scorer.timed { TIMED_TOLERANCE } else { TOLERANCE };
+    let tolerance = if environment.task.scorer.is_noisy() { TIMED_TOLERANCE } else { TOLERANCE };
     let is_fallback_seed = checkpoint == 0 && recorder.state().best != Some(0);
     if let Some(score) =
         recorder.state().score_of(checkpoint).filter(|score| !is_fallback_seed && differ(confirmed, *score, tolerance))

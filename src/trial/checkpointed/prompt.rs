@@ -63,7 +63,7 @@ fn prompt(task: &Task, settings: &Settings, paths: &PathMap) -> String {
 ## How to work
 
 - Your solution is the {kind} `{path}`. {start}
-{rules}- {evaluating} JSON with `combined_score` (higher is better), `valid` and `feedback`. An invalid result never counts.
+{rules}- {evaluating} JSON with `combined_score` ({better} is better), `valid` and `feedback`. An invalid result never counts.
 - One scoring may take {limit}; past that it is invalid.
 - {recording}
 - {confirmation} only the solution and the task's own files, which are in `{eval}`, so the solution must need nothing \
@@ -74,6 +74,7 @@ spent.
 ",
         name = task.name,
         description = task.description.trim(),
+        better = task.scorer.direction.comparative(),
         rules = rules(task, settings),
         eval = paths.of(container_layout::EVAL),
         limit = units::show_duration(task.scorer.timeout),

@@ -5,6 +5,7 @@ mod builds;
 mod clean;
 mod commands;
 mod confirmation;
+mod direction;
 mod environments;
 mod images;
 mod library;

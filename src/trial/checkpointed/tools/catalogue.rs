@@ -11,7 +11,10 @@ pub fn catalogue(task: &Task, bridge: Bridge) -> Vec<ToolSpec> {
     let mut tools = vec![
         spec(
             "evaluate",
-            "Records and scores the solution. Gives `combined_score` (higher is better), `valid` and `feedback`.",
+            &format!(
+                "Records and scores the solution. Gives `combined_score` ({} is better), `valid` and `feedback`.",
+                task.scorer.direction.comparative()
+            ),
             json!({"path": path("Another version to score")}),
             &[],
         ),

@@ -1,0 +1,33 @@
+//! Scores a version several times, for a task whose score is the mean of its repeats.
+
+use std::collections::BTreeMap;
+
+use super::{Location, ScoringService};
+use crate::domain::{Result, Version, mean};
+use crate::scorer::scoring::Scoring;
+
+impl ScoringService {
+    /// Returns the last scoring with the means of all, or the first that is invalid.
+    pub(super) async fn score_repeatedly(&self, location: Location<'_>, version: &Version) -> Result<Scoring> {
+        let mut earlier = Vec::new();
+        let mut last = self.score_by_metric(location, version).await?;
+        while last.verdict.valid && earlier.len() + 1 < self.task.scorer.repeats as usize {
+            let next = Box::pin(self.score_by_metric(location, version)).await?;
+            earlier.push(std::mem::replace(&mut last, next).verdict);
+        }
+        if !last.verdict.valid || earlier.is_empty() {
+            return Ok(last);
+        }
+        earlier.push(last.verdict.clone());
+        let mean_of = |name: &String| {
+            let values: Option<Vec<f64>> = earlier.iter().map(|verdict| *verdict.metrics.get(name)?).collect();
+            (name.clone(), values.and_then(mean))
+        };
+        let verdict = &mut last.verdict;
+        verdict.metrics = verdict.metrics.keys().map(mean_of).collect::<BTreeMap<_, _>>();
+        verdict.combined_score = mean(earlier.iter().filter_map(|verdict| verdict.combined_score));
+        verdict.seconds = earlier.iter().map(|verdict| verdict.seconds).sum();
+        verdict.isolation = earlier.iter().map(|verdict| verdict.isolation).fold(verdict.isolation, Ord::min);
+        Ok(last)
+    }
+}
