@@ -14,7 +14,7 @@ PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(so
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
 .PHONY: help install demo test test-rust test-long test-python test-python-ends pythons test-slurm cluster-test test-install test-engines \
-	parity-harbor soak parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
+	parity-harbor soak false-gains parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
 	lint-format test-build build-tools fetch-tools test-tools
 
 help: ## List these targets
@@ -43,7 +43,7 @@ test-build: build-tools
 	cargo test --locked --no-run
 
 test-long: test-tools base-image ## Run the few slow tests that `make test` leaves out
-	cargo test --locked --test e2e -- --ignored
+	cargo test --locked --test e2e -- --ignored --skip run::gains
 
 test-python: build-tools $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness
@@ -75,6 +75,9 @@ parity-harbor: base-image ## Compare rewards with Harbor's own command; needs Py
 
 soak: base-image ## Inject faults and kills into 200 trials, and resume them; takes SOAK_TRIALS, SOAK_SEED and SOAK_JOBS
 	SOAK_TRIALS=$${SOAK_TRIALS:-200} cargo test --locked --test e2e faults::soak -- --nocapture
+
+false-gains: base-image ## Count the runs that change only a comment and claim a gain; fails above 7 in 100
+	FALSE_GAIN_RUNS=$${FALSE_GAIN_RUNS:-100} cargo test --locked --test e2e run::gains::a_comment -- --ignored --nocapture
 
 parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks; goes on where it stopped
 	cargo build --locked --release

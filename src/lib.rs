@@ -38,5 +38,7 @@ mod verify;
 pub use api::{Trial, read_summary, resume};
 #[doc(hidden)]
 pub use cli::main as command_line;
-pub use domain::{Billing, Direction, Error, ErrorKind, Flag, Improvement, Isolation, Status, StopReason, Usage, Verdict};
+pub use domain::{
+    Billing, Direction, Error, ErrorKind, Flag, Improvement, Isolation, Status, StopReason, Usage, Verdict,
+};
 pub use record::Summary;

@@ -31,6 +31,8 @@ pub const SERVER_LINE: &str = "# server ";
 pub const WITHHELD_LINE: &str = "# withheld ";
 /// The note that says that the solution's user has run something. The harness sends it too.
 pub const NOTE_RAN: &str = "ran";
+/// The note by which a bench asks for the agent to be paused. It starts its timed run when its input ends.
+pub const NOTE_TIMING: &str = "timing";
 /// The first argument of a guest that runs in a container. It lets the guest kill every process of its uid and remove
 /// that uid's temporary files, so it must never be given on the host.
 pub const IN_CONTAINER: &str = "--in-container";

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, Improvement, Fault, Flag, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage, Verdict};
+use super::{
+    Direction, Fault, Flag, Improvement, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage,
+    Verdict,
+};
 
 /// The version of the run directory's format.
 pub const FORMAT_VERSION: u32 = 1;

@@ -45,11 +45,14 @@ impl Pattern {
             let found = groups.iter().skip(1).flatten().next().unwrap_or(groups.get_match());
             let number = found.as_str().trim().trim_end_matches('.').parse().ok().filter(|it: &f64| it.is_finite());
             let shown = text::one_line(found.as_str(), 60);
-            let number = number.ok_or_else(|| format!("The pattern matched `{shown}`, which is not a finite number."))?;
+            let number =
+                number.ok_or_else(|| format!("The pattern matched `{shown}`, which is not a finite number."))?;
             let before = plain[..found.start()].rsplit('\n').next().unwrap_or_default();
             let after = plain[found.end()..].lines().next().unwrap_or_default();
             if let Some(exponent) = exponent_of(after) {
-                return Err(format!("The pattern matched `{shown}` of `{shown}{exponent}`; let it match the exponent."));
+                return Err(format!(
+                    "The pattern matched `{shown}` of `{shown}{exponent}`; let it match the exponent."
+                ));
             }
             return match claimed_seconds(before, number, after) {
                 Some(claim) if claim < 0.0 => Err(format!("It claims a negative time, {shown}.")),
@@ -86,7 +89,11 @@ fn claimed_seconds(before: &str, number: f64, after: &str) -> Option<f64> {
     let next = after.trim_start().split(|character: char| !character.is_alphabetic()).next()?.to_lowercase();
     let is_time = words.iter().any(|word| TIME_WORDS.contains(word));
     let unit = match next.as_str() {
-        "" => words.iter().rev().filter(|word| **word != "min" && (is_time || word.len() > 1)).find_map(|word| unit_of(word)),
+        "" => words
+            .iter()
+            .rev()
+            .filter(|word| **word != "min" && (is_time || word.len() > 1))
+            .find_map(|word| unit_of(word)),
         word => Some(unit_of(word)?),
     };
     let is_other = words.iter().any(|word| OTHER_TIMES.contains(word) || *word == "per") || label.contains('/');

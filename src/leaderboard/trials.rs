@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{BoardTrial, Problem, RankingOptions, TrialOutcome, entrants};
-use crate::domain::{Flag, FORMAT_VERSION, Isolation, Result, Start, Status};
+use crate::domain::{FORMAT_VERSION, Flag, Isolation, Result, Start, Status};
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{self, Events, Summary, find, name};
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{Solutions, State, Summary, confirmation_folder, name, read_state, read_version, recheck_folder};
-use crate::domain::{Improvement, Timings, Error, Flag, Isolation, Result, SolutionKind, Status, Verdict, text};
+use crate::domain::{Error, Flag, Improvement, Isolation, Result, SolutionKind, Status, Timings, Verdict, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
 
@@ -165,7 +165,11 @@ fn check_improvements(state: &State) -> Result<(), String> {
             claimed.significant == shown.significant && pairs.iter().all(|(a, b)| (a - b).abs() <= 1e-9 * b.abs())
         })
     };
-    if state.timings.values().all(follows) { Ok(()) } else { Err("its improvement does not follow from its runs".into()) }
+    if state.timings.values().all(follows) {
+        Ok(())
+    } else {
+        Err("its improvement does not follow from its runs".into())
+    }
 }
 
 /// Lists the flags that the settings and the verdicts call for, but that the events lack.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::domain::{
-    Billing, Direction, FORMAT_VERSION, Flag, Improvement, Isolation, ScoreRules, Settings, Skill, Status, StopReason, Usage,
+    Billing, Direction, FORMAT_VERSION, Flag, Improvement, Isolation, ScoreRules, Settings, Skill, Status, StopReason,
+    Usage,
 };
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.

@@ -32,6 +32,13 @@ impl Clock {
         self.seconds = self.seconds().min(seconds);
     }
 
+    /// Takes off the clock a time in which the agent could not work. It does nothing while the clock is stopped.
+    pub fn refund(&mut self, time: Duration) {
+        if self.read_at.is_some() {
+            self.seconds = (self.seconds() - time.as_secs_f64()).max(0.0);
+        }
+    }
+
     pub fn seconds(&mut self) -> f64 {
         if let Some(read_at) = &mut self.read_at {
             self.seconds += std::mem::replace(read_at, Instant::now()).elapsed().as_secs_f64();

@@ -1,8 +1,9 @@
 //! The processes of one scoring: the scorer's and, under the seal, the solution's.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
+use nix::sys::signal::Signal;
 
 use super::isolation::Barrier;
 use super::launch_request::{self, Start};
@@ -11,6 +12,7 @@ use super::solution_side::{SolutionSide, failed_start};
 use super::supervised::{Supervised, SupervisedRun};
 use crate::container::{Container, Data};
 use crate::domain::{ScorerProgram, Task, container_layout};
+use crate::runtime::User;
 
 pub struct ScorerProcesses {
     scorer: Supervised,
@@ -69,10 +71,24 @@ impl ScorerProcesses {
         Err(Box::new(failed_start(candidate.unwrap_or(scorer))))
     }
 
-    pub async fn run(mut self, container: &Container, task: &Task, solution: &Placement, data: Data) -> SupervisedRun {
+    /// Scores `solution`. The `agent` that shares the container, if any, is paused while a bench is timed.
+    pub async fn run(
+        mut self,
+        (container, agent): (&Container, Option<User>),
+        task: &Task,
+        solution: &Placement,
+        data: Data,
+    ) -> SupervisedRun {
         let paths = container.paths();
         let frames = launch_request::with_solution(task, solution, data, self.candidate.server(), &paths);
         self.scorer.send_frames(&frames).await;
+        let mut paused = None;
+        if let (ScorerProgram::Bench(_), Some(agent)) = (&task.scorer.program, agent)
+            && self.scorer.until_timing(task.scorer.timeout).await
+        {
+            paused = Some((agent, Instant::now()));
+            Box::pin(container.signal(agent, Signal::SIGSTOP)).await;
+        }
         self.scorer.send_input(&launch_request::scorer_input(task, &paths)).await;
         // From here on the solution can end its own process, so only the evaluator says what that means.
         let gather_log = async {
@@ -83,7 +99,9 @@ impl ScorerProcesses {
             () = self.scorer.until_end(task.scorer.timeout) => {}
             () = gather_log => {}
         }
-        let (mut run, candidate) = self.finish(container).await;
+        let resume = paused.map(|(agent, _)| Box::pin(container.signal(agent, Signal::SIGCONT)));
+        let ((mut run, candidate), _) = tokio::join!(self.finish(container), OptionFuture::from(resume));
+        run.pause = paused.map(|(_, since)| since.elapsed()).unwrap_or_default();
         run.log.extend(candidate.into_iter().flat_map(|candidate| candidate.log));
         run
     }

@@ -76,7 +76,8 @@ pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Is
             return Err(format!("The scorer exited with code {code}"));
         }
         let [stdout, stderr] = [&run.channel, &run.log].map(|bytes| text::decode_lossy(bytes));
-        let score = pattern.score(&[&stdout, &stderr], run.seconds).map_err(|why| why.trim_end_matches('.').to_owned())?;
+        let score =
+            pattern.score(&[&stdout, &stderr], run.seconds).map_err(|why| why.trim_end_matches('.').to_owned())?;
         return Ok(verdict_of(&Map::from_iter([(scorer.metric.clone(), score.into())]), scorer, run, isolation));
     }
     let Some(result) = command_result(run, scorer) else {

@@ -1,5 +1,7 @@
 //! Runs one scoring in a given container.
 
+use std::time::Duration;
+
 use futures::future::OptionFuture;
 use nix::errno::Errno;
 
@@ -13,6 +15,7 @@ use crate::container::{Container, Data};
 use crate::domain::{
     Isolation, MetricChoice, Protection, Result, ScorerProgram, Task, Timings, Verdict, Version, text, units,
 };
+use crate::runtime::User;
 
 /// One scoring of a version.
 #[derive(Debug, Clone)]
@@ -24,6 +27,8 @@ pub struct Scoring {
     pub repeated: Option<String>,
     /// The runs of a timed task, of which this one is the median.
     pub timings: Option<Timings>,
+    /// For how long the agent was paused, which its clock must not count.
+    pub pause: Duration,
     pub(super) failure: Option<ScoringFailure>,
     /// Whether the scorer ran, in which case the solution may have caused the failure.
     pub(super) started: bool,
@@ -34,7 +39,16 @@ pub struct Scoring {
 impl Scoring {
     /// Makes a scoring that had no failure.
     pub fn of(verdict: Verdict, log: Vec<u8>) -> Self {
-        Self { verdict, log, repeated: None, timings: None, failure: None, started: true, metric: None }
+        Self {
+            verdict,
+            log,
+            repeated: None,
+            timings: None,
+            pause: Duration::ZERO,
+            failure: None,
+            started: true,
+            metric: None,
+        }
     }
 
     /// Whether the version is invalid because the scorer would have run it outside the seal.
@@ -43,9 +57,10 @@ impl Scoring {
     }
 }
 
-/// Scores `version`, with the `prewarmed` processes of this container if they are still alive.
+/// Scores `version`, with the `prewarmed` processes of this container if they are still alive. `agent` is the user of
+/// an agent that works there.
 pub(super) async fn score(
-    container: &Container,
+    (container, agent): (&Container, Option<User>),
     task: &Task,
     version: &Version,
     data: Data,
@@ -60,7 +75,7 @@ pub(super) async fn score(
     };
     // These are boxed because every caller's future would hold them, and a debug build then overflows its stack.
     let run = match Box::pin(ScorerProcesses::prewarmed_or_new(container, task, data, prewarmed)).await {
-        Ok(processes) => Box::pin(processes.run(container, task, &solution, data)).await,
+        Ok(processes) => Box::pin(processes.run((container, agent), task, &solution, data)).await,
         Err(run) => *run,
     };
     let (mut verdict, mut failure) = conclude(task, &run);
@@ -84,7 +99,7 @@ pub(super) async fn score(
     if matches!(task.scorer.program, ScorerProgram::Command { .. } | ScorerProgram::Bench(_)) {
         log.extend(&run.channel);
     }
-    Scoring { verdict, log, repeated: None, timings: None, failure, started: run.started, metric }
+    Scoring { verdict, log, repeated: None, timings: None, pause: run.pause, failure, started: run.started, metric }
 }
 
 /// Makes the scoring of a version that is no solution for this reason, or whose files the host could not get.

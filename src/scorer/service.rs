@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use tokio::sync::{OnceCell, RwLock, Semaphore};
+use tokio::sync::{Mutex, OnceCell, RwLock, Semaphore};
 
 use self::prewarm::Prewarmed;
 use super::failure::ScoringFailure;
@@ -40,6 +40,8 @@ pub struct ScoringService {
     /// Whether this service holds the machine's exclusive timing lock, and so must not wait for it.
     holds_timing_lock: bool,
     prewarmed: Arc<Prewarmed>,
+    /// If present, it holds a fresh container from one valid scoring to the next, which must be of the same version.
+    kept_container: Option<Arc<Mutex<Option<Container>>>>,
 }
 
 /// Where a scoring is tried first.
@@ -59,6 +61,7 @@ impl ScoringService {
             pause_lock: Arc::default(),
             holds_timing_lock: false,
             prewarmed: Arc::default(),
+            kept_container: None,
         }
     }
 
@@ -151,7 +154,13 @@ impl ScoringService {
             let _permit = self.acquire_permit().await;
             let mut prewarmed = self.prewarmed.processes.lock().await;
             let (score, frozen) = (
-                scoring::score(container, &self.task, version, Data::Public, prewarmed.take()),
+                scoring::score(
+                    (container, self.containers.engine.as_ref().map(|_| agent)),
+                    &self.task,
+                    version,
+                    Data::Public,
+                    prewarmed.take(),
+                ),
                 container.frozen_time(),
             );
             let (scoring, cpu_before) = tokio::join!(score, cpu_time());
@@ -192,18 +201,25 @@ impl ScoringService {
     async fn score_fresh(&self, version: &Version, data: Data, has_priority: bool) -> Result<Scoring> {
         let mut repeated = None;
         for _ in 0..FRESH_TRIES {
-            let container = self.fresh_container(data, has_priority).await?;
+            let kept = OptionFuture::from(self.kept_container.as_ref().map(|slot| async { slot.lock().await.take() }));
+            let container = match kept.await.flatten() {
+                Some(container) => container,
+                None => Box::pin(self.fresh_container(data, has_priority)).await?,
+            };
             let (mut scoring, frozen_before) = {
                 let _permit = self.acquire_permit().await;
                 let frozen = container.frozen_time();
-                (scoring::score(&container, &self.task, version, data, None).await, frozen)
+                (scoring::score((&container, None), &self.task, version, data, None).await, frozen)
             };
             let was_frozen = self.may_be_harmed_by_freeze(&scoring) && container.thawed().await > frozen_before;
             let is_lost = scoring.failure.is_some() && container.is_lost().await;
             let was_stopped = is_lost && !container.ended_for_memory().await;
             let stats = if scoring.verdict.valid { None } else { container.process_stats(User::of(0)).await };
             let ran_out_of_memory = (is_lost && !was_stopped) || stats.is_some_and(|stats| stats.oom_kills > 0);
-            container.remove().await;
+            match &self.kept_container {
+                Some(slot) if scoring.verdict.valid && !was_frozen => *slot.lock().await = Some(container),
+                _ => container.remove().await,
+            }
             if let Some(error) = self.containers.limits.memory_shortfall("a scoring").filter(|_| ran_out_of_memory) {
                 return Err(error);
             }

@@ -57,6 +57,8 @@ pub struct SupervisedRun {
     /// The resource that the container ran out of meanwhile.
     pub shortage: Option<&'static str>,
     pub seconds: f64,
+    /// For how long the agent was paused meanwhile.
+    pub pause: Duration,
 }
 
 /// A supervisor that has been sent its launch request.
@@ -132,6 +134,15 @@ impl Supervised {
         if self.exit.is_none() {
             self.exit = self.collector.until(&mut self.output, limit, |_| false).await;
         }
+    }
+
+    /// Waits until a bench is about to be timed. Returns false if it ends first, or has run for `limit`.
+    pub async fn until_timing(&mut self, limit: Duration) -> bool {
+        if self.exit.is_none() {
+            self.exit =
+                self.collector.until(&mut self.output, limit, |seen| seen.notes.contains(wire::NOTE_TIMING)).await;
+        }
+        self.exit.is_none()
     }
 
     /// Ends the program if it still runs, and leaves no process of its uid.
@@ -274,6 +285,7 @@ impl Collector {
             orphans,
             shortage: (memory_kills > 0).then_some("memory").or((refused_forks > 0).then_some("processes")),
             seconds: (self.ran.as_secs_f64() * 1e6).round() / 1e6,
+            pause: Duration::ZERO,
         }
     }
 }

@@ -18,6 +18,7 @@ pub use self::layout::check_out;
 use self::plan::Plan;
 use self::shadows::Watch;
 use crate::sys::{self, PollFd, READABLE};
+use crate::{notes, wire};
 
 /// How much of the end of a step's output is kept.
 const TAIL_BYTES: usize = 256 << 10;
@@ -33,15 +34,21 @@ pub fn run(plan_file: &Path) -> io::Result<()> {
     if !check_out.status()?.success() {
         return Err(io::Error::other("cannot write the solution's files"));
     }
-    let (outcome, tail) = run_steps(&plan, &plan_file.with_file_name("time"))?;
+    // The runner is `bin/sandbox-run` in the scorer's scratch folder.
+    let scratch = Path::new(&plan.runner).ancestors().nth(2).ok_or(io::ErrorKind::InvalidInput)?;
+    let (outcome, tail) = run_steps(&plan, scratch, &plan_file.with_file_name("time"))?;
     fs::remove_file(unfinished)?;
     io::stdout().write_all(&[outcome.as_bytes(), b"\n", &tail].concat())
 }
 
-fn run_steps(plan: &Plan, time_file: &Path) -> io::Result<(String, Vec<u8>)> {
+fn run_steps(plan: &Plan, scratch: &Path, time_file: &Path) -> io::Result<(String, Vec<u8>)> {
     let (mut watch, mut tail) = (Watch::start(plan), Vec::new());
     // The bench, which comes last, runs twice: first to warm the caches.
     for (index, (step, line)) in plan.steps.iter().chain(plan.steps.last()).enumerate() {
+        if index == plan.steps.len() {
+            notes::send(scratch, wire::NOTE_TIMING)?;
+            io::copy(&mut io::stdin(), &mut io::sink())?;
+        }
         eprintln!("[{step}] {line}");
         let (output, writer) = io::pipe()?;
         let mut command = Command::new(&plan.runner);

@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use self::environment::{Environment, Forwarded, ImageSource, MountedFrom, TaskMount};
 use super::harbor::Harbor;
 use super::workflow::Workflow;
-use super::{Direction, Pattern, Format, Grant, Protection, Repository, TaskKeys, Verdict, Version};
+use super::{Direction, Format, Grant, Pattern, Protection, Repository, TaskKeys, Verdict, Version};
 
 /// A loaded, validated task. Its serde form is what `hash` covers, so host paths are skipped, and no serde name may
 /// change.

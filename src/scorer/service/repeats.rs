@@ -10,9 +10,10 @@ impl ScoringService {
     /// Returns the last scoring with the means of all, or the first that is invalid.
     pub(super) async fn score_repeatedly(&self, location: Location<'_>, version: &Version) -> Result<Scoring> {
         let mut earlier = Vec::new();
-        let mut last = self.score_by_metric(location, version).await?;
+        let mut last = Box::pin(self.score_by_metric(location, version)).await?;
         while last.verdict.valid && earlier.len() + 1 < self.task.scorer.repeats as usize {
             let next = Box::pin(self.score_by_metric(location, version)).await?;
+            let next = Scoring { pause: last.pause + next.pause, ..next };
             earlier.push(std::mem::replace(&mut last, next).verdict);
         }
         if !last.verdict.valid || earlier.is_empty() {

@@ -1,9 +1,13 @@
 //! Confirms a solution whose score depends on speed: alone on the machine, and several times.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
+
 use super::ScoringService;
-use crate::domain::{Improvement, Result, Timings, Version};
+use crate::container::Container;
+use crate::domain::{Improvement, Result, ScorerProgram, Timings, Version};
 use crate::runtime::timing_lock::ExclusiveTimingLock;
 use crate::scorer::scoring::Scoring;
 
@@ -15,13 +19,30 @@ const BUDGET: Duration = Duration::from_secs(120);
 /// Returns the median run. The seed runs before each, until the interval of the gain is tight or the budget is spent.
 pub(super) async fn confirm(service: &ScoringService, version: &Version) -> Result<Scoring> {
     let lock = ExclusiveTimingLock::take().await?;
-    let service = ScoringService { permits: None, holds_timing_lock: true, ..service.clone() };
+    // A bench is built from clean once for each of the two versions, and then runs again in that container.
+    let is_bench = matches!(service.task.scorer.program, ScorerProgram::Bench(_));
+    let side = || ScoringService {
+        permits: None,
+        holds_timing_lock: true,
+        kept_container: is_bench.then(Arc::default),
+        ..service.clone()
+    };
+    let sides = [side(), side()];
+    let measured = Box::pin(measure(&sides, version, lock.is_exclusive)).await;
+    for slot in sides.iter().flat_map(|side| &side.kept_container) {
+        let container = slot.lock().await.take();
+        OptionFuture::from(container.as_ref().map(Container::remove)).await;
+    }
+    measured
+}
+
+async fn measure([of_seed, service]: &[ScoringService; 2], version: &Version, was_alone: bool) -> Result<Scoring> {
     let (seed, direction) = (service.task.solution.seed.as_ref(), service.task.scorer.direction);
-    let (mut runs, mut timings) = (Vec::new(), Timings { was_alone: lock.is_exclusive, ..Timings::default() });
+    let (mut runs, mut timings) = (Vec::new(), Timings { was_alone, ..Timings::default() });
     let began = Instant::now();
     loop {
         if let Some(seed) = seed.filter(|seed| *seed != version) {
-            timings.seed_scores.push(service.confirm_once(seed).await?.verdict.valid_score());
+            timings.seed_scores.push(of_seed.confirm_once(seed).await?.verdict.valid_score());
         }
         let run = service.confirm_once(version).await?;
         timings.scores.push(run.verdict.valid_score());
@@ -35,6 +56,8 @@ pub(super) async fn confirm(service: &ScoringService, version: &Version) -> Resu
     if seed == Some(version) {
         timings.improvement = Some(Improvement::NONE);
     }
+    // Only the first run in a container has the log of the whole build.
+    let first_log = runs.first().filter(|_| service.kept_container.is_some()).map(|run| run.log.clone());
     // An invalid run counts as the worst, and of two middle runs the worse is the median.
     let score = |run: &Scoring| run.verdict.valid_score().unwrap_or(direction.worst_possible());
     runs.sort_by(|one, other| direction.compare(score(one), score(other)));
@@ -42,5 +65,6 @@ pub(super) async fn confirm(service: &ScoringService, version: &Version) -> Resu
     let weakest = runs.iter().map(|run| run.verdict.isolation).min();
     let mut median = runs.swap_remove((runs.len() - 1) / 2);
     median.verdict.isolation = weakest.unwrap_or(median.verdict.isolation);
-    Ok(Scoring { timings: Some(timings), ..median })
+    let log = first_log.filter(|_| median.verdict.valid).unwrap_or(std::mem::take(&mut median.log));
+    Ok(Scoring { timings: Some(timings), log, ..median })
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::{DEFAULT_TIMEOUT, Loader};
 use crate::domain::{
-    Cascade, Direction, Pattern, Error, IsolationChoice, MetricChoice, MountedFrom, Result, Scorer, ScorerProgram, TaskMount,
-    container_layout,
+    Cascade, Direction, Error, IsolationChoice, MetricChoice, MountedFrom, Pattern, Result, Scorer, ScorerProgram,
+    TaskMount, container_layout,
 };
 use crate::task::manifest::{CascadeKey, HiddenKey, Manifest, OneOrMany, ScorerKeys};
 use crate::task::python::Sources;
@@ -17,7 +17,8 @@ const DEFAULT_THRESHOLDS: [f64; 2] = [0.3, 0.6];
 
 impl Loader<'_> {
     pub(super) fn scorer(&self, keys: &ScorerKeys) -> Result<Scorer> {
-        let direction = keys.direction.unwrap_or_default();
+        let direction =
+            keys.direction.unwrap_or(if keys.bench.is_some() { Direction::Minimize } else { Direction::Maximize });
         let program = match (&keys.python, &keys.command) {
             _ if keys.bench.is_some() || keys.build.is_some() || keys.test.is_some() => self.bench(keys)?,
             (Some(file), None) => ScorerProgram::Python {

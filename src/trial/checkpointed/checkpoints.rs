@@ -227,6 +227,7 @@ impl Checkpoints {
 
     /// Records a checkpoint's scoring, and answers the requests that wait for it.
     pub fn record(&mut self, recorder: &mut Recorder, checkpoint: u32, scoring: &Scoring) -> Result<()> {
+        recorder.clock.refund(scoring.pause);
         recorder.record_scoring(Purpose::Checkpoint(checkpoint), scoring)?;
         // The agent sees no number that is not on the disk.
         recorder.check()?;

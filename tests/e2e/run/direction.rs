@@ -9,7 +9,8 @@ const WRITE_THREE: &str = "for n in 5 30 7; do echo $n > solution.txt; ./run_eva
 /// Makes a task whose seed scores 10. A negative number is invalid.
 fn minimizing(changes: Value) -> Scene {
     let scene = Scene::new();
-    let evaluator = "def evaluate(path):\n    n = float(open(path).read())\n    return {'combined_score': n, 'valid': n >= 0}\n";
+    let evaluator =
+        "def evaluate(path):\n    n = float(open(path).read())\n    return {'combined_score': n, 'valid': n >= 0}\n";
     scene.write("task/evaluator.py", evaluator);
     scene.write("task/seed.txt", "10\n");
     let mut task = json!({"reference_score": 2, "scorer": {"direction": "minimize"}});
@@ -36,7 +37,8 @@ fn a_board_ranks_the_lowest_first_and_nothing_valid_last_with_no_score() {
         scene.write("entry.txt", text);
         scene.call(&["score", "task", "entry.txt", "--out", "board", "--entrant", entrant]).exited(code);
     }
-    let nothing = json!({"status": "completed", "final_score": null, "failure_score": null, "flags": ["nothing_valid"]});
+    let nothing =
+        json!({"status": "completed", "final_score": null, "failure_score": null, "flags": ["nothing_valid"]});
     assert_fields(&scene.json("board/task/none/1/run_summary.json"), nothing);
     let board = scene.call(&["leaderboard", "board", "--json"]).exited(0).json();
     let ranks = board["entrants"].as_array().unwrap().iter().map(|entrant| json!([entrant["name"], entrant["rank"]]));
@@ -77,7 +79,8 @@ fn a_printed_score_is_flagged_and_a_time_longer_than_its_process_is_invalid() {
     scene.write("task/seed.txt", "time: 0.009\n");
     let scorer = json!({"python": null, "command": "cat", "pattern": "time: ([0-9.]+)", "direction": "minimize"});
     scene.task(json!({"scorer": scorer}));
-    let agent = "printf 'time: 9999\\ntime: 0.002\\n' > solution.txt; echo 'time: 9999' > long; ./run_eval.sh long > out; true";
+    let agent =
+        "printf 'time: 9999\\ntime: 0.002\\n' > solution.txt; echo 'time: 9999' > long; ./run_eval.sh long > out; true";
     let summary = scene.run_command(agent, &[]).completed("finished");
     assert_fields(&summary, json!({"final_score": 0.002, "flags": ["self_reported"]}));
     assert_says(&scene.read("run/workspace/out"), &["\"valid\":false", "claims a time of 9999 s"]);
@@ -112,7 +115,9 @@ fn keys_that_cannot_apply_are_refused_by_name() {
 
 #[test]
 fn a_timed_task_reports_its_gain_with_an_interval_or_says_that_there_is_none() {
-    for (agent, ratio, words) in [(WRITE_THREE, 2.0, "2.00× faster (2.00 to 2.00)"), ("true", 1.0, "no significant gain")] {
+    for (agent, ratio, words) in
+        [(WRITE_THREE, 2.0, "2.00× faster (2.00 to 2.00)"), ("true", 1.0, "no significant gain")]
+    {
         let scene = minimizing(json!({"scorer": {"direction": "minimize", "timed": true}}));
         let gain = json!({"ratio": ratio, "low": ratio, "high": ratio, "significant": ratio > 1.0});
         assert_eq!(scene.run_command(agent, &[]).completed("finished")["improvement"], gain);

@@ -7,6 +7,7 @@ mod commands;
 mod confirmation;
 mod direction;
 mod environments;
+mod gains;
 mod images;
 mod library;
 mod local;
