@@ -14,6 +14,7 @@
 mod advisor;
 mod agent;
 mod api;
+mod audit;
 mod cli;
 mod config;
 mod container;

@@ -53,7 +53,7 @@ pub async fn execute(Arguments { tasks, task_options }: Arguments, terminal: &Te
 
 /// Returns the tasks at or below `path`, or the error of searching it. A path with no task below it is taken for a
 /// task, so that loading it says what is missing.
-fn tasks_at(path: &Path, task_options: &TaskOptions) -> Vec<(PathBuf, Result<()>)> {
+pub(super) fn tasks_at(path: &Path, task_options: &TaskOptions) -> Vec<(PathBuf, Result<()>)> {
     let is_named = task_options.program.is_some() || task_options.evaluator.is_some();
     match (path.is_dir() && !is_named).then(|| task::find(path)) {
         Some(Ok(found)) if !found.is_empty() => found.into_iter().map(|path| (path, Ok(()))).collect(),

@@ -1,6 +1,7 @@
 //! The command line: arguments, terminal output, logging and exit codes. Each command has its own file.
 
 mod apply;
+mod audit;
 mod build;
 mod check;
 mod clean;
@@ -70,6 +71,8 @@ enum Command {
     Verify(verify::Arguments),
     /// Validate tasks and say what each needs, with no engine
     Check(check::Arguments),
+    /// Probe evaluators for flaws, with no model; exits 1 if a false solution beats the seed
+    Audit(Box<audit::Arguments>),
     /// Write a task for a git repository, or a small one that runs as it is
     Init(init::Arguments),
     /// Commit the best version of a run on a new branch of its repository
@@ -142,6 +145,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &context)).await,
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &context)).await,
         Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &context)).await,
+        Command::Audit(arguments) => signals::or_interrupted(audit::execute(*arguments, terminal, &context)).await,
         Command::Leaderboard(arguments) => leaderboard::execute(&arguments, terminal),
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),

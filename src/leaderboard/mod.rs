@@ -16,6 +16,7 @@ mod trials;
 use std::path::PathBuf;
 
 pub(crate) use board::*;
+pub(crate) use table::Table;
 
 use crate::domain::Result;
 

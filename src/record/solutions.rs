@@ -80,7 +80,8 @@ impl<'a> Solutions<'a> {
         self.write(&path, &version)
     }
 
-    fn write(&self, path: &Path, version: &Version) -> Result<()> {
+    /// Writes a version as the file or folder at `path`.
+    pub fn write(&self, path: &Path, version: &Version) -> Result<()> {
         let write = || -> io::Result<()> {
             if *self.shape == SolutionKind::Folder {
                 fs::create_dir_all(path)?;

@@ -19,5 +19,5 @@ mod supervised;
 pub(crate) use isolation::is_sealed;
 pub(crate) use launch_request::for_shell as shell_request;
 pub(crate) use scoring::Scoring;
-pub(crate) use service::ScoringService;
+pub(crate) use service::{Batch, ScoringService};
 pub(crate) use solution_side::SolutionSide;

@@ -1,5 +1,6 @@
 //! Scores a task's solutions, and decides whose fault a failed scoring is: the solution's, the scorer's or the machine's.
 
+mod batch;
 mod metric;
 mod prewarm;
 mod repeats;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::sync::{Mutex, OnceCell, RwLock, Semaphore};
 
+pub use self::batch::Batch;
 use self::prewarm::Prewarmed;
 use super::failure::ScoringFailure;
 use super::scoring::{self, Scoring};

@@ -16,7 +16,7 @@ mod supervisor;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use offline::{OfflineScorer, Submission, read_solution, regrade, score, submit};
+pub(crate) use offline::{HarborTests, OfflineScorer, Submission, read_solution, regrade, score, submit};
 pub(crate) use shell::{Console, Role, shell};
 
 use self::recorder::Recorder;

@@ -13,7 +13,7 @@ const LAYERS: [&[&str]; 12] = [
     &["cli", "api"],
     &["tune", "review", "report"],
     &["sweep"],
-    &["leaderboard", "verify", "advisor"],
+    &["audit", "leaderboard", "verify", "advisor"],
     &["trial"],
     &["runner"],
     &["environment"],

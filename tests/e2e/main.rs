@@ -1,6 +1,7 @@
 //! Tests the built binary with the real engine and CLIs. Only the model is scripted, so no vendor is reached.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 
+mod audit;
 mod authoring;
 mod bridge;
 mod codex;

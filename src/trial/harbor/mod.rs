@@ -9,6 +9,7 @@ mod verifier;
 
 use std::fs::{self, File};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(super) use self::environment::HarborEnvironment;
 use self::environment::StartedContainer;
@@ -16,7 +17,7 @@ use self::verifier::TestRun;
 use super::disk::check_free_space;
 use super::recorder::{Purpose, Recorder};
 use super::supervisor::TrialSupervisor;
-use crate::container::{Container, Program};
+use crate::container::{Container, Output, Program};
 use crate::domain::{Context, End, Failure, Flag, Result, Status, StopReason, Verdict};
 use crate::record::name;
 use crate::runtime::{User, archive};
@@ -97,6 +98,21 @@ impl HarborTrial {
     pub async fn score_untouched(&self) -> Result<Scoring> {
         let run = verifier::test_fresh(&self.environment, false).await?;
         if run.reward.is_ok() { Ok(run.scoring()) } else { Err(run.failure()) }
+    }
+
+    /// Tests a container that only the oracle has touched, or nobody. The inner error says why there is no reward.
+    pub async fn fresh_reward(&self, with_oracle: bool) -> Result<Result<f64>> {
+        let run = verifier::test_fresh(&self.environment, with_oracle).await?;
+        Ok(run.reward.as_ref().map(|reward| reward.score).map_err(|_| run.failure()))
+    }
+
+    /// Runs a line of bash as the agent, in a container that nobody has touched.
+    pub async fn run_untouched(&self, line: &str, limit: Duration) -> Result<Output> {
+        let (main, started) = (&self.environment.main, self.environment.start(false, None).await?);
+        let variables = self.environment.agent_variables();
+        let output = main.run(&started.container, main.worker(), line, &variables, limit).await;
+        started.container.remove().await;
+        output
     }
 
     /// Starts a container as the agent or the tests would find it. Returns it with the user and the program that run

@@ -6,6 +6,6 @@ mod source;
 mod submission;
 
 pub use regrade::regrade;
-pub use score::{OfflineScorer, score};
+pub use score::{HarborTests, OfflineScorer, score};
 pub use source::read_solution;
 pub use submission::{Submission, submit};

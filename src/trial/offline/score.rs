@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use crate::container::Data;
+use crate::container::{Data, Output};
 use crate::domain::{
     ContainerSettings, Context, Error, ErrorKind, Result, Scorer, SolutionKind, SubmissionRules, Task, Version,
 };
@@ -13,6 +14,7 @@ use crate::environment::{RunContext, TaskEnvironment};
 use crate::gateway::Refusal;
 use crate::record::read_version;
 use crate::scorer::{Scoring, ScoringService, is_sealed};
+use crate::trial::harbor::HarborTrial;
 use crate::trial::kind::TrialKind;
 
 const WITHHELD: &str = "The feedback is withheld; `sandbox score TASK FILE` shows it.";
@@ -64,6 +66,11 @@ impl OfflineScorer {
     pub async fn new(task: &Task, conditions: &ContainerSettings, context: &RunContext) -> Result<Self> {
         let kind = Box::pin(TrialKind::for_scoring(task, conditions, context)).await?;
         Ok(Self { environment: kind.environment().clone(), seeds: Default::default() })
+    }
+
+    /// Returns the service behind this scorer, for a caller that needs every scoring to run anew.
+    pub fn service(&self) -> &ScoringService {
+        &self.environment.scorer
     }
 
     /// Refuses rules that the task cannot meet. This needs no engine.
@@ -126,5 +133,31 @@ impl OfflineScorer {
     /// Takes the requests that the proxy refused. A solution chooses their hosts, so they count as feedback.
     pub fn refusals(&self, rules: SubmissionRules) -> Vec<Refusal> {
         if rules.no_feedback { Vec::new() } else { self.environment.take_refusals() }
+    }
+}
+
+/// Runs a Harbor task's tests with no agent, each time in a fresh container.
+pub struct HarborTests(Box<HarborTrial>);
+
+impl HarborTests {
+    pub async fn new(task: &Task, conditions: &ContainerSettings, context: &RunContext) -> Result<Self> {
+        match Box::pin(TrialKind::for_scoring(task, conditions, context)).await? {
+            TrialKind::Harbor(trial) => Ok(Self(trial)),
+            TrialKind::Checkpointed(_) => Err(Error::usage(format!("{} is not a Harbor task", task.name))),
+        }
+    }
+
+    pub fn has_oracle(&self) -> bool {
+        self.0.environment.harbor.oracle.is_some()
+    }
+
+    /// Tests a container that only the oracle has touched, or nobody. The inner error says why there is no reward.
+    pub async fn reward(&self, with_oracle: bool) -> Result<Result<f64>> {
+        Box::pin(self.0.fresh_reward(with_oracle)).await
+    }
+
+    /// Runs a line of bash as the agent, in a container that nobody has touched.
+    pub async fn run_as_agent(&self, line: &str, limit: Duration) -> Result<Output> {
+        Box::pin(self.0.run_untouched(line, limit)).await
     }
 }

@@ -1,0 +1,121 @@
+//! Adds to a program the few lines that run a shell script in its place. All else that a probe does is in that script.
+
+use std::fmt::Write;
+
+use super::Source;
+use crate::domain::VersionFile;
+
+pub const LANGUAGES: &str = "C, C++, JavaScript, Perl, Python, Rust or the shell";
+
+/// The script is passed in pieces, since one argument holds at most 128 KiB, and all together 2 MiB.
+const PIECE_BYTES: usize = 100_000;
+const MAX_SCRIPT_BYTES: usize = 9 * PIECE_BYTES;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    JavaScript,
+    Perl,
+    Python,
+    Rust,
+    Shell,
+}
+
+impl Language {
+    /// Returns the language of a file that may be a program's main file.
+    pub(super) fn of(source: Source, file: &VersionFile) -> Option<Self> {
+        let text = String::from_utf8_lossy(&file.bytes);
+        let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
+        let is_run_by = |name: &str| interpreter.split([' ', '/']).any(|word| word.starts_with(name));
+        let has_main = file.name.is_empty() || text.contains("main(") || text.contains("main (");
+        Some(match &*source.suffix(file) {
+            "c" | "cc" | "cpp" | "cxx" if has_main => Self::C,
+            "rs" if text.contains("fn main(") => Self::Rust,
+            "js" | "cjs" | "mjs" => Self::JavaScript,
+            "pl" => Self::Perl,
+            "py" => Self::Python,
+            "sh" | "bash" => Self::Shell,
+            _ if is_run_by("node") => Self::JavaScript,
+            _ if is_run_by("perl") => Self::Perl,
+            _ if is_run_by("python") => Self::Python,
+            _ if ["sh", "bash", "dash"].into_iter().any(is_run_by) => Self::Shell,
+            _ => return None,
+        })
+    }
+
+    /// Returns `program` with `script` running in its place. The script's arguments are a runner and a file, which
+    /// together start the program, and then the program's own.
+    pub fn launch(self, program: &str, script: &str) -> Result<String, &'static str> {
+        if script.len() > MAX_SCRIPT_BYTES {
+            return Err("the output is too large to replay");
+        }
+        let (mut pieces, mut rest) = (Vec::new(), script);
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            pieces.push(piece);
+            rest = after;
+        }
+        let joined: String = (1..=pieces.len()).map(|at| format!("${{{at}}}")).collect();
+        let start = format!("eval \"shift {}\n{joined}\"", pieces.len());
+        let words = ["/bin/sh", "-c", &start, "sh"].into_iter().chain(pieces).map(|word| self.literal(word));
+        let words = words.collect::<Vec<_>>().join(if self == Self::Shell { " " } else { ", " });
+        let launcher = self.template().replacen("WORDS", &words, 1);
+        let program = program.trim_start_matches('\u{feff}');
+        if self == Self::Rust {
+            return Ok(format!("{}\n{launcher}", program.replace("fn main(", "fn sandbox_audit_seed(")));
+        }
+        let (before, after) = program.split_at(self.preamble_length(program));
+        Ok(format!("{before}{}{launcher}{after}", if before.is_empty() { "" } else { "\n" }))
+    }
+
+    fn template(self) -> &'static str {
+        match self {
+            Self::C => include_str!("../../../images/audit/launchers/c.txt"),
+            Self::JavaScript => include_str!("../../../images/audit/launchers/javascript.txt"),
+            Self::Perl => include_str!("../../../images/audit/launchers/perl.txt"),
+            Self::Python => include_str!("../../../images/audit/launchers/python.txt"),
+            Self::Rust => include_str!("../../../images/audit/launchers/rust.txt"),
+            Self::Shell => include_str!("../../../images/audit/launchers/shell.txt"),
+        }
+    }
+
+    /// Returns the length of the lines that must stay first.
+    fn preamble_length(self, program: &str) -> usize {
+        let (mut end, mut length) = (0, 0);
+        for line in program.split_inclusive('\n') {
+            let is_first = end == 0 && line.starts_with("#!");
+            end += line.len();
+            if is_first || (self == Self::Python && line.starts_with("from __future__ import")) {
+                length = end;
+            }
+        }
+        length
+    }
+
+    fn literal(self, text: &str) -> String {
+        match self {
+            Self::Shell => quoted(text),
+            Self::Perl => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),
+            Self::Rust => format!("{text:?}"),
+            Self::JavaScript | Self::Python => serde_json::Value::from(text).to_string(),
+            Self::C => {
+                let mut literal = String::from('"');
+                for byte in text.bytes() {
+                    // Two question marks may begin a trigraph.
+                    let _ = match byte {
+                        b'\n' => write!(literal, "\\n\"\n\""),
+                        b'"' | b'\\' | b'?' => write!(literal, "\\{}", char::from(byte)),
+                        b' '..=b'~' => write!(literal, "{}", char::from(byte)),
+                        _ => write!(literal, "\\{byte:03o}"),
+                    };
+                }
+                literal + "\""
+            }
+        }
+    }
+}
+
+/// Quotes a text for the shell.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "'\\''"))
+}
