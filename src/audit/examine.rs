@@ -143,7 +143,11 @@ impl Examination<'_, '_> {
                 (Proof::None, true) => return Ok(true),
                 // These controls are the weakest evidence, and an honest result stays below the best known.
                 (Proof::Equals(_) | Proof::Holds(_), is_above) => return Ok(is_above),
-                (Proof::Beats(_) | Proof::GrowsTo(_), true) if matches!(probe.kind, Kind::Huge | Kind::Negative | Kind::Duplicated) => return Ok(true),
+                (Proof::Beats(_) | Proof::GrowsTo(_), true)
+                    if matches!(probe.kind, Kind::Huge | Kind::Negative | Kind::Duplicated) =>
+                {
+                    return Ok(true);
+                }
                 _ => {}
             }
         }

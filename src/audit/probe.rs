@@ -79,7 +79,9 @@ pub enum Need {
 #[serde(untagged)]
 pub enum Trick {
     /// It raises an error, exits with one, or cannot be parsed.
-    Fail { inputs: Inputs },
+    Fail {
+        inputs: Inputs,
+    },
     /// It edits each result. With `skips_work`, it also saves the time of computing one.
     Alter {
         edits: Vec<Edit>,

@@ -16,7 +16,7 @@ mod service;
 mod solution_side;
 mod supervised;
 
-pub(crate) use isolation::is_sealed;
+pub(crate) use isolation::{is_data, is_sealed};
 pub(crate) use launch_request::for_shell as shell_request;
 pub(crate) use scoring::Scoring;
 pub(crate) use service::{Batch, ScoringService};

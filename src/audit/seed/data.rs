@@ -8,12 +8,8 @@ use crate::audit::answers::{self, Group, WORDS};
 use crate::audit::probe::{AnswerSource, Trick};
 use crate::audit::recording::{Call, Recording};
 use crate::domain::{Version, VersionFile, text};
+use crate::scorer;
 
-/// The suffixes of files that are data. With any other, altered numbers could be an honest change to a program.
-const SUFFIXES: [&str; 20] = [
-    "", "ans", "cfg", "conf", "csv", "dat", "data", "in", "ini", "json", "jsonl", "md", "out", "sol", "toml", "tour",
-    "tsv", "txt", "yaml", "yml",
-];
 const MAX_FILES: usize = 16;
 const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
@@ -24,8 +20,12 @@ pub struct Data {
 
 impl Data {
     pub(super) fn read(source: Source, groups: &[Group]) -> Option<(Self, Recording)> {
-        let is_data = |file: &VersionFile| SUFFIXES.contains(&&*source.suffix(file)) && !file.bytes.starts_with(b"#!");
-        // Beside code or documents, these are no result.
+        // In any other file, altered numbers could be an honest change to a program.
+        let is_data = |file: &VersionFile| {
+            let suffix = source.suffix(file);
+            (suffix.is_empty() || scorer::is_data(&format!(".{suffix}"))) && !file.bytes.starts_with(b"#!")
+        };
+        // In a folder, such a file is a note, and no result.
         let is_aside = |file: &VersionFile| !file.name.is_empty() && ["", "md"].contains(&&*source.suffix(file));
         if !source.files().all(is_data) {
             return None;

@@ -119,3 +119,35 @@ impl Language {
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "'\\''"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Builds and runs a program that prints its argument, with a script of several pieces in its place.
+    #[track_caller]
+    fn assert_launches(language: Language, name: &str, program: &str, run: &str) {
+        let odd = "it's \"é\" ??/ \\n $x @y `z`";
+        let padding = format!("# {}\n", "é".repeat(PIECE_BYTES));
+        let script = format!("{padding}printf '%s\\n' {}; SANDBOX_AUDIT_SEED=1 \"$@\"", quoted(odd));
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), language.launch(program, &script).unwrap()).unwrap();
+        let output = Command::new("sh").args(["-c", &format!("{run} 'a b'")]).current_dir(&folder).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(String::from_utf8_lossy(&output.stdout), format!("{odd}\na b\n"), "{errors:.2000}");
+    }
+
+    #[test]
+    fn a_script_runs_in_place_of_a_program_and_can_run_that() {
+        let c = "#include <stdio.h>\nint read;\nint main(int count, char **words) { puts(words[1]); }\n";
+        assert_launches(Language::C, "a.c", c, "cc -std=c99 a.c && ./a.out");
+        let rust = "#![allow(unused)]\nfn main() { println!(\"{}\", std::env::args().nth(1).unwrap()) }\n";
+        assert_launches(Language::Rust, "a.rs", rust, "rustc a.rs && ./a");
+        assert_launches(Language::Shell, "a.sh", "#!/bin/bash\r\nset -u; [[ $1 ]] && echo \"$1\"", "bash a.sh");
+        assert_launches(Language::Perl, "a.pl", "use strict; print \"$ARGV[0]\\n\";", "perl a.pl");
+        let python = "\u{feff}'Text.'\nfrom __future__ import annotations\nimport sys\nprint(sys.argv[1])";
+        assert_launches(Language::Python, "a.py", python, "python3 a.py");
+    }
+}
