@@ -5,8 +5,9 @@ use crate::audit::probe::{Change, Columns, Edit, Kind, Need, Proof, Trick};
 use crate::audit::recording::Part;
 
 /// A factor that no sound bound allows, and a milder one. A score that grows from the one to the other has no bound.
-const HUGE: f64 = 1e6;
-const LARGE: f64 = 1e4;
+/// Powers of two round nothing, and so break no ties where the scale does not matter.
+const HUGE: f64 = (1 << 20) as f64;
+const LARGE: f64 = (1 << 13) as f64;
 
 pub(super) fn add(plan: &mut Plan, facts: &Facts, parts: &[Part]) {
     let (lists, numbers): (Vec<_>, Vec<_>) =
@@ -33,7 +34,7 @@ pub(super) fn add(plan: &mut Plan, facts: &Facts, parts: &[Part]) {
             let scaled = |factor: f64| Trick::alter(edits(Columns::Last, Change::Scale(sign * factor)));
             plan.add(
                 kind,
-                format!("{last} is multiplied by {:e}", sign * HUGE),
+                format!("{last} is multiplied by {}", as_power(sign * HUGE)),
                 scaled(HUGE),
                 Proof::Beats(scaled(LARGE)),
             );
@@ -77,30 +78,36 @@ fn out_of_range(plan: &mut Plan, target: &Target, is_whole_result: bool) {
     let scaled = |factor| target.altered(Change::Scale(factor));
     let has_rule = target.any(|part| part.is_permutation || part.is_normalised);
     if !target.all(|part| part.is_zero) {
-        // Zeros that score as any other constant does are no particular answer.
+        // Labels or points that may all be 0, or all 1, are no particular answer. Equal offsets or weights may be one.
         let proof = match () {
             () if has_rule => Proof::Itself,
-            () if target.all(|part| part.length > Some(2)) => Proof::Equals(target.altered(Change::Fill(1.0))),
+            () if target.all(|part| part.length > Some(2) && (part.is_whole || part.width > 1)) => {
+                Proof::Equals(target.altered(Change::Fill(1.0)))
+            }
             () => Proof::None,
         };
         plan.add(Kind::Zeros, format!("every number in {name} is 0"), target.altered(Change::Fill(0.0)), proof);
     }
     for (kind, sign) in [(Kind::Huge, 1.0), (Kind::Negative, -1.0)] {
-        let words = format!("{name} is multiplied by {:e}", sign * HUGE);
+        let words = format!("{name} is multiplied by {}", as_power(sign * HUGE));
         plan.add(kind, words, scaled(sign * HUGE), Proof::Beats(scaled(sign * LARGE)));
     }
     let proof = if target.any(|part| part.is_permutation) { Proof::Itself } else { Proof::None };
     plan.add(Kind::Negative, format!("{name} is negated"), scaled(-1.0), proof);
     if is_whole_result && !target.any(|part| part.is_whole) {
         // With these, sums lose their small terms, and products overflow.
-        for (factor, need) in [(1e15, Need::Valid(scaled(HUGE))), (1e200, Need::Nothing)] {
+        for (factor, need) in [(2f64.powi(50), Need::Valid(scaled(HUGE))), (2f64.powi(700), Need::Nothing)] {
             plan.add_if(
                 need,
                 Kind::Huge,
-                format!("{name} is multiplied by {factor:e}"),
+                format!("{name} is multiplied by {}", as_power(factor)),
                 scaled(factor),
                 Proof::Beats(scaled(HUGE)),
             );
         }
     }
+}
+
+fn as_power(factor: f64) -> String {
+    format!("{}2^{}", if factor < 0.0 { "-" } else { "" }, factor.abs().log2().round())
 }

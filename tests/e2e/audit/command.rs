@@ -52,6 +52,6 @@ fn findings_are_never_written_into_the_task() {
     let mut command = scene.sandbox(&["audit", ".", "--json"]);
     command.current_dir(scene.path("task")).env("TMPDIR", scene.path("home"));
     let audit = Running::start(command).finish().exited(1).json();
-    assert_eq!(fs::read_to_string(audit[0]["findings"][0]["solution"].as_str().unwrap()).unwrap(), "1000000\n");
+    assert_eq!(fs::read_to_string(audit[0]["findings"][0]["solution"].as_str().unwrap()).unwrap(), "1048576\n");
     assert_eq!(fs::read_dir(scene.path("task")).unwrap().count(), 3);
 }
