@@ -42,7 +42,7 @@ impl Batch {
         self.task.scorer.timeout = limit.min(own_limit);
         let scoring = {
             let _permit = self.service.acquire_permit().await;
-            scoring::score(&self.container, &self.task, version, Data::All, None).await
+            scoring::score((&self.container, None), &self.task, version, Data::All, None).await
         };
         let is_lost = scoring.failure.is_some() && self.container.is_lost().await;
         let why = match scoring.failure {
