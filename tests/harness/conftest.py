@@ -33,6 +33,7 @@ class Harness:
         self.log_file = root / "log"
         self.scratch = root / "scratch"
         self.notes = []
+        self.timed = False
         (self.scratch / "bin").mkdir(parents=True)
         (self.scratch / "bin" / "sandbox-run").write_text(RUNNER)
         (self.scratch / "bin" / "sandbox-run").chmod(0o755)
@@ -124,6 +125,7 @@ class Harness:
             "solution": str(self.solution),
             "scratch": str(self.scratch),
             "metric": metric,
+            "timed": self.timed,
             "cascade": None if thresholds is None else {"thresholds": thresholds},
             **fields,
         }

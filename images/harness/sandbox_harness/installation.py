@@ -18,7 +18,11 @@ from .watch import SolutionWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .children.interception import Command
     from .request import Request
+    from .sealed.timing.timer import CallTimer
 
 
 class Installation:
@@ -33,6 +37,7 @@ class Installation:
         solution = Solution(request.solution, folder, request.seed)
         self.watch = watch = SolutionWatch(request.solution)
         self.task_code = task_code = TaskCode(solution, request.evaluator)
+        self.timer: CallTimer | None = None
         if request.seal is None:
             lower = levels.install(watch, notes, request.solution)
             CodeGuard(solution, task_code, watch, lower)
@@ -40,11 +45,34 @@ class Installation:
             return
         # These are the variables that every process of the scorer's has.
         given = {k: v for k, v in os.environ.items() if k not in (changed_variables or ())}
-        session = Session(*request.seal)
+        if request.ledger is not None:
+            # OpenBLAS's idle threads would spin for tens of milliseconds on the solution's cores.
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        session = Session(*request.seal, request.ledger, request.supervisor)
         seal = Seal(solution, session, watch, notes, given)
         seal.install(is_child=changed_variables is not None)
         CodeGuard(solution, task_code, watch, notes.refuse)
         pickles.install(solution, watch, notes, request.scratch)
         links.install(watch, request.scratch, request.seal[1])
-        interception.install(Router(request, solution, task_code, watch, notes, given).route)
+        route = Router(request, solution, task_code, watch, notes, given).route
+        self.timer = session.timer
+        interception.install(_keep_reachable(self.timer, watch, route) if self.timer else route)
         usage.install(request.scratch)
+
+
+def _keep_reachable(
+    timer: CallTimer, watch: SolutionWatch, route: Callable[[Command], Command]
+) -> Callable[[Command], Command]:
+    """Lets a solution run while the evaluator or a program of its may use it as a server."""
+
+    def on_network(arguments: tuple[object, ...], _: object) -> None:
+        if isinstance(arguments[1], tuple):
+            timer.let_run(for_good=True)
+
+    def on_program(command: Command) -> Command:
+        timer.let_run(for_good=False)
+        return route(command)
+
+    for event in ("socket.connect", "socket.sendto"):
+        watch.listen(event, on_network)
+    return on_program

@@ -25,6 +25,10 @@ class Request:
             # The seal is the socket and the uid of the solution's process. None turns sealing off.
             seal = fields.get("seal")
             self.seal: tuple[str, int] | None = seal and (seal["socket"], seal["uid"])
+            # A timed task's calls are recorded in this file, and the supervisor is not watched.
+            is_timed = seal and fields.get("timed", False)
+            self.ledger = os.path.join(self.scratch, "calls") if is_timed else None
+            self.supervisor: int | None = seal and seal.get("supervisor")
             self.hides_source: bool = fields.get("hides_source", False)
             # Nothing is imported from these folders, because the agent can write to them.
             self.excluded_folders: list[str] = fields.get("shunned", [])

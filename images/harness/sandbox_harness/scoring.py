@@ -32,6 +32,8 @@ def main() -> None:
     report = _score(request, installation.watch)
     if request.seal is None:
         levels.report_pools(installation.notes)
+    if installation.timer is not None:
+        report["seal_share"] = installation.timer.seal_share()
     # Flushes first, because the supervisor may kill this process as soon as it has the report.
     streams.flush()
     channel.send(plain.encode(report))

@@ -16,7 +16,8 @@ def prepare() -> None:
 
 
 def flush() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+    present, first = (sys.stdout, sys.stderr), (sys.__stdout__, sys.__stderr__)
+    for stream in first if present == first else (*present, *first):
         try:
             if stream is not None:
                 stream.flush()

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
+from functools import reduce
 from itertools import chain
-from operator import is_
+from operator import iadd
 
 from . import arrays, generators
+from .loans import Owner
+from .memory import are_same_objects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,72 +23,55 @@ if TYPE_CHECKING:
 class Snapshot:
     """Records the arguments' nodes as they arrived, so that the callee can find changes.
 
-    A call's time includes this work, so it keeps what the decoder has made anyway, and copies
-    little.
+    A call's time includes this work, so all lists and dicts are compared at once. Lent arrays are
+    left to the caller.
     """
 
-    def __init__(self, buffers: list[bytearray], originals: list[memoryview]) -> None:
-        self._originals = dict(zip(map(id, buffers), originals))
-        # Each entry holds the first row's number, the rows, their lengths, and all their cells.
-        self._rows: list[tuple[int, list[Any], list[int], list[Any]]] = []
-        self._arrays: list[tuple[int, bytearray, memoryview]] = []
-        self._others: list[tuple[int, Any, Any]] = []
+    def __init__(self, nodes: list[Any]) -> None:
+        self._nodes = nodes
+        # Holds each list, and live views of each dict's keys and values.
+        self._parts: list[Any] = []
+        self._others: list[tuple[int, Any]] = []
+        parts = self._parts
+        for number, node in enumerate(nodes):
+            if type(node) is list:
+                parts.append(node)
+            elif type(node) is dict:
+                parts += (node, node.values())
+            elif not isinstance(getattr(node, "base", None), Owner):
+                self._others.append((number, _contents(node)))
+        self._lengths = list(map(len, parts))
+        self._items: list[Any] = reduce(iadd, parts, [])
 
-    def add(self, number: int, node: Any) -> None:
-        self._others.append((number, node, _contents(node)))
+    def changed(self) -> list[int]:
+        """Returns the numbers of the nodes that have changed."""
+        parts = self._parts
+        is_same = self._lengths == list(map(len, parts))
+        is_same = is_same and are_same_objects(self._items, reduce(iadd, parts, []))
+        changed = [] if is_same else self._changed_containers()
+        for number, old in self._others:
+            new = _contents(self._nodes[number])
+            if not (are_same_objects(old, new) if type(old) is list else old == new):
+                changed.append(number)
+        return changed
 
-    def add_list(self, number: int, node: list[Any], items: list[Any]) -> None:
-        self._others.append((number, node, items))
-
-    def add_rows(self, first: int, rows: list[Any], lengths: list[int], cells: list[Any]) -> None:
-        self._rows.append((first, rows.copy(), lengths, cells))
-
-    def add_array(self, number: int, node: Any, buffer: bytearray) -> None:
-        """Records an array whose own memory is `buffer`."""
-        original = self._originals.get(id(buffer))
-        if original is None:
-            self.add(number, node)
-        else:
-            self._arrays.append((number, buffer, original))
-
-    def write_changes(self, encoder: Encoder) -> list[Any]:
-        """Returns the number and the encoded contents of each node that has changed."""
-        changed = [n for n, node, old in self._others if _differs(old, _contents(node))]
-        changed += [number for number, buffer, old in self._arrays if buffer != old]
-        for rows in self._rows:
-            changed += _changed_rows(*rows)
-        return [[number, _write(encoder.nodes[number], encoder)] for number in changed]
-
-
-def write_differences(originals: list[Any], nodes: list[Any], encoder: Encoder) -> list[Any]:
-    """Encodes each of `nodes` that differs from its fresh copy in `originals`."""
-    numbers = {id(node): number for side in (originals, nodes) for number, node in enumerate(side)}
-
-    def is_same(old: Any, new: Any) -> bool:
-        if id(old) in numbers or type(old) is not type(new):
-            return numbers.get(id(old), -1) == numbers.get(id(new))
-        if type(old) is tuple:
-            return len(old) == len(new) and all(map(is_same, old, new))
-        # Unlike `==`, this tells 0.0 from -0.0, and finds a NaN unchanged.
-        return old.hex() == new.hex() if isinstance(old, float) else bool(old == new)
-
-    changed = []
-    for number, (original, node) in enumerate(zip(originals, nodes)):
-        old, new = _contents(original), _contents(node)
-        if not (is_same(tuple(old), tuple(new)) if type(old) is list else old == new):
-            changed.append([number, _write(node, encoder)])
-    return changed
+    def _changed_containers(self) -> list[int]:
+        changed, lengths, end = [], iter(self._lengths), 0
+        for number, node in enumerate(self._nodes):
+            if type(node) is list:
+                start, end, new = end, end + next(lengths), node.copy()
+            elif type(node) is dict:
+                start, end, new = end, end + next(lengths) + next(lengths), [*node, *node.values()]
+            else:
+                continue
+            if not are_same_objects(self._items[start:end], new):
+                changed.append(number)
+        return changed
 
 
-def _changed_rows(first: int, rows: list[Any], lengths: list[int], cells: list[Any]) -> list[int]:
-    if lengths == list(map(len, rows)) and all(map(is_, cells, chain.from_iterable(rows))):
-        return []
-    changed, start = [], 0
-    for number, (row, length) in enumerate(zip(rows, lengths), first):
-        if _differs(cells[start : start + length], row):
-            changed.append(number)
-        start += length
-    return changed
+def write(numbers: list[int], encoder: Encoder) -> list[Any]:
+    """Encodes the contents of the nodes that have changed."""
+    return [[number, _write(encoder.nodes[number], encoder)] for number in numbers]
 
 
 def apply(changes: list[Any], decoder: Decoder) -> None:
@@ -138,12 +124,6 @@ def _contents(node: Any) -> Any:
         return generators.state(node)
     _, _, shape, parts = arrays.sparse_parts(node)
     return (shape, *(part.tobytes() for part in parts))
-
-
-def _differs(old: Any, new: Any) -> bool:
-    if type(old) is list:
-        return len(old) != len(new) or not all(map(is_, old, new))
-    return bool(old != new)
 
 
 def _write(node: Any, encoder: Encoder) -> Any:

@@ -1,7 +1,7 @@
 """Sends messages on a socket. A message is a JSON tree, followed by the raw buffers that it uses.
 
-The buffers of a call and of its result go through shared memory if they fit. The receiver copies
-them out before it reads them, so the sender cannot change what has been received.
+An outermost request and its reply go through shared memory if they fit, so that one side can write
+or read them while the other is stopped. The evaluator copies a reply out before it reads it.
 """
 
 from __future__ import annotations
@@ -9,24 +9,26 @@ from __future__ import annotations
 import _socket
 import io
 import json
+import select
 import struct
 
-from .cores import CoreAffinity
-from .sockets import SHARED_BYTES, accept_memory, offer_memory
+from .plain_results import NotPlainError, ResultWriter
+from .sockets import LOAN_END, NOTES_BYTES, accept_memory, offer_memory
+from .timing.cores import CoreAffinity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 MAX_TREE_BYTES = 64 << 20
 MAX_BUFFER_BYTES = 1 << 30
 MAX_BUFFERS = 1 << 20
 
-# The header holds the tree's length, the number of buffers, and where the buffers are.
+# The header holds the tree's length, the number of buffers, and where the message is.
 _HEADER = struct.Struct("=QII")
-_ON_SOCKET, _SHARED, _PICKLED = range(3)
-_PLACE = struct.Struct("=I")
-_CORE = struct.Struct("=i")
+ON_SOCKET, SHARED, PICKLED = range(3)
+_SHARED_HEADER = _HEADER.pack(0, 0, SHARED)
 _BATCH_BYTES = 1 << 16
 # `JSONEncoder` would make this anew for each message.
 _to_json = vars(json.encoder)["c_make_encoder"](
@@ -59,21 +61,35 @@ class TooLargeError(ValueError):
 class Connection:
     """Carries the calls of one thread of the evaluator, and the callbacks within them."""
 
-    def __init__(self, socket: _socket.socket, *, is_solution: bool) -> None:
-        self._socket = socket
+    def __init__(self, socket: _socket.socket, shared_bytes: int | None = None) -> None:
+        """The evaluator's side gives the bytes of shared memory for each direction."""
+        self._socket, self._is_solution = socket, shared_bytes is None
         socket.setblocking(True)
         socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 4 << 20)
-        memory = accept_memory(socket) if is_solution else offer_memory(socket)
-        calls, results = memory[:SHARED_BYTES], memory[SHARED_BYTES:]
-        self._outgoing, self._incoming = (results, calls) if is_solution else (calls, results)
+        if shared_bytes is None:
+            memory = accept_memory(socket)
+        else:
+            memory = offer_memory(socket, NOTES_BYTES + 2 * shared_bytes)
+        self.notes = (memory or memoryview(bytearray(NOTES_BYTES)))[:NOTES_BYTES].cast("q")
+        middle = (NOTES_BYTES + len(memory)) // 2
+        # A request follows the arrays that are lent.
+        self.requests, self._replies = memory[NOTES_BYTES:middle], memory[middle:]
+        self._mapping: Any = memory.obj
+        self._replies_start = middle
+        self._writer: ResultWriter | None = None
         self._reader = io.BufferedReader(io.FileIO(socket.fileno(), closefd=False), _BATCH_BYTES)
+        self._poll = select.poll()
+        self._poll.register(socket, select.POLLIN)
         self.affinity = CoreAffinity()
         self.is_in_call = False
-        # These view the last message's buffers in the shared memory, if they came that way.
-        self.originals: list[memoryview] = []
+        # This is the time that the present request has spent in callbacks, in nanoseconds.
+        self.callback_time = 0
 
     def send(self, parts: list[Any]) -> None:
-        """Sends a packed message through the socket alone."""
+        """Sends a packed message, or what `share` has left of it, through the socket."""
+        if len(parts) == 1:
+            self._socket.sendall(parts[0], _socket.MSG_NOSIGNAL)
+            return
         batch = bytearray()
         for part in parts:
             if len(part) < _BATCH_BYTES:
@@ -85,75 +101,65 @@ class Connection:
         if batch:
             self._socket.sendall(batch, _socket.MSG_NOSIGNAL)
 
-    def share(self, parts: list[Any]) -> None:
-        """Sends a call or its result through shared memory, over the previous one's buffers."""
-        head, *buffers = parts
-        if sum(map(len, buffers)) > len(self._outgoing):
-            self.send(parts)
-            return
-        start = 0
-        for buffer in buffers:
-            end = start + len(buffer)
-            self._outgoing[start:end] = buffer
-            start = end
-        _PLACE.pack_into(head, _HEADER.size - _PLACE.size, _SHARED)
-        self._socket.sendall(head, _socket.MSG_NOSIGNAL)
+    def share(self, parts: list[Any]) -> list[Any]:
+        """Puts a packed message in the shared memory if it fits, and returns what to `send`."""
+        memory = self._replies if self._is_solution else self.requests[self.notes[LOAN_END] :]
+        if sum(map(len, parts)) > len(memory):
+            return parts
+        end = 0
+        for part in parts:
+            memory[end : (end := end + len(part))] = part
+        return [_SHARED_HEADER]
 
-    def fits_shared_memory(self, size: int) -> bool:
-        return size <= len(self._outgoing)
-
-    def send_pickle(self, pickle: bytes) -> None:
-        self._outgoing[: len(pickle)] = pickle
-        self._socket.sendall(_HEADER.pack(len(pickle), 0, _PICKLED), _socket.MSG_NOSIGNAL)
-
-    def await_pickle(self) -> memoryview | None:
-        """Waits for a message, and returns it if it is a pickle.
-
-        Any other is left for `receive`.
-        """
-        header = self._reader.peek(_HEADER.size)
-        if len(header) < _HEADER.size:
+    def share_pickle(self, pickle: bytes, start: int) -> list[Any] | None:
+        """Puts a request's pickle in the shared memory if it fits, and returns what to `send`."""
+        if start + len(pickle) > len(self.requests):
             return None
-        length, _, place = _HEADER.unpack_from(header)
-        if place != _PICKLED:
-            return None
-        self._reader.read(_HEADER.size)
-        return self._incoming[:length]
+        self.requests[start : start + len(pickle)] = pickle
+        return [_HEADER.pack(len(pickle), 0, PICKLED)]
 
-    def receive(self, *, bounded: bool) -> tuple[bytes, list[bytearray]]:
-        """Returns the next message's tree, as text for `parse`, and its buffers."""
+    def share_result(self, value: object, nodes: list[Any]) -> list[Any] | None:
+        """Puts a plain result in the shared memory if it fits, and returns what to `send`."""
+        writer, self._writer = self._writer or ResultWriter(self._mapping), None
+        self._mapping.seek(self._replies_start)
+        try:
+            writer.write(value, nodes)
+        except (NotPlainError, ValueError, RuntimeError):
+            return None
+        self._writer = writer
+        return [_HEADER.pack(self._mapping.tell() - self._replies_start, 0, PICKLED)]
+
+    def receive_result(self, header: tuple[int, int, int]) -> bytes:
+        """Returns a copy of what the other side's `share_result` wrote."""
+        return bytes(self._replies[: header[0]])
+
+    def await_reply(self) -> None:
+        """Waits for data. A blocked read would also be woken when the request is taken out."""
+        self._poll.poll()
+
+    def await_header(self) -> tuple[int, int, int]:
         header = self._reader.read(_HEADER.size)
         if len(header) < _HEADER.size:
             raise EOFError
-        length, count, place = _HEADER.unpack(header)
-        if place > _SHARED:
+        return _HEADER.unpack(header)
+
+    def receive(self, header: tuple[int, int, int]) -> tuple[bytearray, list[bytearray]]:
+        """Returns the message with this header: its tree, as text for `parse`, and its buffers."""
+        length, count, place = header
+        read: Callable[[int], bytearray] = self._read
+        if place == SHARED:
+            shared = self.requests[self.notes[LOAN_END] :] if self._is_solution else self._replies
+            read = _reader_of(shared)
+            length, count, place = _HEADER.unpack(read(_HEADER.size))
+        if place != ON_SOCKET:
             raise ValueError("not a message")
+        bounded = not self._is_solution
         if bounded and (length > MAX_TREE_BYTES or count > MAX_BUFFERS):
             raise TooLargeError
-        sizes = struct.unpack(f"={count}Q", self._read(8 * count)) if count else ()
+        sizes = struct.unpack(f"={count}Q", read(8 * count)) if count else ()
         if bounded and sum(sizes) > MAX_BUFFER_BYTES:
             raise TooLargeError
-        text = self._reader.read(length)
-        if len(text) < length:
-            raise EOFError
-        self.originals = []
-        if place == _ON_SOCKET:
-            return text, list(map(self._read, sizes))
-        start = 0
-        for size in sizes:
-            self.originals.append(self._incoming[start : start + size])
-            start += size
-        if start > len(self._incoming):
-            raise ValueError("more than the shared memory holds")
-        return text, list(map(bytearray, self.originals))
-
-    def acknowledge(self, core: int) -> None:
-        """Confirms that the result has been copied, and names the likely core of the next call."""
-        self._socket.sendall(_CORE.pack(core), _socket.MSG_NOSIGNAL)
-
-    def await_acknowledgement(self) -> int:
-        core: int = _CORE.unpack(self._read(_CORE.size))[0]
-        return core
+        return read(length), list(map(read, sizes))
 
     def close(self) -> None:
         self._socket.close()
@@ -168,6 +174,20 @@ class Connection:
         return buffer
 
 
+def _reader_of(memory: memoryview) -> Callable[[int], bytearray]:
+    """Returns a function that copies out the next bytes of `memory`."""
+    end = 0
+
+    def read(size: int) -> bytearray:
+        nonlocal end
+        end += size
+        if end > len(memory):
+            raise ValueError("more than the shared memory holds")
+        return bytearray(memory[end - size : end])
+
+    return read
+
+
 def pack(tree: object, buffers: list[Any], *, bounded: bool) -> list[Any]:
     """Returns the parts of a message: its head, and then its buffers, which must be flat bytes."""
     text, sizes = "".join(_to_json(tree, 0)).encode(), list(map(len, buffers))
@@ -176,12 +196,10 @@ def pack(tree: object, buffers: list[Any], *, bounded: bool) -> list[Any]:
         length > MAX_TREE_BYTES or count > MAX_BUFFERS or sum(sizes) > MAX_BUFFER_BYTES
     ):
         raise TooLargeError
-    head = bytearray(struct.pack(f"=QII{count}Q", length, count, _ON_SOCKET, *sizes))
-    head += text
-    return [head, *buffers]
+    return [struct.pack(f"=QII{count}Q", length, count, ON_SOCKET, *sizes) + text, *buffers]
 
 
-def parse(text: bytes) -> Any:
+def parse(text: bytearray) -> Any:
     tree, _ = _from_json(text.decode())
     if type(tree) is not list or len(tree) != 4:
         raise ValueError("not a message")

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .changes import Snapshot
-
 _SCALARS = frozenset({type(None), bool, int, float, str})
 _MAPS: dict[str, Callable[[], Any]] = {"dict": dict, "ordered": OrderedDict, "counter": Counter}
 for _kind in (int, float, list, set, dict):
@@ -33,8 +31,8 @@ class Decoder:
         # Each buffer is given out once, so no two values share memory.
         self.next_buffer = iter(buffers).__next__
         self._other = other
-        # A callee sets this, because it must report which arguments it has changed.
-        self.snapshot: Snapshot | None = None
+        # The worker sets this to what `Borrower.borrow` has returned.
+        self.lent: Any = None
 
     def value(self, tree: Any) -> Any:
         if type(tree) in _SCALARS:
@@ -76,13 +74,7 @@ class Decoder:
     def node(self, value: Any) -> Any:
         """Gives a mutable value the next number, and returns the value."""
         self.nodes.append(value)
-        return self._complete(len(self.nodes) - 1)
-
-    def _complete(self, number: int) -> Any:
-        """Adds a node that is fully decoded to the snapshot, and returns it."""
-        if self.snapshot is not None:
-            self.snapshot.add(number, self.nodes[number])
-        return self.nodes[number]
+        return value
 
     def _rows(self, are_lists: bool, lengths: Any, cells: Any) -> list[Any]:
         sizes = self.items(lengths)
@@ -94,55 +86,36 @@ class Decoder:
             return list(map(tuple(self.items(cells)).__getitem__, spans))
         # The rows are numbered before their cells, which may refer to them.
         rows: list[Any] = [[] for _ in sizes]
-        first = len(self.nodes)
         self.nodes.extend(rows)
         flat = self.items(cells)
         deque(map(list.extend, rows, map(flat.__getitem__, spans)), 0)
-        if self.snapshot is not None:
-            self.snapshot.add_rows(first, rows, sizes, flat)
         return rows
 
-    def _filled(self, empty: Any, fill: Callable[[Any], object], items: Any) -> Any:
-        number = len(self.nodes)
-        self.nodes.append(empty)
-        fill(self.items(items))
-        return self._complete(number)
-
     def read_list(self, tree: Any) -> Any:
-        result: list[Any] = []
-        number = len(self.nodes)
-        self.nodes.append(result)
-        items = self.items(tree)
-        result += items
-        if self.snapshot is not None:
-            self.snapshot.add_list(number, result, items)
+        result = self.node([])
+        result += self.items(tree)
         return result
 
     def read_set(self, items: Any) -> Any:
-        empty: set[Any] = set()
-        return self._filled(empty, empty.update, items)
+        result = self.node(set())
+        result.update(self.items(items))
+        return result
 
     def read_deque(self, max_length: int | None, items: Any) -> Any:
-        empty: deque[Any] = deque(maxlen=max_length)
-        return self._filled(empty, empty.extend, items)
+        result = self.node(deque(maxlen=max_length))
+        result.extend(self.items(items))
+        return result
 
     def read_dict(self, form: str, keys: Any, values: Any) -> Any:
-        mapping, number = _MAPS[form](), len(self.nodes)
-        self.nodes.append(mapping)
+        mapping = self.node(_MAPS[form]())
         mapping.update(dict(zip(self.items(keys), self.items(values))))
-        return self._complete(number)
+        return mapping
 
     def read_array(self, tree: Any) -> Any:
         number = len(self.nodes)
         self.nodes.append(None)
-        # An array of truth values is a copy of its buffer.
-        if self.snapshot is None or tree[0] != "raw" or tree[1] == "|b1":
-            self.nodes[number] = self.array(tree)
-            return self._complete(number)
-        buffer = self.next_buffer()
-        result = self.nodes[number] = arrays.from_raw(tree[1], tree[2], tree[3], buffer)
-        self.snapshot.add_array(number, result, buffer)
-        return result
+        self.nodes[number] = self.array(tree)
+        return self.nodes[number]
 
     def read_member(self, module: str, name: str, member: str, fallback_tree: Any) -> Any:
         """Returns this side's own member of an enum, or the fallback if the enum is not loaded."""

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from .loans import Loan
+
 _JSON_SCALARS = frozenset({type(None), bool, float, str})
 _SCALARS = _JSON_SCALARS | {int}
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
@@ -30,13 +32,15 @@ class Encoder:
 
     `nodes` are the values that can change in place, numbered in the order in which the decoder will
     meet them. A reply continues its request's numbering, and so can refer to the arguments. `other`
-    encodes the values that are not data.
+    encodes the values that are not data, and `loan` takes the arrays that it can.
     """
 
-    def __init__(self, other: Callable[[Any, Encoder], Any], nodes: list[Any]) -> None:
+    def __init__(
+        self, other: Callable[[Any, Encoder], Any], nodes: list[Any], loan: Loan | None = None
+    ) -> None:
         self.nodes = nodes
         self.buffers: list[Any] = []
-        self._other = other
+        self._other, self._loan = other, loan
         self._numbers = dict(zip(map(id, nodes), range(len(nodes))))
 
     def value(self, value: Any) -> Any:
@@ -58,6 +62,9 @@ class Encoder:
             return ["list", self.items(value)]
         if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
             self.add_node(value)
+            place = self._loan and self._loan.add(value)
+            if place:
+                return ["lent", *place]
             dtype = value.dtype
             # The most common result has a fast path, because a call's time includes the encoding.
             if dtype.char == "d" and dtype.isnative and value.flags.c_contiguous and value.size:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from time import monotonic_ns, process_time_ns
+
 from ..plain import text
-from . import changes, errors
-from .connection import Connection, TooLargeError, pack, parse
+from . import changes, errors, plain_results
+from .connection import ON_SOCKET, PICKLED, Connection, TooLargeError, pack, parse
 from .decoding import Decoder
 from .encoding import Encoder
 from .generators import GlobalGenerators
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-    from .clocks import Stopwatch
-    from .pickled_calls import PickledCall
+    # These are the wall time and the CPU time of an action, in nanoseconds.
+    Times = tuple[int, int]
 
 _PLAIN = (type(None), bool, int, float, str, bytes)
 DECODING_ERRORS = (
@@ -31,16 +34,14 @@ DECODING_ERRORS = (
 class Endpoint:
     """Sends `["ask", action, arguments, rng]`, and receives `[outcome, value, changes, rng]`.
 
-    `rng` is the new state of the global random generators. The evaluator's outermost calls have
-    "call" in place of "ask". Their result is sent before the reply, as `["result", value, None,
-    None]`, so that it is fixed before the bookkeeping starts.
+    `rng` is the new state of the global random generators.
     """
 
     # Whether this is the solution's side. Only that side's messages are limited in size.
     is_solution: bool
 
     def __init__(self) -> None:
-        self.generators = GlobalGenerators(may_import=self.is_solution)
+        self.generators = GlobalGenerators(is_solution=self.is_solution)
 
     def write_other(self, value: Any, encoder: Encoder) -> Any:
         """Encodes a value that is not data."""
@@ -61,17 +62,10 @@ class Endpoint:
         """Closes a connection whose exchange was interrupted, since it cannot be used again."""
         connection.close()
 
-    def exchange(
-        self,
-        connection: Connection,
-        action: str,
-        arguments: tuple[Any, ...],
-        *,
-        with_rng: bool = True,
-    ) -> Any:
-        """Makes one request, and returns its result or raises its exception."""
+    def exchange(self, connection: Connection, action: str, arguments: tuple[Any, ...]) -> Any:
+        """Makes a request within another, and returns its result or raises its exception."""
         encoder = Encoder(self.write_other, [])
-        tree = ["ask", action, encoder.items(arguments), with_rng and self._encode_rng(encoder)]
+        tree = ["ask", action, encoder.items(arguments), self._encode_rng(encoder)]
         request = pack(tree, encoder.buffers, bounded=self.is_solution)
         try:
             self._send(connection, request)
@@ -81,100 +75,99 @@ class Endpoint:
             raise
         return self._unwrap_reply(action, tree, Decoder(self.read_other, encoder.nodes, buffers))
 
-    def receive(
-        self, connection: Connection, stopwatch: Stopwatch | None = None
-    ) -> tuple[Any, list[bytearray]]:
-        try:
-            text, buffers = connection.receive(bounded=not self.is_solution)
-            if stopwatch is not None:
-                stopwatch.received()
-            return parse(text), buffers
-        except (EOFError, ConnectionError):
-            raise errors.SealError("the solution's process ended without an answer") from None
-        except (ValueError, RecursionError) as error:
-            raise malformed(error) from None
-
-    def answer(self, connection: Connection, request: Any, buffers: list[bytearray]) -> None:
-        """Performs one request, and sends the reply."""
-        connection.affinity.unpin()
-        reply, core = self._handle_request(connection, request, buffers)
-        buffers.clear()
-        self._send_reply(connection, reply, core)
-
     def after_work(self) -> None:
-        """Does the work that can wait until the result has been sent."""
+        """Finishes a request's work, before its reply is made."""
 
     def _handle_request(
-        self, connection: Connection, request: Any, buffers: list[bytearray]
-    ) -> tuple[list[Any], int]:
-        """Performs one request, and returns the reply and the core to wait on."""
-        kind, action, items, rng = request
-        is_call = kind == "call" and self.is_solution
+        self, request: Any, buffers: list[bytearray], lent: object = None
+    ) -> tuple[list[Any], Times]:
+        """Performs one request, and returns the reply and how long the action took."""
+        _, action, items, rng = request
         decoder = Decoder(self.read_other, [], buffers)
-        decoder.snapshot = snapshot = changes.Snapshot(
-            buffers, connection.originals if is_call else []
-        )
-        value: object
+        decoder.lent = lent
         try:
             arguments = tuple(decoder.items(items))
-            if rng:
-                self.generators.adopt(decoder.value(rng))
-            outcome, value = "returned", self.perform(action, arguments)
+            states = decoder.value(rng)
         except BaseException as error:
-            outcome, value = "raised", self._describe(error)
-            if not self.is_solution and _is_for_evaluator(error):
-                raise
-        return self._make_reply(
-            connection if is_call else None, outcome, value, decoder.nodes, snapshot
+            return self._make_reply("raised", self._to_reply(error), [], []), (0, 0)
+        nodes = decoder.nodes
+        outcome, value, changed, took = self._run(
+            self.perform, (action, arguments), {}, nodes, states
         )
+        return self._make_reply(outcome, value, nodes, changed), took
+
+    def _run(
+        self, function: Any, arguments: Any, keywords: Any, nodes: list[Any], states: Any
+    ) -> tuple[str, object, list[int], Times]:
+        """Calls `function`, and returns the outcome, its value, the changed nodes, and the time."""
+        snapshot, cpu, began = changes.Snapshot(nodes) if nodes else None, 0, 0
+        try:
+            if states:
+                self.generators.adopt(states)
+            cpu, began = process_time_ns(), monotonic_ns()
+            outcome, value = "returned", function(*arguments, **keywords)
+        except BaseException as error:
+            outcome, value = "raised", self._to_reply(error)
+        # Reading the CPU time also brings the kernel's count up to date, for the evaluator to read.
+        took = (monotonic_ns() - began, process_time_ns() - cpu) if began else (0, 0)
+        self.after_work()
+        try:
+            return outcome, value, snapshot.changed() if snapshot else [], took
+        except Exception as error:
+            return "raised", self._describe(error), [], took
+
+    def _to_reply(self, error: BaseException) -> object:
+        if not self.is_solution and _is_for_evaluator(error):
+            raise error
+        return self._describe(error)
 
     def _make_reply(
-        self,
-        result_connection: Connection | None,
-        outcome: str,
-        value: object,
-        nodes: list[Any],
-        snapshot: changes.Snapshot | PickledCall,
-    ) -> tuple[list[Any], int]:
-        """Returns the reply and the core to wait on.
-
-        If `result_connection` is given, the result is first sent on it.
-        """
-        encoder, core = Encoder(self.write_other, nodes.copy()), -1
+        self, outcome: str, value: object, nodes: list[Any], changed: list[int]
+    ) -> list[Any]:
+        encoder = Encoder(self.write_other, nodes.copy())
         try:
             tree = encoder.value(value)
-            if result_connection is not None and outcome == "returned":
-                result_connection.share(
-                    pack(["result", tree, None, None], encoder.buffers, bounded=True)
-                )
-                core, tree, encoder.buffers = result_connection.await_acknowledgement(), None, []
-            tree = [outcome, tree, snapshot.write_changes(encoder), self._encode_rng(encoder)]
+            tree = [outcome, tree, changes.write(changed, encoder), self._encode_rng(encoder)]
             reply = pack(tree, encoder.buffers, bounded=self.is_solution)
         except Exception as error:
             encoder = Encoder(self.write_other, [])
             tree = ["raised", encoder.value(self._describe(error)), [], self._encode_rng(encoder)]
             reply = pack(tree, encoder.buffers, bounded=self.is_solution)
-        self.after_work()
-        return reply, core
-
-    def _send_reply(self, connection: Connection, reply: list[Any], core: int) -> None:
-        """Sends the reply.
-
-        The call's values must be freed first, or the next call would wait for that.
-        """
-        if core >= 0:
-            connection.affinity.pin(core)
-        self._send(connection, reply)
+        return reply
 
     def _next_reply(
-        self, connection: Connection, stopwatch: Stopwatch | None = None
+        self, connection: Connection, on_arrival: Callable[[bool], None] | None = None
     ) -> tuple[Any, list[bytearray]]:
-        """Answers the other side's requests until a reply arrives, and returns that."""
-        tree, buffers = self.receive(connection, stopwatch)
-        while tree[0] == "ask":
-            self.answer(connection, tree, buffers)
-            tree, buffers = self.receive(connection, stopwatch)
-        return tree, buffers
+        """Answers the other side's requests until a reply arrives, and returns that.
+
+        It calls `on_arrival` as soon as the reply can be read without the other side's help, and
+        says whether nothing else has come before.
+        """
+        is_first = True
+        while True:
+            try:
+                header = connection.await_header()
+                is_shared = header[2] != ON_SOCKET
+                if is_shared and on_arrival is not None:
+                    on_arrival(is_first)
+                if header[2] == PICKLED and not self.is_solution:
+                    return connection.receive_result(header), []
+                message, buffers = connection.receive(header)
+                tree = parse(message)
+            except (EOFError, ConnectionError):
+                raise errors.SealError("the solution's process ended without an answer") from None
+            except (ValueError, RecursionError) as error:
+                raise malformed(error) from None
+            if is_shared or tree[0] != "ask":
+                if not is_shared and on_arrival is not None:
+                    on_arrival(False)
+                return tree, buffers
+            is_first = False
+            connection.affinity.unpin()
+            earlier = connection.callback_time
+            reply, took = self._handle_request(tree, buffers)
+            connection.callback_time = earlier + (0 if self.is_solution else took[0])
+            self._send(connection, reply)
 
     def _unwrap_reply(self, action: str, tree: Any, decoder: Decoder) -> Any:
         """Returns the value in a reply, or raises its exception."""
@@ -187,8 +180,10 @@ class Endpoint:
         raise error
 
     def _read_reply(self, tree: Any, decoder: Decoder) -> tuple[Any, BaseException | None]:
-        outcome, value, changed, rng = tree
         try:
+            if type(tree) is bytes:
+                return plain_results.read(tree, decoder.nodes), None
+            outcome, value, changed, rng = tree
             value = decoder.value(value)
             changes.apply(changed, decoder)
             self.generators.adopt(decoder.value(rng) or {})
@@ -214,7 +209,8 @@ class Endpoint:
         return names, arguments, message, missing, self.traceback_of(error)
 
     def _encode_rng(self, encoder: Encoder) -> Any:
-        return encoder.value(self.generators.changed_states() or None)
+        states = self.generators.changed_states()
+        return encoder.value(states) if states else None
 
     def _send(self, connection: Connection, parts: list[Any]) -> None:
         try:

@@ -13,7 +13,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from ..imports import is_library
 from . import arrays, generators
-from .clocks import Clock
+from .timing.clocks import Clock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

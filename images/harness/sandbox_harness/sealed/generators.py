@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import arrays, errors
+from . import arrays, errors, memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,20 +18,34 @@ _KINDS = (("random", "Random"), ("numpy.random", "RandomState"), ("numpy.random"
 class GlobalGenerators:
     """Keeps the global generators equal on both sides, and sends only a state that has changed."""
 
-    def __init__(self, *, may_import: bool) -> None:
-        self._may_import = may_import
+    def __init__(self, *, is_solution: bool) -> None:
+        self._is_solution = is_solution
         self._shared: dict[str, object] = {}
+        self._marks: dict[str, _Mark] = {}
+        self._gather()
 
     def forget(self) -> None:
         """Assumes that the other side has no state, so that all of it is sent again."""
         self._shared.clear()
+        self._marks.clear()
+        self._gather()
+
+    def may_have_changed(self) -> bool:
+        """Returns False, and that quickly, only if `changed_states` would find nothing."""
+        return (
+            self._copies != self._fields
+            or any(map(sys.modules.__contains__, self._unmarked))
+            or getattr(self._standard, "gauss_next", None) is not self._gauss
+        )
 
     def changed_states(self) -> dict[str, object]:
         """Returns the states that have changed since they were last sent or received."""
-        states = {}
-        for name, (module, attribute) in _GLOBAL.items():
+        states: dict[str, object] = {}
+        for name, (module, attribute) in _GLOBAL.items() if self.may_have_changed() else ():
             generator = getattr(sys.modules.get(module), attribute, None)
-            if generator is not None:
+            mark = self._marks.get(name)
+            if generator is not None and not (mark and mark.matches(generator)):
+                self._mark(name, generator)
                 current = state(generator)
                 if self._shared.get(name) != current:
                     states[name] = self._shared[name] = current
@@ -41,10 +55,68 @@ class GlobalGenerators:
         """Sets the generators to the states that the other side has sent."""
         for name, new in states.items():
             module, attribute = _GLOBAL[name]
-            if self._may_import or module in sys.modules:
+            if self._is_solution or module in sys.modules:
                 generator = getattr(arrays.library(module), attribute)
                 restore(generator, new)
-                self._shared[name] = state(generator)
+                self._mark(name, generator)
+                # Only the solution's side can trust that a state is as `state` would give it.
+                self._shared[name] = new if self._is_solution else state(generator)
+
+    def _mark(self, name: str, generator: Any) -> None:
+        mark = self._marks.get(name)
+        if mark is not None and mark.watches(generator):
+            mark.renew()
+        elif memory.IS_READABLE:
+            self._marks[name] = _Mark(generator)
+        self._gather()
+
+    def _gather(self) -> None:
+        """Puts what all the marks hold in one place, for `may_have_changed`."""
+        self._fields: list[Any] = []
+        self._copies: list[bytearray] = []
+        self._unmarked = [module for module, _ in _GLOBAL.values()]
+        for name, mark in self._marks.items():
+            self._fields += mark.fields
+            self._copies += mark.copies
+            if mark.fields:
+                self._unmarked.remove(_GLOBAL[name][0])
+        standard = self._marks.get("random")
+        self._standard: object
+        self._gauss: object
+        self._standard, self._gauss = (
+            (standard.generator, standard.gauss) if standard else (0, None)
+        )
+
+
+class _Mark:
+    """Remembers a generator's memory, which is much faster to compare than its state."""
+
+    def __init__(self, generator: Any) -> None:
+        self.generator, self._bits = generator, getattr(generator, "_bit_generator", None)
+        parts: list[tuple[object, Any]]
+        if type(generator) is errors.loaded("random", "Random"):
+            parts = [(generator, type(generator).__base__)]
+        elif type(self._bits) is errors.loaded("numpy.random", "MT19937"):
+            parts = [(generator, type(generator)), (self._bits, type(self._bits))]
+        else:
+            parts = []  # Another kind may keep its state elsewhere.
+        self.fields = [memory.fields_of(value, kind) for value, kind in parts]
+        self.renew()
+
+    def watches(self, generator: Any) -> bool:
+        bits = getattr(generator, "_bit_generator", None)
+        return generator is self.generator and bits is self._bits
+
+    def renew(self) -> None:
+        self.copies = list(map(bytearray, self.fields))
+        self.gauss = getattr(self.generator, "gauss_next", None)
+
+    def matches(self, generator: Any) -> bool:
+        return (
+            generator is self.generator
+            and self.copies == self.fields != []
+            and getattr(generator, "gauss_next", None) is self.gauss
+        )
 
 
 def is_generator(value: object) -> bool:
@@ -85,5 +157,8 @@ def _from_builtins(part: Any) -> Any:
             raise ValueError("not a generator's state")
         return {key: _from_builtins(value) for key, value in part.items()}
     if isinstance(part, tuple):
+        if part[0] == "<u4" and sys.byteorder == "little":
+            # numpy reads a key item by item, which is several times faster from a list.
+            return memoryview(part[1]).cast("I").tolist()
         return arrays.from_raw(part[0], [-1], "C", bytearray(part[1]))
     return part

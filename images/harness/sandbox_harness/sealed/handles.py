@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from time import monotonic_ns
 from types import ModuleType
 
 from . import arrays
@@ -139,7 +140,8 @@ class CallableHandle(Handle):
     __slots__ = ()
 
     def __call__(self, /, *arguments: object, **keywords: object) -> Any:
-        return _reference(self).session.call(self, arguments, keywords)
+        began = monotonic_ns()
+        return _reference(self).session.call(self, arguments, keywords, began)
 
     def __instancecheck__(self, value: object) -> bool:
         return (

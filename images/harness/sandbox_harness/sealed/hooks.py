@@ -51,7 +51,7 @@ class Seal:
             self._patch_loader(loader)
         self._patch_runpy()
         SealedExec(self._solution, self._watch, self._run).install()
-        self._session.call_tracker.install()
+        self._session.install_clocks()
 
         def find(number: int, name: str, file: str) -> ModuleType:
             if number in self._modules:

@@ -1,24 +1,21 @@
-"""Sends a call with plain arguments as one pickle, which the solution's side unpacks at C speed.
-
-Pickles go only towards the solution, so the evaluator's side uses nothing here but `dump`.
-"""
+"""Sends a call with plain arguments as one pickle, which the solution's side unpacks at C speed."""
 
 from __future__ import annotations
 
 import io
 import sys
-from _pickle import Pickler, loads
-
-from . import arrays, changes
+from _pickle import Pickler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .encoding import Encoder
+    from .loans import Loan
 
-# Above this size, a pickle's extra copies cost more than it saves.
-MAX_BYTES = 1 << 20
+# The loader gives two objects as `buffers`: numpy's array type, and the memory of the lent arrays.
+# These opcodes put them in the memo, which is much faster than finding a type by its name.
+_TAKE_TWO = b"\x80\x05" + b"\x97\x940" * 2
+_LENT = object()
 
 
 class _NotPlainError(Exception):
@@ -26,47 +23,41 @@ class _NotPlainError(Exception):
 
 
 class _PlainPickler(Pickler):
+    loan: Loan
+
     def reducer_override(self, value: Any) -> Any:
-        """Accepts complex and numpy numbers, and refuses all else that is not built in."""
+        """Accepts lent arrays, and complex and numpy numbers. It refuses all else not built in."""
         kind, numpy = type(value), sys.modules.get("numpy")
         if kind is complex or value is complex:
             return NotImplemented
         if numpy is not None:
-            if value is numpy.ndarray or value is numpy.float64:
+            numbers = (numpy.float64, numpy.complex128, numpy.int64, numpy.int32)
+            if kind is type and value in numbers:
                 return NotImplemented
-            if kind is numpy.float64:
-                return kind, (float(value),)
-            if kind is numpy.ndarray and value.dtype.kind in "biufc" and value.size:
-                order, buffer = arrays.raw(value)
-                return kind, (value.shape, value.dtype.str, bytearray(buffer), 0, None, order)
+            if kind in numbers:
+                return kind, (value.item(),)
+            if id(value) in self.loan.places:
+                shape, dtype, start, order = self.loan.places[id(value)]
+                rest = (None, order) if order == "F" else ()
+                return kind, (shape, dtype, _LENT, start, *rest)
         raise _NotPlainError
 
 
-def dump(contents: tuple[int, object, object, list[Any]]) -> bytes | None:
-    """Pickles the target's number, the arguments, the keywords and their nodes.
+def _refuse_buffer(_: object) -> None:
+    raise _NotPlainError
 
-    It returns None if they are not all plain, or are too large.
-    """
+
+def dump(contents: object, loan: Loan) -> bytes | None:
+    """Returns the pickle of `contents`, or None if they are not all plain."""
     file = io.BytesIO()
+    pickler = _PlainPickler(file, 5, buffer_callback=_refuse_buffer)
+    pickler.loan = loan
+    if loan.places:
+        file.write(_TAKE_TWO)
+        given = (sys.modules["numpy"].ndarray, _LENT)
+        pickler.memo = {id(value): (index, value) for index, value in enumerate(given)}
     try:
-        _PlainPickler(file, 5).dump(contents)
+        pickler.dump(contents)
     except (_NotPlainError, RecursionError):
         return None
-    return file.getvalue() if file.tell() <= MAX_BYTES else None
-
-
-class PickledCall:
-    """Unpickles a call, and finds the changes to its arguments as a `Snapshot` does.
-
-    It needs no copy of the arguments, because the pickle still shows how they arrived.
-    """
-
-    def __init__(self, pickle: memoryview) -> None:
-        self._pickle = pickle
-        self.contents = loads(pickle)
-
-    def write_changes(self, encoder: Encoder) -> list[Any]:
-        now = dump(self.contents)
-        if now is not None and now == self._pickle.tobytes():
-            return []
-        return changes.write_differences(loads(self._pickle)[3], self.contents[3], encoder)
+    return file.getvalue()

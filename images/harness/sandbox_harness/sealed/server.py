@@ -12,6 +12,7 @@ import sys
 from .. import imports, streams
 from . import sockets
 from .connection import Connection
+from .timing import switch
 from .worker import Worker
 
 TYPE_CHECKING = False
@@ -56,9 +57,15 @@ def _run_worker(worker: Worker, control: _socket.socket) -> NoReturn:
         worker.start_process(control)
         control.setblocking(True)
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        _, reader = sockets.receive_descriptor(control)
+        if reader is not None:
+            switch.obey(reader)
+        control.sendall(os.getpid().to_bytes(4, "big"))
         _, first = sockets.receive_command(control)
         if first is not None:
-            connection = Connection(first, is_solution=True)
+            connection = Connection(first)
+            if reader is not None:
+                worker.follow_clocks(connection)
             _thread.start_new_thread(_serve_control, (worker, control, _thread.get_ident()))
             _serve_then_idle(worker, connection)
     except Exception as error:
@@ -93,7 +100,7 @@ def _serve_control(worker: Worker, control: _socket.socket, main_thread: int) ->
             elif socket is None:
                 return
             elif command == sockets.NEW_CONNECTION:
-                _thread.start_new_thread(worker.serve, (Connection(socket, is_solution=True),))
+                _thread.start_new_thread(worker.serve, (Connection(socket),))
             elif _fork():
                 _run_worker(worker, socket)
             else:

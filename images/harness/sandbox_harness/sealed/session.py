@@ -9,30 +9,37 @@ from __future__ import annotations
 import _socket
 import _thread
 import os
+import resource
+import select
 import sys
 from _weakref import ref
+from functools import partial
+from time import monotonic_ns
 
 from ..plain import text
-from . import cores, pickled_calls, sockets
-from .clocks import CallTracker
+from . import pickled_calls, sockets
 from .connection import MAX_TREE_BYTES, Connection, pack
 from .decoding import Decoder
 from .encoding import Encoder
-from .endpoint import DECODING_ERRORS, Endpoint, malformed
+from .endpoint import Endpoint
 from .errors import SealError
 from .exports import ExportTable
 from .handles import CallableHandle, Handle, IteratorHandle, Reference, is_special, reference_of
+from .loans import Loan
+from .timing import cores
+from .timing.clocks import CpuClocks, PausableClock
+from .timing.switch import Switch
+from .timing.timer import CallTimer, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
-
-    from .clocks import Stopwatch
 
 _HANDLES = {"callable": CallableHandle, "iterator": IteratorHandle}
 _READ_ONLY_ACTIONS = frozenset({"get", "dir", "globals", "signature", "is", "release"})
 _RELEASE_BATCH_SIZE = 64
+# Each direction of a connection has this much shared memory, and only the used pages take any.
+_SHARED_BYTES, _TIMED_SHARED_BYTES = 16 << 20, 128 << 20
 
 
 class Session(Endpoint):
@@ -40,10 +47,16 @@ class Session(Endpoint):
 
     is_solution = False
 
-    def __init__(self, socket_path: str, uid: int) -> None:
+    def __init__(
+        self, socket_path: str, uid: int, ledger: str | None, supervisor: int | None
+    ) -> None:
+        """The task is timed if it has a `ledger`, which is the file that records its calls."""
         super().__init__()
         self._socket_path, self._uid = socket_path, uid
-        self.call_tracker = CallTracker()
+        clock = PausableClock()
+        self._cpu_clocks = CpuClocks(clock)
+        self.timer = CallTimer(clock, ledger, uid, supervisor) if ledger else None
+        self._switch: Switch | None = None
         self._current_core = cores.load_getcpu()
         self._exports = ExportTable()
         self._handles: dict[int, ref[Handle]] = {}
@@ -57,37 +70,48 @@ class Session(Endpoint):
             after_in_child=lambda: self._start_process(inherited=True),
         )
 
-    def ask(self, action: str, *arguments: object) -> Any:
-        """Has the worker perform `action`, and returns the result."""
-        stopwatch = self.call_tracker.begin()
-        try:
-            connection = self._connection()
+    def install_clocks(self) -> None:
+        self._cpu_clocks.install()
+        if self.timer is not None:
+            self.timer.install()
+
+    def ask(self, action: str, *arguments: object, began: int = 0) -> Any:
+        """Has the worker perform `action`, and returns the result.
+
+        `began` is the moment at which the evaluator's own code handed over, if that was earlier.
+        """
+        if len(self._released) >= _RELEASE_BATCH_SIZE:
+            released, self._released = self._released, []
+            self.ask("release", [n for n in released if self._live_handle(n) is None])
+            began = 0
+        connection = getattr(self._thread, "connection", None)
+        if connection is None:
+            connection, began = self._connect(), 0
+        if connection.is_in_call:
             if action not in _READ_ONLY_ACTIONS:
                 self._attributes.clear()
-            if len(self._released) >= _RELEASE_BATCH_SIZE:
-                released, self._released = self._released, []
-                gone = [number for number in released if self._live_handle(number) is None]
-                self.exchange(connection, "release", (gone,))
-            if action != "call" or connection.is_in_call:
-                return self.exchange(connection, action, arguments)
-            connection.is_in_call = True
-            try:
-                return self._timed_call(connection, arguments, stopwatch)
-            finally:
-                connection.is_in_call = False
+            return self.exchange(connection, action, arguments)
+        request, timer = Request(began or monotonic_ns()), self.timer
+        connection.is_in_call = True
+        try:
+            if timer is not None:
+                timer.begin(request)
+            return self._outermost(connection, action, arguments, request)
         finally:
-            self.call_tracker.end(stopwatch, gave_input=action != "get")
+            connection.is_in_call = False
+            if timer is not None:
+                timer.end(request)
 
     def load(self, request: dict[str, object], environment: dict[str, str]) -> Any:
         """Has the worker set these variables and load a module, and returns its handle."""
         if environment:
             # These go first: the random state imports numpy, which reads its variables only once.
-            self.exchange(self._connection(), "environment", (environment,), with_rng=False)
+            self.ask("environment", environment)
         return self.ask("load", request)
 
-    def call(self, target: object, arguments: object, keywords: object) -> Any:
+    def call(self, target: object, arguments: object, keywords: object, began: int) -> Any:
         if sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
-            return self.ask("call", target, arguments, keywords or None)
+            return self.ask("call", target, arguments, keywords or None, began=began)
         # The evaluator is collecting what the solution prints.
         printed: list[object] = []
         try:
@@ -148,6 +172,7 @@ class Session(Endpoint):
         if getattr(self._thread, "connection", None) is not connection:
             return
         self._thread.connection = None
+        self._may_be_ending = isinstance(sys.exc_info()[1], SealError)
         connection.close()
         if self._control is not None and self._thread.is_first:
             try:
@@ -159,70 +184,71 @@ class Session(Endpoint):
         """Forgets a worker that has crashed, so that the next load starts a new one."""
         if self._control is None:
             return
-        try:
-            self._control.recv(1, _socket.MSG_DONTWAIT | _socket.MSG_PEEK)
-        except BlockingIOError:
+        # A process that exits closes its sockets one by one, and the control socket may be last.
+        ending, may_be_ending, self._may_be_ending = select.poll(), self._may_be_ending, False
+        ending.register(self._control, select.POLLIN)
+        if not ending.poll(1000 if may_be_ending else 0):
             return
-        except ConnectionError:
-            pass
         self._control = None
         self.generators.forget()
         self._start_process(inherited=False)
 
-    def _timed_call(
-        self, connection: Connection, arguments: tuple[Any, ...], stopwatch: Stopwatch
+    def _outermost(
+        self, connection: Connection, action: str, arguments: tuple[Any, ...], request: Request
     ) -> Any:
-        """Makes an outermost call, and records its moments on `stopwatch`."""
-        send, request, nodes = self._prepare_call(connection, arguments)
-        value = decoding_error = None
+        """Makes a request that is not within another, through the shared memory."""
+        known, notes, timer = self._attributes, connection.notes, self.timer
+        if action not in _READ_ONLY_ACTIONS:
+            self._attributes = {}
+        loan = Loan(connection)
+        message, nodes, is_pickled = self._prepare(connection, action, arguments, loan)
+        # So `program.solve(problem)` in a loop needs one request each time, and not two.
+        sources = {key: it for key, it in known.items() if is_pickled and it[1] is arguments[0]}
+        notes[sockets.IS_TARGET_SAME] = len(sources) == 1
+        notes[sockets.OWN_TIME] = connection.callback_time = 0
         try:
-            core = self._current_core()
+            core = notes[sockets.CORE] = self._current_core()
             connection.affinity.pin(core)
-            stopwatch.sending()
-            send(request)
-            tree, buffers = self._next_reply(connection, stopwatch)
-            has_early_result = tree[0] == "result"
-            if has_early_result:
-                try:
-                    value = Decoder(self.read_other, nodes, buffers).value(tree[1])
-                except DECODING_ERRORS as error:
-                    decoding_error = malformed(error)
-                stopwatch.decoded()
-                connection.acknowledge(core)
-                tree, buffers = self.receive(connection)
-        except ConnectionError:
-            self.abandon(connection)
-            raise SealError("the solution's process has ended") from None
+            on_arrival = None if timer is None else partial(timer.stop, request)
+            # A short message can wait in the socket, but the worker must be running for a long one.
+            is_short = len(message) == 1 and len(message[0]) < 1024
+            if is_short and timer is not None:
+                self._send(connection, message)
+                timer.start(request)
+            else:
+                if timer is not None:
+                    timer.start(request)
+                self._send(connection, message)
+            connection.await_reply()
+            tree, buffers = self._next_reply(connection, on_arrival)
         except BaseException:
             self.abandon(connection)
             raise
         finally:
             connection.affinity.unpin()
-        if decoding_error is not None:
-            raise decoding_error
-        replied = self._unwrap_reply("call", tree, Decoder(self.read_other, nodes, buffers))
-        if not has_early_result:
-            return replied
-        if tree[2] == []:
-            stopwatch.unchanged()
-        return value
+        request.own = notes[sockets.OWN_TIME] + connection.callback_time
+        request.own_cpu = notes[sockets.OWN_CPU]
+        if notes[sockets.IS_TARGET_SAME]:
+            self._attributes.update(sources)
+        loan.take_back()
+        return self._unwrap_reply(action, tree, Decoder(self.read_other, nodes, buffers))
 
-    def _prepare_call(
-        self, connection: Connection, arguments: tuple[Any, ...]
-    ) -> tuple[Callable[[Any], None], Any, list[Any]]:
-        """Encodes a call but sends nothing.
-
-        Returns the send function, the request and the nodes.
-        """
-        encoder = Encoder(self.write_other, [])
-        items, rng = encoder.items(arguments), self._encode_rng(encoder)
-        (_, number), positional, keywords = items[1][0], arguments[1], arguments[2]
-        if not rng and sum(map(len, encoder.buffers)) <= pickled_calls.MAX_BYTES:
-            pickle = pickled_calls.dump((number, positional, keywords or {}, encoder.nodes))
-            if pickle is not None and connection.fits_shared_memory(len(pickle)):
-                return connection.send_pickle, pickle, encoder.nodes
-        request = pack(["call", "call", items, rng], encoder.buffers, bounded=False)
-        return connection.share, request, encoder.nodes
+    def _prepare(
+        self, connection: Connection, action: str, arguments: tuple[Any, ...], loan: Loan
+    ) -> tuple[list[Any], list[Any], bool]:
+        """Encodes a request. Returns what to send, the nodes, and whether it is a pickle."""
+        encoder = Encoder(self.write_other, [], loan)
+        items = encoder.items(arguments)
+        states = None if action == "environment" else self.generators.changed_states()
+        if action == "call":
+            (_, number), (_, positional, keywords) = items[1][0], arguments
+            contents = (number, positional, keywords or {}, encoder.nodes, states)
+            pickle = pickled_calls.dump(contents, loan)
+            message = pickle and connection.share_pickle(pickle, loan.end)
+            if message:
+                return message, encoder.nodes, True
+        tree = ["ask", action, items, encoder.value(states or None)]
+        return connection.share(pack(tree, encoder.buffers, bounded=False)), encoder.nodes, False
 
     def _live_handle(self, number: int) -> Handle | None:
         known = self._handles.get(number)
@@ -230,36 +256,68 @@ class Session(Endpoint):
 
     def _start_process(self, *, inherited: bool) -> None:
         self._is_inherited = inherited
-        self._has_connection = False
-        self._thread = _thread._local()
+        self._has_connection = self._may_be_ending = False
+        self._thread: Any = _thread._local()
         self._lock = _thread.allocate_lock()
         if inherited:
             # Our worker will be forked later, from one that may have drawn numbers meanwhile.
             self.generators.forget()
 
-    def _connection(self) -> Connection:
-        """Returns the calling thread's connection, and opens it on first use."""
-        connection: Connection | None = getattr(self._thread, "connection", None)
-        if connection is None:
-            try:
-                with self._lock:
-                    socket = sockets.offer(self._worker(), sockets.NEW_CONNECTION)
-                    connection = self._thread.connection = Connection(socket, is_solution=False)
-                    self._thread.is_first, self._has_connection = not self._has_connection, True
-            except (ConnectionError, FileNotFoundError, PermissionError):
-                raise SealError("the solution's process has ended") from None
+    def _connect(self) -> Connection:
+        """Opens the calling thread's connection."""
+        # Shared memory would count against a limit on this process's addresses.
+        is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+        is_large = self.timer is not None and not is_limited and not self._has_connection
+        try:
+            with self._lock:
+                worker = self._start_worker() if not self._control or self._is_inherited else None
+                assert self._control is not None
+                socket = sockets.offer(self._control, sockets.NEW_CONNECTION)
+                size = _TIMED_SHARED_BYTES if is_large else _SHARED_BYTES
+                connection = self._thread.connection = Connection(socket, size)
+                self._thread.is_first, self._has_connection = not self._has_connection, True
+                if worker is not None:
+                    self._cpu_clocks.follow(worker)
+                    if self.timer is not None and self._switch is not None:
+                        self.timer.control(self._switch, worker, connection.notes)
+        except (ConnectionError, FileNotFoundError, PermissionError):
+            raise SealError("the solution's process has ended") from None
         return connection
 
-    def _worker(self) -> _socket.socket:
-        """Returns the control socket of this process's worker, which starts on first use."""
+    def _start_worker(self) -> int:
+        """Starts this process's worker, by forking the parent's if any, and returns its pid."""
         if self._control is None:
             control = _socket.socket(_socket.AF_UNIX)
             control.setblocking(True)
             control.connect(self._socket_path)
             if sockets.peer_uid(control) != self._uid:
                 raise SealError("another user answers on the solution's socket")
-            self._control = control
-        elif self._is_inherited:
-            self._control = sockets.offer(self._control, sockets.FORK)
-        self._is_inherited = False
-        return self._control
+        else:
+            control = sockets.offer(self._control, sockets.FORK)
+        switch = None if self.timer is None else Switch()
+        if switch is None:
+            control.sendall(sockets.UNTIMED, _socket.MSG_NOSIGNAL)
+        else:
+            sockets.send_descriptor(control, sockets.TIMED, switch.reader)
+        pid = _await_pid(control, [each for each in (self._switch, switch) if each is not None])
+        if self._switch is not None:
+            self._switch.close()
+        self._control, self._switch, self._is_inherited = control, switch, False
+        return pid
+
+
+def _await_pid(control: _socket.socket, switches: list[Switch]) -> int:
+    """Waits for a new worker's pid, and keeps it and the worker that forks it running meanwhile."""
+    control.settimeout(0.005 if switches else None)
+    while True:
+        for switch in switches:
+            switch.resume()
+            switch.drain()
+        try:
+            pid = control.recv(4)
+        except _socket.timeout:
+            continue
+        control.setblocking(True)
+        if len(pid) < 4:
+            raise ConnectionError
+        return int.from_bytes(pid, "big")

@@ -8,27 +8,47 @@ import mmap
 import os
 import struct
 
-# These are the commands on a worker's control socket. The first two come with a descriptor.
-NEW_CONNECTION, FORK, INTERRUPT = b"L", b"F", b"I"
-# Each direction has this much shared memory. Only the pages that have been used take memory.
-SHARED_BYTES = 16 << 20
+from .memory import ctypes
+
+# These are the commands on a worker's control socket. All but two come with a descriptor.
+TIMED, UNTIMED, NEW_CONNECTION, FORK, INTERRUPT = b"T", b"U", b"L", b"F", b"I"
+# A connection's shared memory starts with a page of numbers, its notes. The evaluator writes the
+# first three: how far its clocks lag, the core to wait on, and where the lent arrays end.
+LAG, CORE, LOAN_END = range(3)
+# The worker writes where the arrays that it has kept end, and the wall and CPU time of the
+# solution's own code. It clears the last, which the evaluator sets, if the attribute that it called
+# has changed.
+KEPT_END, OWN_TIME, OWN_CPU, IS_TARGET_SAME = range(3, 7)
+NOTES_BYTES = mmap.PAGESIZE
 # This is F_ADD_SEALS with SEAL | SHRINK | GROW. Reading a truncated mapping would be fatal.
 _FIX_SIZE = (1033, 7)
+# This is MFD_CLOEXEC | MFD_ALLOW_SEALING.
+_MEMORY_FLAGS = 3
 
 
-def offer_memory(socket: _socket.socket) -> memoryview:
+def _create_memory_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("connection", _MEMORY_FLAGS)
+    # Conda builds Python against a C library that is older than the one it runs with.
+    descriptor: int = ctypes.CDLL(None).memfd_create(b"connection", _MEMORY_FLAGS)
+    if descriptor < 0:
+        raise OSError("cannot create shared memory")
+    return descriptor
+
+
+def offer_memory(socket: _socket.socket, size: int) -> memoryview:
     """Creates shared memory, and sends it. It is empty if this Python or kernel has none."""
     descriptor = None
     try:
-        descriptor = os.memfd_create("connection", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        os.ftruncate(descriptor, 2 * SHARED_BYTES)
+        descriptor = _create_memory_file()
+        os.ftruncate(descriptor, size)
         fcntl.fcntl(descriptor, *_FIX_SIZE)
-        memory = memoryview(mmap.mmap(descriptor, 2 * SHARED_BYTES))
+        memory = memoryview(mmap.mmap(descriptor, size))
     except (AttributeError, OSError):
         socket.sendall(b"-", _socket.MSG_NOSIGNAL)
         return memoryview(b"")
     else:
-        _send_descriptor(socket, b"M", descriptor)
+        send_descriptor(socket, b"M", descriptor)
         return memory
     finally:
         if descriptor is not None:
@@ -37,21 +57,21 @@ def offer_memory(socket: _socket.socket) -> memoryview:
 
 def accept_memory(socket: _socket.socket) -> memoryview:
     """Maps the memory that the other side's `offer_memory` sent."""
-    _, descriptor = _receive_descriptor(socket)
+    _, descriptor = receive_descriptor(socket)
     if descriptor is None:
         return memoryview(b"")
     try:
-        return memoryview(mmap.mmap(descriptor, 2 * SHARED_BYTES))
+        return memoryview(mmap.mmap(descriptor, 0))
     finally:
         os.close(descriptor)
 
 
-def _send_descriptor(socket: _socket.socket, tag: bytes, descriptor: int) -> None:
+def send_descriptor(socket: _socket.socket, tag: bytes, descriptor: int) -> None:
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", descriptor))
     socket.sendmsg([tag], [rights], _socket.MSG_NOSIGNAL)
 
 
-def _receive_descriptor(socket: _socket.socket) -> tuple[bytes, int | None]:
+def receive_descriptor(socket: _socket.socket) -> tuple[bytes, int | None]:
     tag, rights, _, _ = socket.recvmsg(1, _socket.CMSG_SPACE(4), _socket.MSG_CMSG_CLOEXEC)
     return tag, struct.unpack("i", rights[0][2])[0] if rights else None
 
@@ -60,7 +80,7 @@ def offer(control: _socket.socket, command: bytes) -> _socket.socket:
     """Sends a command with one end of a new socket, and returns the other end."""
     ours, theirs = _socket.socketpair()
     try:
-        _send_descriptor(control, command, theirs.fileno())
+        send_descriptor(control, command, theirs.fileno())
     finally:
         theirs.close()
     ours.setblocking(True)
@@ -72,7 +92,7 @@ def receive_command(control: _socket.socket) -> tuple[bytes, _socket.socket | No
 
     The command is empty once the evaluator's process has ended.
     """
-    command, descriptor = _receive_descriptor(control)
+    command, descriptor = receive_descriptor(control)
     return command, None if descriptor is None else _socket.socket(fileno=descriptor)
 
 

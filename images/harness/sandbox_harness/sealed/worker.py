@@ -7,18 +7,21 @@ import io
 import os
 import resource
 import sys
+from _pickle import loads
 from _weakrefset import WeakSet
 from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from itertools import count
+from time import monotonic_ns
+from types import FunctionType, MethodType, ModuleType
 
 from .. import failure, streams
-from . import arrays, generators, program_streams
-from .changes import Snapshot
-from .connection import Connection
+from . import arrays, generators, loans, program_streams
+from .connection import PICKLED, Connection, parse
 from .endpoint import Endpoint
 from .errors import SealError
-from .pickled_calls import PickledCall
+from .sockets import CORE, IS_TARGET_SAME, LAG, LOAN_END, OWN_CPU, OWN_TIME
+from .timing.clocks import replace_wall_clocks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ class Worker(Endpoint):
         self._objects: dict[int, object] = {}
         self._numbers: dict[int, int] = {}
         self._proxies: dict[int, EvaluatorProxy] = {}
+        self._is_timed = False
         self._loaded: list[object] = []
         self._actions: dict[str, Callable[..., object]] = {
             "environment": os.environ.update,
@@ -47,7 +51,7 @@ class Worker(Endpoint):
             "release": self._release,
             "call": _call,
             "capture": _capture,
-            "get": getattr,
+            "get": self._get,
             "set": setattr,
             "delete": delattr,
             "dir": dir,
@@ -57,10 +61,15 @@ class Worker(Endpoint):
             "copy": _copy,
             "signature": _signature,
         }
+        # Gives the owner and the name by which each function or method was last found.
+        self._origins: dict[int, tuple[object, str]] = {}
+        # These functions have returned a value that is not plain, and so are likely to again.
+        self._needs_tree: set[int] = set()
         self._connections: WeakSet[Connection] = WeakSet()
         self._control: _socket.socket | None = None
         # A child that kept the sockets open would hide the end of this process from the evaluator.
         os.register_at_fork(after_in_child=self._close_sockets)
+        loans.copy_for_children()
 
     def _close_sockets(self) -> None:
         for socket in (*self._connections, self._control):
@@ -77,39 +86,66 @@ class Worker(Endpoint):
         self._busy: list[Connection] = []
         self._callback_lock = _thread.RLock()
 
+    def follow_clocks(self, connection: Connection) -> None:
+        """Has the clocks lag as the evaluator's do, so that a deadline means the same here."""
+        notes, latest = connection.notes, 0
+
+        def read() -> int:
+            nonlocal latest
+            now = monotonic_ns() - notes[LAG]
+            latest = now = now if now > latest else latest
+            return now
+
+        self._is_timed = True
+        replace_wall_clocks(read)
+
     def serve(self, connection: Connection) -> None:
         """Answers the requests on a connection, until the evaluator closes it."""
         self._thread.connection = connection
         self._connections.add(connection)
+        borrower, affinity = loans.Borrower(connection), connection.affinity
         try:
             while True:
-                pickle = connection.await_pickle()
-                message = self.receive(connection) if pickle is None else None
+                header = connection.await_header()
                 self._busy.append(connection)
                 try:
-                    if message is not None:
-                        self.answer(connection, *message)
-                    elif pickle is not None:
-                        self._send_reply(connection, *self._run_pickled_call(connection, pickle))
+                    affinity.unpin()
+                    reply = self._answer(connection, header, borrower.borrow())
+                    borrower.report_kept()
+                    affinity.pin(connection.notes[CORE])
+                    connection.send(reply)
+                    del reply
                 finally:
                     self._busy.remove(connection)
-        except (SealError, OSError, KeyboardInterrupt):
+        except (SealError, EOFError, OSError, KeyboardInterrupt):
             connection.close()
 
-    def _run_pickled_call(
-        self, connection: Connection, pickle: memoryview
-    ) -> tuple[list[Any], int]:
-        connection.affinity.unpin()
-        snapshot: PickledCall | Snapshot | None = None
-        nodes: list[Any] = []
+    def _answer(self, connection: Connection, header: Any, lent: Any) -> list[Any]:
+        """Performs an outermost request, and returns what to send. Its values are then freed."""
+        notes, connection.callback_time = connection.notes, 0
+        if header[2] != PICKLED:
+            message, buffers = connection.receive(header)
+            reply, took = self._handle_request(parse(message), buffers, lent)
+            notes[OWN_TIME], notes[OWN_CPU] = took[0] - connection.callback_time, took[1]
+            return connection.share(reply)
         try:
-            snapshot = call = PickledCall(pickle)
-            number, arguments, keywords, nodes = call.contents
-            outcome, value = "returned", self._object(number)(*arguments, **keywords)
-        except BaseException as error:
-            outcome, value = "raised", self._describe(error)
-        self._end_if_child()
-        return self._make_reply(connection, outcome, value, nodes, snapshot or Snapshot([], []))
+            pickle = connection.requests[notes[LOAN_END] :]
+            number, arguments, keywords, nodes, states = loads(pickle, buffers=lent)
+            target = self._object(number)
+        except Exception as error:
+            return connection.share(self._make_reply("raised", self._describe(error), [], []))
+        outcome, value, changed, took = self._run(target, arguments, keywords, nodes, states)
+        notes[OWN_TIME], notes[OWN_CPU] = took[0] - connection.callback_time, took[1]
+        if notes[IS_TARGET_SAME]:
+            origin = self._origins.get(number)
+            notes[IS_TARGET_SAME] = origin is not None and _plain_attribute(*origin) == target
+        is_plain = self._is_timed and outcome == "returned" and number not in self._needs_tree
+        if is_plain and not changed and not self.generators.may_have_changed():
+            shared = connection.share_result(value, nodes)
+            if shared:
+                return shared
+            self._needs_tree.add(number)
+        return connection.share(self._make_reply(outcome, value, nodes, changed))
 
     def call_back(self, action: str, *arguments: object) -> Any:
         """Has the evaluator perform `action` on an object that it has exported."""
@@ -121,25 +157,22 @@ class Worker(Endpoint):
         # The solution's own threads share the connection of a call in progress, one at a time.
         with self._callback_lock if connection is None or len(self._busy) == 1 else _thread.RLock():
             self._thread.connection = connection or self._busy[-1]
+            used, began = self._thread.connection, monotonic_ns()
+            earlier = used.callback_time
             try:
-                return self.exchange(self._thread.connection, action, arguments)
+                return self.exchange(used, action, arguments)
             finally:
+                used.callback_time = earlier + monotonic_ns() - began
                 self._thread.connection = connection
 
     def perform(self, action: str, arguments: tuple[Any, ...]) -> object:
-        try:
-            return self._actions[action](*arguments)
-        finally:
-            self._end_if_child()
-
-    def _end_if_child(self) -> None:
-        """Exits if this is a child that the solution forked, since only the parent may answer."""
-        if os.getpid() != self._pid:
-            streams.flush()
-            os._exit(0)
+        return self._actions[action](*arguments)
 
     def after_work(self) -> None:
         streams.flush()
+        # A child that the solution has forked ends here, since only the parent may answer.
+        if os.getpid() != self._pid:
+            os._exit(0)
 
     def traceback_of(self, error: BaseException) -> str:
         return failure.traceback_of(error) or ""
@@ -148,10 +181,7 @@ class Worker(Endpoint):
         kind = type(value)
         if issubclass(kind, EvaluatorProxy):
             return ["exported", value._sealed_number]
-        number = self._numbers.get(id(value))
-        if number is None:
-            number = self._numbers[id(value)] = next(self._counter)
-            self._objects[number] = value
+        number = self._number_of(value)
         form = "callable" if callable(value) else "iterator" if hasattr(kind, "__next__") else ""
         has_own_truth = hasattr(kind, "__bool__") or hasattr(kind, "__len__")
         return ["handle", number, kind.__name__, form, has_own_truth]
@@ -160,6 +190,10 @@ class Worker(Endpoint):
         tag = tree[0]
         if tag == "handle":
             return self._object(tree[1])
+        if tag == "lent":
+            _, shape, dtype, start, order = tree
+            array_type, owner = decoder.lent
+            return decoder.node(array_type(shape, dtype, owner, start, None, order))
         if tag == "module":
             return arrays.library(tree[1])
         if tag == "pickle":
@@ -172,6 +206,19 @@ class Worker(Endpoint):
             )
         return self._proxies[number]
 
+    def _number_of(self, value: object) -> int:
+        number = self._numbers.get(id(value))
+        if number is None:
+            number = self._numbers[id(value)] = next(self._counter)
+            self._objects[number] = value
+        return number
+
+    def _get(self, owner: object, name: str) -> object:
+        value = getattr(owner, name)
+        if type(value) in (FunctionType, MethodType):
+            self._origins[self._number_of(value)] = (owner, name)
+        return value
+
     def _object(self, number: int) -> Any:
         if number not in self._objects:
             raise RuntimeError("that object was lost when the solution's process ended")
@@ -179,6 +226,8 @@ class Worker(Endpoint):
 
     def _release(self, numbers: list[int]) -> None:
         for number in numbers:
+            self._origins.pop(number, None)
+            self._needs_tree.discard(number)
             if number in self._objects:
                 del self._numbers[id(self._objects.pop(number))]
 
@@ -261,6 +310,20 @@ def _mirror_evaluator(request: dict[str, Any]) -> None:
     sys.argv = request["argv"]
     if os.access(request["folder"], os.X_OK):
         os.chdir(request["folder"])
+
+
+def _plain_attribute(owner: object, name: str) -> object:
+    """Returns a module's function or an object's method, if it can be found by running no code."""
+    kind: Any = type(owner)
+    if kind is ModuleType:
+        found = vars(owner).get(name)
+    elif kind.__getattribute__ is object.__getattribute__ and (
+        type(getattr(kind, name, None)) is FunctionType
+    ):
+        found = getattr(owner, name)
+    else:
+        return None
+    return found if type(found) in (FunctionType, MethodType) else None
 
 
 def _call(target: Any, arguments: Any, keywords: Any) -> object:
