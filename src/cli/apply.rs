@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::terminal::{Terminal, plain};
 use crate::domain::{Context, Error, Result, Status, show_score, text};
-use crate::record::{Solutions, State, Summary, integrity, read_version};
+use crate::record::{Solutions, Summary, integrity, read_version};
 use crate::task::{repository, rules};
 
 #[derive(clap::Args)]
@@ -30,9 +30,9 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
             .with_mend(format!("its result is {} in that directory", facts.shape.name("best")))
     })?;
     let number = summary.final_checkpoint.or(summary.best_checkpoint).filter(|number| *number != 0);
-    let (number, checkpoint) = number
-        .and_then(|number| state.checkpoints.get_key_value(&number))
-        .ok_or_else(|| Error::usage("no version was better than the seed, so there is nothing to commit"))?;
+    let (number, checkpoint) = number.and_then(|number| state.checkpoints.get_key_value(&number)).ok_or_else(|| {
+        Error::usage("no significant gain: the seed is the best version, so there is nothing to commit")
+    })?;
     let patch = Solutions::new(&run, &facts.shape).load(*number, &checkpoint.sha256)?;
     let best = facts.shape.name("best");
     if summary.status == Status::Completed
@@ -41,7 +41,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
         return Err(Error::usage(format!("{best} has changed since it was scored"))
             .with_mend("remove it to commit what was scored, or use `git apply` for your own changes"));
     }
-    let gain = gain(&state, &summary);
+    let gain = gain(&summary);
     if let Some(doubt) = gain.as_ref().err().filter(|_| !arguments.force) {
         return Err(Error::usage(doubt).with_mend("give --force to commit it anyway"));
     }
@@ -60,13 +60,18 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
 }
 
 /// Describes what the run gained. An error says why that is no gain.
-fn gain(state: &State, summary: &Summary) -> Result<String, String> {
+fn gain(summary: &Summary) -> Result<String, String> {
     let Some(score) = summary.final_score.filter(|_| summary.status == Status::Completed) else {
         return Err(format!("the run is {}, so its best version was not confirmed", summary.status));
     };
+    if summary.timed {
+        let measured =
+            summary.describe_improvement().ok_or("no significant gain: it was not measured against the seed")?;
+        return if summary.improvement.is_some_and(|gain| gain.significant) { Ok(measured) } else { Err(measured) };
+    }
     let seed = summary.baseline_score;
     let change = format!("score {}, from {}", show_score(score), seed.map_or("an invalid seed".into(), show_score));
-    match seed.is_none_or(|seed| state.start.task.direction().is_better(score, seed)) {
+    match seed.is_none_or(|seed| summary.direction.is_better(score, seed)) {
         true => Ok(change),
         false => Err(format!("no gain: {change}")),
     }

@@ -43,5 +43,14 @@ pub fn report(summary: &Summary, terminal: &Terminal) -> u8 {
         None => terminal.note(""),
     }
     terminal.result(summary, || narrative::closing(&Summary { error: None, ..summary.clone() }));
+    let has_patch = summary.final_checkpoint.is_some_and(|number| number > 0)
+        && record::read_state(&summary.run_dir).is_ok_and(|state| state.start.task.base.is_some());
+    if has_patch && summary.improvement.is_none_or(|gain| gain.significant) {
+        let run = summary.run_dir.to_string_lossy();
+        terminal.note(plain(format!(
+            "To commit it on a new branch: sandbox apply {}",
+            shlex::try_quote(&run).unwrap_or_default()
+        )));
+    }
     summary.status.exit_code()
 }

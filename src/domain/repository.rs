@@ -34,7 +34,7 @@ pub struct Repository {
     /// The tracked files that hold keys, such as `.env`. They are not among `files`.
     #[serde(skip)]
     pub secrets: Vec<String>,
-    /// Whether it lies outside the task's folder.
+    /// Whether it, or the history that its `.git` leads to, lies outside the task's folder.
     #[serde(skip)]
     pub is_outside: bool,
 }

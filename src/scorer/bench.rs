@@ -57,20 +57,25 @@ pub fn encode(
 }
 
 /// Reads what the guest printed. A step's failure counts as no verdict, so that a trial whose seed fails never starts.
-pub fn report(run: &SupervisedRun, isolation: Isolation) -> Result<(Verdict, Option<ScoringFailure>), String> {
+pub fn report(
+    run: &SupervisedRun,
+    scorer: &Scorer,
+    isolation: Isolation,
+) -> Result<(Verdict, Option<ScoringFailure>), String> {
     let printed = String::from_utf8_lossy(&run.channel);
     let (outcome, output) = printed.split_once('\n').unwrap_or_default();
     let reason = match outcome.splitn(3, ' ').collect::<Vec<_>>()[..] {
         ["ok", wall, cpu] => {
             let (wall, cpu) = wall.parse().ok().zip(cpu.parse().ok()).ok_or("The bench was not timed")?;
-            let metrics = [(Scorer::DEFAULT_METRIC, wall), ("wall_seconds", wall), ("cpu_seconds", cpu)];
-            let verdict = Verdict {
-                combined_score: Some(wall),
-                valid: true,
-                metrics: metrics.map(|(name, seconds)| (name.to_owned(), Some(seconds))).into(),
-                ..Verdict::invalid(text::tail(output.trim(), SUCCESS_OUTPUT), run.seconds, isolation)
-            };
-            return Ok((verdict, None));
+            match scorer.pattern.as_ref().map_or(Ok(wall), |pattern| pattern.score(&[output], wall)) {
+                Ok(score) => {
+                    let metrics = [(Scorer::DEFAULT_METRIC, score), ("wall_seconds", wall), ("cpu_seconds", cpu)];
+                    let metrics = metrics.map(|(name, number)| (name.to_owned(), Some(number))).into();
+                    let blank = Verdict::invalid(text::tail(output.trim(), SUCCESS_OUTPUT), run.seconds, isolation);
+                    return Ok((Verdict { combined_score: Some(score), valid: true, metrics, ..blank }, None));
+                }
+                Err(reason) => reason,
+            }
         }
         ["failed", step, code] => format!("`{step}` failed with exit code {code}."),
         ["shadowed", step, path] => {

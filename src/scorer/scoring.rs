@@ -137,7 +137,7 @@ fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure
         }
         ProcessExit::Killed { signal } => Err(format!("The scorer was killed by signal {signal}")),
         ProcessExit::Exited { .. } if matches!(task.scorer.program, ScorerProgram::Bench(_)) => {
-            bench::report(run, isolation)
+            bench::report(run, &task.scorer, isolation)
         }
         ProcessExit::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer, isolation),
         ProcessExit::Exited { code } => report::of_command(run, *code, &task.scorer, isolation),

@@ -51,7 +51,6 @@ pub fn check_out(plan_file: &Path, from_clean: bool) -> io::Result<()> {
     files.extend(own);
 
     let is_first = list.symlink_metadata().is_err();
-    wait_for_next_second(&list);
     if from_clean {
         let shared = plan.protected.iter().flat_map(|name| parents(name)).map(|parent| checkout.join(parent));
         shared.chain([checkout.clone(), plan.cache()]).for_each(|folder| tree::remove_owned(&folder, sys::own_uid()));
@@ -67,12 +66,23 @@ pub fn check_out(plan_file: &Path, from_clean: bool) -> io::Result<()> {
     shadows::present(&plan).iter().try_for_each(|name| tree::remove(&checkout.join(name)))?;
     let mut folders = BTreeSet::new();
     for (name, (source, metadata)) in &files {
-        let is_seeds = plan.seed.as_ref().is_some_and(|seed| source.starts_with(seed));
-        let mut new_folders = parents(name).filter(|parent| folders.insert(*parent));
-        new_folders
-            .try_for_each(|parent| open_folder(&checkout.join(parent)))
-            .and_then(|()| place(source, metadata, &checkout.join(name), is_seeds, is_first))
-            .map_err(|error| io::Error::other(format!("cannot write {name}: {error}")))?;
+        let (target, is_seeds) = (checkout.join(name), plan.seed.as_ref().is_some_and(|seed| source.starts_with(seed)));
+        let mut place = || {
+            let mut new_folders = parents(name).filter(|parent| folders.insert(*parent));
+            new_folders.try_for_each(|parent| open_folder(&checkout.join(parent)))?;
+            // A build goes by the times of its sources, so a file that is in place stays.
+            if is_copy(&target, source, metadata, is_seeds) {
+                return Ok(());
+            }
+            if name.ends_with(".py") {
+                wait_for_next_second(&list);
+            }
+            tree::remove(&target).and_then(|()| tree::copy(source, &target, 0o755))?;
+            // In the first checkout the seed's files keep their times, by which later ones know them unread.
+            let keeps_time = metadata.is_symlink() || (is_seeds && is_first);
+            if keeps_time { Ok(()) } else { File::open(&target)?.set_modified(SystemTime::now()) }
+        };
+        place().map_err(|error| io::Error::other(format!("cannot write {name}: {error}")))?;
     }
     tree::remove(&list)?;
     fs::write(list, names)
@@ -87,31 +97,15 @@ fn wait_for_next_second(path: &Path) {
     }
 }
 
-/// Copies a file unless it is in place already, since a build goes by the times of its sources.
-///
-/// In the first checkout, a file of the seed keeps its time, by which later ones know it without reading it.
-fn place(source: &Path, wanted: &Metadata, target: &Path, is_seeds: bool, is_first: bool) -> io::Result<()> {
-    let found = target.symlink_metadata().ok();
-    let is_same = found.as_ref().is_some_and(|found| match wanted.is_symlink() {
-        true => fs::read_link(target).ok() == fs::read_link(source).ok(),
-        false if !found.is_file() || (found.len(), found.mode() & 0o500) != (wanted.len(), wanted.mode() & 0o500) => {
-            false
-        }
-        false => {
-            (is_seeds && found.modified().ok() == wanted.modified().ok())
-                || fs::read(target).ok() == fs::read(source).ok()
-        }
-    });
-    if is_same {
-        return Ok(());
+/// Whether `target` has the contents and the run bit of `source`, whose metadata is `wanted`.
+fn is_copy(target: &Path, source: &Path, wanted: &Metadata, is_seeds: bool) -> bool {
+    if wanted.is_symlink() {
+        return fs::read_link(target).ok() == fs::read_link(source).ok();
     }
-    tree::remove(target)?;
-    tree::copy(source, target, 0o755)?;
-    if wanted.is_symlink() || (is_seeds && is_first) {
-        Ok(())
-    } else {
-        File::open(target)?.set_modified(SystemTime::now())
-    }
+    let outline = |file: &Metadata| (file.is_file(), file.len(), file.mode() & 0o500);
+    target.symlink_metadata().ok().filter(|found| outline(found) == outline(wanted)).is_some_and(|found| {
+        (is_seeds && found.modified().ok() == wanted.modified().ok()) || fs::read(target).ok() == fs::read(source).ok()
+    })
 }
 
 fn list_files(folder: &Path, prefix: &str, files: &mut BTreeMap<String, (PathBuf, Metadata)>) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Loads the keys `scorer.build`, `scorer.test` and `scorer.bench`.
 
 use super::Loader;
-use crate::domain::{BenchSteps, Result, ScorerProgram, Solution};
+use crate::domain::{BenchSteps, Direction, Result, ScorerProgram, Solution};
 use crate::task::manifest::{CascadeKey, HiddenKey, ScorerKeys};
 use crate::task::rules;
 
@@ -23,6 +23,11 @@ impl Loader<'_> {
             ),
             ("metric", keys.metric.is_some(), "`bench` gives one number"),
             ("timed", keys.timed == Some(false), "`bench` is always timed"),
+            (
+                "direction",
+                keys.direction == Some(Direction::Maximize) && keys.pattern.is_none(),
+                "the score is a time, of which less is better",
+            ),
             ("private", keys.private.is_some(), unreadable),
             ("hidden", !matches!(keys.hidden, None | Some(HiddenKey::Switch(false))), unreadable),
             ("mounts", keys.mounts.is_some(), unreadable),

@@ -52,7 +52,7 @@ pub(super) fn study(tree: &mut Tree, wishes: &Wishes) -> Result<Found> {
         for path in paths_in(tree, &words, "") {
             let is_script = is_script(tree, &path)?;
             let is_input = tree.has(&path) && !has_suffix(&path, &COMPILED_SUFFIXES);
-            if is_script || (step != "build" && (is_input || is_checking(&path))) {
+            if is_script || is_checking(&path) || (step != "build" && is_input) {
                 named.push(path.clone());
             }
             judging.extend((is_script && step != "build").then_some(path));
@@ -84,10 +84,11 @@ pub(super) fn study(tree: &mut Tree, wishes: &Wishes) -> Result<Found> {
     }
     let folders =
         TEST_FOLDERS.into_iter().filter(|folder| wishes.steps.test.is_some() && tree.repository.has_folder(folder));
+    let uses_make = found.words.contains("make");
     // Folders come first, so that the files in them need no entry.
     let (folders, files): (Vec<_>, Vec<_>) =
         folders.map(String::from).chain(named).partition(|path| tree.repository.has_folder(path));
-    for entry in folders.into_iter().map(|folder| folder_entry(tree, folder)).chain(files) {
+    for entry in folders.into_iter().map(|folder| folder_entry(tree, folder, uses_make)).chain(files) {
         let is_new = |name: &str| matches(&entry, name) && !found.protected.iter().any(|known| matches(known, name));
         if tree.names().any(is_new) {
             found.protected.push(entry);
@@ -171,7 +172,9 @@ fn paths_in(tree: &Tree, words: &[String], home: &str) -> Vec<String> {
     let folders: BTreeSet<&str> =
         [".", home].into_iter().chain(after(words, &["cd", "-C"]).map(String::as_str)).collect();
     let modules = after(words, &["-m"]).map(|module| format!("{}.py", module.replace('.', "/")));
-    let names: Vec<String> = words.iter().cloned().chain(modules).collect();
+    let targets = after(words, &["--example", "--bin"])
+        .flat_map(|name| ["examples", "src/bin"].map(|folder| format!("{folder}/{name}.rs")));
+    let names: Vec<String> = words.iter().cloned().chain(modules).chain(targets).collect();
     let paths = folders
         .iter()
         .flat_map(|folder| names.iter().filter_map(move |name| name_of(&format!("./{folder}/{name}")).ok()));
@@ -202,11 +205,12 @@ fn read_by_runners(words: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// Returns the entry that protects a folder. One of compiled tests stays open to the programs that are built from them.
-fn folder_entry(tree: &Tree, folder: String) -> String {
+/// Returns the entry that protects a folder. Make usually builds a compiled test beside its source, so that folder
+/// stays open.
+fn folder_entry(tree: &Tree, folder: String, uses_make: bool) -> String {
     let is_built_there =
         |name: &str| name.starts_with(&format!("{folder}/")) && has_suffix(name, &["c", "cc", "cpp", "cxx", "f90"]);
-    if tree.names().any(is_built_there) { format!("{folder}/**") } else { folder }
+    if uses_make && tree.names().any(is_built_there) { format!("{folder}/**") } else { folder }
 }
 
 fn matches(entry: &str, name: &str) -> bool {

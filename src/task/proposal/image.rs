@@ -48,6 +48,8 @@ pub(super) struct Image {
 
 /// Proposes an image. `words` are those of the task's commands.
 pub(super) fn propose(tree: &mut Tree, words: &BTreeSet<String>) -> Result<Image> {
+    let has_c =
+        tree.names().any(|name| [".c", ".cc", ".cpp", ".cxx", ".pyx"].iter().any(|suffix| name.ends_with(suffix)));
     let has_python = tree.names().any(|name| name.ends_with(".py"));
     let shown = LANGUAGES.iter().filter(|(_, files, _)| files.iter().any(|file| tree.has(file)));
     let used = LANGUAGES.iter().filter(|(.., programs)| programs.iter().any(|program| words.contains(*program)));
@@ -59,7 +61,7 @@ pub(super) fn propose(tree: &mut Tree, words: &BTreeSet<String>) -> Result<Image
             .map(|(language, ..)| *language)
             .filter(|language| is_alone || matches!(language, Language::Rust | Language::Go)),
     );
-    languages.extend((is_alone && has_python).then_some(Language::Python));
+    languages.extend((is_alone && has_python && !has_c).then_some(Language::Python));
     let needs = |language| languages.contains(&language);
 
     let mut image = Image { key: "image", ..Image::default() };
@@ -82,13 +84,8 @@ pub(super) fn propose(tree: &mut Tree, words: &BTreeSet<String>) -> Result<Image
     };
     let mut apt = Vec::new();
     if main.is_none() {
-        let is_c = |name: &str| [".c", ".cc", ".cpp", ".cxx", ".pyx"].iter().any(|suffix| name.ends_with(suffix));
         apt.push("git");
-        apt.extend(if tree.names().any(is_c) {
-            Some("build-essential")
-        } else {
-            words.contains("make").then_some("make")
-        });
+        apt.extend(if has_c { Some("build-essential") } else { words.contains("make").then_some("make") });
     }
     apt.extend(BUILD_TOOLS.iter().filter(|(file, _)| tree.has(file)).flat_map(|(_, packages)| *packages));
     for (language, packages) in [

@@ -68,6 +68,12 @@ pub fn propose(folder: &Path, wishes: &Wishes) -> Result<Proposal> {
     lines.push("scorer:".into());
     let keys = wishes.steps.lines().chain(wishes.pattern.as_deref().map(|pattern| ("pattern", pattern)));
     lines.extend(keys.map(|(key, value)| format!("  {key}: {}", scalar(value))));
+    lines.extend(
+        wishes
+            .pattern
+            .is_some()
+            .then(|| "  direction: minimize  # Write maximize if a higher number is better.".into()),
+    );
     lines.push("  timeout: 15m  # For a clean build, the tests and two runs of the bench.".into());
     lines.push("environment:".into());
     lines.push(format!("  {}: {}", image.key, scalar(&image.name)));

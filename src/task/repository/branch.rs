@@ -7,14 +7,14 @@ use crate::task::text::show_path;
 
 /// Commits `patch` on top of `base`, as the new `branch`, and returns the commit's id.
 pub fn commit_on_new_branch(base: &BaseCommit, patch: &[u8], branch: &str, message: &str) -> Result<String> {
-    let top = Git::new(&base.folder, ["rev-parse", "--show-toplevel"]).line().map_err(|error| {
+    let top = Git::new(&base.folder, ["rev-parse", "--show-cdup"]).line().map_err(|error| {
         Error::usage(format!("cannot open the repository at {} ({})", show_path(&base.folder), error.cause()))
             .with_mend("run `git apply` on the run's best.patch, where the repository now is")
     })?;
+    let top = base.folder.join(top);
     let parent = resolve(&base.folder, &base.commit)?;
     let scratch = tempfile::tempdir().or_environment(|| "cannot make a temporary folder")?;
-    let git =
-        |arguments: &[&str]| Git::new(top.as_ref(), arguments).env("GIT_INDEX_FILE", scratch.path().join("index"));
+    let git = |arguments: &[&str]| Git::new(&top, arguments).env("GIT_INDEX_FILE", scratch.path().join("index"));
 
     let (reference, shown) = (format!("refs/heads/{branch}"), text::one_line(branch, 200));
     if branch.starts_with('-') || branch == "HEAD" || git(&["check-ref-format", &reference]).bytes().is_err() {

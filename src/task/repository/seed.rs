@@ -1,6 +1,7 @@
 //! Lists the files that a commit tracks, and refuses what cannot be a seed.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
@@ -54,7 +55,7 @@ pub fn load(folder: &Path, revision: &str, task_folder: &Path) -> Result<Reposit
     files.iter().for_each(|(name, file)| listing.update(format!("{} {} {name}\0", file.mode, file.id)));
     outer_ignores.iter().for_each(|(above, rules)| listing.update(format!("{above}\0{rules}\0")));
     Ok(Repository {
-        is_outside: !folder.starts_with(task_folder),
+        is_outside: !folder.starts_with(task_folder) || borrows_history(&folder, task_folder),
         base: BaseCommit { folder, commit },
         prefix,
         sha256: hex::encode(listing.finalize()),
@@ -62,6 +63,23 @@ pub fn load(folder: &Path, revision: &str, task_folder: &Path) -> Result<Reposit
         outer_ignores,
         secrets,
     })
+}
+
+/// Whether a `.git` within the task's folder leads to another repository of the user's, which does not know of it.
+fn borrows_history(folder: &Path, task_folder: &Path) -> bool {
+    let path = |option| folder.join(Git::new(folder, ["rev-parse", option]).line().ok()?).canonicalize().ok();
+    let Some(((top, own), common)) = path("--show-cdup").zip(path("--git-dir")).zip(path("--git-common-dir")) else {
+        return true;
+    };
+    // A linked worktree is named in its git folder, and a submodule's checkout in its settings.
+    let linked =
+        fs::read_to_string(own.join("gitdir")).ok().and_then(|link| own.join(link.trim_end()).canonicalize().ok());
+    let named = Git::new(folder, ["config", "--local", "core.worktree"]).line().ok();
+    let is_known = linked == Some(top.join(".git"))
+        || named.is_some_and(|named| own.join(named).canonicalize().is_ok_and(|named| named == top));
+    let has_own_git =
+        folder.ancestors().take_while(|above| above.starts_with(task_folder)).any(|above| above.join(".git").exists());
+    has_own_git && !common.starts_with(task_folder) && (own.starts_with(task_folder) || !is_known)
 }
 
 /// Returns the id of the commit that `revision` names.

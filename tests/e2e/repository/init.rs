@@ -29,6 +29,7 @@ fn what_the_commands_run_is_protected_and_the_code_is_not() {
     let files = [
         ("Makefile", "wc: wc.c\ntest: wc\n\tsh scripts/check.sh\n"),
         ("wc.c", ""),
+        ("bench.c", ""),
         ("checksum.c", ""),
         ("scripts/check.sh", "./wc < expected.txt\n"),
         ("expected.txt", ""),
@@ -38,7 +39,7 @@ fn what_the_commands_run_is_protected_and_the_code_is_not() {
     ];
     let flags = [
         "--build",
-        "cc -o wc wc.c",
+        "cc -o wc wc.c && cc bench.c",
         "--test",
         "make test",
         "--bench",
@@ -49,7 +50,10 @@ fn what_the_commands_run_is_protected_and_the_code_is_not() {
     let task = proposed(&files, &flags);
     let mut protected: Vec<_> = task["protected"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
     protected.sort_unstable();
-    assert_eq!(protected, ["Makefile", "bench.sh", "docs", "expected.txt", "my input.txt", "scripts/check.sh"]);
+    assert_eq!(
+        protected,
+        ["Makefile", "bench.c", "bench.sh", "docs", "expected.txt", "my input.txt", "scripts/check.sh"]
+    );
     assert_eq!(task["environment"]["apt"], json!(["git", "build-essential"]));
 
     let alone = proposed(&[("main.py", ""), ("test_main.py", "")], &["--test", "pytest", "--bench", "python3 main.py"]);
@@ -84,6 +88,7 @@ fn a_task_that_could_not_run_is_not_written() {
         (&["--bench", "./new.sh"][..], "`new.sh` is not committed"),
         (&["--bench", "./plain.sh"], "not executable"),
         (&["--bench", "true", "--protect", "tsets"], "did you mean `tests`?"),
+        (&["--bench", "true", "--pattern", "("], "regular expression"),
         (&["--bench", " "], "the command is empty"),
         (&["--test", "true"], "--bench"),
     ] {
@@ -119,6 +124,7 @@ fn keys_that_cannot_hold_are_refused() {
         (json!({"repository": null, "solution": "answer"}), "only a folder or a repository"),
         (json!({"scorer": {"bench": null}}), "it needs `bench`"),
         (json!({"scorer": {"command": ["true"]}}), "`bench` is given too"),
+        (json!({"scorer": {"direction": "maximize"}}), "less is better"),
         (json!({"scorer": command}), "git tracks `answer`"),
     ] {
         task(&scene, changes);
@@ -144,4 +150,13 @@ fn only_what_is_committed_counts_and_a_repository_elsewhere_needs_a_grant() {
     task(&scene, json!({"repository": "../task"}));
     shell(&scene, "mkdir beside && mv task/task.yaml beside");
     assert_eq!(checked("beside")["grants"], json!(["mounts"]));
+
+    // A worktree is the user's own doing, but a stranger's folder may point to any repository.
+    shell(
+        &scene,
+        "git -C task worktree add -q ../linked && mkdir stranger && echo 'gitdir: ../task/.git' > stranger/.git",
+    );
+    task(&scene, json!({}));
+    shell(&scene, "cp task/task.yaml linked && cp task/task.yaml stranger");
+    assert_eq!([&checked("linked")["grants"], &checked("stranger")["grants"]], [&json!([]), &json!(["mounts"])]);
 }

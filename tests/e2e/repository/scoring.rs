@@ -12,15 +12,17 @@ fn builds_are_incremental_in_the_trial_and_clean_when_confirming() {
                  touch stamp.o; echo files: $(ls); echo spoilt > spoilt";
     scene.write("task/spoilt", "");
     commit(&scene);
-    task(&scene, json!({"scorer": {"build": build, "test": "checks/unit/test.sh && echo 41 > answer"}}));
-    let work = "cd solution; echo 41 > answer; touch extra; ../run_eval.sh; git checkout answer; rm extra; echo 0 > delay; ../run_eval.sh; \
+    // The printed score is the same in every run, so the confirmation needs the fewest.
+    let (test, bench) = ("checks/unit/test.sh && echo 41 > answer", "./bench.sh; echo $(cat delay)1");
+    task(&scene, json!({"scorer": {"build": build, "test": test, "bench": bench, "pattern": "[0-9.]+"}}));
+    let work = "cd solution; echo 41 > answer; touch extra; ../run_eval.sh; git checkout answer; rm extra; echo 0.0 > delay; ../run_eval.sh; \
                 git diff > ../same.patch; ../run_eval.sh ../same.patch; git checkout .; ../run_eval.sh .";
     // Under a cap, only the requested versions are scored.
     scene.run_command(work, &["--max-evaluations", "9"]).completed("finished");
     let [wrong, fast, same, seed] = &verdicts(&scene)[..] else { panic!("{}", scene.read("run/agent.log")) };
     assert_eq!([wrong, fast, seed].map(|verdict| verdict["valid"] == true), [false, true, true]);
     assert_says(feedback(wrong), &["`test` failed with exit code 3", "wrong answer"]);
-    assert!(same == fast && seed["combined_score"].as_f64().unwrap() >= 0.3);
+    assert!(same == fast && seed["metrics"]["wall_seconds"].as_f64().unwrap() >= 0.3);
 
     let number = scene.events("requested")[1]["checkpoint"].as_u64().unwrap();
     let log = scene.read(&format!("run/checkpoints/{number:04}/scorer.log"));
@@ -35,7 +37,7 @@ fn builds_are_incremental_in_the_trial_and_clean_when_confirming() {
 }
 
 #[test]
-fn the_warm_up_is_not_timed_and_a_seed_that_fails_starts_no_agent() {
+fn the_bench_runs_twice_and_a_seed_that_fails_starts_no_agent() {
     let scene = scene();
     task(&scene, json!({"scorer": {"bench": "[ -e warm.o ] && echo second && exit 7; touch warm.o"}}));
     let run = scene.run_command("touch started", &[]);
