@@ -192,7 +192,7 @@ def test_what_the_solution_reports_changes_no_clock(harness):
     solution = """
         def solve():
             work()
-            for note in range(6):
+            for note in range(8):
                 connection().notes[note] = -(2**62)
             reply(b"N.")
             time.sleep(60)
@@ -390,6 +390,47 @@ def test_an_array_that_the_solution_keeps_or_forks_is_its_own(harness):
                 given = np.full(5000, 3)
                 assert program.change_in_child(given) == (0, 3, 0) and given.max() == 3
             assert program.forget() == list(range(24))
+    """
+    run(harness, TIMED + body, solution)
+
+
+def test_a_repeated_call_sees_every_change_that_either_side_has_made(harness):
+    solution = """
+        import numpy as np
+        def show(rows, array, *, change):
+            shown = repr((rows, array, np.random.rand() if change == ["rng"] else 0))
+            if change == ["rows"]:
+                rows[0][0] += 1
+            if change == ["array"]:
+                array[0] += 1
+            return shown
+        LAST = []
+        def is_same(given):
+            LAST.append(given)
+            return LAST[-2:][0] is given
+    """
+    harness.write("own.py", solution + "        OWN = 1")
+    body = """
+        import own, random
+        def history(show):
+            plan, rows, array, change, zero = random.Random(0), [[0.0], {}], np.zeros(4), [], 0.0
+            np.random.seed(0)
+            steps = [
+                lambda: rows[0].__setitem__(0, plan.choice([zero, -zero])),
+                lambda: rows[1].update({plan.random() < 0.5: 1}),
+                lambda: array.fill(plan.choice([0, 1])),
+                lambda: setattr(array, "shape", plan.choice([(4,), (2, 2)])),
+                lambda: change.__setitem__(slice(1), [plan.choice(["rows", "array", "rng", ""])]),
+                np.random.rand,
+                *[lambda: None] * 9,
+            ]
+            for _ in range(600):
+                plan.choice(steps)()
+                yield show(rows, array, change=change)
+        assert list(history(program.show)) == list(history(own.show))
+        given = [np.ones(3)]
+        assert [program.is_same(given) for _ in range(4)][2:] == [True, True]
+        assert not program.is_same([np.ones(3)])
     """
     run(harness, TIMED + body, solution)
 

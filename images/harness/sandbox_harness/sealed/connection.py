@@ -27,8 +27,8 @@ MAX_BUFFERS = 1 << 20
 
 # The header holds the tree's length, the number of buffers, and where the message is.
 _HEADER = struct.Struct("=QII")
-ON_SOCKET, SHARED, PICKLED = range(3)
-_SHARED_HEADER = _HEADER.pack(0, 0, SHARED)
+ON_SOCKET, SHARED, PICKLED, REPEATED = range(4)
+_SHARED_HEADER, REPEAT = _HEADER.pack(0, 0, SHARED), _HEADER.pack(0, 0, REPEATED)
 _BATCH_BYTES = 1 << 16
 # `JSONEncoder` would make this anew for each message.
 _to_json = vars(json.encoder)["c_make_encoder"](
@@ -82,6 +82,8 @@ class Connection:
         self._poll.register(socket, select.POLLIN)
         self.affinity = CoreAffinity()
         self.is_in_call = False
+        # This is the last request if it was a plain call, in the form that this side keeps.
+        self.last_call: Any = None
         # This is the time that the present request has spent in callbacks, in nanoseconds.
         self.callback_time = 0
 
@@ -133,9 +135,9 @@ class Connection:
         """Returns a copy of what the other side's `share_result` wrote."""
         return bytes(self._replies[: header[0]])
 
-    def await_reply(self) -> None:
+    def await_reply(self, milliseconds: int | None) -> bool:
         """Waits for data. A blocked read would also be woken when the request is taken out."""
-        self._poll.poll()
+        return bool(self._poll.poll(milliseconds))
 
     def await_header(self) -> tuple[int, int, int]:
         header = self._reader.read(_HEADER.size)

@@ -91,16 +91,15 @@ class Endpoint:
         except BaseException as error:
             return self._make_reply("raised", self._to_reply(error), [], []), (0, 0)
         nodes = decoder.nodes
-        outcome, value, changed, took = self._run(
-            self.perform, (action, arguments), {}, nodes, states
-        )
+        call, snapshot = (action, arguments), changes.Snapshot(nodes)
+        outcome, value, changed, took = self._run(self.perform, call, {}, snapshot, states)
         return self._make_reply(outcome, value, nodes, changed), took
 
     def _run(
-        self, function: Any, arguments: Any, keywords: Any, nodes: list[Any], states: Any
+        self, function: Any, arguments: Any, keywords: Any, snapshot: changes.Snapshot, states: Any
     ) -> tuple[str, object, list[int], Times]:
         """Calls `function`, and returns the outcome, its value, the changed nodes, and the time."""
-        snapshot, cpu, began = changes.Snapshot(nodes) if nodes else None, 0, 0
+        cpu = began = 0
         try:
             if states:
                 self.generators.adopt(states)
@@ -112,7 +111,7 @@ class Endpoint:
         took = (monotonic_ns() - began, process_time_ns() - cpu) if began else (0, 0)
         self.after_work()
         try:
-            return outcome, value, snapshot.changed() if snapshot else [], took
+            return outcome, value, snapshot.changed(), took
         except Exception as error:
             return "raised", self._describe(error), [], took
 

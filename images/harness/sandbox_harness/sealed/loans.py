@@ -63,13 +63,27 @@ class Loan:
         place = self.places[id(array)] = (array.shape, _name(array.dtype), start, order)
         return place
 
-    def take_back(self) -> None:
-        """Repeats the solution's changes in the evaluator's own arrays."""
+    def is_current(self) -> bool:
+        """Returns whether the evaluator's arrays are still as they were lent."""
+        for array, original in self._lent:
+            shape, dtype, _, order = self.places[id(array)]
+            if (array.shape, _name(array.dtype)) != (shape, dtype):
+                return False
+            if (order, original) != arrays.raw(array):
+                return False
+        return True
+
+    def take_back(self) -> bool:
+        """Applies the solution's changes to the evaluator's arrays, and says if there were any."""
+        has_changes = False
         for array, original in self._lent:
             shape, dtype, start, order = self.places[id(array)]
             now = self._memory[start : start + len(original)]
-            if original != now and array.flags.writeable and array.shape == shape:
-                array[...] = arrays.from_raw(dtype, list(shape), order, bytearray(now))
+            if original != now:
+                has_changes = True
+                if array.flags.writeable and array.shape == shape:
+                    array[...] = arrays.from_raw(dtype, list(shape), order, bytearray(now))
+        return has_changes
 
 
 class Borrower:

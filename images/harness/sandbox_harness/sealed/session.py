@@ -6,19 +6,19 @@ has its own connection to that worker.
 
 from __future__ import annotations
 
-import _socket
 import _thread
 import os
 import resource
-import select
 import sys
 from _weakref import ref
+from collections import deque
 from functools import partial
 from time import monotonic_ns
 
 from ..plain import text
 from . import pickled_calls, sockets
-from .connection import MAX_TREE_BYTES, Connection, pack
+from .connection import MAX_TREE_BYTES, REPEAT, Connection, pack
+from .control import WorkerControl
 from .decoding import Decoder
 from .encoding import Encoder
 from .endpoint import Endpoint
@@ -26,9 +26,9 @@ from .errors import SealError
 from .exports import ExportTable
 from .handles import CallableHandle, Handle, IteratorHandle, Reference, is_special, reference_of
 from .loans import Loan
+from .repeats import SentCall
 from .timing import cores
 from .timing.clocks import CpuClocks, PausableClock
-from .timing.switch import Switch
 from .timing.timer import CallTimer, Request
 
 TYPE_CHECKING = False
@@ -56,13 +56,14 @@ class Session(Endpoint):
         clock = PausableClock()
         self._cpu_clocks = CpuClocks(clock)
         self.timer = CallTimer(clock, ledger, uid, supervisor) if ledger else None
-        self._switch: Switch | None = None
+        # The worker has freed a result on the clock, so the evaluator's copy is freed in a pause.
+        self._results: deque[object] = deque(maxlen=2)
         self._current_core = cores.load_getcpu()
         self._exports = ExportTable()
         self._handles: dict[int, ref[Handle]] = {}
         self._released: list[int] = []
         self._attributes: dict[tuple[int, str], tuple[Reference, object]] = {}
-        self._control: _socket.socket | None = None
+        self._control: WorkerControl | None = None
         self._has_forked = False
         self._start_process(inherited=False)
         os.register_at_fork(
@@ -175,19 +176,13 @@ class Session(Endpoint):
         self._may_be_ending = isinstance(sys.exc_info()[1], SealError)
         connection.close()
         if self._control is not None and self._thread.is_first:
-            try:
-                self._control.send(sockets.INTERRUPT, _socket.MSG_NOSIGNAL)
-            except OSError:
-                return
+            self._control.send(sockets.INTERRUPT)
 
     def forget_ended_worker(self) -> None:
         """Forgets a worker that has crashed, so that the next load starts a new one."""
-        if self._control is None:
-            return
         # A process that exits closes its sockets one by one, and the control socket may be last.
-        ending, may_be_ending, self._may_be_ending = select.poll(), self._may_be_ending, False
-        ending.register(self._control, select.POLLIN)
-        if not ending.poll(1000 if may_be_ending else 0):
+        wait, self._may_be_ending = 1000 if self._may_be_ending else 0, False
+        if self._control is None or not self._control.has_ended(wait):
             return
         self._control = None
         self.generators.forget()
@@ -197,58 +192,79 @@ class Session(Endpoint):
         self, connection: Connection, action: str, arguments: tuple[Any, ...], request: Request
     ) -> Any:
         """Makes a request that is not within another, through the shared memory."""
-        known, notes, timer = self._attributes, connection.notes, self.timer
+        known, notes = self._attributes, connection.notes
         if action not in _READ_ONLY_ACTIONS:
             self._attributes = {}
-        loan = Loan(connection)
-        message, nodes, is_pickled = self._prepare(connection, action, arguments, loan)
+        message, nodes, loan = self._prepare(connection, action, arguments)
         # So `program.solve(problem)` in a loop needs one request each time, and not two.
-        sources = {key: it for key, it in known.items() if is_pickled and it[1] is arguments[0]}
+        sent = connection.last_call
+        sources = {key: it for key, it in known.items() if sent and it[1] is arguments[0]}
         notes[sockets.IS_TARGET_SAME] = len(sources) == 1
         notes[sockets.OWN_TIME] = connection.callback_time = 0
+        tree, buffers = self._transact(connection, message, request)
+        request.own = notes[sockets.OWN_TIME] + connection.callback_time
+        request.own_cpu = notes[sockets.OWN_CPU]
+        if notes[sockets.IS_TARGET_SAME]:
+            self._attributes.update(sources)
+        if loan.take_back() or self.timer is None:
+            connection.last_call = None
+        result = self._unwrap_reply(action, tree, Decoder(self.read_other, nodes, buffers))
+        if type(tree) is bytes:
+            self._results.append(result)
+        return result
+
+    def _prepare(
+        self, connection: Connection, action: str, arguments: tuple[Any, ...]
+    ) -> tuple[list[Any], list[Any], Loan]:
+        """Encodes a request, and returns what to send, its nodes, and its lent arrays."""
+        notes, last, connection.last_call = connection.notes, connection.last_call, None
+        is_repeat = action == "call" and last is not None and last.is_repeated_by(arguments)
+        is_kept, notes[sockets.HAS_ARGUMENTS] = notes[sockets.HAS_ARGUMENTS], is_repeat
+        if is_repeat and is_kept and not self.generators.may_have_changed():
+            connection.last_call, notes[sockets.LOAN_END] = last, 0
+            return [REPEAT], last.nodes, last.loan
+        loan = Loan(connection)
+        encoder = Encoder(self.write_other, [], loan)
+        items, nodes = encoder.items(arguments), encoder.nodes
+        states = None if action == "environment" else self.generators.changed_states()
+        if action == "call":
+            (_, number), (_, positional, keywords) = items[1][0], arguments
+            pickle = pickled_calls.dump((number, positional, keywords or {}, nodes, states), loan)
+            message = pickle and connection.share_pickle(pickle, loan.end)
+            if message:
+                # Only a timed task's arguments are watched, since that takes time.
+                connection.last_call = SentCall(arguments, nodes if self.timer else [], loan)
+                return message, nodes, loan
+        tree = ["ask", action, items, encoder.value(states or None)]
+        return connection.share(pack(tree, encoder.buffers, bounded=False)), nodes, loan
+
+    def _transact(
+        self, connection: Connection, message: list[Any], request: Request
+    ) -> tuple[Any, list[bytearray]]:
+        """Sends an outermost request, lets the solution run, and returns its reply."""
+        timer, control = self.timer, self._control
+        # The signal by which a timed worker learns of another connection can be missed.
+        patience = None if timer is None or self._thread.is_first else 50
+        on_arrival = None if timer is None else partial(timer.stop, request)
+        # A short message can wait in the socket, but the worker must be running for a long one.
+        is_short = len(message) == 1 and len(message[0]) < 1024
         try:
-            core = notes[sockets.CORE] = self._current_core()
+            core = connection.notes[sockets.CORE] = self._current_core()
             connection.affinity.pin(core)
-            on_arrival = None if timer is None else partial(timer.stop, request)
-            # A short message can wait in the socket, but the worker must be running for a long one.
-            is_short = len(message) == 1 and len(message[0]) < 1024
-            if is_short and timer is not None:
+            if is_short:
                 self._send(connection, message)
+            if timer is not None:
                 timer.start(request)
-            else:
-                if timer is not None:
-                    timer.start(request)
+            if not is_short:
                 self._send(connection, message)
-            connection.await_reply()
-            tree, buffers = self._next_reply(connection, on_arrival)
+            while not connection.await_reply(patience) and control is not None:
+                control.send(sockets.NOTHING)
+            return self._next_reply(connection, on_arrival)
         except BaseException:
             self.abandon(connection)
             raise
         finally:
             connection.affinity.unpin()
-        request.own = notes[sockets.OWN_TIME] + connection.callback_time
-        request.own_cpu = notes[sockets.OWN_CPU]
-        if notes[sockets.IS_TARGET_SAME]:
-            self._attributes.update(sources)
-        loan.take_back()
-        return self._unwrap_reply(action, tree, Decoder(self.read_other, nodes, buffers))
-
-    def _prepare(
-        self, connection: Connection, action: str, arguments: tuple[Any, ...], loan: Loan
-    ) -> tuple[list[Any], list[Any], bool]:
-        """Encodes a request. Returns what to send, the nodes, and whether it is a pickle."""
-        encoder = Encoder(self.write_other, [], loan)
-        items = encoder.items(arguments)
-        states = None if action == "environment" else self.generators.changed_states()
-        if action == "call":
-            (_, number), (_, positional, keywords) = items[1][0], arguments
-            contents = (number, positional, keywords or {}, encoder.nodes, states)
-            pickle = pickled_calls.dump(contents, loan)
-            message = pickle and connection.share_pickle(pickle, loan.end)
-            if message:
-                return message, encoder.nodes, True
-        tree = ["ask", action, items, encoder.value(states or None)]
-        return connection.share(pack(tree, encoder.buffers, bounded=False)), encoder.nodes, False
 
     def _live_handle(self, number: int) -> Handle | None:
         known = self._handles.get(number)
@@ -270,54 +286,20 @@ class Session(Endpoint):
         is_large = self.timer is not None and not is_limited and not self._has_connection
         try:
             with self._lock:
-                worker = self._start_worker() if not self._control or self._is_inherited else None
-                assert self._control is not None
-                socket = sockets.offer(self._control, sockets.NEW_CONNECTION)
+                known = self._control
+                if known is None:
+                    is_timed = self.timer is not None
+                    control = WorkerControl.start(self._socket_path, self._uid, is_timed=is_timed)
+                else:
+                    control = known.fork() if self._is_inherited else known
+                self._control, self._is_inherited = control, False
                 size = _TIMED_SHARED_BYTES if is_large else _SHARED_BYTES
-                connection = self._thread.connection = Connection(socket, size)
+                connection = self._thread.connection = Connection(control.open_connection(), size)
                 self._thread.is_first, self._has_connection = not self._has_connection, True
-                if worker is not None:
-                    self._cpu_clocks.follow(worker)
-                    if self.timer is not None and self._switch is not None:
-                        self.timer.control(self._switch, worker, connection.notes)
+                if control is not known:
+                    self._cpu_clocks.follow(control.pid)
+                    if self.timer is not None and control.switch is not None:
+                        self.timer.control(control.switch, control.pid, connection.notes)
         except (ConnectionError, FileNotFoundError, PermissionError):
             raise SealError("the solution's process has ended") from None
         return connection
-
-    def _start_worker(self) -> int:
-        """Starts this process's worker, by forking the parent's if any, and returns its pid."""
-        if self._control is None:
-            control = _socket.socket(_socket.AF_UNIX)
-            control.setblocking(True)
-            control.connect(self._socket_path)
-            if sockets.peer_uid(control) != self._uid:
-                raise SealError("another user answers on the solution's socket")
-        else:
-            control = sockets.offer(self._control, sockets.FORK)
-        switch = None if self.timer is None else Switch()
-        if switch is None:
-            control.sendall(sockets.UNTIMED, _socket.MSG_NOSIGNAL)
-        else:
-            sockets.send_descriptor(control, sockets.TIMED, switch.reader)
-        pid = _await_pid(control, [each for each in (self._switch, switch) if each is not None])
-        if self._switch is not None:
-            self._switch.close()
-        self._control, self._switch, self._is_inherited = control, switch, False
-        return pid
-
-
-def _await_pid(control: _socket.socket, switches: list[Switch]) -> int:
-    """Waits for a new worker's pid, and keeps it and the worker that forks it running meanwhile."""
-    control.settimeout(0.005 if switches else None)
-    while True:
-        for switch in switches:
-            switch.resume()
-            switch.drain()
-        try:
-            pid = control.recv(4)
-        except _socket.timeout:
-            continue
-        control.setblocking(True)
-        if len(pid) < 4:
-            raise ConnectionError
-        return int.from_bytes(pid, "big")

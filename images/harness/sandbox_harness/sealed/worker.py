@@ -17,10 +17,11 @@ from types import FunctionType, MethodType, ModuleType
 
 from .. import failure, streams
 from . import arrays, generators, loans, program_streams
-from .connection import PICKLED, Connection, parse
+from .changes import Snapshot
+from .connection import PICKLED, REPEATED, Connection, parse
 from .endpoint import Endpoint
 from .errors import SealError
-from .sockets import CORE, IS_TARGET_SAME, LAG, LOAN_END, OWN_CPU, OWN_TIME
+from .sockets import CORE, HAS_ARGUMENTS, IS_TARGET_SAME, LAG, LOAN_END, OWN_CPU, OWN_TIME
 from .timing.clocks import replace_wall_clocks
 
 TYPE_CHECKING = False
@@ -123,19 +124,28 @@ class Worker(Endpoint):
     def _answer(self, connection: Connection, header: Any, lent: Any) -> list[Any]:
         """Performs an outermost request, and returns what to send. Its values are then freed."""
         notes, connection.callback_time = connection.notes, 0
-        if header[2] != PICKLED:
+        call, connection.last_call, states = connection.last_call, None, None
+        if header[2] < PICKLED:
             message, buffers = connection.receive(header)
             reply, took = self._handle_request(parse(message), buffers, lent)
             notes[OWN_TIME], notes[OWN_CPU] = took[0] - connection.callback_time, took[1]
             return connection.share(reply)
         try:
-            pickle = connection.requests[notes[LOAN_END] :]
-            number, arguments, keywords, nodes, states = loads(pickle, buffers=lent)
+            if header[2] != REPEATED:
+                call = None
+                *call, states = loads(connection.requests[notes[LOAN_END] :], buffers=lent)
+                call.append(Snapshot(call[-1]))
+            number, arguments, keywords, nodes, snapshot = call
             target = self._object(number)
         except Exception as error:
+            notes[HAS_ARGUMENTS] = 0
             return connection.share(self._make_reply("raised", self._describe(error), [], []))
-        outcome, value, changed, took = self._run(target, arguments, keywords, nodes, states)
+        outcome, value, changed, took = self._run(target, arguments, keywords, snapshot, states)
         notes[OWN_TIME], notes[OWN_CPU] = took[0] - connection.callback_time, took[1]
+        if changed or outcome != "returned":
+            notes[HAS_ARGUMENTS] = 0
+        elif notes[HAS_ARGUMENTS]:
+            connection.last_call = call
         if notes[IS_TARGET_SAME]:
             origin = self._origins.get(number)
             notes[IS_TARGET_SAME] = origin is not None and _plain_attribute(*origin) == target

@@ -11,6 +11,10 @@ from time import clock_gettime_ns, monotonic_ns, sleep
 
 from .clocks import cpu_clock_of
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # Limits the wait for the processes to stop, and for those that the switch does not reach to sleep.
 _STOP_WAIT_NS, _SLEEP_WAIT_NS = 1_000_000_000, 2_000_000
 # The pid counter cannot come full circle in this time, so a younger list of processes is trusted.
@@ -29,45 +33,55 @@ def _read(path: str) -> bytes:
         os.close(descriptor)
 
 
-def _fields(path: str) -> list[bytes]:
-    return _read(path).rpartition(b")")[2].split()
+def _fields(stat: bytes) -> list[bytes]:
+    return stat.rpartition(b")")[2].split(None, _THREADS + 1)
 
 
-def _newest_pid() -> int:
-    return int(_read("/proc/loadavg").split()[-1])
+class _KernelFile:
+    """Keeps a file of `/proc` open, since opening it costs several times more than reading it."""
+
+    _descriptor: int | None = None
+
+    def __init__(self, path: str, *, keeps_open: bool = True) -> None:
+        self._path = path
+        if keeps_open:
+            self._descriptor = os.open(path, os.O_RDONLY)
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self._descriptor is not None:
+            close(self._descriptor)
+
+    def read(self) -> bytes:
+        return _read(self._path) if self._descriptor is None else os.pread(self._descriptor, 512, 0)
 
 
 class _Process:
     """Watches one process. Its methods raise OSError once the process is gone."""
 
-    _descriptor: int | None = None
-
     def __init__(self, pid: int, *, keeps_open: bool) -> None:
-        self._folder = f"/proc/{pid}"
+        self._tasks = f"/proc/{pid}/task"
+        self._stat = _KernelFile(f"/proc/{pid}/stat", keeps_open=keeps_open)
         # Whether the first thread's state speaks for all: SIGCONT wakes every stopped thread.
         self._is_uniform = False
-        if keeps_open:
-            self._descriptor = os.open(f"{self._folder}/stat", os.O_RDONLY)
-
-    def __del__(self, close: object = os.close) -> None:
-        if self._descriptor is not None:
-            close(self._descriptor)  # type: ignore[operator]
 
     def group(self) -> int:
-        return int(_fields(f"{self._folder}/stat")[_GROUP])
+        return int(_fields(self._stat.read())[_GROUP])
 
     def is_running(self) -> bool:
         """Returns whether any thread is running, or waiting for a core."""
-        tasks = f"{self._folder}/task"
-        states = [_fields(f"{tasks}/{thread}/stat")[_STATE] for thread in os.listdir(tasks)]
+        fields = _fields(self._stat.read())
+        states = [fields[_STATE]]
+        if fields[_THREADS] != b"1":
+            threads = os.listdir(self._tasks)
+            states = [_fields(_read(f"{self._tasks}/{name}/stat"))[_STATE] for name in threads]
         self._is_uniform = len(states) == 1 or set(states) == {b"T"}
         return b"R" in states
 
     def has_woken(self) -> bool:
         """Does what `is_running` does, but faster, for a process that has not run since that."""
-        if self._descriptor is None or not self._is_uniform:
+        if not self._is_uniform:
             return self.is_running()
-        return os.pread(self._descriptor, 64, 0).rpartition(b")")[2][1:2] == b"R"
+        return self._stat.read().rpartition(b")")[2][1:2] == b"R"
 
 
 class Sample:
@@ -100,6 +114,7 @@ class SolutionProcesses:
         self._processes: list[_Process] = []
         self._clocks: list[int] = []
         self._newest_pid = self._listed_at = 0
+        self._load: _KernelFile | None = None
         # This is an exact sample, since which nothing should have run.
         self._rest: Sample | None = None
 
@@ -107,7 +122,7 @@ class SolutionProcesses:
         """Returns whether this kernel shows all that is needed."""
         try:
             clock_gettime_ns(cpu_clock_of(self._worker))
-            return _newest_pid() > 0 and self._worker in self._find()
+            return self._read_newest_pid() > 0 and self._worker in self._find()
         except (OSError, ValueError, IndexError):
             return False
 
@@ -130,7 +145,7 @@ class SolutionProcesses:
     def have_rested(self, *, alone: bool) -> bool:
         """Negates `have_run`. If `alone`, no pid that is new can then be the solution's."""
         try:
-            newest_pid = _newest_pid()
+            newest_pid = self._read_newest_pid()
         except OSError:
             return False
         if self.have_run():
@@ -166,7 +181,7 @@ class SolutionProcesses:
 
     def _look(self) -> tuple[Sample, list[int]]:
         """Returns a sample and the groups of the running processes, and notes if all is at rest."""
-        newest_pid = _newest_pid()
+        newest_pid = self._read_newest_pid()
         if newest_pid != self._newest_pid or monotonic_ns() - self._listed_at > _LIST_LIFE_NS:
             self._list(newest_pid)
         sample = self.sample()
@@ -174,7 +189,11 @@ class SolutionProcesses:
             raise ProcessLookupError
         running = [process.group() for process in self._processes if process.is_running()]
         # A process that keeps forking can hide from a list, but not from the pid counter.
-        if not running and self.sample().cpu == sample.cpu and _newest_pid() == newest_pid:
+        if (
+            not running
+            and self.sample().cpu == sample.cpu
+            and self._read_newest_pid() == newest_pid
+        ):
             self._rest = sample
         return sample, running
 
@@ -185,6 +204,10 @@ class SolutionProcesses:
             self._processes = [_Process(pid, keeps_open=len(pids) <= _MAX_OPEN) for pid in pids]
         self._clocks, self._newest_pid, self._listed_at = clocks, newest_pid, listed_at
 
+    def _read_newest_pid(self) -> int:
+        self._load = self._load or _KernelFile("/proc/loadavg")
+        return int(self._load.read().split()[-1])
+
     def _find(self) -> list[int]:
         # If both sides have one uid, as when the harness runs outside a container, sessions differ.
         session = os.getsid(self._worker) if self._uid == os.getuid() else None
@@ -194,7 +217,7 @@ class SolutionProcesses:
                 if pid == self._supervisor or (session is not None and os.getsid(pid) != session):
                     continue
                 if os.stat(f"/proc/{pid}").st_uid == self._uid:
-                    fields = _fields(f"/proc/{pid}/stat")
+                    fields = _fields(_read(f"/proc/{pid}/stat"))
                     if (fields[_STATE], fields[_THREADS]) != (b"Z", b"1"):
                         pids.append(pid)
             except (FileNotFoundError, ProcessLookupError):
