@@ -20,7 +20,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -111,7 +111,11 @@ def started(script: Path, task: Path, request: dict[str, object]) -> Iterator[so
                 process.stdin.write(json.dumps(request).encode() + b"\n")
             yield ours
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            # A timed worker has a group of its own, in the same session.
+            for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+                with suppress(ProcessLookupError):
+                    if os.getsid(pid) == process.pid:
+                        os.killpg(os.getpgid(pid), signal.SIGKILL)
             process.wait()
 
 

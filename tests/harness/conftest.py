@@ -101,8 +101,7 @@ class Harness:
                 assert ours.recv(6) == b"ready\n", self.log
                 yield request["socket"]
             finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                _end_session(process.pid)
                 process.wait()
 
     def score_with(self, evaluator, solution, sealed=True, scorer_uid=None, **options):
@@ -166,6 +165,14 @@ class Harness:
         report = self.score(evaluator, **options)
         assert report["outcome"] == "returned", report
         return report["result"]
+
+
+def _end_session(leader):
+    """Kills every group in the session that we started, since a timed worker has its own."""
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(ProcessLookupError):
+            if os.getsid(pid) == leader:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
 
 
 def _become_descriptor_3(descriptor):

@@ -118,6 +118,7 @@ def test_a_solution_that_works_ahead_is_stopped_between_calls(harness):
         def tick():
             while True:
                 os.write(TICKS, b".")
+                time.sleep(0.001)
         def start():
             global TICKS
             TICKS = os.open("ticks", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -145,6 +146,7 @@ def test_a_solution_that_works_ahead_is_stopped_between_calls(harness):
     [
         "child = os.fork() or os._exit(ahead() or 0); os.setpgid(child, child)",
         "child = os.fork() or ahead() or time.sleep(60); os.setpgid(child, child)",
+        "signal.signal(signal.SIGALRM, lambda *_: ahead()); keep_waking(); signal.alarm(1)",
         "keep_waking(); threading.Thread(target=ahead).start()",
     ],
 )
@@ -192,7 +194,7 @@ def test_what_the_solution_reports_changes_no_clock(harness):
     solution = """
         def solve():
             work()
-            for note in range(8):
+            for note in range(9):
                 connection().notes[note] = -(2**62)
             reply(b"N.")
             time.sleep(60)

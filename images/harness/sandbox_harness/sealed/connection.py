@@ -135,9 +135,9 @@ class Connection:
         """Returns a copy of what the other side's `share_result` wrote."""
         return bytes(self._replies[: header[0]])
 
-    def await_reply(self, milliseconds: int | None) -> bool:
+    def await_reply(self) -> None:
         """Waits for data. A blocked read would also be woken when the request is taken out."""
-        return bool(self._poll.poll(milliseconds))
+        self._poll.poll()
 
     def await_header(self) -> tuple[int, int, int]:
         header = self._reader.read(_HEADER.size)

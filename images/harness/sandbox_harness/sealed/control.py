@@ -24,7 +24,6 @@ class WorkerControl:
             sockets.send_descriptor(socket, sockets.TIMED, self.switch.reader)
         # The parent's worker must run in order to fork, and the parent may stop it at any time.
         while parent is not None and not self._is_readable(5 if is_timed else None):
-            parent.send(sockets.NOTHING)
             for switch in filter(None, (parent.switch, self.switch)):
                 switch.resume()
                 switch.drain()
@@ -51,10 +50,10 @@ class WorkerControl:
     def open_connection(self) -> _socket.socket:
         return sockets.offer(self._socket, sockets.NEW_CONNECTION)
 
-    def send(self, command: bytes) -> None:
-        """Sends a command that has no descriptor, unless the worker has ended or does not read."""
+    def interrupt(self) -> None:
+        """Interrupts the worker's first thread, unless the worker has ended."""
         try:
-            self._socket.send(command, _socket.MSG_NOSIGNAL | _socket.MSG_DONTWAIT)
+            self._socket.send(sockets.INTERRUPT, _socket.MSG_NOSIGNAL)
         except OSError:
             return
 

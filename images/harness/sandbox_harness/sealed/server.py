@@ -5,10 +5,8 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
-import fcntl
 import json
 import os
-import select
 import sys
 
 from .. import imports, streams
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _READY_DESCRIPTOR = 3
-_CONTROL_SIGNAL = _signal.SIGRTMAX - 3
 
 
 def main() -> None:
@@ -69,29 +66,12 @@ def _run_worker(worker: Worker, control: _socket.socket) -> NoReturn:
             connection = Connection(first)
             if reader is not None:
                 worker.follow_clocks(connection)
-            _start_control_thread(worker, control, on_demand=reader is not None)
+            _thread.start_new_thread(_serve_control, (worker, control, _thread.get_ident()))
             _serve_then_idle(worker, connection)
     except Exception as error:
         sys.stderr.write(f"the solution's process failed: {error!r}\n")
     finally:
         os._exit(1)
-
-
-def _start_control_thread(worker: Worker, control: _socket.socket, *, on_demand: bool) -> None:
-    """Starts the thread now or with the first command, since a timed call wakes every thread."""
-    unstarted = [(worker, control, _thread.get_ident())]
-
-    def start(*_: object) -> None:
-        if unstarted:
-            arguments = unstarted.pop()
-            fcntl.fcntl(control, fcntl.F_SETFL, 0)
-            _thread.start_new_thread(_serve_control, arguments)
-
-    if on_demand:
-        _signal.signal(_CONTROL_SIGNAL, start)
-        sockets.signal_on_data(control, _CONTROL_SIGNAL)
-    if not on_demand or select.select([control], [], [], 0)[0]:
-        start()
 
 
 def _serve_then_idle(worker: Worker, connection: Connection) -> None:
@@ -117,8 +97,6 @@ def _serve_control(worker: Worker, control: _socket.socket, main_thread: int) ->
             command, socket = sockets.receive_command(control)
             if command == sockets.INTERRUPT:
                 _signal.pthread_kill(main_thread, _signal.SIGINT)
-            elif command == sockets.NOTHING:
-                continue
             elif socket is None:
                 return
             elif command == sockets.NEW_CONNECTION:

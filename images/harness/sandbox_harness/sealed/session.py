@@ -176,7 +176,7 @@ class Session(Endpoint):
         self._may_be_ending = isinstance(sys.exc_info()[1], SealError)
         connection.close()
         if self._control is not None and self._thread.is_first:
-            self._control.send(sockets.INTERRUPT)
+            self._control.interrupt()
 
     def forget_ended_worker(self) -> None:
         """Forgets a worker that has crashed, so that the next load starts a new one."""
@@ -242,23 +242,20 @@ class Session(Endpoint):
         self, connection: Connection, message: list[Any], request: Request
     ) -> tuple[Any, list[bytearray]]:
         """Sends an outermost request, lets the solution run, and returns its reply."""
-        timer, control = self.timer, self._control
-        # The signal by which a timed worker learns of another connection can be missed.
-        patience = None if timer is None or self._thread.is_first else 50
+        timer = self.timer
         on_arrival = None if timer is None else partial(timer.stop, request)
-        # A short message can wait in the socket, but the worker must be running for a long one.
-        is_short = len(message) == 1 and len(message[0]) < 1024
         try:
             core = connection.notes[sockets.CORE] = self._current_core()
             connection.affinity.pin(core)
-            if is_short:
+            # A short message can wait in the socket for a worker that is stopped.
+            is_early = timer and timer.is_stopped and len(message) == 1 and len(message[0]) < 1024
+            if is_early:
                 self._send(connection, message)
             if timer is not None:
                 timer.start(request)
-            if not is_short:
+            if not is_early:
                 self._send(connection, message)
-            while not connection.await_reply(patience) and control is not None:
-                control.send(sockets.NOTHING)
+            connection.await_reply()
             return self._next_reply(connection, on_arrival)
         except BaseException:
             self.abandon(connection)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _socket
-import _thread
 import fcntl
 import mmap
 import os
@@ -12,19 +11,19 @@ import struct
 from .memory import ctypes
 
 # These are the commands on a worker's control socket. The first three come with a descriptor.
-TIMED, NEW_CONNECTION, FORK, UNTIMED, INTERRUPT, NOTHING = b"T", b"L", b"F", b"U", b"I", b"-"
+TIMED, NEW_CONNECTION, FORK, UNTIMED, INTERRUPT = b"T", b"L", b"F", b"U", b"I"
 # A connection's shared memory starts with a page of numbers, its notes. The evaluator writes the
 # first three: how far its clocks lag, the core to wait on, and where the lent arrays end.
 LAG, CORE, LOAN_END = range(3)
-# The worker writes where the arrays that it has kept end, and the times of the solution's own code.
-KEPT_END, OWN_TIME, OWN_CPU = range(3, 6)
+# The worker writes where the arrays that it has kept end, the times of the solution's own code, and
+# the number of Python threads that the solution has.
+KEPT_END, OWN_TIME, OWN_CPU, THREADS = range(3, 7)
 # The evaluator sets these, and the worker clears one if it no longer holds: the attribute that was
 # called is the same as before, and the worker has the arguments for another call.
-IS_TARGET_SAME, HAS_ARGUMENTS = range(6, 8)
+IS_TARGET_SAME, HAS_ARGUMENTS = range(7, 9)
 NOTES_BYTES = mmap.PAGESIZE
 # This is F_ADD_SEALS with SEAL | SHRINK | GROW. Reading a truncated mapping would be fatal.
 _FIX_SIZE = (1033, 7)
-F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
 # This is MFD_CLOEXEC | MFD_ALLOW_SEALING.
 _MEMORY_FLAGS = 3
 
@@ -97,13 +96,6 @@ def receive_command(control: _socket.socket) -> tuple[bytes, _socket.socket | No
     """
     command, descriptor = receive_descriptor(control)
     return command, None if descriptor is None else _socket.socket(fileno=descriptor)
-
-
-def signal_on_data(socket: _socket.socket, signal: int) -> None:
-    """Has the kernel send `signal` to the calling thread when the socket has data or is closed."""
-    fcntl.fcntl(socket, F_SETSIG, signal)
-    fcntl.fcntl(socket, _F_SETOWN_EX, struct.pack("ii", _F_OWNER_TID, _thread.get_native_id()))
-    fcntl.fcntl(socket, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def peer_uid(socket: _socket.socket) -> int:

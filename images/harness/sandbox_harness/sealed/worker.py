@@ -21,7 +21,7 @@ from .changes import Snapshot
 from .connection import PICKLED, REPEATED, Connection, parse
 from .endpoint import Endpoint
 from .errors import SealError
-from .sockets import CORE, HAS_ARGUMENTS, IS_TARGET_SAME, LAG, LOAN_END, OWN_CPU, OWN_TIME
+from .sockets import CORE, HAS_ARGUMENTS, IS_TARGET_SAME, LAG, LOAN_END, OWN_CPU, OWN_TIME, THREADS
 from .timing.clocks import replace_wall_clocks
 
 TYPE_CHECKING = False
@@ -113,6 +113,8 @@ class Worker(Endpoint):
                     affinity.unpin()
                     reply = self._answer(connection, header, borrower.borrow())
                     borrower.report_kept()
+                    # One thread serves the control socket.
+                    connection.notes[THREADS] = _thread._count() - 1
                     affinity.pin(connection.notes[CORE])
                     connection.send(reply)
                     del reply

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _STOP_WAIT_NS, _SLEEP_WAIT_NS = 1_000_000_000, 2_000_000
 # The pid counter cannot come full circle in this time, so a younger list of processes is trusted.
 _LIST_LIFE_NS = 10_000_000
-# Up to this many processes keep a descriptor open, which makes the check before a call faster.
-_MAX_OPEN = 8
+# Up to this many threads keep a descriptor open, which makes the check before a call faster.
+_MAX_OPEN = 256
 # These index the fields of a `stat` file, from the one after the program's name.
 _STATE, _GROUP, _THREADS = 0, 2, 17
 
@@ -58,30 +58,32 @@ class _KernelFile:
 class _Process:
     """Watches one process. Its methods raise OSError once the process is gone."""
 
-    def __init__(self, pid: int, *, keeps_open: bool) -> None:
-        self._tasks = f"/proc/{pid}/task"
-        self._stat = _KernelFile(f"/proc/{pid}/stat", keeps_open=keeps_open)
-        # Whether the first thread's state speaks for all: SIGCONT wakes every stopped thread.
-        self._is_uniform = False
+    def __init__(self, pid: int, threads: list[str], *, keeps_open: bool) -> None:
+        paths = [f"/proc/{pid}/task/{thread}/stat" for thread in threads]
+        self._stats = [_KernelFile(path, keeps_open=keeps_open) for path in paths]
+        self._is_stopped = False
 
     def group(self) -> int:
-        return int(_fields(self._stat.read())[_GROUP])
+        return int(_fields(self._stats[0].read())[_GROUP])
 
     def is_running(self) -> bool:
         """Returns whether any thread is running, or waiting for a core."""
-        fields = _fields(self._stat.read())
-        states = [fields[_STATE]]
-        if fields[_THREADS] != b"1":
-            threads = os.listdir(self._tasks)
-            states = [_fields(_read(f"{self._tasks}/{name}/stat"))[_STATE] for name in threads]
-        self._is_uniform = len(states) == 1 or set(states) == {b"T"}
+        states = set(map(_state, self._stats))
+        self._is_stopped = states == {b"T"}
         return b"R" in states
 
     def has_woken(self) -> bool:
         """Does what `is_running` does, but faster, for a process that has not run since that."""
-        if not self._is_uniform:
-            return self.is_running()
-        return self._stat.read().rpartition(b")")[2][1:2] == b"R"
+        # SIGCONT wakes every thread of a stopped process.
+        return b"R" in map(_state, self._stats[:1] if self._is_stopped else self._stats)
+
+    def is_busy(self) -> bool:
+        """Returns True as soon as it finds a running thread, and looks at the first one last."""
+        return b"R" in map(_state, reversed(self._stats))
+
+
+def _state(stat: _KernelFile) -> bytes:
+    return stat.read().rpartition(b")")[2][1:2]
 
 
 class Sample:
@@ -154,20 +156,33 @@ class SolutionProcesses:
             self._newest_pid = self._rest.newest_pid = newest_pid
         return True
 
-    def settle(self, since: Sample) -> tuple[int, Sample]:
+    def may_stay_asleep(self) -> bool:
+        """Returns whether no thread of the known processes seems to run."""
+        os.sched_yield()
+        try:
+            return not any(map(_Process.is_busy, reversed(self._processes)))
+        except OSError:
+            return False
+
+    def settle(self, since: Sample, stop: Callable[[], None]) -> tuple[int, Sample]:
         """Waits until nothing runs, or gives up.
 
-        Returns a bound on the time in which anything has run after `since`, and the last sample.
+        It calls `stop` unless it finds only the worker and its server, and both asleep. It returns
+        a bound on the time in which anything has run after `since`, and the last sample.
         """
         self._rest = None
-        os.sched_yield()
         samples = [since, self.sample()]
         while True:
             try:
                 last, running = self._look()
             except (OSError, IndexError):
                 last, running = self.sample(), []  # A process or a thread has just ended.
-                self._listed_at = 0
+                self._processes = []
+            if len(samples) == 2 and (self._rest is None or len(self._processes) > 2):
+                self._rest = None
+                stop()
+                samples.append(self.sample())
+                continue
             if self._rest is not None:
                 bounds = [(early.moment, early.longest_run(last)) for early in (*samples, last)]
                 ends = [moment + run for moment, run in bounds if run is not None]
@@ -182,7 +197,8 @@ class SolutionProcesses:
     def _look(self) -> tuple[Sample, list[int]]:
         """Returns a sample and the groups of the running processes, and notes if all is at rest."""
         newest_pid = self._read_newest_pid()
-        if newest_pid != self._newest_pid or monotonic_ns() - self._listed_at > _LIST_LIFE_NS:
+        is_old = monotonic_ns() - self._listed_at > _LIST_LIFE_NS
+        if newest_pid != self._newest_pid or is_old or not self._processes:
             self._list(newest_pid)
         sample = self.sample()
         if sample.cpu is None:
@@ -199,10 +215,11 @@ class SolutionProcesses:
 
     def _list(self, newest_pid: int) -> None:
         listed_at, pids = monotonic_ns(), self._find()
-        clocks = list(map(cpu_clock_of, pids))
-        if clocks != self._clocks or newest_pid != self._newest_pid:
-            self._processes = [_Process(pid, keeps_open=len(pids) <= _MAX_OPEN) for pid in pids]
-        self._clocks, self._newest_pid, self._listed_at = clocks, newest_pid, listed_at
+        threads = {pid: os.listdir(f"/proc/{pid}/task") for pid in pids}
+        keeps_open = sum(map(len, threads.values())) <= _MAX_OPEN
+        self._processes = [_Process(*item, keeps_open=keeps_open) for item in threads.items()]
+        self._clocks = list(map(cpu_clock_of, pids))
+        self._newest_pid, self._listed_at = newest_pid, listed_at
 
     def _read_newest_pid(self) -> int:
         self._load = self._load or _KernelFile("/proc/loadavg")

@@ -11,16 +11,16 @@ import fcntl
 import os
 from _signal import SIGCONT, SIGSTOP  # type: ignore[import-not-found]
 
-from ..sockets import F_SETSIG
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_F_SETSIG = 10
+
 
 def obey(reader: int) -> None:
     """Puts this process in a group of its own, which the switch with this descriptor controls."""
-    fcntl.fcntl(reader, F_SETSIG, SIGCONT)
+    fcntl.fcntl(reader, _F_SETSIG, SIGCONT)
     fcntl.fcntl(reader, fcntl.F_SETOWN, -os.getpid())
     fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
     os.setpgid(0, 0)
@@ -35,10 +35,10 @@ class Switch:
     def stop(self) -> None:
         self.drain()
         try:
-            fcntl.fcntl(self.reader, F_SETSIG, SIGSTOP)
+            fcntl.fcntl(self.reader, _F_SETSIG, SIGSTOP)
             os.write(self._writer, b".")
         finally:
-            fcntl.fcntl(self.reader, F_SETSIG, SIGCONT)
+            fcntl.fcntl(self.reader, _F_SETSIG, SIGCONT)
         self.drain()
 
     def resume(self) -> None:

@@ -1,10 +1,10 @@
-"""Stops and continues the solution around each request, and pauses the clocks while it is stopped.
+"""Keeps the solution at rest between requests, and pauses the clocks only while it is.
 
 A request has four moments. `begin` pauses the clocks for the encoding. `start` resumes them, and
-then the solution. `stop` pauses them once the reply is there, and stops the solution. `end` resumes
-them after the decoding. Whatever the solution runs outside `start` to `stop` is added to them.
-Waking the solution and being woken by it takes the evaluator's own CPU time between those two. That
-is left out as well, but only as far as the solution's CPU time leaves room for it.
+then the solution. `stop` pauses them once the reply is there, and stops the solution unless it is
+all asleep. `end` resumes them after the decoding. Whatever the solution runs outside `start` to
+`stop` is added to them. Checking and waking the solution takes the evaluator's own CPU time between
+those two. That is left out as well, but only as far as the solution's CPU time leaves room for it.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import _thread
 import os
 from time import monotonic_ns, thread_time_ns
 
-from ..sockets import LAG
+from ..sockets import LAG, THREADS
 from .clocks import PausableClock, replace_wall_clocks
 from .ledger import Ledger, seal_share
 from .processes import SolutionProcesses
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from .processes import Sample
     from .switch import Switch
 
-# Limits the CPU time that is left out between `start` and `stop`.
+# Limits the CPU time that is left out from the sending of a request until `stop`.
 _MAX_WAKING_NS = 200_000
+# Looking delays a stop, so a solution that was found busy is stopped at once this many times.
+_STOPS_WITHOUT_LOOKING = 8
 # A GPU goes on working for a process that is stopped.
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dri")
 
@@ -71,6 +73,9 @@ class CallTimer:
         self._processes: SolutionProcesses | None = None
         self._notes: memoryview | None = None
         self._is_stopped = self._stays_running = False
+        # A solution that has once run between calls is stopped after each, even if it is asleep.
+        self._is_restless = False
+        self._stops_to_come = 0
         # These are the last sample, and the solution's running time that the clocks have missed.
         self._last: Sample | None = None
         self._owed = 0
@@ -111,20 +116,26 @@ class CallTimer:
             processes = self._processes
             if processes is not None and not processes.have_rested(alone=was_alone):
                 since = self._last if was_alone else None
+                self._is_restless |= since is not None
                 if since is None:
                     since = processes.sample()
                     self._owed += since.moment - request.began
                 self._hold(since, is_alone=is_alone)
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._is_stopped
 
     def start(self, request: Request) -> None:
         with self._lock:
             request.started = monotonic_ns()
             self._clock.harness_cpu += request.cpu_used()
             self._run(request.started)
+            request.waking = request.cpu_used()
 
     def stop(self, request: Request, is_plain: bool) -> None:
         """`is_plain` says that the thread has only waited since `start`."""
-        waking = request.cpu_used()
+        waking, request.waking = request.waking + min(request.cpu_used(), _MAX_WAKING_NS), 0
         sample = self._processes.sample() if self._processes else None
         with self._lock:
             self._clock.harness_cpu += waking if is_plain else 0
@@ -136,7 +147,7 @@ class CallTimer:
             used = rest.longest_run(self._last) if rest and self._last else None
             if is_plain and sample and used is not None:
                 room = sample.moment + self._owed - request.started - used
-                request.waking = max(0, min(waking, room, _MAX_WAKING_NS))
+                request.waking = max(0, min(waking, room))
                 request.used = used + waking - request.waking
 
     def end(self, request: Request) -> None:
@@ -161,16 +172,29 @@ class CallTimer:
                 self._owed = 0
 
     def _hold(self, since: Sample | None, *, is_alone: bool) -> None:
-        """Stops the solution, and owes the clocks whatever it has run after `since`."""
+        """Brings the solution to rest, and owes the clocks whatever it has run after `since`."""
+        processes, self._last = self._processes, None
+        if processes is None or since is None or not is_alone:
+            self._stop_solution()
+            if processes is not None:
+                processes.expect_running()
+            return
+        # Stopping would wake each idle thread of a BLAS library twice, at the solution's cost.
+        has_threads = self._notes is not None and self._notes[THREADS] > 0
+        if self._is_restless or has_threads or self._stops_to_come:
+            self._stop_solution()
+            self._stops_to_come = max(0, self._stops_to_come - 1)
+        elif not processes.may_stay_asleep():
+            self._stop_solution()
+            self._stops_to_come = _STOPS_WITHOUT_LOOKING
+        run, self._last = processes.settle(since, self._stop_solution)
+        self._owed += run
+
+    def _stop_solution(self) -> None:
         if self._switch is not None:
             self._is_stopped = True
             self._switch.stop()
-        self._last = None
-        if self._processes is not None and since is not None and is_alone:
-            run, self._last = self._processes.settle(since)
-            self._owed += run
-        elif self._processes is not None:
-            self._processes.expect_running()
+            os.sched_yield()
 
     def _run(self, moment: int) -> None:
         """Resumes the clocks, and then the solution."""
