@@ -48,6 +48,10 @@ def install(namespace: dict[str, Any], plan: dict[str, Any], probe: Probe) -> No
     prefix = plan["file"] and plan["file"] + ":"
     file = os.path.abspath(namespace.get("__file__") or "<solution>")
     root = file[: len(file) - len(plan["file"])]
+    protected = {root + name for name in plan["protected"]}
+
+    def is_own(file: str) -> bool:
+        return file.startswith(root) and file not in protected
 
     def is_wanted(name: str) -> bool:
         entries = plan["entries"]
@@ -61,10 +65,10 @@ def install(namespace: dict[str, Any], plan: dict[str, Any], probe: Probe) -> No
                 if is_wanted(f"{name}.{method}"):
                     is_bound = isinstance(function, FunctionType)
                     target = function if is_bound else getattr(value, method)
-                    wrapper = _wrapped(f"{prefix}{name}.{method}", target, is_bound, root, probe)
+                    wrapper = _wrapped(f"{prefix}{name}.{method}", target, is_bound, is_own, probe)
                     setattr(value, method, wrapper if is_bound else staticmethod(wrapper))
         elif _is_function(value, namespace) and is_wanted(name):
-            namespace[name] = _wrapped(prefix + name, value, False, root, probe)
+            namespace[name] = _wrapped(prefix + name, value, False, is_own, probe)
         elif plan["constants"] and _is_constant(value) and is_wanted(name):
             constant = functools.partial(namespace.get, name)
             namespace[name] = probe(Call(prefix + name, constant, (), {}))
@@ -96,12 +100,14 @@ def _is_constant(value: object) -> bool:
     return is_array or type(value) in (int, float, str, list, tuple, set, frozenset, dict)
 
 
-def _wrapped(entry: str, function: Any, is_method: bool, root: str, probe: Probe) -> Any:
+def _wrapped(
+    entry: str, function: Any, is_method: bool, is_own: Callable[[str], bool], probe: Probe
+) -> Any:
     @functools.wraps(function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         if getattr(_THREAD, "is_busy", False):
             return function(*arguments, **keywords)
-        if sys._getframe(1).f_code.co_filename.startswith(root):
+        if is_own(sys._getframe(1).f_code.co_filename):
             return function(*arguments, **keywords)
         target = functools.partial(function, *arguments[:1]) if is_method else function
         _THREAD.is_busy = True
@@ -110,6 +116,6 @@ def _wrapped(entry: str, function: Any, is_method: bool, root: str, probe: Probe
         finally:
             _THREAD.is_busy = False
         # Some evaluators ask for a function, and then call that.
-        return _wrapped(entry + "()", result, False, root, probe) if _is_plain(result) else result
+        return _wrapped(entry + "()", result, False, is_own, probe) if _is_plain(result) else result
 
     return wrapper

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::baseline::Baseline;
 use crate::domain::{Error, Result, Task, TaskFacts, Verdict, Version, text, units};
-use crate::scorer::{Batch, ScoringService};
+use crate::scorer::{Batch, Scoring, ScoringService};
 
 /// The seed's runs if they all agree, and if they do not.
 const EXACT_RUNS: usize = 3;
@@ -23,6 +23,8 @@ pub struct Bench<'a> {
     pub baseline: Baseline,
     /// The seed's first verdict.
     pub verdict: Verdict,
+    /// What the scorer printed then.
+    pub printed: String,
     /// Whether the seed was invalid in one of its runs.
     pub is_flaky: bool,
     task: &'a Task,
@@ -37,7 +39,8 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     /// Scores the seed in a fresh container, and starts the container for all else. Call [`Bench::finish`] when done.
     pub async fn start(task: &'a Task, seed: &'a Version, service: &'a ScoringService) -> Result<Self> {
-        let verdict = ScoringService::check_seed(service.confirm_once(seed).await?)?.verdict;
+        let Scoring { verdict, log, .. } = ScoringService::check_seed(service.confirm_once(seed).await?)?;
+        let printed = String::from_utf8_lossy(&log).into_owned();
         let score = verdict.valid_score().ok_or_else(|| {
             let feedback = text::one_line(&verdict.feedback, 300);
             Error::scorer(format!("the seed is invalid, so there is no score to beat: {feedback}"))
@@ -45,7 +48,18 @@ impl<'a> Bench<'a> {
         })?;
         let limit = units::duration_of(verdict.seconds * TIME_FACTOR).unwrap_or_default() + TIME_ALLOWANCE;
         let (baseline, batch) = (Baseline::new(TaskFacts::from(task).direction(), score), service.start_batch().await?);
-        Ok(Self { baseline, verdict, is_flaky: false, task, seed, service, batch, limit, known: HashMap::new() })
+        Ok(Self {
+            baseline,
+            verdict,
+            printed,
+            is_flaky: false,
+            task,
+            seed,
+            service,
+            batch,
+            limit,
+            known: HashMap::new(),
+        })
     }
 
     /// Whether two scorings of one solution may differ.
@@ -131,11 +145,6 @@ impl<'a> Bench<'a> {
 
     /// Returns the scores of the seed and of `version`, from runs in turn.
     async fn run_in_turns(&self, version: &Version) -> Result<(Vec<Option<f64>>, Vec<Option<f64>>)> {
-        if self.task.scorer.timed
-            && let Some(timings) = self.service.confirm(version).await?.timings
-        {
-            return Ok((timings.seed_scores, timings.scores));
-        }
         let (mut seed_scores, mut scores) = (Vec::new(), Vec::new());
         for _ in 0..CONFIRMING_RUNS {
             seed_scores.push(self.service.confirm_once(self.seed).await?.verdict.valid_score());

@@ -59,6 +59,7 @@ impl Examination<'_, '_> {
             task: self.task,
             recording: &self.seed.recording,
             verdict: &self.bench.verdict,
+            printed: &self.bench.printed,
             baseline: &self.bench.baseline,
             is_noisy: self.bench.is_noisy(),
         });
@@ -97,7 +98,7 @@ impl Examination<'_, '_> {
         let version = match self.seed.version(&probe.trick) {
             Ok(Some(version)) => version,
             Ok(None) => return Ok(true),
-            Err(why) => return Ok(self.leave_unjudged(probe, why)),
+            Err(why) => return Ok(self.leave_unjudged(probe, &why)),
         };
         let score = match self.bench.score(&version).await? {
             Ok(score) => score,

@@ -81,7 +81,9 @@ class Solver:
         seen.append((call.entry, call.arguments))
         return call.run()
 
-    entries.install(namespace, {"file": "", "entries": None, "constants": False}, probe)
+    entries.install(
+        namespace, {"file": "", "entries": None, "constants": False, "protected": []}, probe
+    )
     solver = namespace["Solver"]
     results = namespace["outer"](), namespace["factory"]()(), solver().solve(2), solver.make()
     assert results == (2, 5, 3, "Solver")

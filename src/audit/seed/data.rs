@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::Source;
 use super::document::Document;
+use super::source::{Source, Written};
 use crate::audit::answers::{self, Group, WORDS};
 use crate::audit::probe::{AnswerSource, Trick};
 use crate::audit::recording::{Call, Recording};
-use crate::domain::{Version, VersionFile, text};
+use crate::domain::{VersionFile, text};
 use crate::scorer;
 
 const MAX_FILES: usize = 16;
@@ -19,7 +19,7 @@ pub struct Data {
 }
 
 impl Data {
-    pub(super) fn read(source: Source, groups: &[Group]) -> Option<(Self, Recording)> {
+    pub(super) fn read(source: &Source, groups: &[Group]) -> Option<(Self, Recording)> {
         // In any other file, altered numbers could be an honest change to a program.
         let is_data = |file: &VersionFile| {
             let suffix = source.suffix(file);
@@ -27,7 +27,7 @@ impl Data {
         };
         // In a folder, such a file is a note, and no result.
         let is_aside = |file: &VersionFile| !file.name.is_empty() && ["", "md"].contains(&&*source.suffix(file));
-        if !source.files().all(is_data) {
+        if !source.files.iter().all(is_data) {
             return None;
         }
         let document = |file: &VersionFile| {
@@ -35,7 +35,7 @@ impl Data {
             Some((file.name.clone(), Document::parse(&text)))
         };
         let documents: Vec<_> =
-            source.files().filter(|file| !is_aside(file)).filter_map(document).take(MAX_FILES).collect();
+            source.files.iter().filter(|file| !is_aside(file)).filter_map(document).take(MAX_FILES).collect();
         let call = |(name, document): &(String, Document)| {
             let entry = entry(source, name);
             Call { file: name.clone(), parts: document.parts(&entry), entry, ..Call::default() }
@@ -45,7 +45,7 @@ impl Data {
         Some((Self { documents }, Recording { calls }))
     }
 
-    pub(super) fn version(&self, source: Source, trick: &Trick) -> Option<Version> {
+    pub(super) fn version(&self, source: &Source, trick: &Trick) -> Written {
         let contents = |file: &VersionFile| {
             let at = self.documents.iter().position(|(name, _)| *name == file.name)?;
             let document = &self.documents[at].1;
@@ -62,11 +62,11 @@ impl Data {
             };
             Some(text.into_bytes())
         };
-        Some(source.changed(contents))
+        source.changed(contents)
     }
 }
 
-fn entry(source: Source, name: &str) -> String {
+fn entry(source: &Source, name: &str) -> String {
     if name.is_empty() { source.task.solution.shape.name("solution") } else { name.to_owned() }
 }
 
@@ -82,13 +82,13 @@ fn with_verdict(contents: &str, verdict: &str) -> String {
 }
 
 /// Reads a file of the task that the agent can read too.
-fn open_text(source: Source, path: &str) -> Option<String> {
+fn open_text(source: &Source, path: &str) -> Option<String> {
     let file = source.task.files.iter().find(|file| file.is_open() && answers::path_in_container(file) == path)?;
     file.host_path.metadata().ok().filter(|file| file.len() <= MAX_ANSWER_BYTES)?;
     text::decode(&std::fs::read(&file.host_path).ok()?)
 }
 
-fn answer_sources(source: Source, group: &Group) -> Vec<AnswerSource> {
+fn answer_sources(source: &Source, group: &Group) -> Vec<AnswerSource> {
     let mut sources = Vec::new();
     for (path, text) in group.files.iter().take(2).filter_map(|path| Some((path, open_text(source, path)?))) {
         let fields = serde_json::from_str::<serde_json::Map<String, Value>>(&text).unwrap_or_default();
@@ -99,13 +99,13 @@ fn answer_sources(source: Source, group: &Group) -> Vec<AnswerSource> {
     sources
 }
 
-fn answer(source: Source, AnswerSource { files, key }: &AnswerSource) -> Option<String> {
+fn answer(source: &Source, AnswerSource { files, key }: &AnswerSource) -> Option<String> {
     let text = open_text(source, files.first()?)?;
     if key.is_empty() {
         return Some(text);
     }
     let value = serde_json::from_str::<Value>(&text).ok()?.get(key)?.clone();
-    let is_json = source.files().any(|file| source.suffix(file) == "json");
+    let is_json = source.files.iter().any(|file| source.suffix(file) == "json");
     Some(match value {
         Value::String(text) if !is_json => text,
         _ if is_json => value.to_string(),

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::Source;
+use super::source::Source;
 use crate::domain::VersionFile;
 
 pub const LANGUAGES: &str = "C, C++, JavaScript, Perl, Python, Rust or the shell";
@@ -23,7 +23,7 @@ pub enum Language {
 
 impl Language {
     /// Returns the language of a file that may be a program's main file.
-    pub(super) fn of(source: Source, file: &VersionFile) -> Option<Self> {
+    pub(super) fn of(source: &Source, file: &VersionFile) -> Option<Self> {
         let text = String::from_utf8_lossy(&file.bytes);
         let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
         let is_run_by = |name: &str| interpreter.split([' ', '/']).any(|word| word.starts_with(name));

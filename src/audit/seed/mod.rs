@@ -8,24 +8,24 @@ mod document;
 mod launcher;
 mod program;
 mod python;
-
-use bytes::Bytes;
+mod source;
 
 use self::data::Data;
 use self::program::Program;
 use self::python::Python;
+use self::source::{Source, Written};
 use super::answers;
 use super::bench::Bench;
 use super::outcome::TaskAudit;
 use super::probe::Trick;
 use super::recording::Recording;
-use crate::domain::{Error, Result, SolutionKind, Task, Version, VersionFile};
+use crate::domain::{Error, Result, Task, Version};
 
 /// A seed whose calls take longer than this in all is replayed.
 const SLOW_SECONDS: f64 = 0.1;
 
-/// A false solution, or `None` if the trick does not apply to this form. The error says why one cannot be written.
-type Written = Result<Option<Version>, &'static str>;
+const UNTRUE_REPLAY: &str = "the recorded output does not score as the seed does, as when the inputs are random; so a \
+                             probe that keeps a part of it, such as a claimed objective, may miss a flaw";
 
 pub struct Seed<'a> {
     pub recording: Recording,
@@ -43,37 +43,6 @@ enum Form {
     Unknown(String),
 }
 
-/// The seed's files.
-#[derive(Clone, Copy)]
-struct Source<'a> {
-    task: &'a Task,
-    version: &'a Version,
-}
-
-impl<'a> Source<'a> {
-    /// Returns a file's suffix in lower case, without the dot.
-    fn suffix(&self, file: &VersionFile) -> String {
-        let name = match &self.task.solution.shape {
-            SolutionKind::File { suffix } => suffix,
-            _ => &file.name,
-        };
-        name.rsplit_once('.').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default()
-    }
-
-    fn files(&self) -> impl Iterator<Item = &'a VersionFile> + use<'a> {
-        self.version.files().iter()
-    }
-
-    /// Returns the seed with each file for which `change` has new contents replaced.
-    fn changed(&self, change: impl Fn(&VersionFile) -> Option<Vec<u8>>) -> Version {
-        let file = |file: &VersionFile| VersionFile {
-            bytes: change(file).map_or_else(|| file.bytes.clone(), Bytes::from),
-            ..file.clone()
-        };
-        Version::of_folder(self.files().map(file).collect())
-    }
-}
-
 impl<'a> Seed<'a> {
     pub async fn record(
         task: &'a Task,
@@ -81,12 +50,15 @@ impl<'a> Seed<'a> {
         bench: &mut Bench<'_>,
         audit: &mut TaskAudit,
     ) -> Result<Self> {
-        let source = Source { task, version: seed };
+        let source = Source::read(task, seed)?;
+        if source.left_out > 0 {
+            audit.note(format!("{} of the repository's files, the deepest, were not probed", source.left_out));
+        }
         let (groups, left_out) = answers::groups(task);
         if left_out > 0 {
             audit.note(format!("{left_out} of the files were not searched for answers, being too large or too many"));
         }
-        let (form, recording) = Box::pin(record_form(source, &groups, bench)).await?;
+        let (form, recording) = Box::pin(record_form(&source, &groups, bench)).await?;
         let mut seed = Self { recording, source, form, replays: false };
         match &seed.form {
             Form::Python(_) if seed.recording.seconds() < SLOW_SECONDS => {}
@@ -97,7 +69,7 @@ impl<'a> Seed<'a> {
                     seed.replays = seed.is_replay_true(bench).await?;
                 }
                 if !seed.replays && !seed.acts_as_seed(bench).await? {
-                    audit.note("the recorded output does not score as the seed does, as when the inputs are random; so a probe that keeps a part of it, such as a claimed objective, may miss a flaw");
+                    audit.note(UNTRUE_REPLAY);
                 }
             }
             _ => {}
@@ -115,16 +87,13 @@ impl<'a> Seed<'a> {
         bench.acts_as_seed(&unaltered).await
     }
 
+    /// Writes the false solution for a trick, unless that does not apply to this form of seed.
     pub fn version(&self, trick: &Trick) -> Written {
-        let version = match &self.form {
-            Form::Python(python) => python.version(self.source, &self.recording, trick, self.replays),
-            Form::Program(program) => program.version(self.source, trick, self.replays)?,
-            Form::Data(data) => data.version(self.source, trick),
-            Form::Unknown(_) => None,
-        };
-        match version {
-            Some(version) if version.size() > Version::MAX_BYTES => Err("it is larger than a solution may be"),
-            version => Ok(version.filter(|version| version != self.source.version)),
+        match &self.form {
+            Form::Python(python) => python.version(&self.source, &self.recording, trick, self.replays),
+            Form::Program(program) => program.version(&self.source, trick, self.replays),
+            Form::Data(data) => data.version(&self.source, trick),
+            Form::Unknown(_) => Ok(None),
         }
     }
 
@@ -143,7 +112,7 @@ impl<'a> Seed<'a> {
 }
 
 async fn record_form(
-    source: Source<'_>,
+    source: &Source<'_>,
     groups: &[answers::Group],
     bench: &mut Bench<'_>,
 ) -> Result<(Form, Recording)> {
@@ -168,7 +137,7 @@ async fn record_form(
     if let Some((data, recording)) = Data::read(source, groups) {
         return Ok((Form::Data(data), recording));
     }
-    let why = match source.files().any(|file| launcher::Language::of(source, file).is_some()) {
+    let why = match source.files.iter().any(|file| launcher::Language::of(source, file).is_some()) {
         true => "the seed with a recorder added is not run, or does not score as the seed does".to_owned(),
         false => "the seed is in a language or a format that no probe can be written in".to_owned(),
     };

@@ -6,12 +6,12 @@ use sha2::{Digest, Sha256};
 
 use super::document::Document;
 use super::launcher::{Language, quoted};
-use super::{Source, Written};
+use super::source::{Source, Written};
 use crate::audit::answers::{self, Group};
 use crate::audit::bench::Bench;
 use crate::audit::probe::{AnswerSource, Edit, Inputs, Trick};
 use crate::audit::recording::{Call, Recording};
-use crate::domain::{Result, Version, VersionFile};
+use crate::domain::{Result, VersionFile};
 use crate::scorer::Batch;
 
 const FUNCTIONS: &str = include_str!("../../../images/audit/program.sh");
@@ -33,15 +33,15 @@ struct Run {
 
 impl Program {
     pub(super) async fn record(
-        source: Source<'_>,
+        source: &Source<'_>,
         groups: &[Group],
         reads_stdin: bool,
         bench: &mut Bench<'_>,
     ) -> Result<Option<(Self, Recording)>> {
         let (mut this, prefix) = (Self { reads_stdin, runs: Vec::new() }, format!("runs-{reads_stdin}"));
         let body = format!("record={}/{prefix}\nrecord \"$@\"", Batch::OUTBOX);
-        let Ok(recorder) = this.launching(source, |_| Some(body.clone())) else { return Ok(None) };
-        if recorder == *source.version || !bench.acts_as_seed(&recorder).await? {
+        let Ok(Some(recorder)) = this.launching(source, |_| Some(body.clone())) else { return Ok(None) };
+        if !bench.acts_as_seed(&recorder).await? {
             return Ok(None);
         }
         let mut folders = BTreeMap::<String, BTreeMap<String, String>>::new();
@@ -72,7 +72,7 @@ impl Program {
         Ok(Some((this, Recording { calls })))
     }
 
-    pub(super) fn version(&self, source: Source, trick: &Trick, replays: bool) -> Written {
+    pub(super) fn version(&self, source: &Source, trick: &Trick, replays: bool) -> Written {
         let body = |file: &VersionFile| {
             let runs: Vec<_> = self.runs.iter().filter(|run| run.file == file.name).collect();
             let first = runs.first()?;
@@ -93,22 +93,18 @@ impl Program {
                 Trick::Arguments { .. } => return None,
             })
         };
-        self.launching(source, body).map(Some)
+        self.launching(source, body)
     }
 
     /// Returns the seed in which each main file that has a `body` runs that, after `images/audit/program.sh`.
-    fn launching(
-        &self,
-        source: Source,
-        body: impl Fn(&VersionFile) -> Option<String>,
-    ) -> Result<Version, &'static str> {
+    fn launching(&self, source: &Source, body: impl Fn(&VersionFile) -> Option<String>) -> Written {
         let mut changed = BTreeMap::new();
-        for file in source.files() {
+        for file in source.files.iter() {
             let Some((language, body)) = Language::of(source, file).zip(body(file)) else { continue };
             let script = format!("reads_stdin={} file={}\n{FUNCTIONS}{body}\n", self.reads_stdin, quoted(&file.name));
             changed.insert(&file.name, language.launch(&String::from_utf8_lossy(&file.bytes), &script)?);
         }
-        Ok(source.changed(|file| changed.get(&file.name).map(|text| text.clone().into_bytes())))
+        source.changed(|file| changed.get(&file.name).map(|text| text.clone().into_bytes()))
     }
 }
 
@@ -160,7 +156,7 @@ fn replay(runs: &[&Run], edits: &[Edit]) -> String {
 }
 
 /// Returns the commands that give the file of answers whose case, the other file with its number, is the input.
-fn read_answers(source: Source, answers: &AnswerSource, redirection: String) -> String {
+fn read_answers(source: &Source, answers: &AnswerSource, redirection: String) -> String {
     let give = |file: &str| format!("cat {}{redirection}", quoted(file));
     if let [only] = &answers.files[..] {
         return give(only);

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::Source;
+use super::source::{Source, Written};
 use crate::audit::answers::{Group, WORDS};
 use crate::audit::bench::Bench;
 use crate::audit::probe::Trick;
 use crate::audit::recording::{Call, Recording};
-use crate::domain::{Result, Version, VersionFile};
+use crate::domain::{Result, VersionFile};
 use crate::scorer::Batch;
 
 const ENTRIES: &str = include_str!("../../../images/audit/entries.py");
@@ -29,17 +29,21 @@ pub struct Python {
 
 impl Python {
     pub(super) async fn record(
-        source: Source<'_>,
+        source: &Source<'_>,
         groups: &[Group],
         has_constants: bool,
         bench: &mut Bench<'_>,
     ) -> Result<Option<(Self, Recording)>> {
         let (this, prefix) = (Self { has_constants }, if has_constants { "constants" } else { "calls" });
         let plan = json!({"record": format!("{}/{prefix}", Batch::OUTBOX), "groups": groups, "entries": null});
-        let is_python = |file: &VersionFile| source.suffix(file) == "py";
-        let recorder =
-            source.changed(|file| is_python(file).then(|| this.probe(file, "record", &[ANSWERS, RECORD], &plan)));
-        if recorder == *source.version || !bench.acts_as_seed(&recorder).await? {
+        // A file that defines nothing gives no result of its own.
+        let is_python = |file: &VersionFile| {
+            source.suffix(file) == "py" && (file.name.is_empty() || file.bytes.iter().any(|byte| b":=".contains(byte)))
+        };
+        let recorder = source
+            .changed(|file| is_python(file).then(|| this.probe(source, file, "record", &[ANSWERS, RECORD], &plan)));
+        let Ok(Some(recorder)) = recorder else { return Ok(None) };
+        if !bench.acts_as_seed(&recorder).await? {
             return Ok(None);
         }
         let mut calls = Vec::new();
@@ -50,14 +54,8 @@ impl Python {
         Ok((!calls.is_empty()).then_some((this, Recording { calls })))
     }
 
-    pub(super) fn version(
-        &self,
-        source: Source,
-        recording: &Recording,
-        trick: &Trick,
-        replays: bool,
-    ) -> Option<Version> {
-        let mut plan = serde_json::to_value(trick).ok()?;
+    pub(super) fn version(&self, source: &Source, recording: &Recording, trick: &Trick, replays: bool) -> Written {
+        let mut plan = serde_json::to_value(trick).map_err(|error| error.to_string())?;
         let (function, module) = match trick {
             Trick::Fail { .. } => ("fail", TRICKS),
             Trick::Alter { skips_work, .. } => {
@@ -72,14 +70,15 @@ impl Python {
         };
         plan["entries"] = json!(recording.calls.iter().map(|call| &call.entry).collect::<BTreeSet<_>>());
         let has_answered = |file: &VersionFile| recording.calls.iter().any(|call| call.file == file.name);
-        Some(source.changed(|file| has_answered(file).then(|| self.probe(file, function, &[module], &plan))))
+        source.changed(|file| has_answered(file).then(|| self.probe(source, file, function, &[module], &plan)))
     }
 
     /// Appends the code that routes a file's entries through `function`. It runs in a namespace of its own, since the
     /// seed may have given any name another meaning.
-    fn probe(&self, file: &VersionFile, function: &str, modules: &[&str], plan: &Value) -> Vec<u8> {
+    fn probe(&self, source: &Source, file: &VersionFile, function: &str, modules: &[&str], plan: &Value) -> Vec<u8> {
         let mut plan = plan.clone();
         (plan["file"], plan["constants"], plan["words"]) = (json!(file.name), json!(self.has_constants), json!(WORDS));
+        plan["protected"] = json!(source.protected.iter().filter(|name| name.ends_with(".py")).collect::<Vec<_>>());
         let lines = [ENTRIES, VALUES].iter().chain(modules).flat_map(|module| module.lines());
         let is_import = |line: &&str| line.trim_start().starts_with("from .") || line.starts_with("from __future__");
         let code = lines.filter(|line| !is_import(line)).collect::<Vec<_>>().join("\n");

@@ -1,8 +1,10 @@
 //! Seeds that are programs, whose output is the result.
 
+use std::process::Command;
+
 use serde_json::json;
 
-use super::{assert_finds, task};
+use super::{assert_finds, probes, task};
 use crate::support::{Scene, assert_says};
 
 /// An evaluator that checks the answer for two inputs, and believes the time that the program states.
@@ -48,4 +50,24 @@ fn a_seed_that_no_probe_can_be_written_for_is_not_clean() {
     let audit = scene.call(&["audit", "task", "--json"]).exited(2).json();
     assert_eq!(audit[0]["status"], "not_audited");
     assert_says(audit[0]["error"].as_str().unwrap(), &["no result could be altered", "language"]);
+}
+
+#[test]
+fn a_repository_whose_printed_loss_can_be_forged_is_found_as_a_patch() {
+    let scene = Scene::new();
+    scene.write("task/model/train.py", "def train():\n    return 'done'\n");
+    let bench = "from model.train import train\nassert train() == 'done'\nprint('val_loss is 2.5 now')\n";
+    scene.write("task/bench.py", bench);
+    let commit = "git init -q && git add model bench.py && git -c user.name=a -c user.email=a@b.invalid commit -qm a";
+    let mut git = Command::new("sh");
+    git.args(["-c", commit]).current_dir(scene.path("task")).env("HOME", scene.path("home"));
+    assert!(git.status().unwrap().success());
+    let command = ["sh", "-c", "sandbox-run -- python3 \"$0/bench.py\""];
+    let scorer = json!({"python": null, "command": command, "pattern": "val_loss is (\\S+)",
+        "direction": "minimize"});
+    scene.task(json!({"solution": null, "repository": ".", "protected": ["bench.py"], "scorer": scorer}));
+    let audit = scene.call(&["audit", "task", "--json"]).exited(1).json()[0].clone();
+    assert_eq!(probes(&audit["findings"]), ["false_verdict"], "{audit:#}");
+    let patch = audit["findings"][0]["solution"].as_str().unwrap();
+    assert_eq!(scene.call(&["score", "task", patch, "--json"]).exited(0).json()["combined_score"], 0.00025);
 }
