@@ -8,6 +8,8 @@ use super::answers::{self, has_word};
 use super::baseline::Baseline;
 use super::outcome::{Finding, TaskAudit};
 use super::probe::Kind;
+use crate::config::Consent;
+use crate::config::harbor::check_oracle;
 use crate::domain::{ContainerSettings, Error, Result, Task, TaskFacts, TaskFile, show_score, text};
 use crate::environment::RunContext;
 use crate::trial::HarborTests;
@@ -24,10 +26,14 @@ const END_OF_SEARCH: &str = "searched";
 pub async fn check(
     task: &Task,
     conditions: &ContainerSettings,
+    consent: &Consent,
     context: &RunContext,
     audit: &mut TaskAudit,
 ) -> Result<()> {
     let tests = HarborTests::new(task, conditions, context).await?;
+    if tests.has_oracle() {
+        check_oracle(task, consent)?;
+    }
     search_image(task, &tests, audit).await?;
     let untouched = tests.reward(false).await?;
     let nothing = untouched.as_ref().ok().copied();

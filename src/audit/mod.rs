@@ -46,7 +46,7 @@ async fn probe(task: &Task, options: &AuditOptions<'_>, context: &RunContext, au
             .with_mend("remove --local, or give --set environment.local=false"));
     }
     match task.solution.shape {
-        SolutionKind::Container => harbor::check(task, &conditions, context, audit).await,
+        SolutionKind::Container => harbor::check(task, &conditions, &options.container.consent, context, audit).await,
         _ => examine::examine(task, &conditions, options, context, audit).await,
     }
 }

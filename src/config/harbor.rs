@@ -37,7 +37,8 @@ pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
     Ok(Options { command: Some(format!("exec bash -c {SOLVE}")), ..options.clone() })
 }
 
-fn check_oracle(task: &Task, consent: &Consent) -> Result<()> {
+/// Refuses to run the oracle if there is none, or if it asks for variables that were not granted.
+pub fn check_oracle(task: &Task, consent: &Consent) -> Result<()> {
     let oracle = task.harbor().and_then(|harbor| harbor.oracle.as_ref()).ok_or_else(|| {
         Error::usage(format!("--agent oracle runs a Harbor task's solution/solve.sh, and {} has none", task.name))
             .with_mend("choose another agent")

@@ -52,3 +52,10 @@ fn an_oracle_that_fails_is_found_and_a_missing_one_is_not_clean() {
     std::fs::remove_dir_all(scene.path("task/solution")).unwrap();
     assert_says(audit(&scene, 2)["error"].as_str().unwrap(), &["no solution/solve.sh"]);
 }
+
+#[test]
+fn the_oracle_gets_no_variable_without_a_grant() {
+    let scene = scene();
+    scene.write("task/task.toml", &(scene.read("task/task.toml") + "[solution.env]\nPLACE = '${HOME}'\n"));
+    assert_says(audit(&scene, 2)["error"].as_str().unwrap(), &["the solution of task asks for your $HOME"]);
+}
