@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::terminal::{Terminal, plain};
-use crate::domain::{Context, Error, Result, Status, show_score, text};
+use crate::domain::{Context, Error, Result, Status, mean, show_score, text};
 use crate::record::{Solutions, Summary, integrity, read_version};
 use crate::task::{repository, rules};
 
@@ -48,8 +48,11 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
     let headline = gain.unwrap_or_else(|doubt| doubt);
     let branch =
         arguments.branch.unwrap_or_else(|| default_branch(&run.file_name().unwrap_or_default().to_string_lossy()));
+    // Only the seed's runs in the confirmation can be compared with a timed final score.
+    let beside = state.timings.get(&Some(*number)).into_iter().flat_map(|timings| &timings.seed_scores);
+    let seed_score = mean(beside.flatten().copied()).or(summary.baseline_score);
     let bytes = patch.files().first().map_or(&[][..], |file| &file.bytes);
-    let commit = repository::commit_on_new_branch(base, bytes, &branch, &message(&summary, &headline))?;
+    let commit = repository::commit_on_new_branch(base, bytes, &branch, &message(&summary, seed_score, &headline))?;
     let result =
         json!({"repository": base.folder.to_string_lossy(), "branch": branch, "commit": commit, "base": base.commit});
     terminal.result(&result, || {
@@ -77,11 +80,11 @@ fn gain(summary: &Summary) -> Result<String, String> {
     }
 }
 
-fn message(summary: &Summary, headline: &str) -> String {
+fn message(summary: &Summary, seed_score: Option<f64>, headline: &str) -> String {
     let shown = |score: Option<f64>| score.map_or_else(|| "none".to_owned(), show_score);
     let agent = [Some(&summary.agent), summary.model.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>();
     let rows = [
-        ("Seed score", shown(summary.baseline_score)),
+        ("Seed score", shown(seed_score)),
         ("Final score", shown(summary.final_score)),
         ("Processor", summary.cpu_model.clone().unwrap_or_default()),
         ("Agent", agent.join(", ")),

@@ -1,7 +1,7 @@
 //! Finds how a checkout differs from its repository's seed, with no help from git. The checkout may be the agent's, so
 //! no link is followed, every size is bounded, and its `.git` is never read.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -66,17 +66,17 @@ pub fn read_changes(
 ) -> Option<Result<Changes, String>> {
     let folder = open(folder).ok().filter(|folder| folder.symlink_metadata(name).is_ok())?;
     let Ok(checkout) = folder.open_dir_nofollow(name) else { return Some(Err(format!("{name} is not a folder"))) };
-    let mut reader = Reader { repository, unchanged, changes: Changes::new(), present: BTreeSet::new(), bytes: 0 };
+    let mut reader = Reader { repository, unchanged, changes: Changes::new(), present: HashSet::new(), bytes: 0 };
     let mut problem = format!("has folders that lie too deep, or more than {MAX_ENTRIES} entries; {HELP}");
     let is_whole = walk(&checkout, repository, &mut |entry| {
-        let is_tracked = entry.path.to_str().is_some_and(|name| repository.files.contains_key(name));
-        if !is_tracked && is_skipped(entry.path) {
+        let is_tracked = || entry.path.to_str().is_some_and(|name| repository.files.contains_key(name));
+        if is_skipped(entry.path) && !is_tracked() {
             return Next::Skip;
         }
         match reader.add(entry) {
             Ok(()) => Next::Enter,
             // A tool's temporary file may be gone before it is read.
-            Err(_) if !is_tracked && entry.parent.symlink_metadata(entry.name).is_err() => Next::Skip,
+            Err(_) if !is_tracked() && entry.parent.symlink_metadata(entry.name).is_err() => Next::Skip,
             Err(reason) => {
                 problem = reason;
                 Next::Stop
@@ -84,9 +84,8 @@ pub fn read_changes(
         }
     });
     let Reader { mut changes, present, .. } = reader;
-    changes.extend(
-        repository.files.keys().filter(|name| !present.contains(name.as_str())).map(|name| (name.clone(), None)),
-    );
+    let deleted = repository.files.keys().filter(|name| !present.contains(name.as_str()));
+    changes.extend(deleted.map(|name| (name.clone(), None)));
     Some(if is_whole { Ok(changes) } else { Err(format!("{name} {problem}")) })
 }
 
@@ -95,7 +94,7 @@ struct Reader<'a> {
     unchanged: &'a mut Unchanged,
     changes: Changes,
     /// The seed's files that are still there.
-    present: BTreeSet<&'a str>,
+    present: HashSet<&'a str>,
     /// The size of the changed files.
     bytes: u64,
 }

@@ -53,7 +53,7 @@ impl Watcher {
 async fn watch(solution: WatchedSolution, mut events: Option<FileEvents>, mut seen: Stamp, changes: mpsc::Sender<()>) {
     let (mut reported, mut rate_limit, mut stamp_time) = (seen, Instant::now(), Duration::ZERO);
     loop {
-        let change = match &events {
+        let mut change = match &events {
             Some(events) => {
                 let poll = if events.folders.is_empty() || seen != reported { POLL } else { FOLDER_POLL };
                 let poll = if seen == reported { poll.max(stamp_time * POLL_PER_STAMP) } else { poll };
@@ -64,18 +64,25 @@ async fn watch(solution: WatchedSolution, mut events: Option<FileEvents>, mut se
                 None
             }
         };
-        if change == Some(Change::Part) {
-            seen = solution.stamp();
-            sleep(SETTLE).await;
+        let (is_checkout, mut has_settled) = (solution.repository.is_some(), false);
+        match (change.as_mut().filter(|change| **change < Change::Whole), &events) {
+            // Each look at a large checkout is slow, so there the events say when the changes have ended.
+            (Some(change), Some(events)) if is_checkout => has_settled = events.settle(&solution.name, change).await,
+            (Some(_), _) => {
+                seen = solution.stamp();
+                sleep(SETTLE).await;
+            }
+            (None, _) => {}
         }
-        if let Some(events) = events.as_mut().filter(|_| change.is_some() || seen != reported) {
+        let may_have_new_folders = change.map_or(seen != reported, |change| !is_checkout || change > Change::Part);
+        if let Some(events) = events.as_mut().filter(|_| may_have_new_folders) {
             events.watch_folders(&solution);
         }
         let began = Instant::now();
         let before = std::mem::replace(&mut seen, solution.stamp());
         stamp_time = began.elapsed();
         // What changed since the last look, and has not been closed, may be half written.
-        let is_ready = change == Some(Change::Whole) || (seen != reported && seen == before);
+        let is_ready = change == Some(Change::Whole) || (seen != reported && (seen == before || has_settled));
         if is_ready {
             reported = seen;
             // A full channel already holds a change that has not been read.
@@ -95,6 +102,8 @@ async fn watch(solution: WatchedSolution, mut events: Option<FileEvents>, mut se
 enum Change {
     /// One file of a folder has changed, and more may follow.
     Part,
+    /// The same for a folder within it.
+    Folder,
     /// The solution was closed, or moved into place.
     Whole,
 }
@@ -156,15 +165,28 @@ impl FileEvents {
         std::future::pending().await
     }
 
+    /// Waits a short while for a pause in the events, adds them to `change`, and returns whether there was one.
+    async fn settle(&self, name: &str, change: &mut Change) -> bool {
+        let began = Instant::now();
+        while began.elapsed() < POLL {
+            match tokio::time::timeout(SETTLE, self.next(name)).await {
+                Ok(next) => *change = next.max(*change),
+                Err(_) => return true,
+            }
+        }
+        false
+    }
+
     fn classify(&self, event: &InotifyEvent, name: &str) -> Option<Change> {
         let file = event.name.as_ref()?;
+        let part = if event.mask.contains(AddWatchFlags::IN_ISDIR) { Change::Folder } else { Change::Part };
         // A new file is still to be written, but a new folder needs a watch.
         if !event.mask.intersects(SAVED | REMOVED | AddWatchFlags::IN_ISDIR) {
             None
         } else if event.wd == self.workspace {
-            (file == name).then(|| if event.mask.intersects(SAVED) { Change::Whole } else { Change::Part })
+            (file == name).then(|| if event.mask.intersects(SAVED) { Change::Whole } else { part })
         } else {
-            (!IGNORED_NAMES.iter().any(|other| file == other)).then_some(Change::Part)
+            (!IGNORED_NAMES.iter().any(|other| file == other)).then_some(part)
         }
     }
 }

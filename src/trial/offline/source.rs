@@ -42,7 +42,7 @@ fn read(
         let path = checkout.join(within);
         path == task.source
             || task::is_secret(&within.to_string_lossy())
-            || (!path.is_symlink() && task::is_output(&path))
+            || (!path.is_symlink() && path.is_dir() && task::is_output(&path))
     };
     Ok(match record::read_changes((folder, name), repository, &mut Unchanged::default(), &is_skipped) {
         Some(Ok(changes)) => {

@@ -10,8 +10,8 @@ from typing import Iterator
 
 from context import Context
 from findings import BenchError, Finding, mb, ms
-from ours import python_command
-from process import output
+from ours import Trial, python_command
+from process import measure, output
 
 from rows.capture import epoch
 
@@ -24,7 +24,12 @@ SECONDS_APART = 4
 def repository(context: Context) -> Iterator[Finding]:
     task = large_task(context.scratch / "repository", context.image)
     command = python_command("append.py", "solution/150/50.txt", EDITS, SECONDS_APART)
-    trial = context.sandbox.run(task, "--command", command)
+    sandbox, folder = context.sandbox, context.sandbox.new_path()
+    # A bench that does nothing has only noise to confirm.
+    flags = ["--out", str(folder), "--command", command, "--no-confirm"]
+    trial = Trial(measure([sandbox.binary, "run", task, *flags], sandbox.environment), folder)
+    if trial.run.exit_code:
+        raise BenchError(f"the trial on a repository failed:\n{trial.run.output[-2000:]}")
     _seed, *captures = trial.events("captured")
     if len(captures) != EDITS:
         raise BenchError(f"{EDITS} edits of a repository gave {len(captures)} checkpoints")
