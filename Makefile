@@ -14,7 +14,7 @@ PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(so
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
 .PHONY: help install demo test test-rust test-long test-python test-python-ends pythons test-slurm cluster-test test-install test-engines \
-	parity-harbor soak false-gains parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
+	parity-harbor soak false-gains long-search parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
 	lint-format test-build build-tools fetch-tools test-tools
 
 help: ## List these targets
@@ -78,6 +78,10 @@ soak: base-image ## Inject faults and kills into 200 trials, and resume them; ta
 
 false-gains: base-image ## Count the runs that change only a comment and claim a gain; fails above 7 in 100
 	FALSE_GAIN_RUNS=$${FALSE_GAIN_RUNS:-100} cargo test --locked --test e2e run::gains::a_comment -- --ignored --nocapture
+
+long-search: test-tools base-image ## Run a scripted team through 5,000 checkpoints, with kills and a usage limit
+	cargo build --locked --release
+	$(PYTHON) -B tests/bench/long_search.py target/release/sandbox $(CHECKPOINTS)
 
 parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks; goes on where it stopped
 	cargo build --locked --release

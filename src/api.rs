@@ -9,7 +9,7 @@ use crate::domain::{Error, Grant, Verdict};
 use crate::environment::RunContext;
 use crate::record::{self, Summary};
 use crate::task;
-use crate::trial;
+use crate::{team, trial};
 
 /// A trial to run. Each method does what the flag of `sandbox run` with its name does.
 ///
@@ -72,7 +72,7 @@ impl Trial {
         self.options.check()?;
         let config = TrialConfig::new(Arc::new(task::load(&self.task)?), &self.options)?;
         let out = self.out.unwrap_or_else(|| trial::default_out(&config.task.name));
-        Box::pin(trial::run(config, &out, &RunContext::default())).await
+        Box::pin(team::run(config, &out, &RunContext::default())).await
     }
 
     /// Runs no agent, but scores `solution`, or else the seed, as this trial's confirmation would.
@@ -87,7 +87,7 @@ impl Trial {
 
 /// Continues the unfinished trial in `run_dir` with what is left of its budgets.
 pub async fn resume(run_dir: impl AsRef<Path>) -> Result<Summary, Error> {
-    Box::pin(trial::resume(run_dir.as_ref(), &ResumeOptions::default(), &RunContext::default())).await
+    Box::pin(team::resume(run_dir.as_ref(), &ResumeOptions::default(), &RunContext::default())).await
 }
 
 /// The trial in `run_dir` as it stands now. One whose runner died is [`crate::Status::Interrupted`].

@@ -32,6 +32,7 @@ mod runtime;
 mod scorer;
 mod sweep;
 mod task;
+mod team;
 mod trial;
 mod tune;
 mod verify;
@@ -40,6 +41,7 @@ pub use api::{Trial, read_summary, resume};
 #[doc(hidden)]
 pub use cli::main as command_line;
 pub use domain::{
-    Billing, Direction, Error, ErrorKind, Flag, Improvement, Isolation, Status, StopReason, Usage, Verdict,
+    Billing, Direction, Error, ErrorKind, Flag, Improvement, Isolation, MemberSummary, Status, StopReason, Usage,
+    Verdict,
 };
 pub use record::Summary;

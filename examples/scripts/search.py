@@ -1,6 +1,8 @@
 """A stand-in for an agent: searches on radar-codes or even-points, and submits after each round.
 
-Usage, in the workspace: search.py random|climb|anneal [ROUNDS]
+Usage, in the workspace: search.py random|climb|anneal [ROUNDS [together]]
+
+With `together`, each round begins with the better of its own result and its team's, case by case.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SOLUTION = Path("solution.py")
+TEAMS_BEST = Path("/team/best.py")
 
 
 class Problem(NamedTuple):
@@ -111,16 +114,23 @@ def submit(problem: Problem, found: dict[int, list[Any]]) -> None:
     subprocess.run(["./run_eval.sh"], check=False)
 
 
-def main(method: str, rounds: str = "4") -> None:
+def read(path: Path) -> tuple[Problem, dict[int, list[Any]]]:
     module: dict[str, Any] = {}
-    exec(SOLUTION.read_text(), module)
+    exec(path.read_text(), module)
     problem, function = (CODES, module["code"]) if "code" in module else (POINTS, module["points"])
     found = {key: function(*arguments) for key, arguments in problem.cases.items()}
-    found = {
+    return problem, {
         key: value if isinstance(value, list) else value.round(4).tolist()
         for key, value in found.items()
     }
+
+
+def main(method: str, rounds: str = "4", manner: str = "apart") -> None:
+    problem, found = read(SOLUTION)
     for done in range(int(rounds)):
+        if manner == "together" and TEAMS_BEST.exists():
+            _, theirs = read(TEAMS_BEST)
+            found = {key: min(own, theirs[key], key=problem.cost) for key, own in found.items()}
         found = {
             key: improve(problem, start, method, problem.heat / 2**done)
             for key, start in found.items()

@@ -127,7 +127,10 @@ fn ranking_row(entrant: &Entrant) -> Row {
     }
     let row = [
         ("rank", json!(rank)),
-        ("entrant", json!(entrant.name)),
+        (
+            "entrant",
+            json!(entrant.team_mark().map_or(entrant.name.clone(), |mark| format!("{} ({mark})", entrant.name))),
+        ),
         ("mean", json!(entrant.mean.map(estimate))),
         ("IQM", json!(entrant.iqm.map(estimate))),
         ("mean rank", json!(entrant.mean_rank.map(estimate))),

@@ -6,6 +6,7 @@ mod build;
 mod check;
 mod clean;
 mod doctor;
+mod hint;
 mod init;
 mod leaderboard;
 mod logging;
@@ -57,6 +58,8 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Continue an unfinished trial with what is left of its budgets
     Resume(resume::Arguments),
+    /// Give the agent of a running or unfinished trial a message
+    Hint(hint::Arguments),
     /// Run tasks x agents x repeats; the same command again finishes what is missing
     Sweep(Box<sweep::Arguments>),
     /// Rank stored trials, with intervals
@@ -146,6 +149,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &context)).await,
         Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &context)).await,
         Command::Audit(arguments) => signals::or_interrupted(audit::execute(*arguments, terminal, &context)).await,
+        Command::Hint(arguments) => hint::execute(&arguments, terminal),
         Command::Leaderboard(arguments) => leaderboard::execute(&arguments, terminal),
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),

@@ -19,7 +19,8 @@ pub fn observer(terminal: &Terminal) -> Observer {
     let terminal = terminal.clone();
     Arc::new(move |event, state| {
         if let Some(line) = line(event, state) {
-            terminal.note(line);
+            let member = state.start.settings.search.member;
+            terminal.note(member.map(|it| styled(DIM, format!("member {}: ", it.number))).unwrap_or_default() + &line);
         }
     })
 }
@@ -28,10 +29,26 @@ pub fn observer(terminal: &Terminal) -> Observer {
 pub fn line(event: &Event, state: &State) -> Option<String> {
     // A warning stays on one line, so that the agent's text cannot pass for a line of ours.
     let warn = |message: String| styled(WARN, message.replace('\n', " "));
+    let (search, is_team) = (&state.search, state.start.settings.search.is_team());
     Some(match &event.kind {
+        EventKind::ImagesReady(_) if state.start.settings.search.member.is_some() => {
+            plain(state.as_member().description())
+        }
         EventKind::ImagesReady(_) => heading(state),
         EventKind::Turn { turn, action } => format!("{} {}", styled(DIM, format!("turn {turn:>3} ")), plain(action)),
+        EventKind::Scored { checkpoint, .. }
+            if state.start.settings.search.member.is_some() && !search.is_attempt(*checkpoint) =>
+        {
+            return None;
+        }
         EventKind::Scored { checkpoint: 0, verdict } => format!("seed      {}", verdict_words(verdict)),
+        EventKind::Scored { checkpoint, verdict } if !search.is_attempt(*checkpoint) => {
+            format!("start     {}", verdict_words(verdict))
+        }
+        EventKind::Scored { checkpoint, verdict } if is_team => {
+            let member = search.authors.get(checkpoint).filter(|_| state.best == Some(*checkpoint))?;
+            format!("{} {}, by member {member}", styled(GOOD, "team's best:"), verdict_words(verdict))
+        }
         EventKind::Scored { checkpoint, verdict } => {
             let mark = if state.best == Some(*checkpoint) { styled(GOOD, "  new best") } else { String::new() };
             format!("{} {}{mark}", styled(BOLD, format!("checkpoint {checkpoint}:")), verdict_words(verdict))
@@ -57,9 +74,19 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
                 WaitCause::Provider => format!("the vendor failed: {reason}; trying again in {pause}"),
             })
         }
-        EventKind::Flagged { flag: Flag::LimitIgnored | Flag::LimitLowered | Flag::NoGateway, detail } => {
+        EventKind::Flagged { flag: Flag::LimitIgnored | Flag::LimitLowered | Flag::NoGateway, detail } if !is_team => {
             warn(detail.clone())
         }
+        EventKind::TargetChecked { checkpoint, verdict, .. } => {
+            let outcome = if search.target_checkpoint == Some(*checkpoint) { "meets" } else { "falls short of" };
+            format!("checkpoint {checkpoint} {outcome} the target in a fresh container: {}", verdict_words(verdict))
+        }
+        EventKind::Returned { crashed: false } => styled(DIM, "the agent stopped with budget left"),
+        EventKind::Hinted { text, .. } if !is_team => format!("hint: {}", plain(text::one_line(text, 140))),
+        EventKind::Ended(end) if state.start.settings.search.member.is_some() => match &end.error {
+            Some(error) => warn(format!("{}: {}", end.status, error.lines().next().unwrap_or_default())),
+            None => format!("stopped ({})", state.stop_reason?),
+        },
         EventKind::LoginRenewed => "the login was renewed".into(),
         _ => return None,
     })
@@ -70,7 +97,11 @@ pub fn heading(state: &State) -> String {
     let settings = &state.start.settings;
     let model = settings.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
     let skill = settings.skill.as_ref().map(|skill| format!(", skill {:.8}", skill.sha256())).unwrap_or_default();
-    let agent = format!("{}{model}{skill}, billing: {}", settings.agent, settings.billing());
+    let agent = match settings.search.members.len() {
+        0 => format!("{}{model}", settings.agent),
+        size => format!("a team of {size}"),
+    };
+    let agent = format!("{agent}{skill}, billing: {}", settings.billing());
     format!("{} {}", styled(BOLD, &state.start.task.name), plain(format!("({agent})")))
 }
 
@@ -104,13 +135,15 @@ pub fn closing(summary: &Summary) -> String {
     };
     let mut work = vec![format!("{} scored", text::count(summary.checkpoints_scored, "checkpoint"))];
     work.extend(summary.actual_turns.map(|turns| text::count(turns, "turn")));
+    work.extend((summary.continuations > 0).then(|| text::count(summary.continuations, "continuation")));
     work.push(units::show_duration(units::duration_of(seconds).unwrap_or_default()));
     let mut billing = vec![summary.billing.to_string()];
     billing
         .extend(summary.usage.map(|usage| format!("{} tokens in, {} out", usage.prompt_tokens(), usage.output_tokens)));
     let cost = summary.cost_usd.filter(|_| summary.billing == Billing::Subscription);
     billing.extend(cost.map(|cost| format!("${cost:.2} at list price")));
-    let mut scores = format!("seed {}, best {}", score(summary.baseline_score), score(summary.best_score));
+    let start = summary.parent.as_ref().map(|_| format!("start {}, ", score(summary.start_score))).unwrap_or_default();
+    let mut scores = format!("seed {}, {start}best {}", score(summary.baseline_score), score(summary.best_score));
     if !summary.direction.is_default() {
         scores += ", lower is better";
     }
@@ -119,12 +152,19 @@ pub fn closing(summary: &Summary) -> String {
     }
     // A Harbor task's reward comes from no checkpoint.
     let has_scores = summary.isolation.is_none() || summary.final_checkpoint.is_some();
+    let members = summary.members.iter().map(|member| {
+        let mark =
+            if summary.final_member == Some(member.member) { styled(GOOD, "  the team's best") } else { String::new() };
+        format!("member {}: {}{mark}", member.member, plain(member.progress()))
+    });
     let rows = [
         ("status", styled(status_style(summary.status), format!("{}{reason}", summary.status))),
         ("error", plain(summary.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
         ("final score", styled(BOLD, score(summary.final_score))),
         ("improvement", summary.describe_improvement().unwrap_or_default()),
         ("scores", if has_scores { scores } else { String::new() }),
+        ("from", summary.parent.as_ref().map(|parent| plain(parent.display())).unwrap_or_default()),
+        ("team", members.collect::<Vec<_>>().join("\n             ")),
         ("work", work.join(", ")),
         ("billing", billing.join(", ")),
         ("flags", plain(summary.flag_names(", "))),

@@ -7,7 +7,7 @@ use super::{run, signals};
 use crate::config::ResumeOptions;
 use crate::domain::Result;
 use crate::environment::RunContext;
-use crate::trial;
+use crate::team;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,5 +19,5 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     signals::forward(terminal, context);
-    Ok(run::report(&trial::resume(&arguments.run, &arguments.options, context).await?, terminal))
+    Ok(run::report(&team::resume(&arguments.run, &arguments.options, context).await?, terminal))
 }

@@ -9,8 +9,8 @@ use crate::config::{Options, TrialConfig};
 use crate::domain::Result;
 use crate::environment::RunContext;
 use crate::record::{self, Summary};
-use crate::task;
-use crate::trial;
+use crate::trial::{self, Source};
+use crate::{task, team};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,17 +23,22 @@ pub struct Arguments {
     reading: task::TaskOptions,
     #[command(flatten)]
     options: Options,
+    /// Start from the result of this run, with its notes, or from this solution
+    #[arg(long, value_name = "RUN_OR_FILE", help_heading = "Search")]
+    from: Option<PathBuf>,
 }
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let task = Arc::new(arguments.reading.load(&arguments.task)?);
     let out = arguments.out.unwrap_or_else(|| trial::default_out(&task.name));
     record::check_unused(&out)?;
-    let config = TrialConfig::new(task, &arguments.options)?;
+    let parent = arguments.from.map(|path| Source::read(&task, &path)).transpose()?;
+    let mut config = TrialConfig::new(task, &arguments.options)?;
+    config.settings.search.parent = parent.map(|source| source.parent);
     narrative::warn_of_left_out(&config.task, terminal);
     narrative::warn_if_local(&config.settings.conditions, terminal);
     signals::forward(terminal, context);
-    Ok(report(&trial::run(config, &out, context).await?, terminal))
+    Ok(report(&team::run(config, &out, context).await?, terminal))
 }
 
 /// Prints a trial's result, and returns its exit code.

@@ -20,6 +20,9 @@ pub fn fingerprint(settings: &Settings) -> Result<String> {
     if let Some(fields) = value.as_object_mut() {
         fields.remove("is_seal_chosen");
     }
+    if settings.search.is_team() {
+        value["members"] = json!(settings.search.members.iter().map(fingerprint).collect::<Result<Vec<_>>>()?);
+    }
     let origin = agent::named(&settings.agent).map(|cli| cli.origin());
     let binary = settings.agent_path.clone().filter(|_| !matches!(origin, Some(CliOrigin::Installed(_))));
     for (key, path) in [("script", &settings.script), ("agent_path", &binary)] {

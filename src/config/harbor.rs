@@ -21,6 +21,11 @@ pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
             ("--no-confirm", options.no_confirm),
             ("--bridge", options.bridge.is_some()),
             ("--max-evaluations", options.max_evaluations.is_some()),
+            ("--keep-going", options.search.keep_going),
+            ("--patience", options.search.patience.is_some()),
+            ("--target", options.search.target.is_some()),
+            ("--team", options.search.team.is_some()),
+            ("--member", !options.search.members.is_empty()),
         ],
     )?;
     if options.agent.name.as_deref() != Some(ORACLE) {

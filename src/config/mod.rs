@@ -8,6 +8,7 @@ pub(crate) mod harbor;
 pub(crate) mod local;
 mod model_access;
 pub(crate) mod options;
+mod search;
 mod settings;
 mod trial;
 

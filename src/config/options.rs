@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::search::SearchOptions;
 use crate::domain::units::{duration_of, parse_duration};
 use crate::domain::workflow::Bridge;
 use crate::domain::{Error, Gpus, Grant, HostRule, ImageChoice, IsolationChoice, Network, Result, Skill, text};
@@ -61,6 +62,8 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Budgets")]
     pub max_retries: Option<u32>,
 
+    #[command(flatten)]
+    pub search: SearchOptions,
     #[command(flatten)]
     pub subscription: SubscriptionOptions,
     #[command(flatten)]

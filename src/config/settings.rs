@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::harbor::{self, ORACLE};
 use super::options::{AgentOptions, Options, ResumeOptions};
+use super::search;
 use crate::agent::fetch::CliSource;
 use crate::agent::{self, CLIS, Cli};
 use crate::domain::workflow::Bridge;
 use crate::domain::{
-    ContainerSettings, Context, Error, IsolationChoice, Result, Settings, Task, TaskBudgets, UsagePolicy, text,
+    ContainerSettings, Context, Error, IsolationChoice, Result, Search, Settings, Task, TaskBudgets, UsagePolicy, text,
 };
 use crate::gateway::check_upstream;
 
@@ -52,8 +53,18 @@ pub fn choose_cli(options: &AgentOptions, has_command: bool) -> Result<Option<(&
 /// Resolves a trial's settings. This needs no login.
 pub fn settings(task: &Task, options: &Options) -> Result<Settings> {
     let options = &harbor::resolve(task, options)?;
+    let members = search::members(options)?;
+    let members = members.iter().zip(1..).map(|(member, number)| {
+        settings(task, member).map_err(|error| {
+            if options.search.members.is_empty() { error } else { error.about(format!("member {number}")) }
+        })
+    });
+    if let Some(team) = search::team(members.collect::<Result<_>>()?) {
+        return Ok(team);
+    }
     let settings = agent_settings(options, &task.budgets, task.scorer.timeout)?;
     Ok(Settings {
+        search: search::resolve(task, options)?,
         conditions: options.container.conditions(task)?,
         bridge: settings.bridge.or((!task.workflow.tools.is_empty()).then_some(Bridge::On)),
         confirm: settings.confirm && task.harbor().is_none(),
@@ -102,6 +113,7 @@ fn agent_settings(options: &Options, budgets: &TaskBudgets, scorer_timeout: Dura
         bridge: options.bridge,
         skill: options.skill.clone().filter(|skill| !skill.is_blank()),
         confirm: !options.no_confirm,
+        search: Search::default(),
     })
 }
 
@@ -113,6 +125,9 @@ fn default_timeout(max_turns: u32, scorer_timeout: Duration) -> Duration {
 /// Returns the turns that the agent is told it has, and the turns that are enforced. Where the two would cross, a flag
 /// moves the task's value.
 fn turn_budgets(file: &TaskBudgets, options: &Options) -> Result<(u32, u32)> {
+    if options.search.keep_going && !search::has_turn_budget(file, options) {
+        return Ok((Settings::UNLIMITED_TURNS, Settings::UNLIMITED_TURNS));
+    }
     let (turns, most) = match (options.turns, options.max_turns.or(options.peers_max_turns)) {
         (Some(turns), Some(most)) => (turns, Some(most)),
         (Some(turns), None) => (turns, file.max_turns.map(|most| most.max(turns))),
@@ -159,6 +174,11 @@ fn refuse_for_command<const N: usize>(flags: [(&str, bool); N]) -> Result<()> {
 
 /// Overrides a run's stored settings with the flags of `resume`.
 pub(super) fn resumed_settings(mut settings: Settings, options: &ResumeOptions) -> Result<Settings> {
+    for member in settings.search.members.iter_mut().filter(|member| member.command.is_none()) {
+        let script = options.script.clone().filter(|_| member.script == settings.script);
+        let upstream = options.upstream.clone().filter(|_| member.upstream.is_some());
+        *member = resumed_settings(member.clone(), &ResumeOptions { script, upstream, ..options.clone() })?;
+    }
     let subscription = &options.subscription;
     if settings.command.is_some() {
         refuse_for_command([

@@ -8,6 +8,8 @@ pub const GUEST_UID: u32 = 60000;
 /// The agent's working directory, which holds the solution.
 pub const WORKSPACE: &str = "/workspace";
 pub const AGENT_HOME: &str = "/home/agent";
+/// The read-only folder in which a team's member sees the team's results.
+pub const TEAM: &str = "/team";
 /// The folder of the task's files, owned by root.
 pub const EVAL: &str = "/eval";
 

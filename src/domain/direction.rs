@@ -56,6 +56,11 @@ impl Direction {
         self.merit(score) > self.merit(other)
     }
 
+    /// Whether `score` is at least as good as `target`.
+    pub(crate) fn meets(self, score: f64, target: f64) -> bool {
+        self.merit(score) >= self.merit(target)
+    }
+
     /// Orders scores from the worst to the best.
     pub fn compare(self, a: f64, b: f64) -> Ordering {
         self.merit(a).total_cmp(&self.merit(b))

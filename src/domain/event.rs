@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Direction, Fault, Flag, Improvement, Response, Settings, SolutionKind, Status, Step, StopReason, Task, Usage,
-    Verdict,
+    Direction, Fault, Flag, Improvement, MemberSummary, Response, Settings, SolutionKind, Status, Step, StopReason,
+    Task, Usage, Verdict,
 };
 
 /// The version of the run directory's format.
@@ -136,6 +136,40 @@ pub enum EventKind {
     LoginRenewed,
     /// Time has passed. Recording it keeps a runner's death from giving a quiet agent its time back.
     Clock,
+    /// The agent stopped with budget left, and is to be continued.
+    Returned {
+        crashed: bool,
+    },
+    /// One version was scored several times, to find how large a gain must be for `--patience`.
+    NoiseMeasured {
+        scores: Vec<f64>,
+    },
+    /// A checkpoint that met `--target` was scored as a confirmation is.
+    TargetChecked {
+        checkpoint: u32,
+        verdict: Verdict,
+        timings: Option<Timings>,
+    },
+    /// The agent is to be stopped, by `--patience` or by its team.
+    StopDecided {
+        stop_reason: StopReason,
+    },
+    /// The user has left a hint, in the file of this name.
+    Hinted {
+        name: String,
+        text: String,
+    },
+    /// The agent has been given the first `count` hints.
+    HintsDelivered {
+        count: usize,
+    },
+    /// The counters of a team's member have changed.
+    MemberProgress(Box<MemberSummary>),
+    /// A team's checkpoint is the work of this member.
+    Adopted {
+        checkpoint: u32,
+        member: u32,
+    },
     /// The agent has stopped for good. From here a resumed trial only scores and confirms.
     AgentStopped {
         stop_reason: StopReason,
@@ -291,6 +325,10 @@ pub enum Origin {
     Requested,
     /// It was at the solution's path when the agent stopped.
     Last,
+    /// `--from` named it.
+    Parent,
+    /// A member of the team had it scored.
+    Member,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -72,6 +72,10 @@ pub enum Flag {
     SelfReported,
     /// `verify --regrade` scored another run's checkpoints.
     Regraded,
+    /// The user gave the agent a hint.
+    Hinted,
+    /// A member of the team failed, and the others gave the result.
+    MemberFailed,
 }
 
 impl Flag {

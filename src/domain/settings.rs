@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::units::seconds;
 use super::workflow::Bridge;
-use super::{Egress, Gpus, Skill};
+use super::{Egress, Gpus, Search, Skill};
 
 /// How a trial is run. The serde form is a sweep's fingerprint, so a new field must be skipped when it has its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub struct Settings {
     /// The advice that is added to the prompt. It is never blank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill: Option<Skill>,
+    #[serde(flatten)]
+    pub search: Search,
 }
 
 /// The settings that shape every container of a trial, and so all that is needed to score as the trial did.
@@ -110,6 +112,14 @@ pub enum Billing {
 impl Settings {
     /// The `agent` of a solution that was submitted, not written in a trial.
     pub const SUBMISSION: &str = "submission";
+
+    /// The turns of an agent that is to keep going, and has no budget of turns.
+    pub const UNLIMITED_TURNS: u32 = 1_000_000;
+
+    /// Returns the number of turns that the agent is told it has, if they are limited.
+    pub fn told_turns(&self) -> Option<u32> {
+        Some(self.turns).filter(|turns| *turns != Self::UNLIMITED_TURNS)
+    }
 
     pub fn is_submission(&self) -> bool {
         self.agent == Self::SUBMISSION

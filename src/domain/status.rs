@@ -74,4 +74,8 @@ pub enum StopReason {
     DiskLimit,
     /// The agent crashed or hung after it had begun to work.
     Crashed,
+    /// `--patience` was spent, or the agent returned three times in a row with no new version.
+    NoProgress,
+    /// A confirmed score met `--target`.
+    TargetReached,
 }

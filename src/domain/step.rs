@@ -8,10 +8,26 @@ use super::text;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Step {
-    Text { text: String },
-    Thinking { text: String },
-    ToolCall { id: String, name: String, input: Value },
-    ToolResult { id: String, text: String, is_error: bool },
+    Text {
+        text: String,
+    },
+    Thinking {
+        text: String,
+    },
+    ToolCall {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolResult {
+        id: String,
+        text: String,
+        is_error: bool,
+    },
+    /// A message from the user. Only the host records one, and no CLI's output becomes one.
+    Hint {
+        text: String,
+    },
 }
 
 impl Step {
@@ -21,7 +37,9 @@ impl Step {
     /// Returns the step with every text cut to [`Step::MAX_TEXT`].
     pub fn bounded(mut self) -> Self {
         match &mut self {
-            Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => cut(text),
+            Self::Text { text } | Self::Thinking { text } | Self::Hint { text } | Self::ToolResult { text, .. } => {
+                cut(text)
+            }
             Self::ToolCall { input, .. } => {
                 for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
                     if let Value::String(text) = field {
@@ -42,6 +60,7 @@ impl Step {
         match self {
             Self::Text { .. } => "text",
             Self::Thinking { .. } => "thinking",
+            Self::Hint { .. } => "hint",
             Self::ToolCall { .. } => "call",
             Self::ToolResult { is_error: false, .. } => "result",
             Self::ToolResult { is_error: true, .. } => "error",
@@ -51,7 +70,9 @@ impl Step {
     /// Returns the whole step as text. A call's string arguments are not quoted, since code is unreadable as JSON.
     pub fn words(&self) -> String {
         let (name, input) = match self {
-            Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => return text.clone(),
+            Self::Text { text } | Self::Thinking { text } | Self::Hint { text } | Self::ToolResult { text, .. } => {
+                return text.clone();
+            }
             Self::ToolCall { name, input, .. } => (name, input),
         };
         let Some(fields) = input.as_object() else { return format!("{name} {input}") };
@@ -66,7 +87,7 @@ impl Step {
     /// Returns one line that says what the step does: `Bash: python bench.py`.
     pub fn action(&self, limit: usize) -> String {
         match self {
-            Self::Text { text } | Self::Thinking { text } | Self::ToolResult { text, .. } => {
+            Self::Text { text } | Self::Thinking { text } | Self::Hint { text } | Self::ToolResult { text, .. } => {
                 text::one_line(text, limit)
             }
             Self::ToolCall { name, input, .. } => {

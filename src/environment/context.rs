@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::TeamLink;
 use crate::domain::{Event, ProgressSink, Result};
 use crate::image::Exports;
 use crate::record::State;
@@ -28,6 +29,8 @@ pub struct RunContext {
     pub scorings: Option<Arc<Semaphore>>,
     /// Supplies images that were exported earlier, in place of a build.
     pub exports: Option<Exports>,
+    /// Links the trial to its team, if it is a member.
+    pub team: Option<Arc<TeamLink>>,
     /// Tells the user how to continue a trial that failed, at the end of its error's help.
     pub resume_hint: &'static str,
 }
@@ -49,6 +52,7 @@ impl Default for RunContext {
             engine: Arc::default(),
             scorings: None,
             exports: None,
+            team: None,
             resume_hint: "continue with `sandbox resume`",
         }
     }

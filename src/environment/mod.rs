@@ -7,6 +7,7 @@ mod fill_cache;
 mod images;
 mod siblings;
 mod task_environment;
+mod team_link;
 mod workspace;
 
 pub(crate) use cache::is_ready as is_cache_ready;
@@ -15,4 +16,5 @@ pub(crate) use context::{Observer, RunContext};
 pub(crate) use fill_cache::fill_cache;
 pub(crate) use images::Images;
 pub(crate) use task_environment::TaskEnvironment;
+pub(crate) use team_link::TeamLink;
 pub(crate) use workspace::{Watcher, Workspace};

@@ -94,6 +94,7 @@ impl TaskEnvironment {
         let containers = ContainerFactory { engine: engine.cloned(), image, limits, access: Arc::new(access) };
         let task = Arc::new(task);
         let scorer = ScoringService::new(task.clone(), containers.clone(), context.scorings.clone());
+        let scorer = if context.team.is_some() { scorer.for_team() } else { scorer };
         let images = images.clone();
         Ok(Self {
             task,

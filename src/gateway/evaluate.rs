@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::reply::{self, Reply};
-use super::{GatewayEvent, GatewayState};
+use super::{GatewayEvent, GatewayState, locked};
 use crate::domain::wire::{Frame, IGNORED_NAMES, Kind};
 use crate::domain::{SolutionKind, Verdict, Version, VersionFile, text, units};
 use crate::record::MAX_DEPTH;
@@ -33,9 +34,32 @@ pub(super) async fn serve(shared: &GatewayState, request: Request<Incoming>) -> 
         answer.await.ok()
     };
     match answer.await.unwrap_or_else(|| Err("the trial has stopped".into())) {
-        Ok(verdict) => reply::json(StatusCode::OK, serde_json::to_string(&verdict).unwrap_or_default()),
+        Ok(verdict) => {
+            let answer = Answer { hints_from_the_user: take_hints(shared), verdict };
+            reply::json(StatusCode::OK, serde_json::to_string(&answer).unwrap_or_default())
+        }
         Err(reason) => reply::whole(StatusCode::FORBIDDEN, HeaderMap::new(), format!("Not scored: {reason}.")),
     }
+}
+
+/// What the agent is sent. The hints go first, since a CLI cuts a long output.
+#[derive(Serialize)]
+struct Answer {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hints_from_the_user: Vec<String>,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+fn take_hints(shared: &GatewayState) -> Vec<String> {
+    let (hints, delivered) = &mut *locked(&shared.hints);
+    let pending = hints.get(*delivered..).unwrap_or_default().to_vec();
+    if !pending.is_empty() {
+        *delivered = hints.len();
+        // The receiver is gone only once the trial has ended.
+        let _ = shared.events.send(GatewayEvent::HintsDelivered(hints.len()));
+    }
+    pending
 }
 
 async fn unpack(mut body: Incoming, shape: &SolutionKind) -> Result<Option<Version>, String> {

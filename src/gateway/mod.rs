@@ -62,6 +62,8 @@ pub enum GatewayEvent {
         reason: String,
     },
     Evaluate(Evaluation),
+    /// A verdict has carried hints to the agent, which now has this many.
+    HintsDelivered(usize),
     Tool(ToolCall),
 }
 
@@ -78,6 +80,8 @@ struct GatewayState {
     /// The gate of the segment that is running, if one is.
     gate: Mutex<Option<Arc<Gate>>>,
     refusals: Mutex<u32>,
+    /// The user's hints, and how many of them the agent has.
+    hints: Mutex<(Vec<String>, usize)>,
     body_reader: BodyReader,
     /// A single permit, so that only one uploaded solution is in memory at a time.
     upload_permits: Arc<Semaphore>,
@@ -102,6 +106,7 @@ impl Gateway {
             events,
             gate: Mutex::default(),
             refusals: Mutex::default(),
+            hints: Mutex::default(),
             body_reader: BodyReader::new(),
             upload_permits,
             bridge,
@@ -116,10 +121,17 @@ impl Gateway {
     }
 
     /// Stops sending requests upstream for the rest of this segment.
-    pub fn close(&self) {
+    pub fn close(&self, reason: CloseReason) {
         if let Some(gate) = &*locked(&self.0.gate) {
-            gate.close(CloseReason::Stopping);
+            gate.close(reason);
         }
+    }
+
+    /// Has the next verdict carry those of `hints` that follow the first `delivered`, unless one has carried them.
+    pub fn set_hints(&self, hints: &[String], delivered: usize) {
+        let (known, given) = &mut *locked(&self.0.hints);
+        known.extend(hints.iter().skip(known.len()).cloned());
+        *given = delivered.max(*given);
     }
 
     /// Cancels the segment's requests in flight, and returns once each has been reported.

@@ -60,9 +60,18 @@ pub struct Entrant {
     /// The number of trials that are not ranked, by cause.
     pub not_ranked: BTreeMap<TrialOutcome, usize>,
     pub scripted: bool,
+    /// The number of agents that work together in each of its trials.
+    pub team_size: u32,
     /// The number of completed trials that have each flag, sorted by the flags' names.
     #[serde(serialize_with = "as_map")]
     pub flags: Vec<(Flag, usize)>,
+}
+
+impl Entrant {
+    /// Returns the words that mark a team, unless its name has them.
+    pub fn team_mark(&self) -> Option<String> {
+        Some(format!("team of {}", self.team_size)).filter(|mark| self.team_size > 1 && !self.name.contains(mark))
+    }
 }
 
 fn as_map<S: Serializer>(pairs: &[(Flag, usize)], serializer: S) -> Result<S::Ok, S::Error> {

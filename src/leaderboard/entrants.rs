@@ -4,32 +4,53 @@ use std::collections::BTreeMap;
 
 use super::names::Names;
 use super::{BoardTrial, Entrant};
-use crate::domain::{Billing, Flag, mean};
+use crate::domain::{Billing, Flag, MemberSummary, mean};
 use crate::record::Summary;
 
 /// Returns the name of a trial's entrant. Outside a sweep, that is a description of the agent.
 pub fn name(summary: &Summary) -> String {
     match (&summary.entrant, &summary.command) {
         (Some(name), _) => name.clone(),
-        (None, Some(line)) => format!("command: {line}{}", skill(summary)),
-        (None, None) => description(summary, summary.model.as_ref()),
+        (None, Some(line)) if summary.members.is_empty() => format!("command: {line}{}", manner(summary)),
+        (None, _) => description(summary, summary.model.as_ref()),
     }
 }
 
 fn description(summary: &Summary, model: Option<&String>) -> String {
     let parts = [Some(&summary.agent), summary.command.as_ref(), model, summary.effort.as_ref()];
-    parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" ") + &skill(summary)
+    let mut members = members(summary);
+    members.dedup();
+    let agent = match members.len() {
+        0 | 1 => parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" "),
+        _ => members.join(" + "),
+    };
+    agent + &manner(summary)
 }
 
-fn skill(summary: &Summary) -> String {
-    let short = |hash: &String| format!(" skill {}", hash.chars().take(8).collect::<String>());
-    summary.skill_sha256.as_ref().map(short).unwrap_or_default()
+fn members(summary: &Summary) -> Vec<String> {
+    let mut members: Vec<_> = summary.members.iter().map(MemberSummary::description).collect();
+    members.sort();
+    members
+}
+
+/// Describes how the agent was run, where that makes it another entrant.
+fn manner(summary: &Summary) -> String {
+    let parts = [
+        summary.skill_sha256.as_ref().map(|hash| format!(" skill {}", hash.chars().take(8).collect::<String>())),
+        summary.keep_going.then(|| " keep-going".into()),
+        summary.patience.map(|patience| format!(" patience {patience}")),
+        (summary.team_size > 1).then(|| format!(" team of {}", summary.team_size)),
+        summary.member.map(|_| " member of a team".into()),
+    ];
+    parts.into_iter().flatten().collect()
 }
 
 /// Whether two trials had the same agent. A trial in which no model answered matches any served model.
 pub fn is_same_agent(a: &Summary, b: &Summary) -> bool {
     (&a.agent, &a.command, &a.effort, a.billing) == (&b.agent, &b.command, &b.effort, b.billing)
+        && manner(a) == manner(b)
         && a.skill_sha256 == b.skill_sha256
+        && (!a.is_completed() || !b.is_completed() || members(a) == members(b))
         && a.served_model.as_ref().zip(b.served_model.as_ref()).is_none_or(|(a, b)| a == b)
 }
 
@@ -100,6 +121,7 @@ pub fn count(trials: &[BoardTrial]) -> Vec<Entrant> {
         let Some(name) = &trial.entrant else { continue };
         let entrant = entrants.entry(name).or_insert_with(|| Entrant { name: name.clone(), ..Entrant::default() });
         entrant.scripted |= trial.summary.as_ref().is_some_and(|summary| summary.billing == Billing::Scripted);
+        entrant.team_size = entrant.team_size.max(trial.summary.as_ref().map_or(1, |summary| summary.team_size));
         match trial.ranked() {
             None => *entrant.not_ranked.entry(trial.outcome).or_default() += 1,
             Some(summary) => {

@@ -82,6 +82,8 @@ fn conditions(stored: &Stored, trial: &BoardTrial, has_lowered_submission: bool)
         return stored.planned_task(&trial.path).map(|task| ("hash", task.hash.clone())).into_iter().collect();
     };
     let mut conditions = Conditions::from([("hash", summary.task_hash.clone())]);
+    let parent = summary.parent.as_ref().map(|_| trials::start(trial).and_then(|start| start.settings.search.parent));
+    conditions.insert("from", parent.map_or("seed".into(), |parent| shown(parent.map(|parent| parent.sha256))));
     // A trial that failed may have ended before its images were built.
     if trial.outcome.is_ranked() || summary.task_image_id.is_some() {
         conditions.insert("packages", shown(summary.packages_sha256.as_ref()));
@@ -93,6 +95,7 @@ fn conditions(stored: &Stored, trial: &BoardTrial, has_lowered_submission: bool)
             ("unconfirmed", when(Flag::Unconfirmed)),
             ("local", when(Flag::Local)),
             ("root", when(Flag::Root)),
+            ("hinted", when(Flag::Hinted)),
         ]);
         conditions.extend(summary.valid_score().map(|_| ("isolation", shown(summary.isolation))));
         conditions.insert("network", network(trial, summary));
@@ -104,6 +107,7 @@ fn conditions(stored: &Stored, trial: &BoardTrial, has_lowered_submission: bool)
         conditions.extend([
             ("timeout", format!("{}s", summary.timeout_seconds)),
             ("max_evaluations", shown(summary.max_evaluations)),
+            ("target", shown(summary.target)),
             ("gpus", shown(summary.gpus.as_ref())),
         ]);
         if summary.command.is_none() {
@@ -135,7 +139,7 @@ fn fits(trial: &Conditions, pool: &Conditions) -> bool {
 fn label<'a>(name: &str, conditions: &Conditions, all: impl Iterator<Item = &'a Conditions> + Clone) -> String {
     let differences = conditions.iter().filter_map(|(key, value)| {
         let values: BTreeSet<_> = all.clone().filter_map(|other| other.get(key)).collect();
-        let length = if matches!(*key, "hash" | "packages") { 8 } else { usize::MAX };
+        let length = if matches!(*key, "hash" | "packages" | "from") { 8 } else { usize::MAX };
         let value = value.trim_start_matches("sha256:").chars().take(length);
         (values.len() > 1).then(|| format!("{key} {}", value.collect::<String>()))
     });

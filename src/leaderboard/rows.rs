@@ -13,7 +13,8 @@ use crate::record::{Events, State, Summary};
 const SUMMARY_FIELDS: &str = "final_score best_score baseline_score reference_score stop_reason error isolation \
     actual_turns agent_seconds wall_seconds cost_usd checkpoints_scored agent agent_version model served_model effort \
     billing prompt_turn_budget cli_max_turns timeout_seconds max_cost_usd max_evaluations memory_bytes cpus gpus \
-    task_hash packages_sha256 cpu_model started_at skill_sha256 direction";
+    task_hash packages_sha256 cpu_model started_at skill_sha256 direction \
+    team_size continuations evaluations parent start_score";
 
 fn named<const N: usize>(values: [(&str, Value); N]) -> Row {
     values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
@@ -41,6 +42,7 @@ pub fn entrants(board: &Board) -> Table<'static> {
             ("scripted", json!(entrant.scripted)),
             ("flags", json!(entrant.flags.iter().map(|(flag, _)| flag.to_string()).collect::<Vec<_>>().join(" "))),
             ("completed", json!(entrant.completed)),
+            ("team_size", json!(entrant.team_size)),
             ("nothing_valid", json!(entrant.nothing_valid)),
         ]));
         row.extend(causes.iter().map(|cause| (cause.to_string(), json!(entrant.not_ranked.get(cause).unwrap_or(&0)))));

@@ -29,6 +29,9 @@ pub mod name {
     pub const REPORT: &str = "report.html";
     pub const WORKSPACE: &str = "workspace";
     pub const HOME: &str = "home";
+    pub const HINTS: &str = "hints";
+    pub const MEMBERS: &str = "members";
+    pub const TEAM: &str = "team";
 }
 
 /// Replaces a file atomically. The temporary file has a fixed name, since only the directory's holder writes there.

@@ -8,8 +8,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{Solutions, State, Summary, confirmation_folder, name, read_state, read_version, recheck_folder};
-use crate::domain::{Error, Flag, Improvement, Isolation, Result, SolutionKind, Status, Timings, Verdict, text};
+use super::{
+    Solutions, State, Summary, confirmation_folder, name, read_state, read_version, recheck_folder, target_folder,
+};
+use crate::domain::{
+    Error, Flag, Improvement, Isolation, Result, Search, SolutionKind, Status, Timings, Verdict, text,
+};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
 
@@ -82,6 +86,9 @@ pub fn stored_problems(dir: &Path, state: &State) -> Vec<String> {
     for (number, verdict) in &state.rechecks {
         problems.extend(check_verdict(dir, &recheck_folder(*number), verdict).err());
     }
+    for (number, (verdict, _)) in &state.search.target_checks {
+        problems.extend(check_verdict(dir, &target_folder(*number), verdict).err());
+    }
     problems
 }
 
@@ -102,6 +109,10 @@ fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
             // The summary of a trial that has not ended lags behind its events.
             _ if state.end.is_none() => true,
             ("direction", None) => state.start.task.direction.is_default(),
+            // These keys came with the settings of a search, so a summary without them had none.
+            ("keep_going" | "team_size" | "members" | "evaluations" | "continuations", None) => {
+                state.start.settings.search == Search::default()
+            }
             (_, None) => folded.is_null() || (is_other_release && key != "flags"),
             (_, Some(stored)) => stored == folded,
         };
@@ -128,6 +139,7 @@ fn check_ending(state: &State) -> Result<(), String> {
     };
     let has_fallback = state.checkpoints.contains_key(&0) && !state.start.settings.is_submission();
     let winner = match state.best {
+        _ if let Some(number) = state.search.target_checkpoint => confirmed(number)?,
         best if !state.start.settings.confirm => best.zip(state.best_score()),
         Some(best) => {
             let fails_recheck = |number: &u32| state.rechecks.get(number).is_some_and(|verdict| !verdict.valid);
@@ -179,6 +191,7 @@ fn missing_flags(state: &State) -> impl Iterator<Item = Flag> {
     let expected = [
         (Flag::Unconfirmed, !settings.confirm),
         (Flag::Scripted, settings.script.is_some()),
+        (Flag::Hinted, !state.search.hints.is_empty()),
         (Flag::Local, container.local),
         (Flag::OpenNetwork, container.egress.open && !container.local),
         (Flag::AllowedHosts, !container.egress.open && !container.egress.hosts.is_empty()),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{log_failed_removal, replace_json, write_failed};
+use super::files::{log_failed_removal, read_plain, replace_json, write_failed};
 use super::{name, read_version};
 use crate::domain::{Context, Error, Result, SolutionKind, Verdict, Version};
 
@@ -59,6 +59,12 @@ impl<'a> Solutions<'a> {
         serde_json::from_slice(&fs::read(self.folder(checkpoint).join(name::VERDICT)).ok()?).ok()
     }
 
+    /// Returns the scorer's log of a check against the target, or nothing if it is gone.
+    pub fn load_target_log(&self, checkpoint: u32) -> Vec<u8> {
+        let log = read_plain(&self.dir.join(target_folder(checkpoint)), name::SCORER_LOG);
+        log.ok().flatten().unwrap_or_default().into()
+    }
+
     /// Stores a verdict from a fresh container in `folder`, which [`confirmation_folder`] or [`recheck_folder`] gives.
     pub fn store_confirmation(&self, folder: &str, verdict: &Verdict, log: &[u8]) -> Result<()> {
         store_scoring(&self.dir.join(folder), verdict, log)
@@ -78,6 +84,11 @@ impl<'a> Solutions<'a> {
             log_failed_removal(&path, fs::remove_dir_all(&path));
         }
         self.write(&path, &version)
+    }
+
+    /// Copies a checkpoint's solution to `path`.
+    pub fn copy_to(&self, checkpoint: u32, path: &Path) -> Result<()> {
+        self.write(path, &self.read(checkpoint)?)
     }
 
     /// Writes a version as the file or folder at `path`.
@@ -124,4 +135,9 @@ pub fn confirmation_folder(checkpoint: u32, best: Option<u32>) -> String {
 /// Returns the folder, within a run, that holds the scoring of `checkpoint` on the public files in a fresh container.
 pub fn recheck_folder(checkpoint: u32) -> String {
     format!("{}/{checkpoint:04}-public", name::CONFIRMATION)
+}
+
+/// Returns the folder, within a run, that holds the check of `checkpoint` against the target.
+pub fn target_folder(checkpoint: u32) -> String {
+    format!("{}/{checkpoint:04}-target", name::CONFIRMATION)
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::search::SearchState;
 use crate::domain::{
-    End, Error, Event, EventKind, Fault, Flag, Pins, Response, Result, SegmentEnd, Start, Status, StopReason,
-    SubmissionRules, Task, Timings, Usage, Verdict, WaitCause, text,
+    End, Error, Event, EventKind, Fault, Flag, MemberSummary, Pins, Response, Result, SegmentEnd, Start, Status,
+    StopReason, SubmissionRules, Task, Timings, Usage, Verdict, WaitCause, text,
 };
 
 /// How many of the latest segment ends, faults, refusals and rejections a state keeps of each.
@@ -27,6 +28,7 @@ pub struct State {
     pub waited_seconds: f64,
     pub waiting_until: Option<Timestamp>,
     pub tally: Tally,
+    pub search: SearchState,
     pub session_id: Option<String>,
     pub cli_version: Option<String>,
     pub segment_ends: Vec<SegmentEnd>,
@@ -130,6 +132,7 @@ impl State {
             waited_seconds: 0.0,
             waiting_until: None,
             tally: Tally::default(),
+            search: SearchState::default(),
             session_id: None,
             cli_version: None,
             segment_ends: Vec::new(),
@@ -181,7 +184,8 @@ impl State {
     /// worked, since its changes to the container cannot be seen.
     pub fn has_worked(&self) -> bool {
         let may_have = self.start.task.is_pass_fail() && self.start.settings.command.is_some();
-        self.tally.turns > 0 || self.next_checkpoint() > 1 || self.has_asked || (may_have && self.tally.segments > 0)
+        let has_version = self.search.is_attempt(self.next_checkpoint() - 1);
+        self.tally.turns > 0 || has_version || self.has_asked || (may_have && self.tally.segments > 0)
     }
 
     /// Returns why this trial cannot be resumed, and must be run anew, if that is so.
@@ -210,6 +214,36 @@ impl State {
         (self.tally.responses > 0 && !self.tally.has_unpriced).then(|| (self.tally.cost_usd * 1e9).round() / 1e9)
     }
 
+    /// Returns the score of the version that the trial started from, if that was a parent's.
+    pub fn start_score(&self) -> Option<f64> {
+        self.start.settings.search.parent.as_ref().and(self.score_of(self.search.start_checkpoint.unwrap_or(0)))
+    }
+
+    /// Sums up the trial of a team's member.
+    pub fn as_member(&self) -> MemberSummary {
+        let (settings, tally) = (&self.start.settings, &self.tally);
+        MemberSummary {
+            member: settings.search.member.map_or(1, |member| member.number),
+            agent: settings.agent.clone(),
+            command: settings.command.clone(),
+            model: settings.model.clone(),
+            effort: settings.effort.clone(),
+            served_model: tally.served_model.clone(),
+            status: self.status(),
+            stop_reason: self.stop_reason,
+            best_score: self.best_score(),
+            checkpoints_scored: tally.scored,
+            evaluations: tally.evaluations,
+            continuations: self.search.continuations,
+            segments: tally.segments,
+            turns: tally.turns,
+            responses: tally.responses,
+            usage: tally.known_usage(),
+            cost_usd: self.cost_usd(),
+            agent_seconds: self.agent_seconds,
+        }
+    }
+
     /// Folds the next event into the state.
     pub fn apply(&mut self, event: &Event) {
         if !matches!(event.kind, EventKind::Resumed { .. } | EventKind::Regraded { .. }) {
@@ -217,6 +251,7 @@ impl State {
         }
         self.latest_at = event.time;
         self.agent_seconds = event.agent_seconds;
+        self.search.apply(&event.kind, &self.start);
         let tally = &mut self.tally;
         match &event.kind {
             EventKind::Started(_) => {
@@ -321,7 +356,15 @@ impl State {
                 self.end = Some((**end).clone());
                 self.waiting_until = None;
             }
+            EventKind::MemberProgress(_) => tally.sum_members(self.search.members.values()),
             EventKind::Step { .. }
+            | EventKind::Returned { .. }
+            | EventKind::NoiseMeasured { .. }
+            | EventKind::TargetChecked { .. }
+            | EventKind::StopDecided { .. }
+            | EventKind::Hinted { .. }
+            | EventKind::HintsDelivered { .. }
+            | EventKind::Adopted { .. }
             | EventKind::Paused
             | EventKind::Unpaused
             | EventKind::Clock
@@ -333,7 +376,7 @@ impl State {
     fn apply_verdict(&mut self, number: u32, verdict: &Verdict) {
         let Some(checkpoint) = self.checkpoints.get_mut(&number) else { return };
         let feedback = if verdict.valid { String::new() } else { text::head(&verdict.feedback, 400) };
-        self.tally.scored += u32::from(number > 0 && checkpoint.verdict.is_none());
+        self.tally.scored += u32::from(self.search.is_attempt(number) && checkpoint.verdict.is_none());
         checkpoint.verdict = Some(Verdict { feedback, ..verdict.clone() });
         checkpoint.skipped = false;
         let is_anchor = number == 0 && self.start.settings.is_submission();
@@ -351,6 +394,22 @@ impl Tally {
     /// Returns the token usage only if all of it is known, so that a part is never reported as the whole.
     pub fn known_usage(&self) -> Option<Usage> {
         (self.responses > 0 && !self.awaits_usage && !self.has_lost_usage).then_some(self.usage)
+    }
+
+    /// Makes a team's counters the sums of its members'.
+    fn sum_members<'a>(&mut self, members: impl Iterator<Item = &'a MemberSummary>) {
+        *self = Self { resumptions: self.resumptions, scored: self.scored, ..Self::default() };
+        for member in members {
+            self.segments = self.segments.saturating_add(member.segments);
+            self.turns = self.turns.saturating_add(member.turns);
+            self.evaluations = self.evaluations.saturating_add(member.evaluations);
+            self.responses = self.responses.saturating_add(member.responses);
+            self.usage.add(member.usage.unwrap_or_default());
+            self.cost_usd += member.cost_usd.unwrap_or(0.0);
+            self.has_lost_usage |= member.responses > 0 && member.usage.is_none();
+            self.has_unpriced |= member.responses > 0 && member.cost_usd.is_none();
+            self.served_model = self.served_model.take().or(member.served_model.clone());
+        }
     }
 
     fn add_response(&mut self, response: &Response) {

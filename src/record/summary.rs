@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::domain::{
-    Billing, Direction, FORMAT_VERSION, Flag, Improvement, Isolation, ScoreRules, Settings, Skill, Status, StopReason,
-    Usage,
+    Billing, Direction, FORMAT_VERSION, Flag, Improvement, Isolation, MemberSummary, ScoreRules, Settings, Skill,
+    Status, StopReason, Usage,
 };
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
@@ -25,6 +25,10 @@ pub struct Summary {
     pub error: Option<String>,
     /// The seed's score, if it is valid.
     pub baseline_score: Option<f64>,
+    /// The run or file that `--from` named.
+    pub parent: Option<PathBuf>,
+    /// The score here of the parent's version, if it is valid.
+    pub start_score: Option<f64>,
     /// The best valid score during the trial. It only chooses the checkpoint to confirm.
     pub best_score: Option<f64>,
     /// The confirmed score. Only a completed trial has one, and then lacks it only if nothing was valid and the task
@@ -119,6 +123,23 @@ pub struct Summary {
     pub max_cost_usd: Option<f64>,
     /// How many versions the agent could ask about.
     pub max_evaluations: Option<u32>,
+    /// Whether an agent that stopped with budget left was continued.
+    #[serde(default)]
+    pub keep_going: bool,
+    /// The number of versions with no gain at which the trial was to stop.
+    pub patience: Option<u32>,
+    /// The score at which the trial was to stop.
+    pub target: Option<f64>,
+    /// The number of agents, which is 1 unless this is a team.
+    #[serde(default = "one")]
+    pub team_size: u32,
+    /// How far each member of a team has come.
+    #[serde(default)]
+    pub members: Vec<MemberSummary>,
+    /// The member whose work has the final score.
+    pub final_member: Option<u32>,
+    /// The trial's number in its team, if it is a member.
+    pub member: Option<u32>,
     /// The container's memory limit.
     pub memory_bytes: Option<u64>,
     /// The container's CPU limit.
@@ -127,6 +148,11 @@ pub struct Summary {
     pub gpus: Option<String>,
     /// The number of versions that were scored, not counting the seed.
     pub checkpoints_scored: u32,
+    /// The number of versions that the agent asked to have scored. An older summary does not say.
+    pub evaluations: Option<u32>,
+    /// How often the agent was continued after it had stopped by itself.
+    #[serde(default)]
+    pub continuations: u32,
     /// Whether the time budget was spent.
     pub timed_out: bool,
     /// The exit code of the agent's last process.
@@ -149,6 +175,10 @@ pub struct Summary {
     pub sandbox_version: String,
     /// Where the run directory was when this was written.
     pub run_dir: PathBuf,
+}
+
+fn one() -> u32 {
+    1
 }
 
 impl Summary {
@@ -214,6 +244,8 @@ impl Summary {
             stop_reason: state.stop_reason.filter(|_| status == Status::Completed),
             error: end.and_then(|end| end.error.clone()).or(death),
             baseline_score: state.score_of(0),
+            parent: settings.search.parent.as_ref().map(|parent| parent.path.clone()),
+            start_score: state.start_score(),
             best_score: state.best_score(),
             final_score: end.and_then(|end| end.final_score).filter(|_| status == Status::Completed),
             direction: start.task.direction,
@@ -258,10 +290,19 @@ impl Summary {
             timeout_seconds: settings.timeout.as_secs_f64(),
             max_cost_usd: settings.max_cost,
             max_evaluations: settings.max_evaluations,
+            keep_going: settings.search.keep_going,
+            patience: settings.search.patience,
+            target: settings.search.target,
+            team_size: settings.search.members.len().max(1) as u32,
+            members: state.search.members.values().cloned().collect(),
+            final_member: final_checkpoint.and_then(|number| state.search.authors.get(&number).copied()),
+            member: settings.search.member.map(|member| member.number),
             memory_bytes: state.lowered_memory.or(settings.conditions.memory),
             cpus: state.lowered_cpus.or(settings.conditions.cpus),
             gpus: settings.conditions.gpus.as_ref().map(ToString::to_string),
             checkpoints_scored: tally.scored,
+            evaluations: Some(tally.evaluations),
+            continuations: state.search.continuations,
             timed_out: state.stop_reason == Some(StopReason::TimeLimit),
             return_code: segment.and_then(|segment| segment.return_code),
             cost_usd: state.cost_usd(),

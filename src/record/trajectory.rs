@@ -85,6 +85,7 @@ fn write_steps(
     for event in events.map_while(Result::ok) {
         let (turn, step) = match event.kind {
             EventKind::SegmentStarted { prompt, .. } => (None, Step::Text { text: prompt }),
+            EventKind::Step { step: step @ Step::Hint { .. }, .. } => (None, step),
             EventKind::Step { turn, step } => (Some(turn), step),
             _ => continue,
         };
@@ -142,7 +143,7 @@ impl AtifStep {
             whole.push_str(&part);
         };
         match step {
-            Step::Text { text } => join(&mut self.message, text),
+            Step::Text { text } | Step::Hint { text } => join(&mut self.message, text),
             Step::Thinking { text } => join(&mut self.reasoning_content, text),
             Step::ToolCall { id, name, input } => {
                 let arguments = if input.is_object() { input } else { json!({"input": input}) };

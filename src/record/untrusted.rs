@@ -172,6 +172,12 @@ pub(super) fn read_start(folder: &Dir, name: &OsStr, count: u64) -> Vec<u8> {
     open_file(folder, name).and_then(|file| file.take(count).read_to_end(&mut start)).map_or(Vec::new(), |_| start)
 }
 
+/// Returns the start of the regular file `name` as text, if there is one.
+pub(super) fn read_text(folder: &Path, name: &str, count: usize) -> Option<String> {
+    let folder = open(folder).ok().filter(|folder| folder.symlink_metadata(name).is_ok_and(|file| file.is_file()))?;
+    Some(String::from_utf8_lossy(&read_start(&folder, name.as_ref(), count as u64)).into_owned())
+}
+
 fn open_file(folder: &Dir, name: &OsStr) -> io::Result<cap_std::fs::File> {
     folder.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
 }

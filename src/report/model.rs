@@ -97,6 +97,8 @@ pub struct Checkpoint {
     pub number: u32,
     /// The agent's time when the version was captured.
     pub seconds: f64,
+    /// The member of a team that made it.
+    pub member: Option<u32>,
     pub is_best: bool,
     pub scoring: Option<Scoring>,
     /// The score in a fresh container, if the checkpoint was confirmed.

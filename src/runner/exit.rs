@@ -18,6 +18,10 @@ pub enum StopCause {
     Silence,
     DiskLimit,
     Interrupted,
+    /// The search has come to its end, whatever the agent is doing.
+    Decided(StopReason),
+    /// The agent is to be started again, so that it can be told something.
+    Message,
     ContainerLost,
     /// The host failed in a way that no agent can cause, not even one that is root in its container.
     HostFault(Error),
@@ -80,6 +84,8 @@ pub enum SessionExit {
     /// The time ran out before the model's first word.
     Unanswered,
     Crash(String),
+    /// It was stopped for a message.
+    Message,
     Interrupted,
     HostFault(Error),
     Failure(Error),
@@ -115,12 +121,14 @@ impl ExitSignals {
                 SessionExit::Stopped(StopReason::OutOfMemory)
             }
             (Some(StopCause::ContainerLost), _) => SessionExit::Failure(stopped_from_outside()),
+            (Some(StopCause::Decided(reason)), _) => SessionExit::Stopped(*reason),
             _ if is_finished => SessionExit::Stopped(StopReason::Finished),
             (Some(StopCause::Held(CloseReason::TurnsSpent)), _) => SessionExit::Stopped(StopReason::TurnLimit),
             (Some(StopCause::Held(CloseReason::CostSpent)), _) => SessionExit::Stopped(StopReason::CostLimit),
             (Some(StopCause::Held(CloseReason::Fault(fault))), _) | (_, Some(fault)) => {
                 SessionExit::Fault(fault.clone())
             }
+            (Some(StopCause::Message), _) => SessionExit::Message,
             (Some(StopCause::TimeLimit), _) if self.is_command || self.was_answered => {
                 SessionExit::Stopped(StopReason::TimeLimit)
             }
@@ -201,6 +209,9 @@ impl std::fmt::Display for SessionExit {
             Self::Stopped(StopReason::CostLimit) => "the tokens reached --max-cost",
             Self::Stopped(StopReason::OutOfMemory) => "the kernel killed it for lack of memory",
             Self::Stopped(StopReason::DiskLimit) => "it wrote more than its disk limit",
+            Self::Stopped(StopReason::NoProgress) => "--patience was spent",
+            Self::Stopped(StopReason::TargetReached) => "a confirmed score met --target",
+            Self::Message => "it was interrupted to be given a hint",
             Self::Stopped(_) => "the agent ended by itself, with no error",
             Self::Fault(fault) => return fault.fmt(f),
             Self::Unanswered => "the agent's time ran out before the model answered once",

@@ -367,7 +367,7 @@ impl<'a> Segment<'a> {
 
     /// Asks the program to end, and then kills every process of its user.
     async fn stop(&mut self, host: &mut impl SegmentHost, force_cancel: &CancellationToken) {
-        self.gateway.close();
+        self.gateway.close(CloseReason::Stopping);
         let deserves_grace = match &self.signals.stop_cause {
             None | Some(StopCause::DiskLimit | StopCause::ContainerLost) => false,
             // If it woke, it could act on a response that came after its time.

@@ -42,7 +42,9 @@ pub struct ScoringService {
     /// Whether this service holds the machine's exclusive timing lock, and so must not wait for it.
     holds_timing_lock: bool,
     prewarmed: Arc<Prewarmed>,
-    /// If present, it holds a fresh container from one valid scoring to the next, which must be of the same version.
+    /// Whether each scoring is made alone on the machine, and never beside the agent.
+    scores_alone: bool,
+    /// If present, it holds a fresh container from one valid scoring to the next.
     kept_container: Option<Arc<Mutex<Option<Container>>>>,
 }
 
@@ -63,13 +65,23 @@ impl ScoringService {
             pause_lock: Arc::default(),
             holds_timing_lock: false,
             prewarmed: Arc::default(),
+            scores_alone: false,
             kept_container: None,
         }
+    }
+
+    /// Returns the service for a team, whose members would disturb each other's timings.
+    pub fn for_team(&self) -> Self {
+        let timed = self.task.scorer.timed;
+        Self { scores_alone: timed, kept_container: timed.then(Arc::default), ..self.clone() }
     }
 
     /// Scores on the public files, in the agent's container or, if there is none, in a fresh one.
     #[tracing::instrument(name = "scoring", skip_all)]
     pub async fn score(&self, agent: Option<(&Container, User)>, version: &Version) -> Result<Scoring> {
+        if self.scores_alone {
+            return Box::pin(timed::score_alone(self, version)).await;
+        }
         let location =
             agent.map_or(Location::Fresh(Data::Public), |(container, user)| Location::BesideAgent(container, user));
         self.score_repeatedly(location, version).await

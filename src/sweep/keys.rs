@@ -12,6 +12,8 @@ pub type Keys = Map<String, Value>;
 
 /// The keys whose values are paths, relative to the file's folder.
 const PATH_KEYS: [&str; 4] = ["script", "agent_path", "skill", "optimizer_script"];
+/// The key that lists what `--member` gives one at a time.
+const MEMBERS: &str = "members";
 /// The top-level keys that an agent does not inherit if it is a command, since it has no model.
 const MODEL_KEYS: [&str; 14] = [
     "agent",
@@ -57,7 +59,10 @@ fn parser<T: Args>() -> Command {
 }
 
 fn key_of(flag: &Arg) -> String {
-    flag.get_long().unwrap_or_default().replace('-', "_")
+    match flag.get_long().unwrap_or_default() {
+        "member" => MEMBERS.into(),
+        long => long.replace('-', "_"),
+    }
 }
 
 /// Returns the `common` keys that apply to an agent, overridden by its `own`.
@@ -75,12 +80,28 @@ pub fn options<T: Args>(keys: &Keys, folder: &Path, others: &[&str]) -> Result<T
         let about_key = |error| (key.clone(), error);
         let flag = parser.get_arguments().find(|flag| key_of(flag) == *key);
         let flag = flag.ok_or_else(|| about_key(unknown_key(key, &parser, others)))?;
+        let value = &if key == MEMBERS { members_as_text(value, folder) } else { value.clone() };
         arguments
             .extend(arguments_of(flag, value, PATH_KEYS.contains(&key.as_str()).then_some(folder)).map_err(about_key)?);
         // Parsing after each key finds the one that an error belongs to.
         parse::<T>(&parser, &arguments).map_err(about_key)?;
     }
     parse(&parser, &arguments).map_err(|error| (String::new(), error))
+}
+
+/// Writes each member that is a map as `--member` takes it, with its script's path starting from `folder`.
+fn members_as_text(value: &Value, folder: &Path) -> Value {
+    match value {
+        Value::Array(members) => members.iter().map(|member| members_as_text(member, folder)).collect(),
+        Value::Object(keys) => {
+            let mut keys = keys.clone();
+            if let Some(Value::String(script)) = keys.get_mut("script") {
+                *script = folder.join(&script).display().to_string();
+            }
+            Value::Object(keys).to_string().into()
+        }
+        other => other.clone(),
+    }
 }
 
 fn parse<T: FromArgMatches>(parser: &Command, arguments: &[String]) -> Result<T> {

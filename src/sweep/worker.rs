@@ -19,7 +19,7 @@ use crate::record::shared::{LeasedRunDir, WorkerRegistration};
 use crate::record::sweep::SweepRecord;
 use crate::record::{Journal, State, Summary, read_state_if_started};
 use crate::runtime::Engine;
-use crate::trial;
+use crate::{team, trial};
 
 /// This process as one of the workers on a sweep's directory. It is cheap to clone.
 #[derive(Clone)]
@@ -162,14 +162,14 @@ impl Worker {
         };
         let summary = match stored {
             Some(state) if state.why_not_resumable().is_none() => {
-                Box::pin(trial::resume_as(config, &dir, context)).await?
+                Box::pin(team::resume_as(config, &dir, context)).await?
             }
             stored => {
                 if stored.is_some() {
                     debug!("the trial cannot be resumed, so it is archived and run again");
                     run_dir.archive()?;
                 }
-                Box::pin(trial::run(config, &dir, context)).await?
+                Box::pin(team::run(config, &dir, context)).await?
             }
         };
         if summary.status == Status::Completed || (self.is_resumable(id) && summary.agent_seconds > seconds_before) {
@@ -190,7 +190,8 @@ impl Worker {
     fn trial_config(&self, id: TrialId, pinned_model: Option<String>) -> Result<TrialConfig> {
         let (task, agent) = (&self.sweep.tasks[id.task].value, &self.sweep.agents[id.agent]);
         let mut options = agent.value.clone();
-        options.model = pinned_model.or(options.model);
+        // A team's listed members have models of their own.
+        options.model = pinned_model.filter(|_| options.search.members.is_empty()).or(options.model);
         let mut config = TrialConfig::new(task.clone(), &options)?;
         // A resumable trial ends at a usage limit, because waiting would hold a job that another vendor could use.
         config.settings.usage_policy.wait &= !self.is_resumable(id);
@@ -201,11 +202,13 @@ impl Worker {
 
     /// Makes a context that cancels only this trial, and that reports its model's answers and its usage limits.
     fn trial_context(&self, id: TrialId, answers: mpsc::UnboundedSender<ModelAnswer>) -> RunContext {
-        let out = self.out().to_owned();
+        let (out, asked) = (self.out().to_owned(), self.sweep.pair(id).settings.model.clone());
+        let is_mixed = !self.sweep.agents[id.agent].value.search.members.is_empty();
         let observer = move |event: &Event, state: &State| {
+            let is_own = !is_mixed || state.start.settings.model == asked;
             let model = match &event.kind {
-                EventKind::Response(response) if response.is_turn => response.model.clone(),
-                EventKind::TurnSeen => state.start.settings.model.clone().unwrap_or_default(),
+                EventKind::Response(response) if response.is_turn && is_own => response.model.clone(),
+                EventKind::TurnSeen if is_own => state.start.settings.model.clone().unwrap_or_default(),
                 EventKind::Waiting { cause: WaitCause::UsageLimit, until, .. } => {
                     return store_gate(&out, &state.start.settings.agent, *until);
                 }

@@ -47,8 +47,12 @@ impl Document {
 
     /// Wraps a value that came from no file. An error calls it `name`.
     pub fn of_value(name: &str, value: &serde_json::Value) -> Self {
-        let text = json_to_yaml(&format!("{value:#}"));
-        Self { name: name.to_owned(), text, is_file: false, is_strict: true }
+        Self::of_text(name, &json_to_yaml(&format!("{value:#}")))
+    }
+
+    /// Does the same for the text of a flag.
+    pub fn of_text(name: &str, text: &str) -> Self {
+        Self { name: name.to_owned(), text: text.to_owned(), is_file: false, is_strict: true }
     }
 
     /// Makes the document parse as in Python's YAML, for another tool's file: `yes` is true, and a repeated key's last

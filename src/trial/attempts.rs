@@ -42,6 +42,29 @@ pub async fn run(
     Ok(stop_reason)
 }
 
+impl Attempts<'_, '_> {
+    /// Decides whether an agent that has stopped by itself goes on. Its last versions are judged first, in its time.
+    async fn take_return(&mut self, crashed: bool) -> Result<Attempt<StopReason>, Failure> {
+        let (supervisor, search) = (&mut *self.supervisor, &self.settings.search);
+        supervisor.take_hints();
+        let goes_on = search.keep_going || !supervisor.recorder.state().search.pending_hints().is_empty();
+        if goes_on {
+            supervisor.recorder.emit(EventKind::Returned { crashed });
+            supervisor.recorder.clock.start();
+        }
+        let settled = if goes_on || search.has_stop_rules() { Box::pin(supervisor.settle()).await } else { Ok(()) };
+        supervisor.recorder.clock.stop();
+        settled?;
+        Ok(match supervisor.recorder.state().search.decision {
+            None if goes_on => Attempt::Restart,
+            None if supervisor.context.cancel.is_cancelled() && search.has_stop_rules() => {
+                return Err(Failure::interrupted());
+            }
+            decision => Attempt::Done(decision.unwrap_or(StopReason::Finished)),
+        })
+    }
+}
+
 impl Retryable for Attempts<'_, '_> {
     type Output = StopReason;
     const MODEL_FLAG: &'static str = "--model";
@@ -61,7 +84,7 @@ impl Retryable for Attempts<'_, '_> {
     fn finished(&mut self) -> Result<Option<StopReason>, Failure> {
         let recorder = &mut *self.supervisor.recorder;
         let seconds = recorder.clock.seconds();
-        let reason = budgets::exhausted(&self.settings, recorder.spent(), recorder.state().tally.crashes, seconds);
+        let reason = budgets::stop_reason(recorder.state(), recorder.spent(), seconds);
         if reason == Some(StopReason::Crashed) {
             let last = recorder.state().segment_ends.last().map(|end| end.evidence.clone());
             recorder.flag(Flag::Crashed, last.unwrap_or_default());
@@ -70,7 +93,10 @@ impl Retryable for Attempts<'_, '_> {
     }
 
     async fn attempt(&mut self) -> Result<Attempt<StopReason>, Failure> {
-        let requests_before = self.supervisor.recorder.spent().requests;
+        if let Some(limit) = self.supervisor.team_limit() {
+            return Ok(Attempt::Fault(limit));
+        }
+        let (before, could_continue) = (self.supervisor.recorder.spent(), self.may_continue);
         let segment = segment::run(self.supervisor, self.kind, &self.settings, self.model.as_ref(), self.may_continue);
         let exit = Box::pin(segment).await?;
         let limits = &self.supervisor.environment.containers.limits;
@@ -78,17 +104,32 @@ impl Retryable for Attempts<'_, '_> {
             limits.memory_shortfall("the agent").filter(|_| exit == SessionExit::Stopped(StopReason::OutOfMemory));
         let exit = shortfall.map_or(exit, SessionExit::HostFault);
         let state = self.supervisor.recorder.state();
-        // A CLI that dies before its first request may be unable to read its own session file.
-        self.may_continue = !matches!(exit, SessionExit::Crash(_)) || state.tally.requests > requests_before;
+        let keeps_going = self.settings.search.keep_going;
+        // A CLI that dies before its first request may be unable to read its own session file. In a long search, one
+        // that dies before its first turn may have a conversation that the vendor no longer takes.
+        let has_begun =
+            if keeps_going { state.tally.turns > before.turns } else { state.tally.requests > before.requests };
+        self.may_continue = !matches!(exit, SessionExit::Crash(_)) || has_begun;
+        let has_lost_conversation = self.model.is_some() && could_continue && !self.may_continue;
         let agent_failed = |cause: String, mend| Failure::new(Status::AgentFailed, Error::usage(cause).with_mend(mend));
         match exit {
             SessionExit::HostFault(error) => {
                 self.supervisor.had_host_fault = true;
                 Err(error.into())
             }
+            SessionExit::Stopped(StopReason::Finished) => self.take_return(false).await,
+            SessionExit::Stopped(StopReason::OutOfMemory)
+                if keeps_going && state.search.idle_returns + 1 < budgets::IDLE_RETURNS =>
+            {
+                self.take_return(true).await
+            }
+            SessionExit::Message => Ok(Attempt::Restart),
             SessionExit::Stopped(reason) => Ok(Attempt::Done(reason)),
             SessionExit::Interrupted => Err(Failure::interrupted()),
             SessionExit::Failure(error) => Err(error.into()),
+            SessionExit::Crash(_) if state.has_worked() && keeps_going && !has_lost_conversation => {
+                self.take_return(true).await
+            }
             SessionExit::Crash(_) if state.has_worked() => Ok(Attempt::Restart),
             SessionExit::Crash(how) => Err(agent_failed(
                 format!("the agent died before doing anything: {how}"),
@@ -106,7 +147,10 @@ impl Retryable for Attempts<'_, '_> {
             SessionExit::Fault(_) if state.tally.turns >= self.settings.max_turns => {
                 Ok(Attempt::Done(StopReason::TurnLimit))
             }
-            SessionExit::Fault(fault) => Ok(Attempt::Fault(fault)),
+            SessionExit::Fault(fault) => {
+                self.supervisor.share_limit(&fault);
+                Ok(Attempt::Fault(fault))
+            }
         }
     }
 
@@ -115,7 +159,11 @@ impl Retryable for Attempts<'_, '_> {
         let (supervisor, began) = (&mut *self.supervisor, Timestamp::now());
         supervisor.recorder.emit(EventKind::Waiting { cause, until, reason: fault.to_string() });
         let mut result = Ok(());
-        while result.is_ok() && Timestamp::now() < until && !supervisor.context.cancel.is_cancelled() {
+        while result.is_ok()
+            && Timestamp::now() < until
+            && !supervisor.context.cancel.is_cancelled()
+            && supervisor.recorder.state().search.decision.is_none()
+        {
             result = supervisor.next().await.map(drop);
         }
         supervisor.recorder.emit(EventKind::Waited { seconds: Timestamp::now().duration_since(began).as_secs_f64() });

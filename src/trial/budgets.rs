@@ -1,12 +1,28 @@
 //! Decides whether an agent has spent one of its budgets, and so gets no further segment.
 
 use crate::domain::{Settings, StopReason};
+use crate::record::State;
 use crate::runner::Spent;
 
 /// How often a CLI that crashed is started again. A command never is, since it has no conversation to continue.
 const RESTARTS: u32 = 2;
 
-pub fn exhausted(settings: &Settings, spent: Spent, crashes: u32, seconds: f64) -> Option<StopReason> {
+/// An agent that returns this often in a row with no new version is not continued, so that no plan is spent on nothing.
+pub const IDLE_RETURNS: u32 = 3;
+
+/// Returns why the agent of the trial in `state` gets no further segment, if that is so.
+pub fn stop_reason(state: &State, spent: Spent, seconds: f64) -> Option<StopReason> {
+    let (settings, search) = (&state.start.settings, &state.search);
+    let crashes = if settings.search.keep_going { 0 } else { state.tally.crashes };
+    let has_no_evaluation = settings.max_evaluations.is_some_and(|most| state.tally.evaluations >= most);
+    search.decision.or(exhausted(settings, spent, crashes, seconds)).or(match () {
+        () if search.idle_crashes >= IDLE_RETURNS => Some(StopReason::Crashed),
+        () if search.idle_returns >= IDLE_RETURNS => Some(StopReason::NoProgress),
+        () => (search.has_returned && has_no_evaluation).then_some(StopReason::Finished),
+    })
+}
+
+fn exhausted(settings: &Settings, spent: Spent, crashes: u32, seconds: f64) -> Option<StopReason> {
     let is_command = settings.command.is_some();
     if crashes > if is_command { 0 } else { RESTARTS } {
         Some(StopReason::Crashed)

@@ -29,11 +29,12 @@ impl Instructions {
     }
 
     /// Returns the prompt that continues an interrupted conversation.
-    pub fn continuation(&self, turns_taken: u32, turns: u32) -> String {
+    pub fn continuation(&self, turns_taken: u32, turns: Option<u32>) -> String {
         let place = self.prompt_path.as_ref().map(|path| format!(" in {path}")).unwrap_or_default();
+        let used =
+            turns.map(|turns| format!(" You have used {turns_taken} of your {turns} turns.")).unwrap_or_default();
         format!(
-            "You were interrupted, and the processes that you had started are gone. Go on with the task{place}. \
-             You have used {turns_taken} of your {turns} turns."
+            "You were interrupted, and the processes that you had started are gone. Go on with the task{place}.{used}"
         )
     }
 

@@ -21,6 +21,15 @@ pub enum TrialKind {
     Harbor(Box<HarborTrial>),
 }
 
+/// Gets a task's images and environment ready for scoring, with no agent.
+pub async fn scoring_environment(
+    task: &Task,
+    settings: &ContainerSettings,
+    context: &RunContext,
+) -> Result<Arc<TaskEnvironment>> {
+    Ok(Box::pin(TrialKind::for_scoring(task, settings, context)).await?.environment().clone())
+}
+
 impl TrialKind {
     /// Gets the images and the environment ready for a trial's agent.
     pub async fn for_trial(config: &TrialConfig, context: &RunContext) -> Result<Self> {

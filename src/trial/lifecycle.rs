@@ -5,7 +5,7 @@ use tracing::{Instrument, info_span};
 use super::kind::TrialKind;
 use super::recorder::Recorder;
 use super::supervisor::TrialSupervisor;
-use super::{attempts, harbor};
+use super::{attempts, harbor, lineage};
 use crate::config::TrialConfig;
 use crate::domain::{End, EventKind, Failure, Result};
 use crate::environment::RunContext;
@@ -14,7 +14,13 @@ use crate::record::Summary;
 /// Runs whatever phases the recorder's trial has left, and records how it ended.
 #[tracing::instrument(name = "trial", skip_all, fields(run_dir = %recorder.journal.dir().display()))]
 pub async fn run(config: TrialConfig, mut recorder: Recorder, context: &RunContext) -> Result<Summary> {
-    let end = Box::pin(run_phases(config, &mut recorder, context)).await.unwrap_or_else(|failure| {
+    let end = Box::pin(run_phases(config, &mut recorder, context)).await;
+    record_end(recorder, end, context)
+}
+
+/// Records how a trial ended. A failure's help then says how to go on.
+pub fn record_end(recorder: Recorder, end: Result<End, Failure>, context: &RunContext) -> Result<Summary> {
+    let end = end.unwrap_or_else(|failure| {
         let new_run = recorder.state().why_not_resumable().map(|reason| format!("start a new run, since {reason}"));
         let next_step = new_run.as_deref().unwrap_or(context.resume_hint);
         failure.map_error(|error| error.with_next_step(next_step)).into()
@@ -25,6 +31,7 @@ pub async fn run(config: TrialConfig, mut recorder: Recorder, context: &RunConte
 
 async fn run_phases(config: TrialConfig, recorder: &mut Recorder, context: &RunContext) -> Result<End, Failure> {
     recorder.flag_settings(&config);
+    lineage::adopt_parent(recorder, &config.task, context)?;
     // A runner that died after the tests had run leaves only their verdict to report.
     if let Some(verdict) = recorder.state().verification.clone() {
         return Ok(harbor::conclude(recorder, &verdict)?);

@@ -3,56 +3,56 @@
 mod attempts;
 mod budgets;
 mod checkpointed;
+mod continuation;
 mod disk;
 mod harbor;
+mod hints;
 mod instructions;
 mod kind;
 mod lifecycle;
+mod lineage;
 mod offline;
 mod recorder;
 mod segment;
 mod shell;
+mod stop_rules;
 mod supervisor;
+mod target;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use checkpointed::confirm::conclude as confirm;
+pub(crate) use hints::record_new as record_new_hints;
+pub(crate) use kind::scoring_environment;
+pub(crate) use lifecycle::{record_end, run as carry_out};
+pub(crate) use lineage::{Source, adopt_parent};
 pub(crate) use offline::{HarborTests, OfflineScorer, Submission, read_solution, regrade, score, submit};
+pub(crate) use recorder::{Purpose, Recorder};
 pub(crate) use shell::{Console, Role, shell};
+pub(crate) use stop_rules::StopRules;
+pub(crate) use target::check_target;
 
-use self::recorder::Recorder;
-use crate::config::{ResumeOptions, TrialConfig};
+use crate::config::TrialConfig;
 use crate::domain::{Error, EventKind, Flag, Result, Status, text};
 use crate::environment::RunContext;
 use crate::record::{Journal, State, Summary};
 
-/// Runs a new trial in `out`. An error means that there is no trial, or that its end could not be recorded. Every other
-/// ending is a status in the summary.
-pub async fn run(config: TrialConfig, out: &Path, context: &RunContext) -> Result<Summary> {
-    let recorder = Recorder::create(&config, out, context.observer.clone())?;
-    lifecycle::run(config, recorder, context).await
+/// A stored run that has been opened again.
+pub enum Reopened {
+    Completed(Box<Summary>),
+    Unfinished(Box<TrialConfig>, Box<Recorder>),
 }
 
-/// Continues the trial in `dir`. One that has completed is left as it is.
-pub async fn resume(dir: &Path, options: &ResumeOptions, context: &RunContext) -> Result<Summary> {
-    resume_with(dir, context, |state| TrialConfig::resumed(state, options)).await
-}
-
-/// Continues the trial in `dir`, for a caller that has its configuration and knows it to be this trial's.
-pub async fn resume_as(config: TrialConfig, dir: &Path, context: &RunContext) -> Result<Summary> {
-    let configure =
-        |state: &State| Ok(TrialConfig { model: config.model.filter(|_| state.stop_reason.is_none()), ..config });
-    resume_with(dir, context, configure).await
-}
-
-async fn resume_with(
+/// Opens the run in `dir` and, unless it has completed, records that it resumes as `configure` says.
+pub fn reopen(
     dir: &Path,
     context: &RunContext,
     configure: impl FnOnce(&State) -> Result<TrialConfig>,
-) -> Result<Summary> {
+) -> Result<Reopened> {
     let journal = Journal::reopen(dir)?;
     let state = journal.state();
     if state.status() == Status::Completed {
-        return journal.republish();
+        return Ok(Reopened::Completed(journal.republish()?.into()));
     }
     // Such a run has neither the agent's workspace nor its conversation, and may lack some of its checkpoints.
     if state.flags.contains_key(&Flag::Regraded) || state.start.settings.is_submission() {
@@ -67,7 +67,7 @@ async fn resume_with(
         settings: Box::new(config.settings.clone()),
         auth_source: config.auth_source(),
     });
-    lifecycle::run(config, recorder, context).await
+    Ok(Reopened::Unfinished(config.into(), recorder.into()))
 }
 
 /// Returns the directory for a run that was given no `--out`.

@@ -11,7 +11,7 @@ use crate::domain::{
 };
 use crate::environment::{Observer, TaskEnvironment};
 use crate::gateway::Refusal;
-use crate::record::{Journal, State, Summary, confirmation_folder, recheck_folder};
+use crate::record::{Journal, State, Summary, confirmation_folder, recheck_folder, target_folder};
 use crate::runner::{Clock, Spent};
 use crate::scorer::Scoring;
 
@@ -32,6 +32,8 @@ pub enum Purpose {
     Recheck(u32),
     /// It scored this checkpoint in a fresh container, with any private files.
     Confirmation(u32),
+    /// It scored this checkpoint as a confirmation does, to see whether it meets the target.
+    TargetCheck(u32),
     /// It ran a Harbor task's tests.
     Verification,
 }
@@ -141,6 +143,9 @@ impl Recorder {
                 }
                 self.emit(EventKind::Confirmed { checkpoint, verdict });
             }
+            Purpose::TargetCheck(checkpoint) => {
+                self.emit(EventKind::TargetChecked { checkpoint, verdict, timings: scoring.timings.clone() });
+            }
             Purpose::Verification => self.emit(EventKind::Verified { verdict }),
         }
         Ok(())
@@ -155,6 +160,7 @@ impl Recorder {
             Purpose::Confirmation(checkpoint) => {
                 solutions.store_confirmation(&confirmation_folder(checkpoint, self.state().best), verdict, log)
             }
+            Purpose::TargetCheck(checkpoint) => solutions.store_confirmation(&target_folder(checkpoint), verdict, log),
             Purpose::Verification => solutions.store_verification(verdict, log).map(drop),
         }
     }

@@ -1,15 +1,18 @@
 //! A trial's side of one segment: it prepares the workspace, records what the runner reports, and takes stock after.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::checkpointed::ScopeCheck;
+use super::checkpointed::{self, ScopeCheck};
+use super::continuation;
+use super::hints::HintTimer;
 use super::kind::TrialKind;
 use super::supervisor::TrialSupervisor;
 use crate::agent::HomeLayout;
 use crate::config::ModelAccess;
 use crate::container::Container;
-use crate::domain::{EventKind, Origin, Result, SegmentEnd, Settings, Task};
-use crate::record::AgentLog;
+use crate::domain::{Error, EventKind, Origin, Result, SegmentEnd, Settings, Task};
+use crate::record::{AgentLog, notes};
 use crate::runner::{
     Clock, LaunchSpec, LoopEvent, MAX_ARGUMENT_BYTES, Segment, SegmentHost, SegmentResult, SessionExit, Spent,
     StopCause, StreamItem,
@@ -24,6 +27,7 @@ struct Host<'a, 'b> {
     is_direct: bool,
     /// Keeps a timed task from being measured on this machine while the agent runs.
     load_lock: Option<SharedLoadLock>,
+    hint_timer: HintTimer,
 }
 
 /// Starts the agent's program once, and records all that it does until it has ended.
@@ -41,22 +45,33 @@ pub async fn run(
     };
     let container = kind.container(supervisor).await?;
     let (paths, home) = (supervisor.workspace.paths(&container), model.map(|model| model.cli.home()));
-    let instructions = kind.instructions(settings, &paths);
-    instructions.write(&supervisor.workspace.on_host)?;
     let session = home.map(|home| reset_home(supervisor, home)).transpose()?.flatten().filter(|_| may_continue);
-    let spent = supervisor.recorder.spent();
+    supervisor.take_hints();
+    let (seconds, spent) = (supervisor.recorder.clock.seconds(), supervisor.recorder.spent());
+    let (state, mut instructions) = (supervisor.recorder.state(), kind.instructions(settings, &paths));
+    let starting_point = continuation::starting_point(state).filter(|_| session.is_none());
+    if session.is_none() {
+        let notes = notes::of_agent(supervisor.recorder.journal.dir());
+        instructions.prompt += &continuation::history(state, seconds, starting_point.is_some(), notes);
+    }
+    instructions.prompt += &continuation::hints(&state.search.hints);
+    instructions.write(&supervisor.workspace.on_host)?;
     let mut prompt = match session {
-        Some(_) => instructions.continuation(spent.turns, settings.turns),
+        Some(_) => continuation::in_conversation(state, &instructions, seconds),
         None => instructions.prompt.clone(),
     };
     let fits_in_argument = prompt.len() <= MAX_ARGUMENT_BYTES && !prompt.contains('\0');
     if !fits_in_argument && model.is_some_and(|model| model.cli.takes_prompt_as_argument()) {
         prompt = instructions.pointer()?;
     }
+    let mut program = environment.agent_program(&supervisor.workspace.user_name, &paths);
+    if let Some(member) = settings.search.member {
+        program.set("SANDBOX_MEMBER", member.number.to_string());
+    }
     let spec = LaunchSpec {
         settings,
         model,
-        program: environment.agent_program(&supervisor.workspace.user_name, &paths),
+        program,
         paths: &paths,
         prompt: &prompt,
         session: session.as_deref(),
@@ -68,13 +83,18 @@ pub async fn run(
 
     let user = supervisor.workspace.user;
     supervisor.workspace.hand_over(&container, home).await?;
+    if let Some(checkpoint) = starting_point {
+        Box::pin(restore(supervisor, &container, checkpoint)).await?;
+    }
     environment.vendor_user.send_replace(Some(user.uid));
     let mut segment = Segment::start(&spec, &container, user, &supervisor.gateway, spent).await?;
     let number = supervisor.recorder.state().tally.segments + 1;
     supervisor.recorder.emit(EventKind::SegmentStarted { segment: number, prompt: prompt.clone() });
+    supervisor.note_hints_delivered();
     let is_direct = model.is_some_and(|model| model.cli.route().direct().is_some());
     let scope = ScopeCheck::new(&environment.task, &paths);
-    let mut host = Host { supervisor, log, scope, is_direct, load_lock: Some(load_lock) };
+    let mut host =
+        Host { supervisor, log, scope, is_direct, load_lock: Some(load_lock), hint_timer: HintTimer::default() };
     segment.run(&mut host, &context.force_cancel).await;
     host.load_lock = None;
     environment.vendor_user.send_replace(None);
@@ -82,6 +102,22 @@ pub async fn run(
     host.take_stock(&mut segment, &container, home).await;
     let result = segment.finish(host.spent());
     Ok(host.record_end(result, home))
+}
+
+/// Puts a checkpoint in place of the solution. An agent that has made that impossible goes on with what it left.
+async fn restore(supervisor: &mut TrialSupervisor<'_>, container: &Arc<Container>, checkpoint: u32) -> Result<()> {
+    let TrialSupervisor { recorder, environment, workspace, .. } = supervisor;
+    match checkpointed::restore(recorder.journal.load_checkpoint(checkpoint)?, environment, container, workspace).await
+    {
+        Err(cause) if !recorder.state().has_worked() => {
+            Err(Error::environment(format!("cannot put the version from --from in place: {cause}")))
+        }
+        Err(cause) => {
+            tracing::warn!(cause, "cannot put the best version in place");
+            Ok(())
+        }
+        Ok(_) => Ok(()),
+    }
 }
 
 /// Removes the CLI's configuration, which the agent could have changed. Returns the conversation that can be continued.
@@ -162,6 +198,11 @@ impl SegmentHost for Host<'_, '_> {
     }
 
     async fn next_event(&mut self) -> LoopEvent {
+        // The verdict that an agent waits for will carry its hints.
+        let has_hint = !self.supervisor.recorder.state().search.pending_hints().is_empty();
+        if self.hint_timer.is_overdue(has_hint) && !self.is_serving_agent() {
+            return LoopEvent::Stop(StopCause::Message);
+        }
         self.supervisor.next().await.unwrap_or_else(Into::into)
     }
 

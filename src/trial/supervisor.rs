@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
+use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
@@ -11,13 +12,15 @@ use tracing::Instrument;
 
 use super::checkpointed::{Checkpointer, catalogue};
 use super::disk::{DiskLimit, MIN_FREE_BYTES, SPACE_TO_FINISH, check_free_space};
+use super::hints;
 use super::recorder::Recorder;
+use super::stop_rules::StopRules;
 use crate::container::Container;
-use crate::domain::{Context, Error, ErrorKind, EventKind, Flag, Origin, Result};
+use crate::domain::{Context, Error, ErrorKind, EventKind, Fault, FaultKind, Flag, Origin, Result};
 use crate::environment::{RunContext, TaskEnvironment, Workspace};
-use crate::gateway::{Gateway, GatewayEvent, Refusal};
+use crate::gateway::{CloseReason, Gateway, GatewayEvent, Refusal};
 use crate::record::free_bytes;
-use crate::runner::{LoopEvent, StopCause, TICK};
+use crate::runner::{LoopEvent, StopCause, TICK, WAIT_FOR_UNKNOWN_RESET};
 
 /// Smaller files are removed to free space only if there is no other way.
 const LARGE_FILE: u64 = 1 << 20;
@@ -30,6 +33,7 @@ pub struct TrialSupervisor<'a> {
     pub gateway: Gateway,
     pub checkpointer: Checkpointer,
     pub disk: DiskLimit,
+    rules: StopRules,
     container: Option<Arc<Container>>,
     /// Whether we removed a container that was still running, because the agent's processes could not be killed.
     pub discarded_container: bool,
@@ -40,6 +44,7 @@ pub struct TrialSupervisor<'a> {
     disk_watch: Option<AbortOnDropHandle<StopCause>>,
     ticks: Interval,
     has_reported_cancel: bool,
+    has_reported_decision: bool,
 }
 
 impl<'a> TrialSupervisor<'a> {
@@ -57,6 +62,7 @@ impl<'a> TrialSupervisor<'a> {
         Self {
             checkpointer: Checkpointer::new(environment.clone(), tools, recorder),
             disk: DiskLimit::new(recorder.journal.dir(), task),
+            rules: StopRules::new(environment.scorer.clone()),
             recorder,
             context,
             environment,
@@ -69,6 +75,7 @@ impl<'a> TrialSupervisor<'a> {
             disk_watch: None,
             ticks,
             has_reported_cancel: false,
+            has_reported_decision: false,
         }
     }
 
@@ -96,9 +103,59 @@ impl<'a> TrialSupervisor<'a> {
     }
 
     /// Stops watching the container and the solution, once the agent will not run again.
-    pub fn stop_watching(&mut self) {
+    pub async fn stop_watching(&mut self) {
         self.disk_watch = None;
         self.checkpointer.stop_watching();
+        self.rules.close().await;
+    }
+
+    /// Waits until every version is scored and the stop rules have judged them, or the trial is cancelled.
+    pub async fn settle(&mut self) -> Result<()> {
+        loop {
+            self.advance_rules()?;
+            if (self.checkpointer.checkpoints.is_idle() && self.rules.is_idle()) || self.context.cancel.is_cancelled() {
+                return Ok(());
+            }
+            self.next().await?;
+        }
+    }
+
+    fn advance_rules(&mut self) -> Result<()> {
+        let decided = self.context.team.as_ref().and_then(|team| team.decision.get().copied());
+        if let Some(stop_reason) = decided.filter(|_| self.recorder.state().search.decision.is_none()) {
+            self.recorder.emit(EventKind::StopDecided { stop_reason });
+        }
+        let agent = self.live_container().map(|container| (container, self.workspace.user));
+        self.rules.advance(self.recorder, agent)
+    }
+
+    /// Records the user's new hints, and has the next verdict carry them.
+    pub fn take_hints(&mut self) {
+        hints::record_new(self.recorder, self.context);
+        let search = &self.recorder.state().search;
+        self.gateway.set_hints(&search.hints, search.hints_delivered);
+    }
+
+    /// Records that a prompt has carried every hint so far.
+    pub fn note_hints_delivered(&mut self) {
+        let search = &self.recorder.state().search;
+        if !search.pending_hints().is_empty() {
+            self.recorder.emit(EventKind::HintsDelivered { count: search.hints.len() });
+            self.take_hints();
+        }
+    }
+
+    /// Returns the usage limit that a member of the team has met on this agent's login, while it holds.
+    pub fn team_limit(&self) -> Option<Fault> {
+        self.context.team.as_ref()?.limit(&self.recorder.state().start.settings.agent)
+    }
+
+    /// Tells the team of `fault`, if it is a usage limit.
+    pub fn share_limit(&self, fault: &Fault) {
+        if let Some(team) = self.context.team.as_ref().filter(|_| fault.kind == FaultKind::UsageLimit) {
+            let until = fault.retry_at.or(Timestamp::now().checked_add(WAIT_FOR_UNKNOWN_RESET).ok());
+            team.report_limit(&self.recorder.state().start.settings.agent, fault, until.unwrap_or(Timestamp::MAX));
+        }
     }
 
     /// Waits for one thing to happen, and deals with it. Each cause to stop is returned only once. Dropping the future
@@ -116,6 +173,12 @@ impl<'a> TrialSupervisor<'a> {
 
     /// Does what [`Self::next`] does, but passes every error on, for when the agent can no longer be stopped for one.
     pub async fn handle_next(&mut self) -> Result<LoopEvent> {
+        self.advance_rules()?;
+        if let Some(reason) = self.recorder.state().search.decision
+            && !std::mem::replace(&mut self.has_reported_decision, true)
+        {
+            return Ok(LoopEvent::Stop(StopCause::Decided(reason)));
+        }
         let watched = self.container.clone().filter(|_| self.disk_watch.is_some());
         self.checkpointer.start_work(self.recorder, self.container.as_ref(), watched.as_ref(), self.workspace.user)?;
         tokio::select! {
@@ -127,10 +190,15 @@ impl<'a> TrialSupervisor<'a> {
             _ = self.ticks.tick() => {
                 self.recorder.record_time();
                 self.recorder.record_refused_egress(&self.environment);
+                self.take_hints();
+                self.team_limit().into_iter().for_each(|limit| self.gateway.close(CloseReason::Fault(limit)));
                 self.check_free_space().map(|()| LoopEvent::Tick)
             }
             update = self.checkpointer.next_update() => {
                 self.checkpointer.apply(self.recorder, &self.workspace, update).map(|()| LoopEvent::Nothing)
+            }
+            measurement = self.rules.measured() => {
+                StopRules::record(self.recorder, measurement?).map(|()| LoopEvent::Nothing)
             }
             Some(cause) = OptionFuture::from(self.disk_watch.as_mut()) => {
                 self.disk_watch = None;
@@ -145,6 +213,11 @@ impl<'a> TrialSupervisor<'a> {
     }
 
     fn handle_gateway_event(&mut self, event: GatewayEvent) -> Result<LoopEvent> {
+        match &event {
+            GatewayEvent::Fault(fault) | GatewayEvent::Held(CloseReason::Fault(fault)) => self.share_limit(fault),
+            GatewayEvent::Evaluate(_) => self.take_hints(),
+            _ => {}
+        }
         let (loop_event, recorder) = (LoopEvent::from(&event), &mut *self.recorder);
         match event {
             GatewayEvent::Request => recorder.emit(EventKind::Request),
@@ -158,6 +231,7 @@ impl<'a> TrialSupervisor<'a> {
                 recorder.record_refusal(Flag::RefusedRequest, Refusal { request, reason });
             }
             GatewayEvent::Evaluate(evaluation) => self.checkpointer.evaluate(recorder, &self.workspace, evaluation)?,
+            GatewayEvent::HintsDelivered(count) => recorder.emit(EventKind::HintsDelivered { count }),
             GatewayEvent::Tool(call) => {
                 self.checkpointer.call_tool(recorder, &self.workspace, self.container.clone(), call)
             }

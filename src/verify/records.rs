@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::finding::Finding;
-use crate::domain::{Result, Shard};
+use crate::domain::{Flag, Result, Shard};
 use crate::record::sweep::{self, SweepRecord};
-use crate::record::{State, find, integrity};
+use crate::record::{State, find, integrity, name, notes};
 use crate::task::rules;
 
 /// A stored run that could be read.
@@ -57,6 +57,7 @@ pub fn read(dirs: &[PathBuf]) -> Result<Records> {
                 for problem in integrity::problems(&dir, &state) {
                     finding.fail(problem);
                 }
+                member_problems(&dir, &state).for_each(|problem| finding.fail(problem));
                 records.runs.push(Record { dir, state, finding });
             }
             Err(error) => unreadable.push((dir, error.cause().to_owned())),
@@ -69,6 +70,32 @@ pub fn read(dirs: &[PathBuf]) -> Result<Records> {
     }
     tracing::debug!(runs = records.runs.len(), unreadable = records.unreadable.len(), "the records have been read");
     Ok(records)
+}
+
+/// Checks the files of each member's run. A team's result needs none of them, so they may all have been left out.
+fn member_problems(dir: &Path, team: &State) -> impl Iterator<Item = String> {
+    let members = dir.join(name::MEMBERS);
+    let is_present = members.symlink_metadata().is_ok_and(|folder| folder.is_dir());
+    team.search.members.keys().filter(move |_| is_present).flat_map(move |number| {
+        let dir = notes::member_dir(dir, *number);
+        let problems = match integrity::read_untrusted_state(&dir, rules::suffix) {
+            _ if dir.is_symlink() => vec!["its directory is a link".into()],
+            Ok(state) => [integrity::problems(&dir, &state), contradictions(team, *number, &state)].concat(),
+            Err(error) => vec![error.cause().to_owned()],
+        };
+        problems.into_iter().map(move |problem| format!("member {number}: {problem}"))
+    })
+}
+
+/// Lists what a member's run shows and its team's leaves out, which would make the team's result look better.
+fn contradictions(team: &State, number: u32, member: &State) -> Vec<String> {
+    let hides_hint = !member.search.hints.is_empty() && !team.flags.contains_key(&Flag::Hinted);
+    let hides_turns = team.search.members.get(&number).is_some_and(|counted| counted.turns != member.tally.turns);
+    let found = [
+        (hides_hint, "it had a hint, and the team lacks the flag"),
+        (hides_turns, "the team counts other turns for it"),
+    ];
+    found.into_iter().filter(|(is_so, _)| *is_so && team.end.is_some()).map(|(_, problem)| problem.into()).collect()
 }
 
 fn read_sweep(dir: &Path) -> Result<SweepRecord, String> {

@@ -13,7 +13,7 @@ const LAYERS: [&[&str]; 12] = [
     &["cli", "api"],
     &["tune", "review", "report"],
     &["sweep"],
-    &["audit", "leaderboard", "verify", "advisor"],
+    &["team", "audit", "leaderboard", "verify", "advisor"],
     &["trial"],
     &["runner"],
     &["environment"],

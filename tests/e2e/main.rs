@@ -19,6 +19,7 @@ mod optimizer;
 mod report;
 mod repository;
 mod run;
+mod search;
 mod stored;
 mod support;
 mod sweep;

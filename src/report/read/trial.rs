@@ -68,6 +68,7 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
         items.push(Checkpoint {
             number,
             seconds: history.captures.get(&number).map_or(0.0, |moment| moment.seconds),
+            member: state.search.authors.get(&number).copied(),
             is_best: state.best == Some(number),
             scoring: verdict.map(|verdict| {
                 let feedback = history.feedback(dir, number);

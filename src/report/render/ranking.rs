@@ -110,6 +110,7 @@ fn optional_columns(entrants: &[Entrant], by_rank: bool) -> Vec<(String, Vec<Opt
 
 fn marks(entrant: &Entrant) -> Markup {
     html! {
+        @if let Some(mark) = entrant.team_mark() { (parts::flag(mark)) " " }
         @if entrant.scripted { (parts::flag(Flag::Scripted)) " " }
         @for (flag, trials) in &entrant.flags {
             @if !flag.has_own_mark() { (parts::flag(format!("{trials} {flag}"))) " " }

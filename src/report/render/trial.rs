@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::{format, parts};
-use crate::domain::{Billing, show_score, text};
+use crate::domain::{Billing, MemberSummary, show_score, text};
 use crate::report::model::{Checkpoint, Diff, DiffLine, Score, Scoring, Shown, TrialDetails, TrialStep, short_name};
 
 /// Renders what stands above all sections of a trial's own page.
@@ -39,11 +39,21 @@ pub fn facts(trial: &TrialDetails) -> Markup {
     let rows = [
         ("Stopped", summary.stop_reason.map(|reason| reason.to_string())),
         ("Seed", summary.baseline_score.map(show_score)),
+        ("From", summary.parent.as_ref().map(|parent| text::one_line(&parent.to_string_lossy(), 200))),
+        ("Start", summary.start_score.map(show_score)),
         (best, summary.best_score.map(show_score)),
         ("Better is", (!summary.direction.is_default()).then(|| summary.direction.comparative().into())),
         ("Improvement", summary.describe_improvement()),
         ("Reference", summary.reference_score.map(show_score)),
-        ("Agent", Some(agent.join(", "))),
+        (
+            "Agent",
+            Some(if summary.members.is_empty() {
+                agent.join(", ")
+            } else {
+                format!("a team of {}", summary.team_size)
+            }),
+        ),
+        ("Continuations", summary.keep_going.then(|| summary.continuations.to_string())),
         ("Skill hash", summary.skill_sha256.as_ref().map(|hash| text::one_line(hash, 12))),
         ("Agent's time", Some(format::duration(summary.agent_seconds))),
         ("Turns", summary.actual_turns.map(|turns| turns.to_string())),
@@ -62,7 +72,27 @@ pub fn facts(trial: &TrialDetails) -> Markup {
         }
         dl.facts { @for (name, value) in rows { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } }
         @for (flag, reason) in &trial.flags { p.note { (parts::flag(flag)) " " (reason) } }
-        @if let Some(command) = &trial.command { (parts::excerpt(command)) }
+        @if !summary.members.is_empty() { (members(&summary.members)) }
+        @else if let Some(command) = &trial.command { (parts::excerpt(command)) }
+    }
+}
+
+fn members(members: &[MemberSummary]) -> Markup {
+    html! {
+        div.scroll { table {
+            thead { tr {
+                th { "Member" } th { "Agent" } th { "Status" }
+                @for name in ["Best", "Checkpoints", "Turns", "Continuations"] { th.number { (name) } }
+            } }
+            tbody { @for member in members { tr {
+                th scope="row" { (member.member) }
+                td { (short_name(&member.description())) }
+                td { (parts::status(member.status)) @if let Some(reason) = member.stop_reason { " " (reason) } }
+                td.number { @if let Some(score) = member.best_score { (show_score(score)) } }
+                @for count in [member.checkpoints_scored, member.turns, member.continuations] { td.number { (count) } }
+            } } }
+        } }
+        p.note { "Each member's steps are in the report of its own run, below " code { "members/" } "." }
     }
 }
 
@@ -87,6 +117,7 @@ fn checkpoint(checkpoint: &Checkpoint) -> Markup {
                 }
                 span.quiet { @if let Some(diff) = changes { "+" (diff.added) " −" (diff.removed) " lines" } }
                 span {
+                    @if let Some(member) = checkpoint.member { span.quiet { "member " (member) " " } }
                     @if checkpoint.is_best { span.tag { "best" } }
                     @if let Some(confirmed) = checkpoint.confirmation { " in a fresh container: " (score(confirmed)) }
                 }

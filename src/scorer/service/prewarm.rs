@@ -24,7 +24,8 @@ impl ScoringService {
     /// Starts the next scoring's processes, and waits until they are ready. If they fail, that scoring starts its own.
     #[tracing::instrument(level = "debug", skip_all)]
     pub async fn prewarm(&self, container: &Container) {
-        if self.containers.engine.is_none() || self.containers.limits.memory.is_some_and(|bytes| bytes < MIN_MEMORY) {
+        let lacks_memory = self.containers.limits.memory.is_some_and(|bytes| bytes < MIN_MEMORY);
+        if self.containers.engine.is_none() || lacks_memory || self.scores_alone {
             return;
         }
         let _permit = self.acquire_permit().await;
@@ -56,6 +57,14 @@ impl ScoringService {
     pub async fn discard_prewarmed(&self) {
         if let Some(unused) = self.prewarmed.confirmation_container.lock().await.take() {
             unused.remove().await;
+        }
+    }
+
+    /// Removes the container that is kept from one scoring to the next, if there is one.
+    pub async fn discard_kept(&self) {
+        let Some(slot) = &self.kept_container else { return };
+        if let Some(kept) = slot.lock().await.take() {
+            kept.remove().await;
         }
     }
 

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::OptionFuture;
-
-use super::ScoringService;
-use crate::container::Container;
+use super::{Location, ScoringService};
+use crate::container::Data;
 use crate::domain::{Improvement, Result, ScorerProgram, Timings, Version};
 use crate::runtime::timing_lock::ExclusiveTimingLock;
 use crate::scorer::scoring::Scoring;
@@ -21,19 +19,24 @@ pub(super) async fn confirm(service: &ScoringService, version: &Version) -> Resu
     let lock = ExclusiveTimingLock::take().await?;
     // A bench is built from clean once for each of the two versions, and then runs again in that container.
     let is_bench = matches!(service.task.scorer.program, ScorerProgram::Bench(_));
-    let side = || ScoringService {
-        permits: None,
-        holds_timing_lock: true,
-        kept_container: is_bench.then(Arc::default),
-        ..service.clone()
-    };
+    let side = || ScoringService { kept_container: is_bench.then(Arc::default), ..under_lock(service) };
     let sides = [side(), side()];
     let measured = Box::pin(measure(&sides, version, lock.is_exclusive)).await;
-    for slot in sides.iter().flat_map(|side| &side.kept_container) {
-        let container = slot.lock().await.take();
-        OptionFuture::from(container.as_ref().map(Container::remove)).await;
+    for side in sides {
+        side.discard_kept().await;
     }
     measured
+}
+
+/// Scores on the public files while every agent on the machine is paused.
+pub(super) async fn score_alone(service: &ScoringService, version: &Version) -> Result<Scoring> {
+    let _lock = ExclusiveTimingLock::take().await?;
+    under_lock(service).score_repeatedly(Location::Fresh(Data::Public), version).await
+}
+
+/// Returns a service for the holder of the timing lock. It never waits for an agent, since that is paused for it.
+fn under_lock(service: &ScoringService) -> ScoringService {
+    ScoringService { permits: None, pause_lock: Arc::default(), holds_timing_lock: true, ..service.clone() }
 }
 
 async fn measure([of_seed, service]: &[ScoringService; 2], version: &Version, was_alone: bool) -> Result<Scoring> {

@@ -97,6 +97,10 @@ impl Checkpointer {
 
     /// Stores what is at the solution's path, if that is a new version.
     pub fn capture(&mut self, recorder: &mut Recorder, workspace: &Workspace, origin: Origin) -> Result<()> {
+        // What an agent writes while it is being stopped is no part of the search.
+        if recorder.state().search.decision.is_some() {
+            return Ok(());
+        }
         let task = &self.environment.task;
         match workspace.read_solution(&task.solution)?.map(|found| found.map(|admitted| admitted.version)) {
             Some(Ok(version)) if plan_gate::predates_plan(recorder, task, &workspace.on_host.workspace) => {
@@ -110,6 +114,11 @@ impl Checkpointer {
 
     /// Takes the agent's request for a verdict.
     pub fn evaluate(&mut self, recorder: &mut Recorder, workspace: &Workspace, evaluation: Evaluation) -> Result<()> {
+        if recorder.state().search.decision.is_some() {
+            // An agent that has stopped waiting needs no answer.
+            let _ = evaluation.reply.send(Err("the search has ended".into()));
+            return Ok(());
+        }
         if let Some(reason) = self.plan_refusal(recorder, workspace) {
             self.checkpoints.refuse(recorder, Reply { sender: evaluation.reply, dropped: Vec::new() }, reason);
             return Ok(());

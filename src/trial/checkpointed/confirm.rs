@@ -2,6 +2,7 @@
 
 use crate::domain::{End, Flag, Result, Verdict, text};
 use crate::environment::TaskEnvironment;
+use crate::scorer::Scoring;
 use crate::trial::recorder::{Purpose, Recorder};
 
 /// Smaller differences are rounding.
@@ -16,6 +17,9 @@ pub async fn conclude(recorder: &mut Recorder, environment: &TaskEnvironment) ->
         _ if !recorder.state().start.settings.confirm => {
             recorder.flag(Flag::Unconfirmed, "--no-confirm: the final score was taken beside the agent");
             best
+        }
+        _ if let Some(checkpoint) = recorder.state().search.target_checkpoint => {
+            confirm(recorder, environment, checkpoint).await?
         }
         Some(_) => find_winner(recorder, environment).await?,
         None => None,
@@ -85,8 +89,16 @@ async fn score_fresh(recorder: &mut Recorder, environment: &TaskEnvironment, pur
         Some(verdict) => verdict.clone(),
         None => {
             let (scorer, version) = (&environment.scorer, recorder.journal.load_checkpoint(checkpoint)?);
-            let scoring =
-                if is_recheck { scorer.score(None, &version).await? } else { scorer.confirm(&version).await? };
+            let scoring = match state.search.target_checks.get(&checkpoint).cloned() {
+                _ if is_recheck => scorer.score(None, &version).await?,
+                // The check against the target was its confirmation.
+                Some((verdict, timings)) => {
+                    let mut scoring = Scoring::of(verdict, recorder.journal.solutions().load_target_log(checkpoint));
+                    scoring.timings = timings;
+                    scoring
+                }
+                None => scorer.confirm(&version).await?,
+            };
             recorder.record_scoring(purpose, &scoring)?;
             scoring.verdict
         }

@@ -6,6 +6,7 @@ pub(super) mod confirm;
 mod plan_gate;
 mod prompt;
 mod scope;
+mod team_prompt;
 mod tools;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ pub(super) use self::checkpointer::Checkpointer;
 pub(super) use self::checkpoints::is_disqualification;
 pub(super) use self::prompt::instructions;
 pub(super) use self::scope::ScopeCheck;
-pub(super) use self::tools::catalogue;
+pub(super) use self::tools::{catalogue, restore};
 use super::supervisor::TrialSupervisor;
 use crate::container::{Container, ContainerRequest, Data};
 use crate::domain::{End, Failure, Origin, Result, Status};
@@ -40,7 +41,8 @@ pub async fn start_container(
 
 /// Gives the supervisor a new container. The agent's work is in the workspace, so none of it is lost.
 pub async fn replace_container(supervisor: &mut TrialSupervisor<'_>) -> Result<Arc<Container>> {
-    let mounts = supervisor.workspace.mounts();
+    let mut mounts = supervisor.workspace.mounts();
+    mounts.extend(supervisor.context.team.as_ref().map(|team| team.mount()));
     let container = Arc::new(start_container(&supervisor.environment, mounts, &supervisor.gateway).await?);
     supervisor.adopt(container.clone());
     Ok(container)
@@ -63,9 +65,10 @@ pub async fn set_up(supervisor: &mut TrialSupervisor<'_>) -> Result<(), Failure>
             .unwrap_or(Ok(()))?,
         None => {}
     }
-    while !supervisor.checkpointer.checkpoints.is_idle() && !cancel.is_cancelled() {
-        supervisor.next().await?;
+    if is_first {
+        supervisor.checkpointer.checkpoints.queue_unscored(supervisor.recorder);
     }
+    supervisor.settle().await?;
     match &solution.seed {
         Some(_) if is_first => supervisor.workspace.put_seed(solution)?,
         _ => supervisor.capture(Origin::Polled)?,
@@ -106,13 +109,14 @@ pub async fn grade(mut supervisor: TrialSupervisor<'_>, worked: Result<(), Failu
         tokio::join!(clean_up, conclude).1
     };
     environment.scorer.discard_prewarmed().await;
+    environment.scorer.discard_kept().await;
     recorder.record_refused_egress(&environment);
     end
 }
 
 /// Scores the last version and all that are still queued, unless the trial is cancelled by force.
 async fn score_rest(supervisor: &mut TrialSupervisor<'_>) -> Result<()> {
-    supervisor.stop_watching();
+    supervisor.stop_watching().await;
     let (force_cancel, state) = (&supervisor.context.force_cancel, supervisor.recorder.state());
     if state.tally.segments == 0 {
         return Ok(());

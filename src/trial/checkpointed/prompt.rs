@@ -1,8 +1,11 @@
 //! The prompt of a checkpointed trial, and the script with which its agent asks for verdicts.
 
+use super::team_prompt;
 use super::tools::catalogue;
 use crate::domain::workflow::{Bridge, PLAN_FILE};
-use crate::domain::{Egress, PathMap, ScorerProgram, Settings, SolutionKind, Task, container_layout, text, units};
+use crate::domain::{
+    Egress, NOTES_FILE, PathMap, ScorerProgram, Settings, SolutionKind, Task, container_layout, text, units,
+};
 use crate::trial::instructions::{EVALUATE_FILE, Instructions, PROMPT_FILE};
 
 pub fn instructions(task: &Task, settings: &Settings, paths: &PathMap) -> Instructions {
@@ -68,19 +71,34 @@ fn prompt(task: &Task, settings: &Settings, paths: &PathMap) -> String {
 - {recording}
 - {confirmation} only the solution and the task's own files, which are in `{eval}`, so the solution must need nothing \
 else that you make or start.{hidden}
-- You have {turns} turns (a turn is one response of yours) and {time}.
-- {network}, and nobody will answer questions. Work until you cannot improve the score, or the turns are \
-spent.
-",
+- You have {turns}{time}.
+- {network}, and nobody will answer questions. {end}
+{team}",
         name = task.name,
         description = task.description.trim(),
         better = task.scorer.direction.comparative(),
         rules = rules(task, settings),
         eval = paths.of(container_layout::EVAL),
         limit = units::show_duration(task.scorer.timeout),
-        turns = settings.turns,
+        turns = settings.told_turns().map(|turns| format!("{turns} turns (a turn is one response of yours) and ")).unwrap_or_default(),
+        end = when_to_stop(settings),
+        team = settings.search.member.map(|member| team_prompt::section(member, &task.solution.shape, paths)).unwrap_or_default(),
         time = units::show_duration(settings.timeout),
     )
+}
+
+fn when_to_stop(Settings { search, .. }: &Settings) -> String {
+    let end = match search.keep_going {
+        true => format!(
+            "Work until the budget is spent. Keep what you learn in `{NOTES_FILE}` in your workspace, since the search \
+             may go on from there without this conversation."
+        ),
+        false => "Work until you cannot improve the score, or the turns are spent.".into(),
+    };
+    search
+        .target
+        .into_iter()
+        .fold(end, |end, target| format!("{end} The search ends once a score of {target} is confirmed."))
 }
 
 fn rules(task: &Task, settings: &Settings) -> String {

@@ -7,5 +7,5 @@ mod submission;
 
 pub use regrade::regrade;
 pub use score::{HarborTests, OfflineScorer, score};
-pub use source::read_solution;
+pub use source::{read_entry, read_solution};
 pub use submission::{Submission, submit};

@@ -82,6 +82,8 @@ async fn replay(
             | EventKind::Timed(_)
             | EventKind::Rechecked { .. }
             | EventKind::Confirmed { .. }
+            | EventKind::NoiseMeasured { .. }
+            | EventKind::TargetChecked { .. }
             | EventKind::Unknown => {}
             EventKind::Flagged { flag, .. } if OUTDATED.contains(&flag) => {}
             EventKind::Refused { .. } | EventKind::Flagged { flag: Flag::RefusedEgress, .. } if is_private => {}

@@ -15,7 +15,7 @@ use crate::gateway::Refusal;
 use crate::record::read_version;
 use crate::scorer::{Scoring, ScoringService, is_sealed};
 use crate::trial::harbor::HarborTrial;
-use crate::trial::kind::TrialKind;
+use crate::trial::kind::{TrialKind, scoring_environment};
 
 const WITHHELD: &str = "The feedback is withheld; `sandbox score TASK FILE` shows it.";
 
@@ -64,8 +64,7 @@ pub struct OfflineScorer {
 
 impl OfflineScorer {
     pub async fn new(task: &Task, conditions: &ContainerSettings, context: &RunContext) -> Result<Self> {
-        let kind = Box::pin(TrialKind::for_scoring(task, conditions, context)).await?;
-        Ok(Self { environment: kind.environment().clone(), seeds: Default::default() })
+        Ok(Self { environment: scoring_environment(task, conditions, context).await?, seeds: Default::default() })
     }
 
     /// Returns the service behind this scorer, for a caller that needs every scoring to run anew.

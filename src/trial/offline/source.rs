@@ -21,7 +21,7 @@ pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
 }
 
 /// Reads the solution `name` in `folder`, without what is protected. The inner error says why it is no solution.
-pub(super) fn read_entry(task: &Task, folder: &Path, name: &str) -> Result<Option<Result<Version, String>>> {
+pub fn read_entry(task: &Task, folder: &Path, name: &str) -> Result<Option<Result<Version, String>>> {
     Ok(match read(task, (folder, name), &task.solution.protection)? {
         Some(Ok(version)) => Some(task::admit(&task.solution, version)?.map(|admitted| admitted.version)),
         other => other,

@@ -130,7 +130,7 @@ fn configure(submission: &Submission, entrant: &str) -> Result<TrialConfig> {
     let settings = settings(submission.task, &Options { command, container, ..Options::default() })?;
     let settings = Settings { agent: Settings::SUBMISSION.into(), command: None, ..settings };
     let entry = Some(SweepSlot { entrant: entrant.to_owned(), repeat: 1, fingerprint: fingerprint(&settings)? });
-    Ok(TrialConfig { task: submission.task.clone().into(), settings, model: None, entry })
+    Ok(TrialConfig::without_model(submission.task.clone().into(), settings, entry))
 }
 
 /// Reads the submitted solution. The inner error says why the entrant's file is no solution, and the outer one that the

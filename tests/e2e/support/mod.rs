@@ -75,7 +75,11 @@ impl Scene {
 
     /// Returns the events of one kind that have been fully written to `run/` so far.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        let log = fs::read_to_string(self.path("run/events.jsonl")).unwrap_or_default();
+        self.events_in("run", kind)
+    }
+
+    pub fn events_in(&self, run: &str, kind: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.path(run).join("events.jsonl")).unwrap_or_default();
         log.lines().flat_map(serde_json::from_str::<Value>).filter(|event| event["event"] == kind).collect()
     }
 

@@ -18,7 +18,7 @@ pub use self::executor::ToolResult;
 use self::executor::{Action, ToolExecutor};
 use crate::container::Container;
 use crate::domain::workflow::ToolSpec;
-use crate::domain::{Error, EventKind, Version, text};
+use crate::domain::{Error, EventKind, Solution, Version, text};
 use crate::environment::{TaskEnvironment, Workspace};
 use crate::gateway::ToolCall;
 use crate::record::State;
@@ -103,10 +103,7 @@ impl Tools {
                 if !recorder.state().checkpoints.contains_key(&number) {
                     return Err(format!("There is no checkpoint {number}; `history` lists them."));
                 }
-                let version = recorder.journal.load_checkpoint(number).map_err(cause)?;
-                let Some(repository) = &task.solution.repository else { return Ok(Action::Write(path, version)) };
-                let now = context.workspace.read_changes(repository).ok_or("The solution is missing.")??;
-                Action::Change(path, patch::to_reach(repository, &now, &version).map_err(cause)??)
+                restoring(recorder.journal.load_checkpoint(number).map_err(cause)?, &task.solution, context.workspace)?
             }
             (None, "write_file") => Action::Write(path, Version::of_file(word("content").unwrap_or_default())),
             (None, "read_file") => {
@@ -142,6 +139,27 @@ impl Tools {
             finish_call(recorder, call, began, Err("The agent stopped before the call had ended.".into()));
         }
     }
+}
+
+/// Puts `version` in place of the solution, as the tool `restore` does.
+pub async fn restore(
+    version: Version,
+    environment: &Arc<TaskEnvironment>,
+    container: &Arc<Container>,
+    workspace: &mut Workspace,
+) -> ToolResult {
+    let action = restoring(version, &environment.task.solution, workspace)?;
+    let executor =
+        ToolExecutor { container: container.clone(), user: workspace.user, environment: environment.clone() };
+    executor.run(action).await
+}
+
+fn restoring(version: Version, solution: &Solution, workspace: &Workspace) -> Result<Action, String> {
+    let path = solution.shape.working_name("solution");
+    let Some(repository) = &solution.repository else { return Ok(Action::Write(path, version)) };
+    let now = workspace.read_changes(repository).ok_or("The solution is missing.")??;
+    let changes = patch::to_reach(repository, &now, &version).map_err(|error| error.cause().to_owned())??;
+    Ok(Action::Change(path, changes))
 }
 
 fn finish_call(recorder: &mut Recorder, call: ToolCall, began: Instant, result: ToolResult) {
