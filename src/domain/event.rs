@@ -164,7 +164,9 @@ pub enum EventKind {
         count: usize,
     },
     /// The counters of a team's member have changed.
-    MemberProgress(Box<MemberSummary>),
+    MemberProgress {
+        progress: Box<MemberSummary>,
+    },
     /// A team's checkpoint is the work of this member.
     Adopted {
         checkpoint: u32,

@@ -89,7 +89,7 @@ impl SearchState {
                 self.hints.push(text.clone());
             }
             EventKind::HintsDelivered { count } => self.hints_delivered = self.hints_delivered.max(*count),
-            EventKind::MemberProgress(member) => {
+            EventKind::MemberProgress { progress: member } => {
                 self.members.insert(member.member, (**member).clone());
                 self.continuations =
                     self.members.values().map(|member| member.continuations).fold(0, u32::saturating_add);

@@ -356,7 +356,7 @@ impl State {
                 self.end = Some((**end).clone());
                 self.waiting_until = None;
             }
-            EventKind::MemberProgress(_) => tally.sum_members(self.search.members.values()),
+            EventKind::MemberProgress { .. } => tally.sum_members(self.search.members.values()),
             EventKind::Step { .. }
             | EventKind::Returned { .. }
             | EventKind::NoiseMeasured { .. }

@@ -143,7 +143,7 @@ impl<'a> Coordinator<'a> {
             Report::Progress(progress) => {
                 let seconds = self.recorder.state().agent_seconds.max(progress.agent_seconds);
                 self.recorder.clock = Clock::stopped_at(seconds);
-                self.recorder.emit(EventKind::MemberProgress(progress.into()));
+                self.recorder.emit(EventKind::MemberProgress { progress: progress.into() });
             }
             Report::Event(EventKind::Flagged { flag, detail }) => {
                 self.recorder.flag(flag, format!("member {member}: {detail}"));
