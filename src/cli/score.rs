@@ -59,6 +59,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     } else {
         OfflineScorer::check_terms(&task, &container, rules)?;
         let scorer = OfflineScorer::new(&task, &container, context).await?;
+        scorer.check_seal_share().await?;
         (scorer.score_on(rules, &version).await?, scorer.refusals(rules))
     };
     for refusal in refusals {
@@ -81,6 +82,7 @@ fn describe(verdict: &Verdict) -> String {
     let score = styled(BOLD, shown(verdict.combined_score));
     let mut lines =
         vec![format!("score {score}, {validity} ({:.2}s, isolation: {})", verdict.seconds, verdict.isolation)];
+    lines.extend(verdict.seal_share.map(|share| format!("  the seal took {:.1}% of the timed span", share * 100.0)));
     lines.extend(
         verdict.metrics.iter().map(|(name, value)| format!("  {}: {}", text::one_line(name, 100), shown(*value))),
     );

@@ -20,6 +20,10 @@ pub struct Verdict {
     pub seconds: f64,
     /// Where the solution's code ran.
     pub isolation: Isolation,
+    /// For a timed task's sealed calls, the share of the timed span that was the seal's, from 0 to 1. It rests on the
+    /// solution's own report, so it never changes a score.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal_share: Option<f64>,
 }
 
 /// How far a solution's code was kept from its scorer, weakest first.
@@ -45,6 +49,7 @@ impl Verdict {
             feedback: reason.into(),
             seconds,
             isolation,
+            seal_share: None,
         }
     }
 

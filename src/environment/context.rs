@@ -33,6 +33,8 @@ pub struct RunContext {
     pub team: Option<Arc<TeamLink>>,
     /// Tells the user how to continue a trial that failed, at the end of its error's help.
     pub resume_hint: &'static str,
+    /// Whether the caller has accepted the seal's share of the seed's timings, as a sweep does once for all its trials.
+    pub is_seal_share_checked: bool,
 }
 
 impl RunContext {
@@ -54,6 +56,7 @@ impl Default for RunContext {
             exports: None,
             team: None,
             resume_hint: "continue with `sandbox resume`",
+            is_seal_share_checked: false,
         }
     }
 }

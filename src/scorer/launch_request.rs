@@ -111,20 +111,27 @@ pub fn with_solution(task: &Task, solution: &Placement, data: Data, server: Opti
     let (mut out, program) = scorer_program(task, data, paths);
     encode_solution(&mut out, task, solution, seal, paths);
     let shims = (seal.barrier == Barrier::PythonShim)
-        .then(|| scripts::encode_python_shims(&mut out, &harness_request(task, "evaluate.sh", None, paths)));
+        .then(|| scripts::encode_python_shims(&mut out, &harness_request(task, "evaluate.sh", None, server, paths)));
     let argv = shims.into_iter().flatten().chain(argv.iter().cloned()).chain([solution_path(task, paths)]).collect();
     Program { argv, ..program }.encode(&mut out, 1);
     out
 }
 
 /// Returns the scorer's input, which only the harness has.
-pub fn scorer_input(task: &Task, paths: &PathMap) -> String {
+pub fn scorer_input(task: &Task, server: Option<u32>, paths: &PathMap) -> String {
     let ScorerProgram::Python { file, cascade } = &task.scorer.program else { return String::new() };
-    harness_request(task, file, cascade.as_ref(), paths)
+    harness_request(task, file, cascade.as_ref(), server, paths)
 }
 
 /// Returns the JSON that tells the harness what to evaluate, and how.
-fn harness_request(task: &Task, evaluator: &str, cascade: Option<&Cascade>, paths: &PathMap) -> String {
+fn harness_request(
+    task: &Task,
+    evaluator: &str,
+    cascade: Option<&Cascade>,
+    server: Option<u32>,
+    paths: &PathMap,
+) -> String {
+    let seal = json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID, "supervisor": server});
     let request = json!({
         "evaluator": evaluator_path(evaluator, paths),
         "solution": solution_path(task, paths),
@@ -134,7 +141,8 @@ fn harness_request(task: &Task, evaluator: &str, cascade: Option<&Cascade>, path
         "metric_is_open": task.scorer.metric_choice != MetricChoice::Fixed,
         "cascade": cascade,
         "direction": task.scorer.direction,
-        "seal": (!task.scorer.shared).then(|| json!({"socket": socket(), "uid": container_layout::CANDIDATE_UID})),
+        "seal": (!task.scorer.shared).then_some(seal),
+        "timed": task.scorer.timed,
         "hides_source": task.files.iter().any(|file| file.hidden || file.private),
         "shunned": AGENT_WRITABLE,
     });

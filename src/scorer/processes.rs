@@ -89,7 +89,7 @@ impl ScorerProcesses {
             paused = Some((agent, Instant::now()));
             Box::pin(container.signal(agent, Signal::SIGSTOP)).await;
         }
-        self.scorer.send_input(&launch_request::scorer_input(task, &paths)).await;
+        self.scorer.send_input(&launch_request::scorer_input(task, self.candidate.server(), &paths)).await;
         // From here on the solution can end its own process, so only the evaluator says what that means.
         let gather_log = async {
             OptionFuture::from(self.candidate.process.as_mut().map(|process| process.until_end(Duration::MAX))).await;

@@ -17,6 +17,8 @@ struct HarnessReport {
     /// The evaluator's result or, after an exception, that of the cascade's earlier stages.
     #[serde(default)]
     result: Value,
+    #[serde(default)]
+    seal_share: Option<f64>,
     #[serde(flatten)]
     outcome: HarnessOutcome,
 }
@@ -45,7 +47,10 @@ pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Is
     let report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
     let interpret = |result: &Map<String, Value>| verdict_of(result, scorer, run, isolation);
     match (report.outcome, &report.result) {
-        (HarnessOutcome::Returned, Value::Object(result)) => Ok(interpret(result)),
+        (HarnessOutcome::Returned, Value::Object(result)) => {
+            let (verdict, failure) = interpret(result);
+            Ok((Verdict { seal_share: report.seal_share, ..verdict }, failure))
+        }
         (HarnessOutcome::Returned, other) => {
             Err(format!("The evaluator returned {}, which is not a dict", text::one_line(&other.to_string(), 80)))
         }

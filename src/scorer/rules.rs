@@ -39,6 +39,7 @@ pub fn verdict_of(
         feedback: text::head(&feedback, MAX_FEEDBACK),
         seconds,
         isolation,
+        seal_share: None,
     };
     (verdict, failure)
 }

@@ -4,6 +4,7 @@ mod batch;
 mod metric;
 mod prewarm;
 mod repeats;
+mod seal_share;
 mod timed;
 mod tool;
 

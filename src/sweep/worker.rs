@@ -221,6 +221,7 @@ impl Worker {
             observer: Arc::new(observer),
             cancel: self.context.cancel.child_token(),
             force_cancel: self.context.force_cancel.child_token(),
+            is_seal_share_checked: true,
             ..self.context.clone()
         }
     }

@@ -68,8 +68,12 @@ def compare(sandbox: str, image: str, package: Path, name: str, timed: bool) -> 
         return in_image(image, package, "/parity/reference.py", f"/package/galapagos/tasks/{name}")
 
     task = str(package / "galapagos" / "tasks" / name)
+    # Many timed tasks make calls so short that the seal's cost must be accepted.
+    choice = ["--isolation", "sealed"] if timed else []
     scoring = subprocess.run(
-        [sandbox, "score", task, "--image", image, "--json"], capture_output=True, text=True
+        [sandbox, "score", task, "--image", image, "--json", *choice],
+        capture_output=True,
+        text=True,
     )
     ours = json.loads(scoring.stdout) if scoring.returncode in (0, 1) else {"error": scoring.stderr}
     try:

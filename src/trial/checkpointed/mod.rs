@@ -69,6 +69,11 @@ pub async fn set_up(supervisor: &mut TrialSupervisor<'_>) -> Result<(), Failure>
         supervisor.checkpointer.checkpoints.queue_unscored(supervisor.recorder);
     }
     supervisor.settle().await?;
+    let of_seed = supervisor.recorder.state().checkpoints.get(&0).and_then(|seed| seed.verdict.clone());
+    if is_first && !supervisor.context.is_seal_share_checked {
+        let check = Box::pin(environment.scorer.check_seal_share(of_seed.as_ref()));
+        cancel.run_until_cancelled(check).await.unwrap_or(Ok(()))?;
+    }
     match &solution.seed {
         Some(_) if is_first => supervisor.workspace.put_seed(solution)?,
         _ => supervisor.capture(Origin::Polled)?,

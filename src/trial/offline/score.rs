@@ -50,6 +50,7 @@ pub async fn score(
         TrialKind::Harbor(trial) => Ok((Box::pin(trial.score_untouched()).await?, Vec::new())),
         TrialKind::Checkpointed(environment) => {
             let scorer = OfflineScorer { environment, seeds: Default::default() };
+            scorer.check_seal_share().await?;
             Ok((scorer.score(version, Data::All).await?, scorer.environment.take_refusals()))
         }
     }
@@ -91,6 +92,11 @@ impl OfflineScorer {
         ))
     }
 
+    /// Refuses a timed task whose seed the seal slows too much. Checking an earlier result must not call this.
+    pub async fn check_seal_share(&self) -> Result<()> {
+        Box::pin(self.environment.scorer.check_seal_share(None)).await
+    }
+
     /// Scores a version. The seed is scored only once, and must get a verdict.
     pub async fn score(&self, version: &Version, data: Data) -> Result<Scoring> {
         let scorer = &self.environment.scorer;
@@ -123,7 +129,7 @@ impl OfflineScorer {
             // A solution can put a private case in a metric's name or value, and in a score that does not count.
             let verdict = &mut scoring.verdict;
             let score = verdict.valid_score();
-            verdict.combined_score = score;
+            (verdict.combined_score, verdict.seal_share) = (score, None);
             verdict.metrics.retain(|name, value| name == "combined_score" && score.is_some() && *value == score);
         }
         Ok(scoring)

@@ -52,6 +52,7 @@ pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContex
     check_metric(out, &place, task)?;
     let found = read(task, submission.file)?;
     let scorer = OfflineScorer::new(task, &config.settings.conditions, context).await?;
+    scorer.check_seal_share().await?;
 
     // Readers pass over dot folders, so the entry appears whole or not at all.
     let cannot = || format!("--out: cannot write in {}", out.display());

@@ -6,3 +6,4 @@ mod host;
 mod routes;
 mod scoring;
 mod secrets;
+mod timed;
