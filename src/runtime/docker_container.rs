@@ -1,6 +1,7 @@
 //! One locked-down container, with the guest as its first process.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use bollard::container::AttachContainerResults;
@@ -23,6 +24,9 @@ use crate::domain::{Error, Gpus, Result};
 const EVENTS_LIMIT: Duration = Duration::from_secs(15);
 const PAUSE_POLL: Duration = Duration::from_millis(100);
 const UNPAUSE_LIMIT: Duration = Duration::from_secs(20);
+/// Only this many of the latest processes can still be starting.
+const MAX_STARTING: usize = 16;
+const START_LIMIT: Duration = Duration::from_secs(30);
 const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
 
 /// A running container. If it is only dropped, it ends, and the engine removes it a moment later.
@@ -30,6 +34,8 @@ pub struct DockerContainer {
     name: ContainerName,
     pub link: Link,
     started: Timestamp,
+    /// The engine's ids of the processes that may still be starting.
+    starting: Mutex<VecDeque<String>>,
     _gpus: Option<GpuClaim>,
 }
 
@@ -51,7 +57,7 @@ impl DockerContainer {
         janitor::watch(engine, &name.text);
         let started = Timestamp::now();
         match start_guest(engine, &name.text, spec).await {
-            Ok(link) => Ok(Self { name, link, started, _gpus }),
+            Ok(link) => Ok(Self { name, link, started, starting: Mutex::default(), _gpus }),
             Err(error) => {
                 name.remove().await;
                 Err(error)
@@ -63,10 +69,25 @@ impl DockerContainer {
     pub async fn exec(&self, user: User, arguments: &[String], has_terminal: bool) -> Result<(ExecInput, ExecOutput)> {
         let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
         let start = || exec::start(&self.name.engine, &self.name.text, user, &arguments, has_terminal);
-        match start().await {
+        let (input, output) = match start().await {
             // The engine starts nothing in a paused container, and it may have been unpaused since.
             Err(_) if tokio::time::timeout(UNPAUSE_LIMIT, self.unpaused()).await.is_ok() => start().await,
             started => started,
+        }?;
+        let mut starting = self.starting.lock().unwrap_or_else(PoisonError::into_inner);
+        starting.truncate(MAX_STARTING - 1);
+        output.id().into_iter().for_each(|id| starting.push_front(id.to_owned()));
+        Ok((input, output))
+    }
+
+    /// Waits until each process has started or ended. The engine answers a request to start one before it has.
+    async fn processes_started(&self) {
+        let starting = std::mem::take(&mut *self.starting.lock().unwrap_or_else(PoisonError::into_inner));
+        for id in starting {
+            let inspect = || self.name.engine.docker.inspect_exec(&id);
+            while inspect().await.is_ok_and(|process| process.pid == Some(0) && process.exit_code.is_none()) {
+                tokio::time::sleep(PAUSE_POLL).await;
+            }
         }
     }
 
@@ -85,6 +106,10 @@ impl DockerContainer {
     /// Freezes or thaws the container, and returns whether the engine could.
     pub async fn set_paused(&self, is_paused: bool) -> bool {
         let (docker, name) = (&self.name.engine.docker, &self.name.text);
+        // A container that is frozen while a process starts in it can never be thawed.
+        if is_paused && tokio::time::timeout(START_LIMIT, self.processes_started()).await.is_err() {
+            return false;
+        }
         let done = if is_paused { docker.pause_container(name).await } else { docker.unpause_container(name).await };
         done.inspect_err(|error| tracing::debug!(%error, is_paused, "the engine cannot freeze or thaw")).is_ok()
     }

@@ -162,6 +162,11 @@ impl ExecOutput {
         self.exit_code
     }
 
+    /// Returns the engine's id of the process, unless it runs on the host.
+    pub(super) fn id(&self) -> Option<&str> {
+        if let Process::Exec { id, .. } = &self.process { Some(id) } else { None }
+    }
+
     /// Returns whether the process still runs, or `None` if the engine cannot say.
     pub async fn is_running(&mut self) -> Option<bool> {
         let (is_running, code) = match &self.process {

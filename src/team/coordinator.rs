@@ -44,6 +44,10 @@ async fn run_phases(config: &TrialConfig, recorder: &mut Recorder, context: &Run
     let prepare = Box::pin(trial::scoring_environment(&config.task, &config.settings.conditions, context));
     let environment = context.cancel.run_until_cancelled(prepare).await.ok_or_else(Failure::interrupted)??;
     if recorder.state().stop_reason.is_none() {
+        if recorder.state().tally.segments == 0 && !context.is_seal_share_checked {
+            let check = Box::pin(environment.scorer.check_seal_share(None));
+            context.cancel.run_until_cancelled(check).await.ok_or_else(Failure::interrupted)??;
+        }
         let mut coordinator = Coordinator::new(recorder, &environment, context)?;
         let endings = Box::pin(coordinator.run_members(config)).await?;
         if context.cancel.is_cancelled() {
@@ -65,7 +69,12 @@ impl<'a> Coordinator<'a> {
             numbers: stored.map(|(number, checkpoint)| (checkpoint.sha256.clone(), *number)).collect(),
             folder: TeamFolder::create(&recorder.journal)?,
             rules: StopRules::new(environment.scorer.for_team()),
-            context: RunContext { team: Some(link.clone()), cancel: context.cancel.child_token(), ..context.clone() },
+            context: RunContext {
+                team: Some(link.clone()),
+                is_seal_share_checked: true,
+                cancel: context.cancel.child_token(),
+                ..context.clone()
+            },
             link,
             recorder,
         })
