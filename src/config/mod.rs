@@ -9,6 +9,7 @@ pub(crate) mod local;
 mod model_access;
 pub(crate) mod options;
 mod search;
+mod search_options;
 mod settings;
 mod trial;
 

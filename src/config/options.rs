@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::search::SearchOptions;
+use super::search_options::SearchOptions;
 use crate::domain::units::{duration_of, parse_duration};
 use crate::domain::workflow::Bridge;
 use crate::domain::{Error, Gpus, Grant, HostRule, ImageChoice, IsolationChoice, Network, Result, Skill, text};

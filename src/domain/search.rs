@@ -1,47 +1,13 @@
-//! The settings of a long search: when it goes on and stops, what it starts from, and who takes part.
+//! The parts of a long search: what it starts from, and who takes part.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Settings, Status, StopReason, Usage, show_score, text};
+use super::{Status, StopReason, Usage, show_score, text};
 
 /// The file of its workspace in which an agent keeps what it has learnt.
 pub const NOTES_FILE: &str = "NOTES.md";
-
-/// The settings that shape a search. All are left out at their defaults, so that an older sweep keeps its fingerprint.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Search {
-    /// Whether an agent that stops with budget left is continued.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub keep_going: bool,
-    /// The number of scored versions in a row with no gain, at which the search stops.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub patience: Option<u32>,
-    /// The confirmed score at which the search stops.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub target: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub parent: Option<Parent>,
-    /// The settings of each member, if this is a team.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub members: Vec<Settings>,
-    /// The trial's place in its team, if it is a member.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub member: Option<Membership>,
-}
-
-impl Search {
-    pub fn is_team(&self) -> bool {
-        !self.members.is_empty()
-    }
-
-    /// Whether this trial stops at a score. A member's team does that for it.
-    pub fn has_stop_rules(&self) -> bool {
-        self.member.is_none() && (self.patience.is_some() || self.target.is_some())
-    }
-}
 
 /// The run or file that a trial starts from, in place of the seed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

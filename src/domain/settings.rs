@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::units::seconds;
 use super::workflow::Bridge;
-use super::{Egress, Gpus, Search, Skill};
+use super::{Egress, Gpus, Membership, Parent, Skill};
 
 /// How a trial is run. The serde form is a sweep's fingerprint, so a new field must be skipped when it has its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +44,40 @@ pub struct Settings {
     pub skill: Option<Skill>,
     #[serde(flatten)]
     pub search: Search,
+}
+
+/// The settings that shape a search. All are left out at their defaults, so that an older sweep keeps its fingerprint.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    /// Whether an agent that stops with budget left is continued.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_going: bool,
+    /// The number of scored versions in a row with no gain, at which the search stops.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patience: Option<u32>,
+    /// The confirmed score at which the search stops.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// The settings of each member, if this is a team.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Settings>,
+    /// The trial's place in its team, if it is a member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<Membership>,
+}
+
+impl Search {
+    pub fn is_team(&self) -> bool {
+        !self.members.is_empty()
+    }
+
+    /// Whether this trial stops at a score. A member's team does that for it.
+    pub fn has_stop_rules(&self) -> bool {
+        self.member.is_none() && (self.patience.is_some() || self.target.is_some())
+    }
 }
 
 /// The settings that shape every container of a trial, and so all that is needed to score as the trial did.

@@ -152,6 +152,7 @@ fn check_ending(state: &State) -> Result<(), String> {
                 winner = confirmed(number)?;
                 // A task that rechecks has private files, which only one version may see.
                 if winner.is_some() || !state.rechecks.is_empty() {
+                    winner.take_if(|_| state.loses_to_seed(number));
                     break;
                 }
             }

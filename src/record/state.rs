@@ -197,16 +197,28 @@ impl State {
         has_lost_work.then_some("the agent's work was the state of a container that is gone")
     }
 
-    /// Returns the valid checkpoints that beat the seed, from the best to the worst. The earlier wins a tie.
+    /// Returns the valid checkpoints that beat the seed, from the best to the worst. The earlier wins a tie. One timing
+    /// cannot rule a gain out, so a timed task on which none did has its best all the same.
     pub fn candidates(&self) -> Vec<u32> {
         let direction = self.start.task.direction();
         let seed = self.score_of(0).filter(|_| !self.start.settings.is_submission());
         let scored = self.checkpoints.range(1..).filter_map(|(number, _)| Some((*number, self.score_of(*number)?)));
-        let mut better: Vec<_> =
-            scored.filter(|(_, score)| seed.is_none_or(|seed| direction.is_better(*score, seed))).collect();
+        let mut ranked: Vec<_> = scored.collect();
         // Adding 0 turns -0 into 0, so that the two tie.
-        better.sort_by(|(_, one), (_, other)| direction.compare(other + 0.0, one + 0.0));
-        better.into_iter().map(|(number, _)| number).collect()
+        ranked.sort_by(|(_, one), (_, other)| direction.compare(other + 0.0, one + 0.0));
+        let better = ranked.partition_point(|(_, score)| seed.is_none_or(|seed| direction.is_better(*score, seed)));
+        ranked.into_iter().take(better.max(self.start.task.timed.into())).map(|(number, _)| number).collect()
+    }
+
+    /// Whether a version of a timed task gives way to the seed, now that they have been measured in turns: because it is
+    /// clearly worse, or because it trailed during the trial and is not clearly better.
+    pub fn loses_to_seed(&self, checkpoint: u32) -> bool {
+        let gain = self.timings.get(&Some(checkpoint)).and_then(|timings| timings.improvement);
+        match self.best {
+            _ if self.start.settings.is_submission() => false,
+            Some(0) => gain.is_none_or(|gain| !gain.significant),
+            _ => gain.is_some_and(|gain| gain.high < 1.0),
+        }
     }
 
     /// Returns the cost at list price. It is unknown until a model has answered, and if any response has no price.

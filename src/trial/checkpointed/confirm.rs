@@ -52,6 +52,7 @@ async fn find_winner(recorder: &mut Recorder, environment: &TaskEnvironment) -> 
         }
         match confirm(recorder, environment, checkpoint).await? {
             None if has_private_data => break,
+            Some(_) if recorder.state().loses_to_seed(checkpoint) => break,
             None => {}
             winner => return Ok(winner),
         }

@@ -39,7 +39,7 @@ fn claude_code_and_codex_build_on_each_other_and_rank_as_one_trial() {
     assert_fields(&board["entrants"][0], json!({"completed": 1, "team_size": 2}));
 
     scene.write("run/members/1/checkpoints/0001/solution.txt", "6\n");
-    assert_says(&scene.call(&["verify", "run"]).exited(1).stdout, &["member 1: the solution of checkpoint 1"]);
+    assert_says(&scene.call(&["verify", "run"]).exited(1).stderr, &["member 1: the solution of checkpoint 1"]);
 }
 
 #[test]
