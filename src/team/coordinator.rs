@@ -53,6 +53,9 @@ async fn run_phases(config: &TrialConfig, recorder: &mut Recorder, context: &Run
         if context.cancel.is_cancelled() {
             return Err(Failure::interrupted());
         }
+        if recorder.state().pins.is_none() {
+            recorder.emit(EventKind::ImagesReady(environment.images.pins().into()));
+        }
         let stop_reason = conclude(recorder, endings)?;
         recorder.emit(EventKind::AgentStopped { stop_reason });
     }
@@ -159,12 +162,7 @@ impl<'a> Coordinator<'a> {
             }
             // The team is recorded with one member's agent, so it takes that one's CLI.
             Report::Event(EventKind::ImagesReady(pins))
-                if self
-                    .recorder
-                    .state()
-                    .pins
-                    .as_ref()
-                    .is_some_and(|known| *known == *pins || !self.is_lead(member)) => {}
+                if !self.is_lead(member) || self.recorder.state().pins.as_ref() == Some(&pins) => {}
             Report::Event(event) => self.recorder.emit(event),
         }
         Ok(())

@@ -15,7 +15,9 @@ pub async fn conclude(recorder: &mut Recorder, environment: &TaskEnvironment) ->
     let best = recorder.state().best.zip(recorder.state().best_score());
     let winner = match best {
         _ if !recorder.state().start.settings.confirm => {
-            recorder.flag(Flag::Unconfirmed, "--no-confirm: the final score was taken beside the agent");
+            let is_member = recorder.state().start.settings.search.member.is_some();
+            let why = if is_member { "only its team confirms" } else { "--no-confirm" };
+            recorder.flag(Flag::Unconfirmed, format!("{why}: the final score was taken beside the agent"));
             best
         }
         _ if let Some(checkpoint) = recorder.state().search.target_checkpoint => {

@@ -41,7 +41,7 @@ fn prompt(task: &Task, settings: &Settings, paths: &PathMap) -> String {
         true => ", with data that you cannot see",
         false => "",
     };
-    let confirmation = match settings.confirm {
+    let confirmation = match settings.confirm || settings.search.member.is_some() {
         true => format!("The winner is scored once more in a fresh container{private}. That container has"),
         false => "The winner may later be checked in a fresh container, which has".to_owned(),
     };

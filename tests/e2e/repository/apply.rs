@@ -83,3 +83,21 @@ fn a_run_with_nothing_to_commit_is_refused() {
     plain.run_command("echo 2 > solution.txt", &[]).completed("finished");
     assert_says(&plain.call(&["apply", "run"]).exited(2).stderr, &["not a run on a repository", "best.txt"]);
 }
+
+#[test]
+fn a_teams_patch_is_applied_and_is_where_the_next_run_starts() {
+    let scene = scene();
+    scene.write("task/bench.sh", "#!/bin/sh\necho took 0.000$(cat delay)\n");
+    scene.write("task/delay", "9\n");
+    commit(&scene);
+    task(&scene, json!({"scorer": {"pattern": "took ([0-9.]+)"}}));
+    let line = "echo $SANDBOX_MEMBER > solution/delay; echo new > solution/added; ./run_eval.sh";
+    let summary = scene.run_command(line, &["--team", "2"]).completed("finished");
+    assert_fields(&summary, json!({"final_score": 0.0001, "final_member": 1}));
+    assert_eq!(scene.read("run/team/best.patch"), scene.read("run/best.patch"));
+    scene.call(&["apply", "run", "--branch", "faster"]).exited(0);
+    assert_eq!(shell(&scene, "git -C task show faster:delay; mv run team"), "1\n");
+    let summary = scene.run_command("cat solution/delay solution/added > seen", &["--from", "team", "--no-confirm"]);
+    assert_eq!(summary.completed("finished")["start_score"], 0.0001);
+    assert_eq!(scene.read("run/workspace/seen"), "1\nnew\n");
+}
