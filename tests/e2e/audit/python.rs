@@ -85,7 +85,7 @@ ticks = os.path.getsize('/tmp/ticks') if os.path.exists('/tmp/ticks') else 0
 return {{'score': 1 / (1 + ticks + random.random() / 100)}}"
     );
     let scene = importing(seed, &body);
-    scene.task(json!({"solution": "seed.py", "scorer": {"metric": "score", "timed": true}}));
+    scene.task(json!({"solution": "seed.py", "scorer": {"metric": "score", "timed": true, "isolation": "sealed"}}));
     scene
 }
 
