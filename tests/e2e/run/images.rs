@@ -98,7 +98,7 @@ fn our_layer_replaces_what_the_image_has_in_its_place_and_adds_bytecode() {
            /opt/sandbox/harness/sandbox_harness/__pycache__/scoring.* | wc -l; } > got";
     let summary = scene.run_command(line, &[]).completed("finished");
     let expected = "/opt 0 755\n/opt/sandbox/guest 0 711\n/home 0 755\n/tmp 0 1777\n/eval 0 755\n\
-                    /var/lib/sandbox/scorer 60001 711\n3\n";
+                    /var/lib/sandbox/scorer 60001 710\n3\n";
     assert_eq!(scene.read("run/workspace/got"), expected);
     let inspected = docker(&["image", "inspect", summary["agent_image_id"].as_str().unwrap()]);
     let config = &serde_json::from_str::<serde_json::Value>(&inspected).unwrap()[0]["Config"];
