@@ -59,7 +59,9 @@ def is_sparse(value: object) -> bool:
 
 
 def sparse_parts(matrix: Any) -> tuple[str, bool, tuple[int, ...], tuple[Any, ...]]:
-    is_matrix = isinstance(matrix, library("scipy.sparse").spmatrix)
+    # Before scipy 1.11, a sparse array is a kind of matrix.
+    is_array = getattr(matrix, "_is_array", False)
+    is_matrix = isinstance(matrix, library("scipy.sparse").spmatrix) and not is_array
     if matrix.format in _COMPRESSED:
         parts = (matrix.data, matrix.indices, matrix.indptr)
     else:

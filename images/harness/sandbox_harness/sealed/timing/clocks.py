@@ -69,6 +69,7 @@ class PausableClock:
         self.harness_cpu = 0
         # This is the true time of the evaluator's last reading, or 0 if it has made none.
         self.last_reading = 0
+        self._highest = 0
 
     @property
     def lag(self) -> int:
@@ -87,7 +88,10 @@ class PausableClock:
             lag, paused_at = state = self._state
             now = self.last_reading = monotonic_ns()
             if state is self._state:
-                return (now if now < paused_at else paused_at) - lag
+                # Another thread may pause the clock at a moment that this one has already passed.
+                shown = (now if now < paused_at else paused_at) - lag
+                shown = self._highest = shown if shown > self._highest else self._highest
+                return shown
 
     def pause(self, moment: int) -> None:
         """Pauses from `moment` on, or from a later reading that another thread has made."""
