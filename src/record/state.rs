@@ -1,6 +1,6 @@
 //! A trial's state, folded from its events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
@@ -39,6 +39,8 @@ pub struct State {
     /// The latest reasons why what stood at the solution's path could not be a solution.
     pub rejections: Vec<String>,
     pub checkpoints: BTreeMap<u32, Checkpoint>,
+    /// The number of each checkpoint, by its hash.
+    numbers: HashMap<String, u32>,
     /// The valid checkpoint with the best score, or the earliest on a tie. A submission's seed is never the best.
     pub best: Option<u32>,
     pub stop_reason: Option<StopReason>,
@@ -140,6 +142,7 @@ impl State {
             refusals: Vec::new(),
             rejections: Vec::new(),
             checkpoints: BTreeMap::new(),
+            numbers: HashMap::new(),
             best: None,
             stop_reason: None,
             planned_at: None,
@@ -169,6 +172,11 @@ impl State {
 
     pub fn score_of(&self, checkpoint: u32) -> Option<f64> {
         self.checkpoints.get(&checkpoint)?.verdict.as_ref()?.valid_score()
+    }
+
+    /// Returns the checkpoint that holds the version with this hash, if one does.
+    pub fn number_of(&self, sha256: &str) -> Option<u32> {
+        self.numbers.get(sha256).copied()
     }
 
     pub fn best_score(&self) -> Option<f64> {
@@ -306,6 +314,7 @@ impl State {
             EventKind::Captured { checkpoint, sha256, .. } => {
                 let captured = Checkpoint { sha256: sha256.clone(), requested: false, skipped: false, verdict: None };
                 self.checkpoints.insert(*checkpoint, captured);
+                self.numbers.insert(sha256.clone(), *checkpoint);
             }
             EventKind::Requested { checkpoint: number } => {
                 self.has_asked = true;

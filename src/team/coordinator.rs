@@ -1,6 +1,6 @@
 //! The loop that owns a team's record. It starts the members, copies what they have had scored, and confirms the best.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -28,8 +28,6 @@ struct Coordinator<'a> {
     link: Arc<TeamLink>,
     folder: TeamFolder,
     rules: StopRules,
-    /// The team's number of each stored version, by its hash.
-    numbers: HashMap<String, u32>,
 }
 
 #[tracing::instrument(name = "trial", skip_all, fields(run_dir = %recorder.journal.dir().display()))]
@@ -67,9 +65,7 @@ async fn run_phases(config: &TrialConfig, recorder: &mut Recorder, context: &Run
 impl<'a> Coordinator<'a> {
     fn new(recorder: &'a mut Recorder, environment: &TaskEnvironment, context: &RunContext) -> Result<Self> {
         let link = Arc::new(TeamLink::new(recorder.journal.dir().to_owned()));
-        let stored = recorder.state().checkpoints.iter();
         Ok(Self {
-            numbers: stored.map(|(number, checkpoint)| (checkpoint.sha256.clone(), *number)).collect(),
             folder: TeamFolder::create(&recorder.journal)?,
             rules: StopRules::new(environment.scorer.for_team()),
             context: RunContext {
@@ -175,7 +171,8 @@ impl<'a> Coordinator<'a> {
 
     /// Copies a member's checkpoint and its verdict, unless the team has that version scored.
     fn adopt(&mut self, member: u32, theirs: u32, sha256: String, verdict: Verdict) -> Result<()> {
-        let (state, known) = (self.recorder.state(), self.numbers.get(&sha256).copied());
+        let state = self.recorder.state();
+        let known = state.number_of(&sha256);
         if known.and_then(|number| state.checkpoints.get(&number)).is_some_and(|stored| stored.verdict.is_some()) {
             return Ok(());
         }
@@ -185,8 +182,7 @@ impl<'a> Coordinator<'a> {
         let is_attempt = state.search.is_attempt(checkpoint);
         if known.is_none() {
             let origin = if theirs == 0 { Origin::Seed } else { Origin::Member };
-            self.recorder.record_version(checkpoint, &source.load(theirs, &sha256)?, sha256.clone(), origin)?;
-            self.numbers.insert(sha256, checkpoint);
+            self.recorder.record_version(checkpoint, &source.load(theirs, &sha256)?, sha256, origin)?;
         }
         if is_attempt {
             self.recorder.emit(EventKind::Adopted { checkpoint, member });

@@ -60,7 +60,7 @@ impl<'a> TrialSupervisor<'a> {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
-            checkpointer: Checkpointer::new(environment.clone(), tools, recorder),
+            checkpointer: Checkpointer::new(environment.clone(), tools),
             disk: DiskLimit::new(recorder.journal.dir(), task),
             rules: StopRules::new(environment.scorer.clone()),
             recorder,

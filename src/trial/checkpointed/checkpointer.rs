@@ -34,8 +34,8 @@ pub enum Update {
 }
 
 impl Checkpointer {
-    pub fn new(environment: Arc<TaskEnvironment>, tools: Vec<ToolSpec>, recorder: &Recorder) -> Self {
-        let checkpoints = Checkpoints::new(environment.scorer.clone(), recorder);
+    pub fn new(environment: Arc<TaskEnvironment>, tools: Vec<ToolSpec>) -> Self {
+        let checkpoints = Checkpoints::new(environment.scorer.clone());
         Self { checkpoints, environment, tools: Tools::new(tools), watcher: None }
     }
 

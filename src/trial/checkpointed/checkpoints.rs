@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,8 +36,6 @@ pub struct Reply {
 
 pub struct Checkpoints {
     scorer: ScoringService,
-    /// The number of each stored version, by its hash.
-    numbers: HashMap<String, u32>,
     /// The checkpoints that must be scored. They go first, and none is dropped.
     required: VecDeque<u32>,
     /// The checkpoints that the agent only saved. The oldest is dropped when there are too many.
@@ -53,11 +51,9 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(scorer: ScoringService, recorder: &Recorder) -> Self {
-        let stored = recorder.state().checkpoints.iter();
+    pub fn new(scorer: ScoringService) -> Self {
         Self {
             scorer,
-            numbers: stored.map(|(number, checkpoint)| (checkpoint.sha256.clone(), *number)).collect(),
             required: VecDeque::new(),
             saved: VecDeque::new(),
             replies: Vec::new(),
@@ -93,7 +89,7 @@ impl Checkpoints {
             }
         };
         self.last_rejection = None;
-        let (number, is_new) = self.store(recorder, &version, origin)?;
+        let (number, is_new) = Self::store(recorder, &version, origin)?;
         match origin {
             _ if is_scored(recorder, number) => {}
             Origin::Polled if !is_new => {}
@@ -116,7 +112,7 @@ impl Checkpoints {
         if version.is_blank() || recorder.state().next_checkpoint() > MAX_POLLED_CHECKPOINT {
             return Ok(());
         }
-        let (checkpoint, true) = self.store(recorder, version, origin)? else { return Ok(()) };
+        let (checkpoint, true) = Self::store(recorder, version, origin)? else { return Ok(()) };
         let reason =
             "This version was written before the plan, so it can never count. Change it once PLAN.md is there.";
         let scoring = Scoring::of(Verdict::invalid(reason, 0.0, Isolation::Sealed), Vec::new());
@@ -146,10 +142,9 @@ impl Checkpoints {
             }
         };
         let state = recorder.state();
-        let is_free = self
-            .numbers
-            .get(&version.sha256())
-            .is_some_and(|number| *number == 0 || state.checkpoints.get(number).is_some_and(|stored| stored.requested));
+        let is_free = state
+            .number_of(&version.sha256())
+            .is_some_and(|number| number == 0 || state.checkpoints.get(&number).is_some_and(|stored| stored.requested));
         self.replies.retain(|(_, reply)| !reply.sender.is_closed());
         let refusal = match state.start.settings.max_evaluations {
             Some(most) if !is_free && state.tally.evaluations >= most => Some(format!(
@@ -163,7 +158,7 @@ impl Checkpoints {
             answer(reply, Err(refusal));
             return Ok(());
         }
-        let (checkpoint, _) = self.store(recorder, &version, Origin::Requested)?;
+        let (checkpoint, _) = Self::store(recorder, &version, Origin::Requested)?;
         // A first request for the seed is recorded too, since it shows that the agent has begun to work.
         if !recorder.state().checkpoints.get(&checkpoint).is_some_and(|stored| stored.requested) {
             recorder.emit(EventKind::Requested { checkpoint });
@@ -251,14 +246,13 @@ impl Checkpoints {
     }
 
     /// Stores a version unless it is known. Returns its number, and whether it is new.
-    fn store(&mut self, recorder: &mut Recorder, version: &Version, origin: Origin) -> Result<(u32, bool)> {
+    fn store(recorder: &mut Recorder, version: &Version, origin: Origin) -> Result<(u32, bool)> {
         let sha256 = version.sha256();
-        if let Some(number) = self.numbers.get(&sha256) {
-            return Ok((*number, false));
+        if let Some(number) = recorder.state().number_of(&sha256) {
+            return Ok((number, false));
         }
         let checkpoint = if origin == Origin::Seed { 0 } else { recorder.state().next_checkpoint() };
-        recorder.record_version(checkpoint, version, sha256.clone(), origin)?;
-        self.numbers.insert(sha256, checkpoint);
+        recorder.record_version(checkpoint, version, sha256, origin)?;
         Ok((checkpoint, true))
     }
 

@@ -23,7 +23,7 @@ impl Fixture {
         let options = Options { command: Some("true".into()), max_evaluations, ..Options::default() };
         let (config, dir) = (TrialConfig::new(task.clone(), &options).unwrap(), TempDir::new().unwrap());
         let recorder = Recorder::create(&config, dir.path(), RunContext::default().observer).unwrap();
-        let checkpoints = Checkpoints::new(ScoringService::new(task, ContainerFactory::default(), None), &recorder);
+        let checkpoints = Checkpoints::new(ScoringService::new(task, ContainerFactory::default(), None));
         Self { checkpoints, recorder, _dir: dir }
     }
 
@@ -120,7 +120,7 @@ fn a_new_runner_queues_what_the_last_one_left_unscored() {
     run.offer("a", Origin::Polled);
     run.score_all();
     run.offer("b", Origin::Polled);
-    run.checkpoints = Checkpoints::new(run.checkpoints.scorer.clone(), &run.recorder);
+    run.checkpoints = Checkpoints::new(run.checkpoints.scorer.clone());
     run.checkpoints.queue_unscored(&run.recorder);
     run.offer("a", Origin::Last);
     assert_eq!(run.score_all(), [2]);
