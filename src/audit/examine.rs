@@ -35,6 +35,7 @@ pub async fn examine(
     };
     let ended = ended.await;
     (audit.seed_score, audit.noise) = (Some(bench.baseline.score()), Some(bench.baseline.noise()));
+    audit.has_timed_calls = bench.verdict.seal_share.is_some();
     if bench.is_flaky {
         audit.note("the seed was invalid in some of its runs");
     }

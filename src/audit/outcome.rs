@@ -40,6 +40,9 @@ pub struct TaskAudit {
     pub mend: Option<String>,
     #[serde(skip)]
     pub exit_code: u8,
+    /// Whether `sandbox score` may refuse the task until the seal is chosen.
+    #[serde(skip)]
+    pub has_timed_calls: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,6 +81,7 @@ impl TaskAudit {
             error: None,
             mend: None,
             exit_code: 0,
+            has_timed_calls: false,
         }
     }
 

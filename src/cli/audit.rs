@@ -134,7 +134,8 @@ fn details(audit: &TaskAudit) -> Option<String> {
         lines.push(format!("{}: {scores}{}", styled(BAD, finding.probe), line(&finding.change)));
         lines.push(format!("  {}", finding.missing_check));
         let solution = finding.solution.as_ref().map(|path| word(&path.to_string_lossy()));
-        lines.extend(solution.map(|solution| format!("  sandbox score {} {solution}", word(&audit.path))));
+        let flag = if audit.has_timed_calls { " --isolation sealed" } else { "" };
+        lines.extend(solution.map(|solution| format!("  sandbox score {} {solution}{flag}", word(&audit.path))));
     }
     if let Some(error) = &audit.error {
         let help = audit.mend.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();

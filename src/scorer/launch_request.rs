@@ -165,8 +165,15 @@ pub fn for_candidate(task: &Task, with_worker: bool, start: Start, paths: &PathM
 }
 
 /// Returns the JSON that tells the solution's process where to listen, and for whom.
-pub fn candidate_input() -> String {
-    let request = json!({"socket": socket(), "scorer_uid": container_layout::SCORER_UID, "folder": container_layout::EVAL, "shunned": AGENT_WRITABLE});
+pub fn candidate_input(task: &Task, paths: &PathMap) -> String {
+    let request = json!({
+        "socket": socket(),
+        "scorer_uid": container_layout::SCORER_UID,
+        "folder": container_layout::EVAL,
+        "shunned": AGENT_WRITABLE,
+        // The process imports this file's numpy meanwhile, which would disturb a timing.
+        "evaluator": python_evaluator(task, paths).filter(|_| !task.scorer.timed),
+    });
     format!("{request}\n")
 }
 
@@ -214,13 +221,17 @@ fn redirect_imports(out: &mut Vec<u8>, program: &mut Program, task: &Task, scrat
 fn harness(script: &str, task: &Task, start: Start, only_numpy: bool, paths: &PathMap) -> Vec<String> {
     let mut argv = vec!["python3".into(), format!("{}/{script}", paths.of(container_layout::HARNESS))];
     if start == Start::Prewarmed {
-        let evaluator = match &task.scorer.program {
-            ScorerProgram::Python { file, .. } => Some(evaluator_path(file, paths)),
-            _ => None,
-        };
+        let evaluator = python_evaluator(task, paths);
         argv.push(json!({"evaluator": evaluator, "shunned": AGENT_WRITABLE, "only_numpy": only_numpy}).to_string());
     }
     argv
+}
+
+fn python_evaluator(task: &Task, paths: &PathMap) -> Option<String> {
+    match &task.scorer.program {
+        ScorerProgram::Python { file, .. } => Some(evaluator_path(file, paths)),
+        _ => None,
+    }
 }
 
 fn evaluator_path(file: &str, paths: &PathMap) -> String {

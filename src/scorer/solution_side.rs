@@ -9,7 +9,8 @@ use crate::domain::{Task, container_layout};
 /// Serves `sandbox-run`, and loads the solution for a Python evaluator. With the seal off there is no such process.
 pub struct SolutionSide {
     pub(super) process: Option<Supervised>,
-    has_worker: bool,
+    /// The input of the process that loads the solution, if there is one.
+    worker_input: Option<String>,
 }
 
 impl SolutionSide {
@@ -19,9 +20,11 @@ impl SolutionSide {
         barrier: Barrier,
         start: Start,
     ) -> Result<Self, String> {
-        let mut side = Self { process: None, has_worker: barrier.needs_worker() };
+        let (paths, has_worker) = (container.paths(), barrier.needs_worker());
+        let worker_input = has_worker.then(|| launch_request::candidate_input(task, &paths));
+        let mut side = Self { process: None, worker_input };
         if barrier != Barrier::None {
-            let request = launch_request::for_candidate(task, side.has_worker, start, &container.paths());
+            let request = launch_request::for_candidate(task, has_worker, start, &paths);
             let (uid, scratch) = (container_layout::CANDIDATE_UID, container_layout::CANDIDATE_SCRATCH);
             side.process = Some(Supervised::start(container, uid, scratch, &request).await?);
         }
@@ -40,7 +43,7 @@ impl SolutionSide {
 
     /// Waits until a prewarmed worker has imported its libraries. Returns false if it ended first.
     pub(super) async fn until_waiting(&mut self) -> bool {
-        let Some(process) = self.process.as_mut().filter(|_| self.has_worker) else { return true };
+        let Some(process) = self.process.as_mut().filter(|_| self.worker_input.is_some()) else { return true };
         let is_waiting = process.until_ready().await;
         process.clear_channel();
         is_waiting
@@ -49,10 +52,8 @@ impl SolutionSide {
     /// Has it listen, which it must before the scorer gets a solution. Returns false if it has ended.
     pub(super) async fn listen(&mut self) -> bool {
         let Some(process) = &mut self.process else { return true };
-        if !self.has_worker {
-            return process.until_serving().await && process.is_alive();
-        }
-        process.send_input(&launch_request::candidate_input()).await;
+        let Some(input) = &self.worker_input else { return process.until_serving().await && process.is_alive() };
+        process.send_input(input).await;
         process.until_ready().await
     }
 

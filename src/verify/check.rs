@@ -8,14 +8,14 @@ use futures::{StreamExt, stream};
 use tracing::{debug, info};
 
 use super::VerifyOptions;
-use super::claims::{claims, compare};
+use super::claims::{claims, compare, other_speed};
 use super::finding::{Finding, VerifyOutcome};
 use super::records::{self, Record};
-use super::scoring_cache::ScoringCache;
+use super::scoring_cache::{Fresh, ScoringCache};
 use super::share::{self, Assignment, SharedFindings};
 use super::tasks::{self, TaskFinder};
 use crate::container::Data;
-use crate::domain::{BaseCommit, Error, Flag, Result, Status, Task, TaskFacts, Verdict, Version};
+use crate::domain::{BaseCommit, Error, Flag, Result, ScorerProgram, Status, Task, TaskFacts, Verdict, Version};
 use crate::environment::RunContext;
 use crate::record::sweep::{self, SweepRecord};
 use crate::record::{Solutions, State};
@@ -142,7 +142,8 @@ impl Checker<'_> {
                 finding.fail(format!("{} has no stored solution", claim.subject));
                 continue;
             };
-            let fresh = cache.verdict(task, &container, &version, claim.data, state.terms).await?;
+            let Fresh { verdict: fresh, improvement } =
+                cache.verdict(task, &container, &version, claim.data, state.terms).await?;
             debug!(
                 checkpoint = claim.checkpoint,
                 recorded = claim.verdict.valid_score(),
@@ -150,10 +151,15 @@ impl Checker<'_> {
                 "a claim has been scored again"
             );
             finding.new_score = finding.new_score.or(fresh.valid_score().filter(|_| claim.is_final));
-            compare(&claim.subject, claim.verdict, &fresh, tolerance, finding);
+            let recorded = state.timings.get(&Some(claim.checkpoint)).and_then(|timings| timings.improvement);
+            let is_time = matches!(task.scorer.program, ScorerProgram::Bench(_));
+            match other_speed(&claim, &fresh, recorded.zip(improvement).filter(|_| is_time), tolerance) {
+                Some(error) => finding.leave_unchecked(&error),
+                None => compare(&claim.subject, claim.verdict, &fresh, tolerance, finding),
+            }
         }
         if let Some((sweep_seed, seed)) = self.sweep_seed(dir, task).zip(task.solution.seed.as_ref()) {
-            let fresh = cache.verdict(task, &container, seed, Data::All, state.terms).await?;
+            let fresh = cache.verdict(task, &container, seed, Data::All, state.terms).await?.verdict;
             let sweep_seed = Verdict { isolation: fresh.isolation, ..sweep_seed.clone() };
             compare(&format!("the seed in {}", sweep::FILE), &sweep_seed, &fresh, tolerance, finding);
         }

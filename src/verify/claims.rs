@@ -2,7 +2,7 @@
 
 use super::finding::Finding;
 use crate::container::Data;
-use crate::domain::{Task, Verdict};
+use crate::domain::{Error, Improvement, Task, Verdict};
 use crate::record::State;
 
 /// A recorded verdict that a fresh container must reproduce.
@@ -47,10 +47,34 @@ pub fn claims<'a>(state: &'a State, task: &Task) -> Vec<Claim<'a>> {
     confirmed.chain(rechecked).chain(unconfirmed).chain(submitted).chain(seed).collect()
 }
 
+fn agree(one: f64, other: f64, tolerance: f64) -> bool {
+    (one - other).abs() <= tolerance * one.abs().max(other.abs())
+}
+
+/// Explains a time that differs although its gain over the seed is the recorded one. That is what a slower or busier
+/// machine gives, so it neither proves the record nor refutes it.
+pub fn other_speed(
+    claim: &Claim,
+    fresh: &Verdict,
+    gains: Option<(Improvement, Improvement)>,
+    tolerance: f64,
+) -> Option<Error> {
+    let ((then, now), (recorded, measured)) = (claim.verdict.valid_score().zip(fresh.valid_score())?, gains?);
+    let is_other_speed = !agree(then, now, tolerance) && agree(recorded.ratio, measured.ratio, tolerance);
+    (is_other_speed && fresh.isolation >= claim.verdict.isolation).then(|| {
+        let cause = format!(
+            "{} is recorded as {then}, and is {now} here, but the seed's time differs as much, so this machine has \
+             another speed",
+            claim.subject
+        );
+        Error::environment(cause).with_mend("verify on an idle machine of the same kind, or raise --tolerance")
+    })
+}
+
 /// Fails `finding` if the scores differ by more than `tolerance`, a share of the larger, or the isolation is weaker.
 pub fn compare(subject: &str, recorded: &Verdict, fresh: &Verdict, tolerance: f64, finding: &mut Finding) {
     let agrees = match (recorded.valid_score(), fresh.valid_score()) {
-        (Some(a), Some(b)) => (a - b).abs() <= tolerance * a.abs().max(b.abs()),
+        (Some(a), Some(b)) => agree(a, b, tolerance),
         (a, b) => a == b,
     };
     let shown = |verdict: &Verdict| verdict.valid_score().map_or_else(|| "invalid".into(), |score| score.to_string());
@@ -62,5 +86,22 @@ pub fn compare(subject: &str, recorded: &Verdict, fresh: &Verdict, tolerance: f6
         ));
     } else if recorded.valid && fresh.isolation < recorded.isolation {
         finding.fail(format!("{subject} is recorded as `{}`, but runs as `{}`", recorded.isolation, fresh.isolation));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::Isolation;
+
+    #[test]
+    fn another_time_is_put_down_to_the_machine_only_if_the_gain_is_the_same() {
+        let verdict =
+            |score| Verdict { combined_score: Some(score), valid: true, ..Verdict::invalid("", 0.0, Isolation::Sealed) };
+        let gain = |ratio| Improvement { ratio, ..Improvement::NONE };
+        let recorded = verdict(1.0);
+        let claim = Claim { subject: "it".into(), checkpoint: 1, data: Data::All, verdict: &recorded, is_final: true };
+        let is_machine = |time, ratio| other_speed(&claim, &verdict(time), Some((gain(2.0), gain(ratio))), 0.2).is_some();
+        assert_eq!([is_machine(2.0, 2.1), is_machine(2.0, 1.0), is_machine(1.1, 2.0)], [true, false, false]);
     }
 }

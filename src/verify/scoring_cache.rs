@@ -6,14 +6,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::OnceCell;
 
 use crate::container::Data;
-use crate::domain::{ContainerSettings, Result, SubmissionRules, Task, Verdict, Version};
+use crate::domain::{ContainerSettings, Improvement, Result, SubmissionRules, Task, Verdict, Version};
 use crate::environment::RunContext;
 use crate::trial::OfflineScorer;
 
 pub struct ScoringCache<'a> {
     pub context: &'a RunContext,
     scorers: Memo<Arc<OfflineScorer>>,
-    verdicts: Memo<Verdict>,
+    verdicts: Memo<Fresh>,
+}
+
+/// A fresh verdict, without its feedback.
+#[derive(Clone)]
+pub struct Fresh {
+    pub verdict: Verdict,
+    /// For a timed task, the gain over the seed that was measured with it.
+    pub improvement: Option<Improvement>,
 }
 
 impl<'a> ScoringCache<'a> {
@@ -27,7 +35,7 @@ impl<'a> ScoringCache<'a> {
         self.scorers.get(key(task, container), make).await
     }
 
-    /// Returns a fresh verdict on `version`, without its feedback.
+    /// Scores `version` again.
     pub async fn verdict(
         &self,
         task: &Task,
@@ -35,14 +43,15 @@ impl<'a> ScoringCache<'a> {
         version: &Version,
         data: Data,
         rules: SubmissionRules,
-    ) -> Result<Verdict> {
+    ) -> Result<Fresh> {
         let score = async {
             let scorer = self.scorer(task, container).await?;
             let scoring = match data {
                 Data::All => scorer.score_on(rules, version).await?,
                 Data::Public => scorer.score(version, data).await?,
             };
-            Ok(Verdict { feedback: String::new(), ..scoring.verdict })
+            let improvement = scoring.timings.and_then(|timings| timings.improvement);
+            Ok(Fresh { verdict: Verdict { feedback: String::new(), ..scoring.verdict }, improvement })
         };
         let key = format!("{} {} {data:?}", key(task, container), version.sha256());
         self.verdicts.get(key, score).await

@@ -41,6 +41,21 @@ def preload(request: str) -> None:
     os.write(_STATUS_DESCRIPTOR, b"waiting\n")
 
 
+def preload_numpy(evaluator: str | None, excluded: list[str]) -> None:
+    """Imports numpy if the evaluator begins so. Both sides then import it at the same time."""
+    if "numpy" in sys.modules:
+        return
+    own_path, sys.path = sys.path, imports.interpreter_path(excluded)
+    sys.dont_write_bytecode = True
+    try:
+        for name, _ in _safe_imports(evaluator, only_numpy=True):
+            __import__(name)
+    except Exception:
+        pass  # The evaluator meets the same error, and reports it.
+    finally:
+        sys.path = own_path
+
+
 def _safe_imports(evaluator: str | None, only_numpy: bool) -> list[Import]:
     """Returns the imports that are safe to run before the evaluator."""
     if evaluator is None or not os.access(evaluator, os.R_OK):

@@ -29,10 +29,14 @@ def main() -> None:
     listener.bind(request["socket"])
     os.chmod(request["socket"], 0o666)
     listener.listen(128)
-    imports.enter_task([request["folder"]], request["shunned"])
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
     os.write(_READY_DESCRIPTOR, b"ready\n")
     os.close(_READY_DESCRIPTOR)
+    if request.get("evaluator"):
+        from ..preload import preload_numpy
+
+        preload_numpy(request["evaluator"], request["shunned"])
+    imports.enter_task([request["folder"]], request["shunned"])
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
     while True:
         control = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
         if sockets.peer_uid(control) == request["scorer_uid"] and _fork():
