@@ -9,12 +9,13 @@ REQUIREMENTS := tests/harness/requirements.txt
 PYTHON_ENDS := 3.8 3.14
 DEMO := radar-codes
 # mypy checks these one at a time, because the examples' modules share names.
-PYTHON_SOURCE := images/ tests/parity/compare.py tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
+PYTHON_SOURCE := images/ tests/parity/compare.py tests/parity/corpora.py tests/parity/own_score.py \
+	tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
 
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
 .PHONY: help install demo test test-rust test-long test-python test-python-ends pythons test-slurm cluster-test test-install test-engines \
-	parity-harbor soak false-gains long-search parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
+	parity-harbor parity-corpora soak false-gains long-search parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
 	lint-format test-build build-tools fetch-tools test-tools
 
 help: ## List these targets
@@ -86,6 +87,11 @@ long-search: test-tools base-image ## Run a scripted team through 5,000 checkpoi
 parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks; goes on where it stopped
 	cargo build --locked --release
 	$(PYTHON) -B tests/parity/compare.py target/release/sandbox $(PARITY_TASKS)
+
+CORPORA := autolab=$(AUTOLAB) cookbook=$(COOKBOOK) coral=$(CORAL) shinka=$(SHINKA) openevolve=$(OPENEVOLVE) skydiscover=$(SKYDISCOVER)
+parity-corpora: ## Run published benchmarks; AUTOLAB, COOKBOOK, CORAL, SHINKA, OPENEVOLVE and SKYDISCOVER name checkouts
+	cargo build --locked
+	$(PYTHON) tests/parity/corpora.py target/debug/sandbox $(addprefix --,$(filter-out %=,$(CORPORA))) $(CORPORA_FLAGS)
 
 sweep-soak: base-image ## Sweep 500 trials at --jobs 32, with two kills on the way
 	SWEEP_TRIALS=500 SWEEP_JOBS=32 cargo test --locked --release --test e2e sweep::kills -- --nocapture

@@ -34,6 +34,7 @@ pub enum Subcommand<'a> {
     Bench { plan: &'a Path },
     CheckOut { plan: &'a Path, from_clean: bool },
     Signal { signal: i32 },
+    SignalPrograms { signal: i32 },
     Evaluate { port: u16, solution: Option<&'a Path> },
     Install { staging: &'a Path, harness: &'a str, uid: u32, cleared: &'a [&'a str] },
     Probe { program: &'a str, arguments: &'a [&'a str] },
@@ -73,6 +74,7 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
         ["run", ..] => Subcommand::Run,
         ["run-handler"] => Subcommand::RunHandler,
         ["signal", signal] => Subcommand::Signal { signal: number(signal)? },
+        ["signal-programs", signal] => Subcommand::SignalPrograms { signal: number(signal)? },
         ["evaluate", port] => Subcommand::Evaluate { port: number(port)?, solution: None },
         ["evaluate", port, solution] => {
             Subcommand::Evaluate { port: number(port)?, solution: Some(Path::new(solution)) }

@@ -1,7 +1,8 @@
 //! Runs on the host, and looks after the runner's containers when the runner cannot.
 //!
 //! While the runner is stopped, as by Ctrl-Z, it pauses them, so that no agent works off the clock. When the runner is
-//! killed, it removes those that had not started or are paused. Any other ends by itself, with the runner's stream.
+//! killed, it removes those that had not started or are paused, and then their networks and volumes. Any other container
+//! ends by itself, with the runner's stream.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read, Write};
@@ -24,9 +25,17 @@ pub fn run(socket: &Path) {
     for pause in [0, 200, 800, 2000, 7000] {
         if !names.is_empty() {
             thread::sleep(Duration::from_millis(pause));
-            names.retain(|name| !succeeds(socket, &format!("DELETE /containers/{name}?force=1&v=1")));
+            names.retain(|name| {
+                !is_container(name) || !succeeds(socket, &format!("DELETE /containers/{name}?force=1&v=1"))
+            });
+            names.retain(|name| is_container(name) || !succeeds(socket, &format!("DELETE /{name}")));
         }
     }
+}
+
+/// Whether a registered name is a container's. A network or a volume is registered by its path, as `networks/NAME`.
+fn is_container(name: &str) -> bool {
+    !name.contains('/')
 }
 
 /// Pauses and unpauses containers until the runner closes our input, and returns those that it left registered.
@@ -48,7 +57,7 @@ fn follow_runner(socket: &Path) -> BTreeSet<String> {
                 succeeds(socket, &format!("POST /containers/{name}/unpause"));
             }
         } else if was_stopped {
-            let unpaused: Vec<String> = names.difference(&paused).cloned().collect();
+            let unpaused: Vec<String> = names.difference(&paused).filter(|name| is_container(name)).cloned().collect();
             for name in unpaused.into_iter().take_while(|_| procfs::is_stopped(runner)) {
                 if pause(socket, &name) {
                     paused.insert(name);

@@ -60,6 +60,7 @@ fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
         Subcommand::Bench { plan } => bench::run(plan)?,
         Subcommand::CheckOut { plan, from_clean } => bench::check_out(plan, from_clean)?,
         Subcommand::Signal { signal } => signals::send_and_wait(location, signal),
+        Subcommand::SignalPrograms { signal } => signals::send_to_programs(location, signal),
         Subcommand::Evaluate { port, solution } => return evaluate::run(port, solution),
         Subcommand::Install { staging, harness, uid, cleared } => install::run(staging, harness, uid, cleared)?,
         Subcommand::Probe { program, arguments } => return Ok(probe::run(program, arguments)),

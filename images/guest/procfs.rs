@@ -75,6 +75,14 @@ pub fn states(uid: u32) -> Vec<char> {
     processes_of(uid).into_iter().map(|(_, state)| state).collect()
 }
 
+/// Returns the processes of `uid` that the engine started, and that are no longer the guest. Their parent lies outside
+/// the container, and so shows as 0.
+pub fn launched_programs(uid: u32) -> Vec<u32> {
+    let is_launched = |pid: &u32| read(*pid, "stat").and_then(|stat| parse_parent(&stat)) == Some(0);
+    let is_guest = |pid: &u32| read(*pid, "cmdline").is_some_and(|line| line.starts_with(crate::wire::GUEST));
+    processes_of(uid).into_iter().map(|(pid, _)| pid).filter(|pid| is_launched(pid) && !is_guest(pid)).collect()
+}
+
 fn processes_of(uid: u32) -> Vec<(u32, char)> {
     let others = pids().filter(|pid| *pid != process::id());
     others.filter_map(|pid| Some((pid, parse_state(&read(pid, "status")?, uid)?))).collect()

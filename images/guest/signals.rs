@@ -50,6 +50,13 @@ pub fn send_and_wait(location: Location, signal: i32) {
     }
 }
 
+/// Signals the programs of our uid that the host has launched, and none of their children. On the host it does nothing.
+pub fn send_to_programs(location: Location, signal: i32) {
+    if location == Location::Container {
+        procfs::launched_programs(sys::own_uid()).into_iter().for_each(|pid| sys::signal_one(pid, signal));
+    }
+}
+
 /// Kills every process in `scope`, and returns the pid and wait status of each child that was left.
 ///
 /// The caller must be a subreaper, or orphans would not count as its children.

@@ -119,6 +119,8 @@ async fn run_in(
         allows_tools: false,
         catalogue: catalogue.map(|_| CATALOGUE),
         tool_timeout: TOOL_TIMEOUT,
+        mcp_servers: &[],
+        keeps_processes: false,
     };
     let mut segment = Segment::start(&spec, container, CliEnvironment::USER, gateway, host.spent()).await?;
     segment.run(host, &context.force_cancel).await;

@@ -7,10 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
 use super::login::{config_dir, read_login_file, token_in};
-use super::{Capabilities, Cli, CliOrigin, HomeLayout, Launch, Login, Route, StreamEvent, choice};
+use super::{Capabilities, Cli, CliOrigin, HomeLayout, Launch, Login, Route, StreamEvent, choice, mcp_entries};
 use crate::container::Program;
 use crate::domain::{Error, Result, container_layout, text};
 use crate::protocol::Anthropic;
@@ -135,10 +136,10 @@ impl Cli for ClaudeCode {
         let binary = format!("{}/claude", launch.paths.of(container_layout::CLI_DIR));
         // The CLI's timers overflow past this.
         let tool_timeout = launch.tool_timeout.as_millis().min(i32::MAX as u128);
-        let servers = launch.bridge_url.map(|url| {
-            serde_json::json!({"mcpServers": {"sandbox": {"type": "http", "url": url, "timeout": tool_timeout}}})
-                .to_string()
-        });
+        let mut servers = mcp_entries(launch.mcp_servers, &[TOKEN_VARIABLE]);
+        let bridge = launch.bridge_url.map(|url| json!({"type": "http", "url": url, "timeout": tool_timeout}));
+        servers.extend(bridge.map(|bridge| ("sandbox".to_owned(), bridge)));
+        let servers = (!servers.is_empty()).then(|| json!({"mcpServers": servers}).to_string());
         let mut argv = vec![&*binary, "-p", "--output-format", "stream-json", "--verbose"];
         argv.extend(["--dangerously-skip-permissions", "--max-turns", &turns, "--model", launch.model]);
         argv.extend([

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::fetch::{Arch, Distribution, NpmPackage, PypiPackage, WheelVersions};
 use super::{Capabilities, Catalogue, Cli, CliOrigin, HomeLayout, Launch, Login, Route, StreamEvent, choice};
 use crate::container::Program;
+use crate::domain::harbor::McpTransport;
 use crate::domain::{Result, container_layout};
 use crate::protocol::OpenAi;
 
@@ -135,7 +136,10 @@ impl Cli for Codex {
         settings.push(provider_setting(launch.paths.gateway_port));
         settings.push(format!(r#"shell_environment_policy.exclude=["{TOKEN_VARIABLE}","{ACCOUNT_VARIABLE}"]"#));
         settings.extend(launch.effort.map(|effort| format!(r#"model_reasoning_effort="{effort}""#)));
-        settings.extend(launch.bridge_url.map(|url| bridge_setting(url, launch.tool_timeout.as_secs())));
+        let bridge = launch.bridge_url.map(|url| ("sandbox", format!("url=\"{url}\"")));
+        let servers = launch.mcp_servers.iter().map(|server| (&*server.name, address_keys(&server.transport)));
+        settings
+            .extend(servers.chain(bridge).map(|(name, keys)| mcp_setting(name, &keys, launch.tool_timeout.as_secs())));
         settings.extend(launch.catalogue.map(|path| format!(r#"model_catalog_json="{path}""#)));
         let mut disabled = Vec::from(DISABLED_FEATURES);
 
@@ -175,6 +179,10 @@ impl Cli for Codex {
         stream::read(line)
     }
 
+    fn supports_sse(&self) -> bool {
+        false
+    }
+
     fn marks_responses(&self) -> bool {
         false
     }
@@ -206,11 +214,23 @@ fn provider_setting(port: u16) -> String {
     )
 }
 
-/// Defines the bridge as an MCP server. Its tools are offered directly: not behind a search, and not within `exec`,
+/// Returns the keys, in TOML, by which Codex reaches an MCP server. A JSON string or list of strings is valid there.
+fn address_keys(transport: &McpTransport) -> String {
+    match transport {
+        McpTransport::Stdio { command, args } => format!("command={},args={}", json!(command), json!(args)),
+        McpTransport::Http { url, headers } | McpTransport::Sse { url, headers } => {
+            let headers: Vec<_> =
+                headers.iter().map(|(name, value)| format!("{}={}", json!(name), json!(value))).collect();
+            format!("url={},http_headers={{{}}}", json!(url), headers.join(","))
+        }
+    }
+}
+
+/// Defines an MCP server. Its tools are offered directly: not behind a search, and not within `exec`,
 /// which would yield before a slow one ends.
-fn bridge_setting(url: &str, timeout_seconds: u64) -> String {
+fn mcp_setting(name: &str, address_keys: &str, timeout_seconds: u64) -> String {
     format!(
-        "mcp_servers.sandbox={{url=\"{url}\",required=true,startup_timeout_sec=60,tool_timeout_sec={},\
+        "mcp_servers.{name}={{{address_keys},required=true,startup_timeout_sec=60,tool_timeout_sec={},\
          default_tools_approval_mode=\"approve\",omit_tools_from=[\"deferred\",\"code_mode\"]}}",
         timeout_seconds.min(u32::MAX.into())
     )

@@ -134,12 +134,14 @@ impl Cli for Cursor {
         let model = launch.effort.map_or_else(|| name.to_owned(), |effort| format!("{name}[effort={effort}]"));
         let settings =
             json!({"version": 1, "editor": {"vimMode": false}, "permissions": {"allow": [], "deny": ["WebFetch(*)"]}});
-        let servers = launch.bridge_url.map_or_else(|| json!({}), |url| json!({"sandbox": {"url": url}}));
+        let mut servers = super::mcp_entries(launch.mcp_servers, &[KEY_VARIABLE, TOKEN_VARIABLE]);
+        servers.extend(launch.bridge_url.map(|url| ("sandbox".to_owned(), json!({"url": url}))));
+        let has_servers = !servers.is_empty();
         let (settings, servers) = (settings.to_string(), json!({"mcpServers": servers}).to_string());
 
         let mut argv = vec!["sh", "-c", CONFIGURE, "sh", &settings, &servers, &launcher];
         argv.extend(["-p", "--force", "--trust", "--output-format", "stream-json", "--model", &model]);
-        argv.extend(launch.bridge_url.map(|_| "--approve-mcps"));
+        argv.extend(has_servers.then_some("--approve-mcps"));
         argv.extend(launch.session.iter().flat_map(|session| ["--resume", session]));
         argv.push("--");
         program.argv = argv.into_iter().map(str::to_owned).collect();

@@ -13,6 +13,7 @@ mod login;
 use std::time::Duration;
 
 use secrecy::SecretString;
+use serde_json::{Map, Value, json};
 
 pub(crate) use capabilities::{Capabilities, Supplier};
 pub(crate) use installed::Installation;
@@ -21,6 +22,7 @@ pub(crate) use login::Login;
 
 use self::fetch::{CliSource, Distribution};
 use crate::container::Program;
+use crate::domain::harbor::{McpServer, McpTransport};
 use crate::domain::{CliFiles, FaultKind, PathMap, ProgressSink, Result, Step, Usage};
 use crate::protocol::Protocol;
 
@@ -99,6 +101,11 @@ pub trait Cli: Send + Sync {
     /// Whether the prompt is the CLI's last argument. If not, it goes to standard input.
     fn takes_prompt_as_argument(&self) -> bool {
         false
+    }
+
+    /// Whether the CLI can reach an MCP server by server-sent events.
+    fn supports_sse(&self) -> bool {
+        true
     }
 
     /// Returns a warning that a user should read before relying on this CLI.
@@ -199,12 +206,26 @@ pub struct Launch<'a> {
     pub paths: &'a PathMap,
     /// The URL of the MCP server, which the model sees under the name `sandbox`.
     pub bridge_url: Option<&'a str>,
+    /// The task's own MCP servers.
+    pub mcp_servers: &'a [McpServer],
     /// Whether the CLI keeps its own file and shell tools.
     pub has_own_tools: bool,
     /// The path of a [`Catalogue`] that replaces the CLI's own.
     pub catalogue: Option<&'a str>,
     /// How long one tool call may run.
     pub tool_timeout: Duration,
+}
+
+/// Returns `servers` as the usual `mcpServers` map. A server that the CLI starts gets the variables `withheld` empty.
+pub fn mcp_entries(servers: &[McpServer], withheld: &[&str]) -> Map<String, Value> {
+    let entry = |server: &McpServer| {
+        let mut entry = json!(server.transport);
+        if matches!(server.transport, McpTransport::Stdio { .. }) {
+            entry["env"] = withheld.iter().map(|name| (*name, "")).collect();
+        }
+        (server.name.clone(), entry)
+    };
+    servers.iter().map(entry).collect()
 }
 
 /// Something that a CLI reports on its standard output.

@@ -39,7 +39,7 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     /// Scores the seed in a fresh container, and starts the container for all else. Call [`Bench::finish`] when done.
     pub async fn start(task: &'a Task, seed: &'a Version, service: &'a ScoringService) -> Result<Self> {
-        let Scoring { verdict, log, .. } = ScoringService::check_seed(service.confirm_once(seed).await?)?;
+        let Scoring { verdict, log, .. } = service.check_seed(service.confirm_once(seed).await?)?;
         let printed = String::from_utf8_lossy(&log).into_owned();
         let score = verdict.valid_score().ok_or_else(|| {
             let feedback = text::one_line(&verdict.feedback, 300);

@@ -40,7 +40,8 @@ pub async fn execute(Arguments { tasks, task_options }: Arguments, terminal: &Te
     let loads = stream::iter(found).map(|(path, searched)| {
         let task_options = task_options.clone();
         let span = tracing::Span::current();
-        let check = move || CheckResult::of(&path, searched.and_then(|()| task_options.load(&path)));
+        let check =
+            move || CheckResult::of(&path, searched.and_then(|()| task_options.load(&path)).and_then(can_score));
         tokio::task::spawn_blocking(move || span.in_scope(check))
     });
     // Each core gets several loads, so that one large task holds up few others.
@@ -60,6 +61,11 @@ pub(super) fn tasks_at(path: &Path, task_options: &TaskOptions) -> Vec<(PathBuf,
         Some(Err(error)) => vec![(path.to_owned(), Err(error))],
         _ => vec![(path.to_owned(), Ok(()))],
     }
+}
+
+/// Refuses a task that loads, but whose scorer would not.
+fn can_score(task: Task) -> Result<Task> {
+    task.inferred.outer_modules.values().next().cloned().map_or(Ok(task), Err)
 }
 
 impl CheckResult {

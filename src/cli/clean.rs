@@ -9,7 +9,7 @@ use super::terminal::{Terminal, plain};
 use crate::domain::units::{parse_duration, parse_size, show_duration, show_size};
 use crate::domain::{Result, text};
 use crate::runtime::inventory::{self, CachedResource, Kind};
-use crate::runtime::{Engine, leftovers};
+use crate::runtime::{Engine, Transient, leftovers};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Free the downloads, and the tasks' caches, which only `sandbox build` fills again
     #[arg(long)]
     caches: bool,
+    /// Free the saved containers of unfinished Harbor trials, which can then no longer be resumed
+    #[arg(long)]
+    snapshots: bool,
     /// Free only what no run has used for this long, such as 30d; of both kinds, unless one is named
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     older_than: Option<Duration>,
@@ -37,8 +40,12 @@ impl Arguments {
 
     /// Returns whether the flags select resources of this kind.
     fn covers(&self, kind: Kind) -> bool {
-        let is_named = if matches!(kind, Kind::Image | Kind::CliVolume) { self.images } else { self.caches };
-        is_named || (self.has_limit() && !self.images && !self.caches)
+        let covers_both = self.has_limit() && !self.images && !self.caches && !self.snapshots;
+        match kind {
+            Kind::Image | Kind::CliVolume => self.images || covers_both,
+            Kind::TaskCache | Kind::Download => self.caches || covers_both,
+            Kind::Snapshot => self.snapshots,
+        }
     }
 
     /// Returns whether a resource is to be freed. `total` is the bytes that are left of the selected kinds.
@@ -54,6 +61,8 @@ impl Arguments {
 struct Cleaned {
     dry_run: bool,
     containers: Vec<String>,
+    /// The networks and volumes of those containers.
+    transients: Vec<String>,
     freed: Vec<CachedResource>,
     freed_bytes: u64,
     kept: Vec<CachedResource>,
@@ -69,6 +78,12 @@ pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
             leftovers::remove_orphan(&engine, orphan).await?;
         }
         cleaned.containers.push(orphan.name.clone());
+    }
+    for orphan in Transient::orphans(&engine).await? {
+        if !arguments.dry_run {
+            orphan.remove().await;
+        }
+        cleaned.transients.push(orphan.path());
     }
     let resources = inventory::survey(&engine, &orphans).await?;
     let mut total =
@@ -100,12 +115,12 @@ fn render(cleaned: &Cleaned, arguments: &Arguments) -> String {
     let [removed, freed] = if cleaned.dry_run { ["Would remove", "Would free"] } else { ["Removed", "Freed"] };
     let containers = text::count(cleaned.containers.len(), "container");
     let mut lines = vec![format!("{removed} {containers} whose runner has died.")];
-    lines.extend(cleaned.containers.iter().map(|name| format!("  {}", plain(name))));
+    lines.extend(cleaned.containers.iter().chain(&cleaned.transients).map(|name| format!("  {}", plain(name))));
     let mut list = |verb: &str, bytes, resources: &[CachedResource]| {
         lines.push(format!("{verb} {}{}", show_size(bytes), if resources.is_empty() { '.' } else { ':' }));
         lines.extend(resources.iter().map(row));
     };
-    let was_asked_to_free = arguments.images || arguments.caches || arguments.has_limit();
+    let was_asked_to_free = arguments.images || arguments.caches || arguments.snapshots || arguments.has_limit();
     if was_asked_to_free {
         list(freed, cleaned.freed_bytes, &cleaned.freed);
     }
@@ -122,6 +137,7 @@ fn row(resource: &CachedResource) -> String {
         Kind::CliVolume => "CLI volume",
         Kind::TaskCache => "task cache",
         Kind::Download => "download",
+        Kind::Snapshot => "snapshot",
     };
     let used = match idle_time(resource).as_secs() {
         _ if resource.in_use => "in use".to_owned(),

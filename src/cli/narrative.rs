@@ -57,6 +57,9 @@ pub fn line(event: &Event, state: &State) -> Option<String> {
         EventKind::Confirmed { checkpoint, verdict } => {
             format!("confirmed checkpoint {checkpoint}: {}", verdict_words(verdict))
         }
+        EventKind::StepStarted { step, name } => styled(BOLD, format!("step {step}: {}", text::one_line(name, 100))),
+        EventKind::StepVerified { step, verdict } => format!("reward of step {step}: {}", verdict_words(verdict)),
+        EventKind::ContainersSaved { .. } => "saved the container, so that `sandbox resume` can go on".into(),
         EventKind::Verified { verdict } => format!("{} {}", styled(BOLD, "reward:"), verdict_words(verdict)),
         EventKind::Rejected { reason } => warn(format!("no checkpoint: {reason}")),
         EventKind::ScoringRepeated { checkpoint, reason } => {

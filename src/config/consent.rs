@@ -18,10 +18,7 @@ impl Consent {
             .chain(local.then(|| (Grant::Local, "to run as you, with no container".into())));
         let (mut grants, reasons): (Vec<_>, Vec<_>) = needs.filter(|(grant, _)| !self.grant.contains(grant)).unzip();
         if grants.is_empty() {
-            task.environment
-                .forwarded
-                .iter()
-                .try_for_each(|variable| forwarded_value(variable, &task.name).map(drop))?;
+            task.host_variables().try_for_each(|variable| forwarded_value(variable, &task.name).map(drop))?;
             return check_mounts(task);
         }
         grants.dedup();

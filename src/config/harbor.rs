@@ -2,6 +2,8 @@
 
 use super::consent::forwarded_value;
 use super::options::{Consent, ContainerOptions, Options};
+use crate::agent;
+use crate::domain::harbor::McpTransport;
 use crate::domain::{Error, Grant, Result, Task};
 use crate::record::State;
 
@@ -28,6 +30,16 @@ pub fn resolve(task: &Task, options: &Options) -> Result<Options> {
             ("--member", !options.search.members.is_empty()),
         ],
     )?;
+    let mut servers = task.harbor().into_iter().flat_map(|harbor| &harbor.mcp_servers);
+    let cli = options.agent.name.as_deref().and_then(agent::named).filter(|cli| !cli.supports_sse());
+    if let Some((server, cli)) = servers.find(|it| matches!(it.transport, McpTransport::Sse { .. })).zip(cli) {
+        return Err(Error::usage(format!(
+            "{} cannot reach the MCP server {}, whose transport is sse",
+            cli.name(),
+            server.name
+        ))
+        .with_mend("choose another agent, or serve it as streamable-http"));
+    }
     if options.agent.name.as_deref() != Some(ORACLE) {
         return Ok(options.clone());
     }

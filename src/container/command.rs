@@ -21,6 +21,8 @@ pub enum GuestCommand<'a> {
     Supervise { scratch: &'a str },
     /// Signals every other process of its uid.
     Signal(Signal),
+    /// Signals the programs of its uid that [`GuestCommand::Launch`] started, and none of their children.
+    SignalPrograms(Signal),
     /// Sends the solution at `path` to the gateway, and prints the verdict. With no path, the host reads the workspace.
     Evaluate { port: u16, path: Option<&'a str> },
     /// Replaces what is at this path with the files on its input.
@@ -52,6 +54,7 @@ impl GuestCommand<'_> {
             Self::LaunchSaved => owned(&["launch-saved"]),
             Self::Supervise { scratch } => owned(&["supervise", scratch]),
             Self::Signal(signal) => owned(&["signal", &(signal as i32).to_string()]),
+            Self::SignalPrograms(signal) => owned(&["signal-programs", &(signal as i32).to_string()]),
             Self::Evaluate { port, path } => owned(&[&["evaluate", &port.to_string()], path.as_slice()].concat()),
             Self::Write(path) => owned(&["write", path]),
             Self::Probe(argv) => owned(&[&["probe"], argv].concat()),

@@ -1,5 +1,6 @@
 //! Starts containers that share an engine, limits and access to the host.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::contents::{self, Data};
@@ -7,7 +8,7 @@ use super::handle::Container;
 use super::limits::Limits;
 use crate::domain::{Error, Gpus, Result, Task, container_layout};
 use crate::runtime::archive::Entry;
-use crate::runtime::{ChownGuard, CommitSpec, ConnectionSink, ContainerSpec, Engine, Mount, User};
+use crate::runtime::{Attachment, ChownGuard, CommitSpec, ConnectionSink, ContainerSpec, Engine, Mount, User};
 
 /// The only way to start a container. It is cheap to clone.
 #[derive(Clone, Default)]
@@ -47,6 +48,13 @@ pub struct ContainerRequest {
     pub capabilities: &'static [&'static str],
     /// Whether it gets the processors ahead of other containers, where the engine can arrange that.
     pub has_priority: bool,
+    /// The networks that it joins in place of the factory's bridge.
+    pub networks: Vec<Attachment>,
+    /// The supplementary groups of every process, besides the factory's.
+    pub groups: Vec<u32>,
+    pub shared_memory: Option<u64>,
+    /// The paths of the volumes to restore, and the folder that holds their archives.
+    pub saved_volumes: Option<(Vec<String>, PathBuf)>,
 }
 
 impl ContainerRequest {
@@ -65,7 +73,7 @@ impl ContainerFactory {
 
     #[tracing::instrument(name = "start_container", level = "debug", skip_all)]
     pub async fn start(&self, request: ContainerRequest) -> Result<Container> {
-        let ContainerRequest { image, mut files, mut mounts, gateway, capabilities, has_priority } = request;
+        let ContainerRequest { image, mut files, mut mounts, gateway, capabilities, has_priority, .. } = request;
         let access = &*self.access;
         mounts.extend_from_slice(&access.mounts);
         files.extend_from_slice(&access.files);
@@ -88,8 +96,11 @@ impl ContainerFactory {
                 }
             }),
             bridge: access.bridge,
+            networks: request.networks,
+            shared_memory: request.shared_memory,
+            saved_volumes: request.saved_volumes,
             capabilities,
-            groups: access.groups.clone(),
+            groups: [request.groups, access.groups.clone()].concat(),
             gpus: access.gpus.clone(),
         };
         Container::start(self.engine.as_ref(), spec).await
@@ -105,7 +116,7 @@ impl ContainerFactory {
         self.engine()?.commit_image(spec).await
     }
 
-    fn engine(&self) -> Result<&Engine> {
+    pub fn engine(&self) -> Result<&Engine> {
         self.engine.as_ref().ok_or_else(|| Error::usage("a local trial has no engine"))
     }
 }

@@ -1,5 +1,6 @@
 //! Where a trial's processes run: a locked-down container or, under `--local`, host processes in its place.
 
+use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -7,6 +8,7 @@ use nix::sys::signal::Signal;
 use super::command::GuestCommand;
 use super::local::LocalContainer;
 use super::run::{self, Output, OutputLimits};
+use crate::domain::harbor::Snapshot;
 use crate::domain::{Error, PathMap, Result, container_layout};
 use crate::runtime::archive::Entry;
 use crate::runtime::{ContainerSpec, DockerContainer, Engine, ExecInput, ExecOutput, ProcessStats, User};
@@ -87,8 +89,17 @@ impl Container {
         if let Backend::Local(local) = &self.0 {
             return local.signal(Some(user), signal).await;
         }
-        if let Err(error) = self.run(user, GuestCommand::Signal(signal), &[], SIGNAL_LIMITS).await {
-            tracing::debug!(%signal, cause = error.cause(), "cannot send a signal");
+        self.send_signal(user, GuestCommand::Signal(signal)).await;
+    }
+
+    /// Signals the programs that were launched as `user`, and none of the processes that they started.
+    pub async fn signal_programs(&self, user: User, signal: Signal) {
+        self.send_signal(user, GuestCommand::SignalPrograms(signal)).await;
+    }
+
+    async fn send_signal(&self, user: User, command: GuestCommand<'_>) {
+        if let Err(error) = self.run(user, command, &[], SIGNAL_LIMITS).await {
+            tracing::debug!(?command, cause = error.cause(), "cannot send a signal");
         }
     }
 
@@ -185,6 +196,11 @@ impl Container {
     /// Copies out all at or below `path`, unless that is more than `limit` bytes. A link at `path` is not followed.
     pub async fn get(&self, path: &str, limit: u64) -> Result<Vec<Entry>> {
         self.docker("copy files from")?.get(path, limit).await
+    }
+
+    /// Saves its files as an image, and its volumes as archives in `folder`.
+    pub async fn save(&self, folder: &Path) -> Result<Snapshot> {
+        self.docker("save")?.save(folder).await
     }
 
     /// Measures what was written to the container's own file system. The engine walks it, so this is slow.

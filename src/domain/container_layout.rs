@@ -5,6 +5,9 @@ pub use super::wire::{CANDIDATE_SCRATCH, CANDIDATE_UID, SCORER_SCRATCH, SCORER_U
 /// The user of the guest, which is PID 1 and relays connections.
 pub const GUEST_UID: u32 = 60000;
 
+/// The group that keeps a Harbor task's tests from the processes that its agent has left under the same uid.
+pub const TESTS_GID: u32 = 60003;
+
 /// The agent's working directory, which holds the solution.
 pub const WORKSPACE: &str = "/workspace";
 pub const AGENT_HOME: &str = "/home/agent";

@@ -180,6 +180,20 @@ pub enum EventKind {
         checkpoint: u32,
         verdict: Verdict,
     },
+    /// The container is ready for this step of a Harbor task. Steps count from 1.
+    StepStarted {
+        step: usize,
+        name: String,
+    },
+    /// The tests of this step have run.
+    StepVerified {
+        step: usize,
+        verdict: Verdict,
+    },
+    /// The containers of a Harbor trial that cannot go on now were saved.
+    ContainersSaved {
+        snapshots: super::harbor::Snapshots,
+    },
     /// A Harbor task's tests have run. It takes the place of every checkpoint and of the confirmation.
     Verified {
         verdict: Verdict,

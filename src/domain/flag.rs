@@ -56,7 +56,7 @@ pub enum Flag {
     Root,
     /// Harbor would have run the task as root, and it ran as another user.
     Unprivileged,
-    /// Harbor would have run the image's entry point.
+    /// The image's entry point did not run. Only a record of release 0.1.0 has this flag.
     EntrypointSkipped,
     /// The tests gave no reward after the agent, though they give one without it.
     NoReward,

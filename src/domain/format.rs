@@ -28,4 +28,10 @@ pub enum Format {
     Galapagos,
     OpenEvolve,
     SkyDiscover,
+    Coral,
+    Shinka,
+    #[serde(rename = "pi-autoresearch")]
+    #[strum(serialize = "pi-autoresearch")]
+    #[value(name = "pi-autoresearch")]
+    PiAutoresearch,
 }

@@ -24,6 +24,7 @@ mod protection;
 pub(crate) mod repository;
 pub(crate) mod schema;
 mod search;
+pub(crate) mod service;
 mod settings;
 mod shard;
 mod skill;

@@ -1,6 +1,6 @@
-//! What a task needs from outside its own folder and image, as far as its keys tell.
+//! What a task needs from outside its own folder and image.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -38,9 +38,12 @@ impl Need {
             .chain(mounts.map(|path| (Self::DataSet, path.display().to_string())))
             .chain(task.downloads.iter().map(|download| (Self::DataSet, download.name.clone())))
             .chain(environment.cache.iter().map(|name| (Self::DataSet, format!("cache {name}"))))
-            .chain(environment.forwarded.iter().map(|variable| (Self::Variables, variable.from.clone())));
+            .chain(task.host_variables().map(|variable| (Self::Variables, variable.from.clone())));
+        let stated: Vec<_> = needs.collect();
+        let inferred = task.inferred.needs.iter().filter(|(need, _)| stated.iter().all(|(other, _)| other != need));
+        let inferred: BTreeSet<_> = inferred.cloned().collect();
         let mut joined = BTreeMap::new();
-        for (need, what) in needs {
+        for (need, what) in stated.into_iter().chain(inferred) {
             joined.entry(need).and_modify(|all| *all = format!("{all}, {what}")).or_insert(what);
         }
         joined

@@ -147,6 +147,11 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, candidate)| candidate)
 }
 
+/// Whether the file at the path `name` is the Python module `module`, or lies in the package of that name.
+pub fn is_python_module(name: &str, module: &str) -> bool {
+    name.strip_suffix(".py").is_some_and(|stem| stem.split('/').any(|part| part == module))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

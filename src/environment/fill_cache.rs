@@ -5,7 +5,6 @@ use super::context::RunContext;
 use super::images::Images;
 use super::task_environment::TaskEnvironment;
 use crate::domain::{ContainerSettings, Error, Progress, Result, Task};
-use crate::scorer::ScoringService;
 
 /// Scores the seed, and keeps what its scorer downloads. A cache that was filled before is added to.
 pub async fn fill_cache(
@@ -19,7 +18,7 @@ pub async fn fill_cache(
     let seed = task.solution.seed.as_ref().ok_or_else(no_seed)?;
     let score_seed = async {
         let environment = TaskEnvironment::with_cache_mode(images, task, conditions, context, CacheMode::Fill).await?;
-        ScoringService::check_seed(environment.scorer.confirm_once(seed).await?).map(|_| 0)
+        environment.scorer.check_seed(environment.scorer.confirm_once(seed).await?).map(|_| 0)
     };
     let _step = Progress::begin(&context.progress, format!("Filling the cache {name}"));
     match is_ready(&built.engine, task).await? {

@@ -1,5 +1,6 @@
 //! Gets a task's images ready.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::context::RunContext;
@@ -31,6 +32,8 @@ pub struct Built {
     pub task: Image,
     /// The image of a Harbor task's separate verifier, if it has one of its own.
     pub verifier: Option<Image>,
+    /// The images of a Harbor task's services, by their names.
+    pub services: BTreeMap<String, Image>,
     pub scoring: Image,
     /// The image of the agent's container.
     pub agent: Image,
@@ -93,7 +96,8 @@ impl Images {
 impl Built {
     /// Returns the images that an export holds.
     pub fn set(&self) -> ImageSet {
-        ImageSet { task: self.task.clone(), scoring: self.scoring.clone(), verifier: self.verifier.clone() }
+        let Self { task, scoring, verifier, services, .. } = self.clone();
+        ImageSet { task, scoring, verifier, services }
     }
 
     async fn prepare(
@@ -103,22 +107,23 @@ impl Built {
         cli: Option<(&dyn Cli, &CliSource)>,
         RunContext { exports, progress, .. }: &RunContext,
     ) -> Result<(Self, Option<CliFiles>)> {
-        let (task_image, verifier) = match exports {
+        let (task_image, verifier, services) = match exports {
             Some(exports) => {
                 let set = exports.find(task, &conditions.images)?;
                 Box::pin(exports.load(engine, &set, progress)).await?;
-                (set.task, set.verifier)
+                (set.task, set.verifier, set.services)
             }
             None => (
                 Box::pin(image::task_image(engine, task, &conditions.images, progress)).await?,
                 Box::pin(image::verifier_image(engine, task, &conditions.images, progress)).await?,
+                Box::pin(image::service_images(engine, task, &conditions.images, progress)).await?,
             ),
         };
         let needs_python = matches!(task.scorer.program, ScorerProgram::Python { .. });
         let (built, cli) = Box::pin(Self::on(engine, task_image, needs_python, cli, progress)).await?;
         // Our layer clears /workspace and /eval. Where the container is the solution, it serves only to try the CLI.
         let agent = if task.solution.shape == SolutionKind::Container { built.task.clone() } else { built.agent };
-        Ok((Self { verifier, agent, ..built }, cli))
+        Ok((Self { verifier, services, agent, ..built }, cli))
     }
 
     /// Adds our layer to `base`, and checks that the CLI works in the result.
@@ -139,7 +144,19 @@ impl Built {
             None => (scoring.clone(), None),
         };
         let engine = engine.clone();
-        Ok((Self { engine, task: base, verifier: None, scoring, agent, cli_mount, packages_sha256 }, cli))
+        Ok((
+            Self {
+                engine,
+                task: base,
+                verifier: None,
+                services: BTreeMap::new(),
+                scoring,
+                agent,
+                cli_mount,
+                packages_sha256,
+            },
+            cli,
+        ))
     }
 }
 

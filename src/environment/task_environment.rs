@@ -59,8 +59,13 @@ impl TaskEnvironment {
         let leaves_host = egress.open || egress.hosts.iter().any(|rule| rule.loopback_port().is_none());
         let needs_trust = (leaves_host || !images.vendor_hosts.is_empty()) && !settings.local;
         let (mut files, trust) = if needs_trust { host_trust()? } else { Default::default() };
-        // The agent is pointed at the proxy even when that allows nothing, so that its attempts are on record.
-        let mut agent_variables: Vec<_> = Proxy::variables().filter(|_| !egress.open).chain(trust).collect();
+        // The agent is pointed at the proxy even when that allows nothing, so that its attempts are on record. In a Harbor
+        // task that would keep it from the container's own servers, whose names we cannot know.
+        let has_proxy = !egress.open && (task.harbor().is_none() || leaves_host || !images.vendor_hosts.is_empty());
+        let services = task.harbor().into_iter().flat_map(|harbor| &harbor.services);
+        let neighbours: Vec<&str> =
+            services.flat_map(|service| &service.networks).flat_map(|it| &it.aliases).map(String::as_str).collect();
+        let mut agent_variables: Vec<_> = Proxy::variables(&neighbours).filter(|_| has_proxy).chain(trust).collect();
         if leaves_host {
             task.environment.env.extend(agent_variables.clone());
         }

@@ -131,7 +131,7 @@ pub(super) fn cannot_build(what: &str, output: &str) -> Error {
 }
 
 /// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
-pub(super) async fn lock(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<File> {
+pub async fn lock(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<File> {
     let folder = cache_dir()?.join("image-locks");
     let path = folder.join(hex::encode(&Sha256::digest(format!("{name} on {}", engine.identity()))[..16]));
     let cannot_lock = || format!("cannot lock {}", path.display());

@@ -1,7 +1,7 @@
 //! Exports images to a sweep's `.images/` and loads them from there, so that every node runs the same images with no
 //! registry.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +28,8 @@ pub struct ImageSet {
     pub task: Image,
     pub scoring: Image,
     pub verifier: Option<Image>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<String, Image>,
 }
 
 impl Exports {
@@ -129,7 +131,7 @@ impl Exports {
 
 impl ImageSet {
     fn images(&self) -> impl Iterator<Item = &Image> {
-        [&self.task, &self.scoring].into_iter().chain(&self.verifier)
+        [&self.task, &self.scoring].into_iter().chain(&self.verifier).chain(self.services.values())
     }
 }
 

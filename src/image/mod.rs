@@ -15,11 +15,12 @@ mod seed;
 mod task;
 
 pub(crate) use agent::agent_image;
+pub(crate) use builder::lock;
 pub(crate) use export::{Exports, ImageSet};
 pub(crate) use host_network::host_trust;
 pub(crate) use scoring::{layer_entries, scoring_image, usable_base};
 pub(crate) use seed::seed_entries;
-pub(crate) use task::{named_image, task_image, verifier_image};
+pub(crate) use task::{named_image, service_images, task_image, verifier_image};
 
 /// An image that the engine has.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -1,5 +1,6 @@
 //! The task's own image: a named image or a Dockerfile, with the task's packages on top.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::builder;
@@ -9,9 +10,10 @@ use super::proxy::BuildProxies;
 use super::recipe::{self, Recipe};
 use super::seed::{seed_entries, with_seed};
 use super::{Image, host_network, scoring};
+use crate::domain::harbor::Unlisted;
 use crate::domain::{
     Context, Environment, Error, ImageChoice, ImageSource, Progress, ProgressSink, Repository, Result, Task, TaskFile,
-    text,
+    Toolchain, ToolchainSource, text,
 };
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{BuildFailure, Engine};
@@ -41,7 +43,9 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
                 .map_err(|fault| Error::usage(format!("{}:{fault}", file.display())))?;
             let entries = || {
                 let ignores = read_ignores(file, context)?;
-                let own = context_entries(&task.files, context_name(name, context), &ignores);
+                let (folder, unlisted) = (context_name(task, name, context), task.harbor().map(|it| &it.unlisted));
+                let mut own = context_entries(&task.files, &folder, &ignores);
+                own.extend(unlisted.into_iter().flat_map(|unlisted| unlisted_entries(unlisted, &folder, &ignores)));
                 let tracked = repository.map(|repository| tracked_entries(repository, context, &own, &ignores));
                 Ok([own, tracked.transpose()?.unwrap_or_default()].concat())
             };
@@ -50,6 +54,8 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
     };
     let Environment { apt, pip, .. } = &task.environment;
     let base = Box::pin(with_steps(engine, base, install_steps(apt, pip), PACKAGES, progress)).await?;
+    let toolchain = task.inferred.toolchain.as_ref().map(|toolchain| toolchain_steps(toolchain, base_image.is_some()));
+    let base = Box::pin(with_steps(engine, base, toolchain.unwrap_or_default(), TOOLCHAIN, progress)).await?;
     let base = Box::pin(with_seed(engine, base, repository, progress)).await?;
     Box::pin(with_steps(engine, base, setup_steps(&task.environment, repository), SETUP, progress)).await
 }
@@ -61,15 +67,45 @@ pub async fn verifier_image(
     choice: &ImageChoice,
     progress: &ProgressSink,
 ) -> Result<Option<Image>> {
-    let Some(source) = task.harbor().and_then(|harbor| harbor.separate.as_ref()?.image.clone()) else {
+    let Some(source) = task.harbor().and_then(|harbor| harbor.separate.as_ref()?.image.as_ref()) else {
         return Ok(None);
     };
-    // A named image holds the tests, so no other can stand in for it.
-    let base_image = choice.base_image.clone().filter(|_| matches!(source, ImageSource::Dockerfile { .. }));
     let mut task = task.clone();
-    task.environment.image = source;
     task.files.iter_mut().for_each(|file| file.private = false);
-    task_image(engine, &task, &ImageChoice { image: None, base_image }, progress).await.map(Some)
+    other_image(engine, task, source, choice, progress).await.map(Some)
+}
+
+/// Returns the images of a Harbor task's services, by their names.
+pub async fn service_images(
+    engine: &Engine,
+    task: &Task,
+    choice: &ImageChoice,
+    progress: &ProgressSink,
+) -> Result<BTreeMap<String, Image>> {
+    let mut images = BTreeMap::new();
+    for service in task.harbor().into_iter().flat_map(|harbor| &harbor.services) {
+        let Some(source) = &service.image else { continue };
+        let mut task = task.clone();
+        (task.environment.apt, task.environment.pip) = Default::default();
+        let image = other_image(engine, task, source, choice, progress).await;
+        images
+            .insert(service.name.clone(), image.map_err(|error| error.about(format!("the service {}", service.name)))?);
+    }
+    Ok(images)
+}
+
+/// Returns an image of the task's that is not the agent's.
+async fn other_image(
+    engine: &Engine,
+    mut task: Task,
+    source: &ImageSource,
+    choice: &ImageChoice,
+    progress: &ProgressSink,
+) -> Result<Image> {
+    // A named image holds the tests or the server, so no other can stand in for it.
+    let base_image = choice.base_image.clone().filter(|_| matches!(source, ImageSource::Dockerfile { .. }));
+    task.environment.image = source.clone();
+    Box::pin(task_image(engine, &task, &ImageChoice { image: None, base_image }, progress)).await
 }
 
 pub async fn named_image(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Image> {
@@ -153,9 +189,12 @@ fn read_text(path: &Path) -> Result<String> {
     text::decode_file(path, &std::fs::read(path).or_usage(|| format!("cannot read {}", path.display()))?)
 }
 
-/// Returns the context's path from the task's folder. The context is one of the folders above the Dockerfile.
-fn context_name<'a>(dockerfile_name: &'a str, context: &Path) -> &'a Path {
-    Path::new(dockerfile_name).ancestors().skip(1).find(|folder| context.ends_with(folder)).unwrap_or(Path::new(""))
+/// Returns the context's path from the task's folder.
+fn context_name(task: &Task, dockerfile_name: &str, context: &Path) -> PathBuf {
+    // Only a Compose file can name a context that does not hold the Dockerfile.
+    let of_service = task.harbor().and_then(|_| context.strip_prefix(task.source.parent()?).ok());
+    let above = || Path::new(dockerfile_name).ancestors().skip(1).find(|folder| context.ends_with(folder));
+    of_service.or_else(above).map(Path::to_owned).unwrap_or_default()
 }
 
 /// Returns the files of the build's context. Those that are not open are left out, because the agent's container is
@@ -168,6 +207,13 @@ fn context_entries(files: &[TaskFile], context: &Path, ignores: &Dockerignore) -
         (name != ".dockerignore" && !ignores.excludes(name)).then(|| Entry::new(name, mode, content))
     };
     files.iter().filter(|file| file.is_open()).filter_map(entry).collect()
+}
+
+fn unlisted_entries(unlisted: &Unlisted, context: &Path, ignores: &Dockerignore) -> Vec<Entry> {
+    let names = unlisted.folders.iter().filter_map(|name| Path::new(name).strip_prefix(context).ok()?.to_str());
+    let folders = names.filter(|name| !name.is_empty() && !ignores.excludes(name));
+    let folders = folders.map(|name| Entry::new(name, 0o755, Content::Folder));
+    folders.chain(context_entries(&unlisted.files, context, ignores)).collect()
 }
 
 /// Returns the files of a repository's seed that lie in the build's context, and are not among the task's `own`.
@@ -209,6 +255,11 @@ const PACKAGES: Layer = Layer {
     help: "check the names under `apt` and `pip`, and that the image has apt-get, or python3 with pip; \
            --base-image builds on another image",
 };
+const TOOLCHAIN: Layer = Layer {
+    subject: "the seed's toolchain",
+    title: "Installing the seed's toolchain",
+    help: "name an image that has it, with --base-image or `environment.image`",
+};
 const SETUP: Layer = Layer {
     subject: "the task's setup",
     title: "Running the task's setup",
@@ -247,11 +298,31 @@ async fn with_steps(
 
 fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
     // After `--`, no name can pass for an option; and the shell gets them as arguments, which it does not read.
-    let apt_line = format!(r#"{APT_GET} update && {APT_GET} install --yes --no-install-recommends -- "$@""#);
+    let apt_line = apt_line();
     let pip_command = "python3 -m pip install --no-cache-dir --disable-pip-version-check --";
     let installs = [(vec!["/bin/sh", "-c", &apt_line, "sh"], apt), (pip_command.split(' ').collect(), pip)];
     let wanted = installs.into_iter().filter(|(_, names)| !names.is_empty());
     wanted.map(|(command, names)| recipe::run(command.into_iter().chain(names.iter().map(String::as_str)))).collect()
+}
+
+fn apt_line() -> String {
+    format!(r#"{APT_GET} update && {APT_GET} install --yes --no-install-recommends -- "$@""#)
+}
+
+/// Returns the steps that install a toolchain, unless the image has it. Only the default image is known to lack one
+/// that Debian does not have.
+fn toolchain_steps(Toolchain { programs, source }: &Toolchain, is_users_base: bool) -> Vec<String> {
+    match source {
+        ToolchainSource::Apt(packages) => {
+            let line = format!(r#"command -v "$0" || {{ {}; }}"#, apt_line());
+            let words = ["/bin/sh", "-c", &line].into_iter().chain(programs.first().copied());
+            vec![recipe::run(words.chain(packages.iter().map(String::as_str)))]
+        }
+        ToolchainSource::Image { .. } if is_users_base => Vec::new(),
+        ToolchainSource::Image { name, folder } => {
+            vec![format!("COPY --from={name} {folder} {folder}"), format!("RUN ln -s {folder}/bin/* /usr/local/bin/")]
+        }
+    }
 }
 
 /// Returns the step that runs the `setup` lines, with the task's variables, in a folder that it then removes.
@@ -301,7 +372,7 @@ mod tests {
             host_path: Path::new("/task").join(name),
         };
         let files = [file("env/a/b", false), file("env/answers", true), file("env/x.log", false), file("envy", false)];
-        let context = context_name("env/Dockerfile", Path::new("/task/env"));
+        let context = Path::new("env");
         let entries = context_entries(&files, context, &Dockerignore::parse("*.log\n!answers").unwrap());
         assert_eq!(entries.iter().map(|entry| &entry.name).collect::<Vec<_>>(), ["a/b"]);
     }

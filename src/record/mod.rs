@@ -4,6 +4,7 @@ mod agent_log;
 mod diagnostics;
 mod files;
 pub(crate) mod find;
+pub(crate) mod harbor;
 pub(crate) mod hints;
 mod history;
 pub(crate) mod integrity;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
+use super::harbor::HarborState;
 use super::search::SearchState;
 use crate::domain::{
     End, Error, Event, EventKind, Fault, Flag, MemberSummary, Pins, Response, Result, SegmentEnd, Start, Status,
@@ -29,6 +30,7 @@ pub struct State {
     pub waiting_until: Option<Timestamp>,
     pub tally: Tally,
     pub search: SearchState,
+    pub harbor: HarborState,
     pub session_id: Option<String>,
     pub cli_version: Option<String>,
     pub segment_ends: Vec<SegmentEnd>,
@@ -135,6 +137,7 @@ impl State {
             waiting_until: None,
             tally: Tally::default(),
             search: SearchState::default(),
+            harbor: HarborState::default(),
             session_id: None,
             cli_version: None,
             segment_ends: Vec::new(),
@@ -201,7 +204,8 @@ impl State {
         if self.has_overrun {
             return Some("the agent ran past its time while the runner was suspended");
         }
-        let has_lost_work = !self.start.task.is_verifiable() && self.has_worked() && self.verification.is_none();
+        let is_kept = self.start.task.is_verifiable() || self.verification.is_some() || self.harbor.snapshots.is_some();
+        let has_lost_work = !is_kept && (self.has_worked() || !self.harbor.steps.is_empty());
         has_lost_work.then_some("the agent's work was the state of a container that is gone")
     }
 
@@ -272,6 +276,7 @@ impl State {
         self.latest_at = event.time;
         self.agent_seconds = event.agent_seconds;
         self.search.apply(&event.kind, &self.start);
+        self.harbor.apply(event);
         let tally = &mut self.tally;
         match &event.kind {
             EventKind::Started(_) => {
@@ -306,6 +311,7 @@ impl State {
                 self.session_id = Some(id.clone());
                 self.cli_version.clone_from(cli_version);
             }
+            EventKind::StepStarted { .. } => self.session_id = None,
             EventKind::Request => tally.requests += 1,
             EventKind::Response(response) => tally.add_response(response),
             EventKind::Fault(fault) => push_bounded(&mut self.faults, fault.clone()),
@@ -379,6 +385,8 @@ impl State {
             }
             EventKind::MemberProgress { .. } => tally.sum_members(self.search.members.values()),
             EventKind::Step { .. }
+            | EventKind::StepVerified { .. }
+            | EventKind::ContainersSaved { .. }
             | EventKind::Returned { .. }
             | EventKind::NoiseMeasured { .. }
             | EventKind::TargetChecked { .. }

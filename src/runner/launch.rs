@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::agent::{Launch, Route};
+use crate::agent::{Launch, Route, mcp_entries};
 use crate::config::ModelAccess;
 use crate::container::Program;
+use crate::domain::harbor::McpServer;
 use crate::domain::workflow::Bridge;
 use crate::domain::{PathMap, Settings};
 use crate::gateway::{BRIDGE_PATH, SessionPolicy};
@@ -42,6 +43,9 @@ pub struct LaunchSpec<'a> {
     pub catalogue: Option<&'a str>,
     /// How long one of the CLI's commands may run.
     pub tool_timeout: Duration,
+    pub mcp_servers: &'a [McpServer],
+    /// Whether the processes that the program starts outlive it.
+    pub keeps_processes: bool,
 }
 
 impl LaunchSpec<'_> {
@@ -52,6 +56,9 @@ impl LaunchSpec<'_> {
         let Some(model) = self.model else {
             if let Some(url) = bridge_url {
                 program.set("SANDBOX_MCP_URL", url);
+            }
+            if !self.mcp_servers.is_empty() {
+                program.set("SANDBOX_MCP_SERVERS", serde_json::Value::from(mcp_entries(self.mcp_servers, &[])));
             }
             program.argv = vec!["sh".into(), "-c".into(), settings.command.clone().unwrap_or_default()];
             return program.launch_request(self.prompt);
@@ -67,6 +74,7 @@ impl LaunchSpec<'_> {
             session: self.session,
             paths: self.paths,
             bridge_url: bridge_url.as_deref(),
+            mcp_servers: self.mcp_servers,
             catalogue: self.catalogue,
             has_own_tools: self.allows_tools && settings.bridge != Some(Bridge::Only),
             tool_timeout: self.tool_timeout,

@@ -1,4 +1,4 @@
-//! One start of the agent's program, from its launch until it and all its processes are gone.
+//! One start of the agent's program, from its launch until it is gone.
 
 use std::time::Duration;
 
@@ -82,6 +82,7 @@ pub struct Segment<'a> {
     checked_at: f64,
     /// Whether the agent's processes have been left suspended, because its time is spent.
     is_suspended: bool,
+    keeps_processes: bool,
     _sending_input: AbortOnDropHandle<()>,
 }
 
@@ -133,11 +134,12 @@ impl<'a> Segment<'a> {
             active_at: 0.0,
             checked_at: 0.0,
             is_suspended: false,
+            keeps_processes: spec.keeps_processes,
             _sending_input: AbortOnDropHandle::new(sending),
         })
     }
 
-    /// Follows the program until it ends or must be stopped, and then leaves no process of its user.
+    /// Follows the program until it ends or must be stopped, and then ends it.
     pub async fn run(&mut self, host: &mut impl SegmentHost, force_cancel: &CancellationToken) {
         host.clock().start();
         self.set_times(host.clock().seconds());
@@ -365,7 +367,7 @@ impl<'a> Segment<'a> {
             && self.container.process_stats(self.user).await.is_some_and(|stats| stats.running >= 2)
     }
 
-    /// Asks the program to end, and then kills every process of its user.
+    /// Asks the program to end, and then kills it.
     async fn stop(&mut self, host: &mut impl SegmentHost, force_cancel: &CancellationToken) {
         self.gateway.close(CloseReason::Stopping);
         let deserves_grace = match &self.signals.stop_cause {
@@ -378,9 +380,11 @@ impl<'a> Segment<'a> {
         };
         if deserves_grace && !force_cancel.is_cancelled() {
             // On SIGINT a CLI prints its result, and leaves its conversation fit to resume.
-            self.container
-                .signal(self.user, if self.signals.is_command { Signal::SIGTERM } else { Signal::SIGINT })
-                .await;
+            let signal = if self.signals.is_command { Signal::SIGTERM } else { Signal::SIGINT };
+            match self.keeps_processes {
+                true => self.container.signal_programs(self.user, signal).await,
+                false => self.container.signal(self.user, signal).await,
+            }
             force_cancel.run_until_cancelled(self.read_rest(host)).await;
         }
         let stats = self.container.process_stats(self.user).await;
@@ -389,7 +393,7 @@ impl<'a> Segment<'a> {
             self.signals.note(LoopEvent::Stop(StopCause::ContainerLost));
         }
         match stats {
-            Some(stats) if !stats.may_have_process || self.container.kill_all(self.user).await => {
+            Some(stats) if !stats.may_have_process || self.kill().await => {
                 self.read_rest(host).await;
                 self.signals.return_code = self.output.exit_code().await;
                 self.signals.ran_out_of_memory =
@@ -400,6 +404,22 @@ impl<'a> Segment<'a> {
                 self.read_rest(host).await;
             }
         }
+    }
+
+    /// Kills the program and, unless they are to be kept, all processes of its user. Returns whether it is surely gone.
+    async fn kill(&mut self) -> bool {
+        if self.keeps_processes && self.signals.stop_cause != Some(StopCause::DiskLimit) {
+            if self.output.is_running().await != Some(false) {
+                self.container.signal_programs(self.user, Signal::SIGKILL).await;
+            }
+            if self.is_suspended {
+                self.container.signal(self.user, Signal::SIGCONT).await;
+            }
+            if self.output.exit_code().await.is_some() {
+                return true;
+            }
+        }
+        self.container.kill_all(self.user).await
     }
 
     async fn read_rest(&mut self, host: &mut impl SegmentHost) {

@@ -46,13 +46,13 @@ impl ChownGuard {
 
     async fn start(engine: &Engine, name: &str, spec: ContainerSpec, owner: User) -> Result<Self> {
         let mut body = configuration(engine, &spec)?;
-        let folders = spec.mounts.into_iter().map(|mount| mount.target);
+        let folders = spec.mounts.iter().map(|mount| mount.target.clone());
         body.cmd = Some(["chown-while-open".to_owned(), owner.uid.to_string()].into_iter().chain(folders).collect());
         body.user = Some(User::of(0).to_string());
         body.host_config.get_or_insert_default().cap_add =
             Some(["CHOWN", "DAC_OVERRIDE", "FOWNER"].map(Into::into).into());
 
-        let streams = launch(engine, name, body, Vec::new()).await?;
+        let streams = launch(engine, name, body, spec).await?;
         let mut guard = Self { engine: engine.clone(), name: name.to_owned(), streams };
         guard.answer().await.map(|()| guard)
     }

@@ -52,12 +52,16 @@ impl Engine {
 
     async fn run_for_commit(&self, name: &str, commit: &CommitSpec) -> Result<Vec<u8>> {
         let docker = self.docker.clone().with_timeout(TIME_LIMIT);
-        let spec = ContainerSpec { capabilities: CAPABILITIES, ..ContainerSpec::of(&commit.base.id) };
+        let spec = ContainerSpec {
+            capabilities: CAPABILITIES,
+            files: commit.files.clone(),
+            ..ContainerSpec::of(&commit.base.id)
+        };
         // The image would inherit a `cmd` or an `env`.
         let (entrypoint, usual) = (Some(commit.command.clone()), super::lockdown::configuration(self, &spec)?);
         let mut body = ContainerCreateBody { entrypoint, cmd: None, env: None, ..usual };
         body.host_config.get_or_insert_default().auto_remove = Some(false);
-        let mut attached = docker_container::launch(self, name, body, commit.files.clone()).await?;
+        let mut attached = docker_container::launch(self, name, body, spec).await?;
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         while let Some(chunk) = attached.output.next().await {
             match chunk.map_err(|error| self.failed("follow a container", &error))? {

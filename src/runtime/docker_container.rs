@@ -1,11 +1,12 @@
 //! One locked-down container, with the guest as its first process.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use bollard::container::AttachContainerResults;
-use bollard::models::ContainerCreateBody;
+use bollard::models::{ContainerCreateBody, NetworkConnectRequest};
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, EventsOptions, RemoveContainerOptions,
 };
@@ -18,7 +19,8 @@ use super::archive::Entry;
 use super::engine::status_of;
 use super::exec::{self, ExecInput, ExecOutput, User};
 use super::link::Link;
-use super::{ContainerSpec, Engine, copy, janitor, lockdown};
+use super::{ContainerSpec, Engine, copy, janitor, lockdown, snapshot};
+use crate::domain::harbor::Snapshot;
 use crate::domain::{Error, Gpus, Result};
 
 const EVENTS_LIMIT: Duration = Duration::from_secs(15);
@@ -122,6 +124,10 @@ impl DockerContainer {
         copy::get(&self.name.engine, &self.name.text, path, limit).await
     }
 
+    pub async fn save(&self, folder: &Path) -> Result<Snapshot> {
+        snapshot::save(&self.name.engine, &self.name.text, folder).await
+    }
+
     /// Asks whether the engine has reported `event` for this container, and no kill.
     pub async fn ended_by(&self, event: &str) -> bool {
         let filters = HashMap::from([("container".to_owned(), vec![self.name.text.clone()])]);
@@ -150,25 +156,36 @@ pub(super) fn new_name() -> String {
 
 async fn start_guest(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
     let body = lockdown::configuration(engine, &spec)?;
-    let link = Link::new(launch(engine, name, body, spec.files).await?, spec.connections);
+    let connections = spec.connections.clone();
+    let link = Link::new(launch(engine, name, body, spec).await?, connections);
     link.ready().await.map_err(|why| Error::environment(format!("the container did not start: {why}")))?;
     Ok(link)
 }
 
-/// Creates a container, copies `files` into it, attaches to its first process and starts it.
+/// Creates a container, copies the files of `spec` into it, attaches to its first process and starts it.
 pub(super) async fn launch(
     engine: &Engine,
     name: &str,
     body: ContainerCreateBody,
-    files: Vec<Entry>,
+    ContainerSpec { files, networks, saved_volumes, .. }: ContainerSpec,
 ) -> Result<AttachContainerResults> {
     let docker = &engine.docker;
     let has_gpus = body.host_config.as_ref().is_some_and(|host| host.device_requests.is_some());
     let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
     let created = docker.create_container(Some(options), body).instrument(debug_span!("create", name)).await;
     created.map_err(|error| engine.failed("create a container", &error))?;
+    // An engine before 25 takes only one network when it creates a container.
+    for attachment in networks.iter().skip(1) {
+        let request =
+            NetworkConnectRequest { container: name.into(), endpoint_config: Some(lockdown::endpoint(attachment)) };
+        let joined = docker.connect_network(&attachment.network, request).await;
+        joined.map_err(|error| engine.failed("connect a container to its network", &error))?;
+    }
     if !files.is_empty() {
         copy::put(engine, name, files).await?;
+    }
+    if let Some((volumes, folder)) = saved_volumes {
+        snapshot::restore_volumes(engine, name, &volumes, &folder).await?;
     }
     let options =
         AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::pin::pin;
 use std::time::Duration;
 
-use bollard::models::{BuildInfo, BuildInfoAux};
+use bollard::models::{BuildInfo, BuildInfoAux, HealthConfig};
 use bollard::query_parameters::{
     BuildImageOptions, BuilderVersion, CreateImageOptions, RemoveImageOptions, TagImageOptions,
 };
@@ -17,6 +17,7 @@ use tracing::instrument;
 
 use super::engine::{reason, status_of};
 use super::{Engine, discovery, registry};
+use crate::domain::service::Healthcheck;
 use crate::domain::{Error, Progress, ProgressSink, Result, text};
 
 /// How long the engine may take to answer a build, which it may do only once it has the whole context.
@@ -36,7 +37,8 @@ pub struct ImageInfo {
     /// The image's user, which is empty for root.
     pub user: String,
     pub working_dir: String,
-    pub has_entry_point: bool,
+    pub entry_point: Vec<String>,
+    pub healthcheck: Option<Healthcheck>,
     pub command: Vec<String>,
     pub volumes: Vec<String>,
     pub has_build_triggers: bool,
@@ -79,7 +81,8 @@ impl Engine {
             architecture: image.architecture.unwrap_or_default(),
             user: config.user.unwrap_or_default(),
             working_dir: config.working_dir.unwrap_or_default(),
-            has_entry_point: config.entrypoint.is_some_and(|argv| !argv.is_empty()),
+            entry_point: config.entrypoint.unwrap_or_default(),
+            healthcheck: config.healthcheck.map(healthcheck),
             command: config.cmd.unwrap_or_default(),
             volumes: config.volumes.unwrap_or_default(),
             has_build_triggers: config.on_build.is_some_and(|triggers| !triggers.is_empty()),
@@ -173,6 +176,21 @@ impl Engine {
                 _ => Err(self.failed(&format!("remove the image {name}"), &error)),
             },
         }
+    }
+}
+
+/// Converts an image's health check, in which 0 stands for the default.
+fn healthcheck(config: HealthConfig) -> Healthcheck {
+    let usual = Healthcheck::of_test(&config.test.unwrap_or_default());
+    let positive =
+        |number: Option<i64>| number.and_then(|number| u64::try_from(number).ok()).filter(|number| *number > 0);
+    let time = |nanoseconds, usual| positive(nanoseconds).map_or(usual, Duration::from_nanos);
+    Healthcheck {
+        interval: time(config.interval, usual.interval),
+        timeout: time(config.timeout, usual.timeout),
+        start_period: time(config.start_period, usual.start_period),
+        retries: positive(config.retries).and_then(|retries| retries.try_into().ok()).unwrap_or(usual.retries),
+        ..usual
     }
 }
 

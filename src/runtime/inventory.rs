@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::leftovers::{self, Orphan};
 use super::own_images::OwnImage;
+use super::snapshot::is_snapshot;
 use super::usage::{self, RemovalLock};
 use super::{Engine, cache_dir};
 use crate::domain::{Context, Result};
@@ -25,6 +26,8 @@ pub enum Kind {
     CliVolume,
     TaskCache,
     Download,
+    /// The container of an unfinished Harbor trial.
+    Snapshot,
 }
 
 /// An image, a volume or a group of files that `sandbox clean` can free.
@@ -118,7 +121,8 @@ fn image_resources(images: Vec<OwnImage>) -> Vec<CachedResource> {
         let below = used_above.entry(image.parent.clone()).or_default();
         *below = last_used.max(*below);
         let (name, in_use) = (names.into_iter().next().unwrap_or_default(), image.in_use);
-        CachedResource { kind: Kind::Image, name, bytes: 0, last_used, in_use, storage: Storage::Image(image) }
+        let kind = if is_snapshot(&name) { Kind::Snapshot } else { Kind::Image };
+        CachedResource { kind, name, bytes: 0, last_used, in_use, storage: Storage::Image(image) }
     };
     let mut resources: Vec<_> = images.into_iter().map(describe).collect();
     resources.sort_by_key(|resource| (resource.in_use, resource.last_used));

@@ -3,20 +3,23 @@
 use std::collections::HashMap;
 
 use bollard::models::{
-    ContainerCreateBody, DeviceRequest, HostConfig, HostConfigLogConfig, MountType, ResourcesUlimits,
+    ContainerCreateBody, DeviceRequest, EndpointSettings, HostConfig, HostConfigLogConfig, MountType, NetworkingConfig,
+    ResourcesUlimits,
 };
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::{ContainerSpec, Engine, MountSource, OWNER_LABEL, User, owner_id};
+use super::{Attachment, ContainerSpec, Engine, MountSource, OWNER_LABEL, User, owner_id};
 use crate::domain::{Error, Gpus, Result, container_layout, wire};
 
 /// The most processes and threads that a container may have, together.
 const PIDS_LIMIT: i64 = 2048;
 /// The size of `/dev/shm`, since Docker's 64 MiB is too little for numerical libraries. Its use counts as memory.
 const SHARED_MEMORY: i64 = 1 << 30;
-/// The limit on processes and on open files that Podman asks for as root.
+/// An address that is reserved for documentation, and so never answers.
+const NO_RESOLVER: &str = "192.0.2.1";
 /// The weight of a container with priority, which is 64 times the usual one.
 const PRIORITY_SHARES: i64 = 64 * 1024;
+/// The limit on processes and on open files that Podman asks for as root.
 const PODMAN_ULIMIT: u64 = 1 << 20;
 
 /// Returns the request that creates the container of `spec`, with the guest's relay as its first process.
@@ -38,12 +41,15 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         })
     });
     let memory = spec.memory.map(|bytes| bytes as i64);
+    let first = spec.networks.first();
     let host = HostConfig {
         auto_remove: Some(true),
         cap_drop: Some(vec!["ALL".into()]),
         cap_add: Some(spec.capabilities.iter().map(ToString::to_string).collect()),
         security_opt: Some(vec!["no-new-privileges".into()]),
-        network_mode: Some(if spec.bridge { "bridge" } else { "none" }.into()),
+        network_mode: Some(first.map_or(if spec.bridge { "bridge" } else { "none" }, |it| &it.network).into()),
+        // An engine before 26 would ask the host's resolver for any name, which is a way out.
+        dns: (first.is_some() && spec.networks.iter().all(|it| it.is_internal)).then(|| vec![NO_RESOLVER.into()]),
         pids_limit: Some(PIDS_LIMIT),
         memory,
         memory_swap: memory,
@@ -52,7 +58,7 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         cpuset_cpus: engine.cpuset(),
         group_add: Some(spec.groups.iter().map(u32::to_string).collect()),
         device_requests: spec.gpus.as_ref().map(|gpus| vec![gpu_request(gpus)]),
-        shm_size: Some(SHARED_MEMORY),
+        shm_size: Some(spec.shared_memory.map_or(SHARED_MEMORY, |bytes| SHARED_MEMORY.max(bytes as i64))),
         ulimits: Some(ulimits(engine)),
         init: Some(false),
         mounts: Some(mounts.collect::<Result<_>>()?),
@@ -84,10 +90,17 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         // This skips the engine's network set-up, which is more than half of a start.
-        network_disabled: Some(!spec.bridge),
+        network_disabled: Some(!spec.bridge && first.is_none()),
+        networking_config: first.map(|first| NetworkingConfig {
+            endpoints_config: Some([(first.network.clone(), endpoint(first))].into()),
+        }),
         host_config: Some(host),
         ..Default::default()
     })
+}
+
+pub(super) fn endpoint(attachment: &Attachment) -> EndpointSettings {
+    EndpointSettings { aliases: Some(attachment.aliases.clone()), ..Default::default() }
 }
 
 fn gpu_request(gpus: &Gpus) -> DeviceRequest {

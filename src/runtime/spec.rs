@@ -22,6 +22,12 @@ pub struct ContainerSpec {
     pub connections: ConnectionSink,
     /// Whether it has a network, which is the engine's bridge.
     pub bridge: bool,
+    /// The networks that it joins in place of the bridge.
+    pub networks: Vec<Attachment>,
+    /// The size of `/dev/shm`, if it needs more than the usual.
+    pub shared_memory: Option<u64>,
+    /// The paths of the volumes to restore, and the folder that holds their archives.
+    pub saved_volumes: Option<(Vec<String>, PathBuf)>,
     /// The capabilities of root's processes, which no other can gain. If any, they include SETUID and SETGID.
     pub capabilities: &'static [&'static str],
     /// The supplementary groups of every process.
@@ -42,11 +48,23 @@ impl ContainerSpec {
             ports: Vec::new(),
             connections: Arc::new(drop),
             bridge: false,
+            networks: Vec::new(),
+            shared_memory: None,
+            saved_volumes: None,
             capabilities: &[],
             groups: Vec::new(),
             gpus: None,
         }
     }
+}
+
+/// A container's place on a network.
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    pub network: String,
+    /// The host names by which the others reach it.
+    pub aliases: Vec<String>,
+    pub is_internal: bool,
 }
 
 #[derive(Debug, Clone)]

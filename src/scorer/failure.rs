@@ -5,6 +5,8 @@
 pub enum ScoringFailure {
     /// The scorer is broken, or says that it lacks something.
     ScorerFault,
+    /// The scorer needs a program that the image lacks.
+    MissingProgram,
     /// The scorer runs the solution in a way that cannot be sealed.
     Unsealable,
     /// The scorer crashed, or gave no score.
@@ -18,6 +20,6 @@ pub enum ScoringFailure {
 impl ScoringFailure {
     /// Whether the trial cannot go on, if the seed fails in this way too.
     pub fn blames_scorer(&self) -> bool {
-        matches!(self, Self::ScorerFault | Self::Unsealable)
+        matches!(self, Self::ScorerFault | Self::MissingProgram | Self::Unsealable)
     }
 }

@@ -1,5 +1,6 @@
 //! Builds the launch requests of a scoring's two supervisors: their files, their programs and those programs' input.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -9,7 +10,7 @@ use super::placement::Placement;
 use super::{bench, scripts};
 use crate::container::{Data, Program};
 use crate::domain::wire::{self, Kind};
-use crate::domain::{Cascade, MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, container_layout};
+use crate::domain::{Adapter, Cascade, MetricChoice, PathMap, ScorerProgram, SolutionKind, Task, container_layout};
 
 /// The name of the solution's copy. Evaluators import it by this name, so no file of a task may have it.
 const CANDIDATE_STEM: &str = "sandbox_solution";
@@ -30,6 +31,24 @@ fn encode_solution(out: &mut Vec<u8>, task: &Task, solution: &Placement, seal: S
     wire::encode(out, Kind::Folder, 0o755, solution_folder(paths).as_bytes());
     let is_closed = seal.barrier == Barrier::ClosedSolution;
     solution.encode(out, &solution_path(task, paths), &task.solution.shape, is_closed, paths);
+    for (name, target) in neighbours(task) {
+        let link = format!("{}/{name}\0{}", solution_folder(paths), evaluator_path(target, paths));
+        wire::encode(out, Kind::Link, 0, link.as_bytes());
+    }
+}
+
+/// Returns the open files and folders beside a seed of one file, each with its path from `/eval`. A solution finds them
+/// beside itself, as the seed does.
+fn neighbours(task: &Task) -> BTreeMap<&str, &str> {
+    let seed = task.solution.seed_name.as_deref().filter(|_| matches!(task.solution.shape, SolutionKind::File { .. }));
+    let Some(seed) = seed else { return BTreeMap::new() };
+    let prefix = &seed[..seed.rfind('/').map_or(0, |slash| slash + 1)];
+    let files = task.files.iter().filter(|file| file.is_open() && file.name != seed);
+    let entries = files.filter_map(|file| {
+        let name = file.name.strip_prefix(prefix)?.split('/').next()?;
+        Some((name, &file.name[..prefix.len() + name.len()]))
+    });
+    entries.filter(|(name, _)| !name.starts_with(CANDIDATE_STEM)).collect()
 }
 
 /// How one scoring is sealed.
@@ -137,6 +156,10 @@ fn harness_request(
         "solution": solution_path(task, paths),
         "seed": task.solution.seed_name.as_ref().map(|name| evaluator_path(name, paths)),
         "scratch": paths.of(container_layout::SCORER_SCRATCH),
+        "adapter": task.scorer.adapter,
+        "checkout": matches!(task.scorer.adapter, Some(Adapter::Coral(_)))
+            .then(|| paths.of(&format!("{}/tmp/codebase", container_layout::SCORER_SCRATCH))),
+        "programs": task.inferred.toolchain.as_ref().map(|toolchain| &toolchain.programs),
         "metric": task.scorer.metric,
         "metric_is_open": task.scorer.metric_choice != MetricChoice::Fixed,
         "cascade": cascade,

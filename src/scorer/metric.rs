@@ -68,6 +68,7 @@ mod tests {
             mean: None,
             metric_choice: MetricChoice::BySeed { fallback: None },
             is_benchmark: false,
+            adapter: None,
         };
         for (result, key) in [
             (json!({"combined_score": 1, "score": 2}), Some("combined_score")),

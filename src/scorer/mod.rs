@@ -18,6 +18,8 @@ mod supervised;
 
 pub(crate) use isolation::{is_data, is_sealed};
 pub(crate) use launch_request::for_shell as shell_request;
+pub(crate) use report::parse as parse_python_json;
+pub(crate) use rules::NOT_FINITE;
 pub(crate) use scoring::Scoring;
 pub(crate) use service::{Batch, ScoringService};
 pub(crate) use solution_side::SolutionSide;

@@ -149,7 +149,7 @@ fn last_line(run: &SupervisedRun) -> &[u8] {
 }
 
 /// Parses JSON as Python writes it. A number that is not finite becomes [`rules::NOT_FINITE`].
-fn parse(bytes: &[u8]) -> Option<Value> {
+pub fn parse(bytes: &[u8]) -> Option<Value> {
     let text = text::decode_lossy(bytes);
     let mut strict = String::with_capacity(text.len());
     let mut rest = &*text;

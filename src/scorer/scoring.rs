@@ -85,6 +85,14 @@ pub(super) async fn score(
         verdict = Verdict::invalid(format!("{why}\n{printed}").trim_end(), verdict.seconds, verdict.isolation);
         failure = Some(ScoringFailure::Unsealable);
     }
+    // A scorer that could score without the program did not need it.
+    let has_failed = verdict.valid_score().is_none_or(|score| score == 0.0 || score == task.failure_score);
+    if let Some(program) = missing_program(task, &run).filter(|_| has_failed && !was_disturbed) {
+        let feedback =
+            format!("The scorer needs the program `{program}`, which is not on its PATH.\n{}", verdict.feedback);
+        verdict = Verdict::invalid(feedback.trim_end(), verdict.seconds, verdict.isolation);
+        failure = Some(ScoringFailure::MissingProgram);
+    }
     verdict.feedback = hidden::without_source(task, &verdict.feedback);
     let verdict = Protection::tell(verdict, &dropped);
     let failure = match run.shortage {
@@ -100,6 +108,17 @@ pub(super) async fn score(
         log.extend(&run.channel);
     }
     Scoring { verdict, log, repeated: None, timings: None, pause: run.pause, failure, started: run.started, metric }
+}
+
+/// Returns a program that the harness found missing, or a part of the toolchain that a scorer's shell did.
+fn missing_program(task: &Task, run: &SupervisedRun) -> Option<String> {
+    let is_reported = |program: &&str| {
+        let log = String::from_utf8_lossy(&run.log);
+        ["not found", "command not found"].iter().any(|words| log.contains(&format!(" {program}: {words}")))
+    };
+    let toolchain = task.inferred.toolchain.iter().flat_map(|toolchain| toolchain.programs.iter().copied());
+    let noted = run.notes.iter().filter_map(|note| note.strip_prefix("missing "));
+    noted.chain(toolchain.filter(is_reported)).next().map(|program| text::one_line(program, 100))
 }
 
 /// Makes the scoring of a version that is no solution for this reason, or whose files the host could not get.

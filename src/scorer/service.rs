@@ -1,5 +1,6 @@
 //! Scores a task's solutions, and decides whose fault a failed scoring is: the solution's, the scorer's or the machine's.
 
+mod advice;
 mod batch;
 mod metric;
 mod prewarm;
@@ -14,12 +15,13 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::sync::{Mutex, OnceCell, RwLock, Semaphore};
 
+use self::advice::scorer_error;
 pub use self::batch::Batch;
 use self::prewarm::Prewarmed;
 use super::failure::ScoringFailure;
 use super::scoring::{self, Scoring};
 use crate::container::{Container, ContainerFactory, Data};
-use crate::domain::{Error, Result, SolutionKind, Task, Version, text};
+use crate::domain::{Error, Result, SolutionKind, Task, Version};
 use crate::runtime::User;
 use crate::runtime::timing_lock::SharedLoadLock;
 
@@ -104,10 +106,10 @@ impl ScoringService {
     }
 
     /// Refuses a scoring of the seed that gave no verdict.
-    pub fn check_seed(scoring: Scoring) -> Result<Scoring> {
+    pub fn check_seed(&self, scoring: Scoring) -> Result<Scoring> {
         match scoring.failure {
             None => Ok(scoring),
-            Some(_) => Err(scorer_error("the scorer gives no verdict for the seed", &scoring)),
+            Some(_) => Err(scorer_error(&self.task, "the scorer gives no verdict for the seed", &scoring)),
         }
     }
 
@@ -131,10 +133,12 @@ impl ScoringService {
         let is_control = *version == control && matches!(location, Location::Fresh(_));
         let proof = if is_control { scoring.clone() } else { self.score_fresh(&control, data, false).await? };
         match proof.failure {
-            Some(ScoringFailure::ScorerFault) => {
-                Err(scorer_error("the scorer is broken, or lacks what it needs", &proof))
+            Some(ScoringFailure::ScorerFault | ScoringFailure::MissingProgram) => {
+                Err(scorer_error(&self.task, "the scorer is broken, or lacks what it needs", &proof))
             }
-            Some(ScoringFailure::Unsealable) => Err(scorer_error("the task cannot be scored under the seal", &proof)),
+            Some(ScoringFailure::Unsealable) => {
+                Err(scorer_error(&self.task, "the task cannot be scored under the seal", &proof))
+            }
             _ if *version == control => Ok(proof),
             _ => Ok(scoring),
         }
@@ -256,18 +260,4 @@ impl ScoringService {
             "check whether something removes or pauses containers here, the engine restarts, or its disk is full",
         ))
     }
-}
-
-fn scorer_error(cause: &str, scoring: &Scoring) -> Error {
-    let feedback = text::printable(&scoring.verdict.feedback).replace('\n', "\n  | ");
-    let mend = match scoring.failure {
-        Some(ScoringFailure::Unsealable) => {
-            "change the scorer as this says, or give `--isolation shared`, under which a solution can forge its score"
-        }
-        // Python words it so, in whichever process the import failed.
-        _ if feedback.contains("No module named") => "add the missing package to `environment.pip`",
-        Some(ScoringFailure::TimedOut) => "raise `scorer.timeout`",
-        _ => "fix the scorer or the seed; `sandbox score TASK` tries them with no agent",
-    };
-    Error::scorer(format!("{cause}:\n  | {feedback}")).with_mend(mend)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::detect::{self, EVALUATOR};
+use super::detect::{self, DEFAULT_CONFIGS, EVALUATOR};
 use super::folder::{Folder, name_of};
 use super::manifest::{CascadeKey, EnvironmentKeys, Manifest, OneOrMany, ScorerKeys};
 use super::native::{self, Draft};
@@ -24,7 +24,6 @@ const ALIASES: [(&str, &str); 3] = [
     ("scorer.timeout", "evaluator.timeout"),
     ("scorer.cascade", "evaluator.cascade_thresholds"),
 ];
-const DEFAULT_CONFIGS: [&str; 3] = ["config.yaml", "config.yml", "config_phase_1.yaml"];
 /// The prefixes of the files that earlier searches leave behind, and of the reports on them.
 const RESULT_PREFIXES: [&str; 5] = ["best_program", "evolved_program", "openevolve_output", "outputs/", "README"];
 /// The script that runs `evaluate.sh`. Some evaluators write to their working directory, so they get a writable mirror
@@ -208,10 +207,7 @@ fn python_environment(
     sources: &Sources,
     overrides: &Overrides,
 ) -> Result<EnvironmentKeys> {
-    let names = [folder_prefix(evaluator), ""].map(|prefix| format!("{prefix}requirements.txt"));
-    let file =
-        names.iter().find(|name| folder.files().contains_key(*name)).filter(|_| !overrides.has("environment.pip"));
-    let listed = file.map(|name| python::requirements(folder, name)).transpose()?.unwrap_or_default();
+    let listed = python::listed_requirements(folder, evaluator, overrides)?;
     Ok(EnvironmentKeys {
         pip: Some(OneOrMany::Many(sources.with_imported_packages(listed))),
         docker_access: Some(sources.imports("ale_bench")),

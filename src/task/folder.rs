@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use super::outputs::{is_output, is_output_file};
 use super::text::{self, show_path};
 pub use crate::domain::repository::parents;
-use crate::domain::text::{head, nearest};
+use crate::domain::text::{head, is_python_module, nearest};
 use crate::domain::units::show_size;
-use crate::domain::{Context, Error, Result, Version, VersionFile};
+use crate::domain::{Context, Error, Result, TaskFile, Version, VersionFile};
 
 /// The most files and folders, together, that a task may have.
 pub const MAX_ENTRIES: usize = 20_000;
@@ -139,6 +139,25 @@ impl Folder {
         Ok(Self { root: root.to_owned(), files })
     }
 
+    /// Returns the listing of a task that is already loaded. It has no sizes.
+    pub fn of_files(root: &Path, files: &[TaskFile]) -> Self {
+        let listed =
+            |file: &TaskFile| ListedFile { host_path: file.host_path.clone(), executable: file.executable, size: 0 };
+        Self { root: root.to_owned(), files: files.iter().map(|file| (file.name.clone(), listed(file))).collect() }
+    }
+
+    /// Adds the files of `other` below the folder `name`, where this listing has none of their names.
+    pub fn add_below(&mut self, name: &str, other: Self) {
+        for (inner, listed) in other.files {
+            self.files.entry(format!("{name}/{inner}")).or_insert(listed);
+        }
+    }
+
+    /// Returns a file that Python could import as `module`, or as a part of it, from some folder.
+    pub fn file_of_module(&self, module: &str) -> Option<&String> {
+        self.files.keys().find(|name| is_python_module(name, module))
+    }
+
     /// Removes the files for which `is_excluded` holds from the listing, and every link to one.
     pub fn leave_out(&mut self, is_excluded: impl Fn(&str) -> bool) {
         let excluded = self.files.iter().filter(|(name, _)| is_excluded(name));
@@ -215,7 +234,7 @@ impl Folder {
     }
 }
 
-fn check_limits(root: &Path, entries: usize, bytes: u64) -> Result<()> {
+pub fn check_limits(root: &Path, entries: usize, bytes: u64) -> Result<()> {
     let limit = match (entries > MAX_ENTRIES, bytes > MAX_BYTES) {
         (true, _) => format!("{MAX_ENTRIES} files and folders"),
         (_, true) => show_size(MAX_BYTES),

@@ -1,5 +1,7 @@
 //! Loads a task from the files that describe it, in any supported format.
 
+mod autoresearch;
+mod coral;
 mod detect;
 pub(crate) mod downloads;
 mod evolve;
@@ -8,6 +10,7 @@ mod folder;
 mod galapagos;
 mod harbor;
 pub(crate) mod hash;
+mod inference;
 mod manifest;
 mod mounts;
 mod native;
@@ -22,10 +25,12 @@ pub(crate) mod repository;
 pub(crate) mod rules;
 mod script;
 mod secrets;
+mod shinka;
 mod stages;
 #[cfg(test)]
 mod tests;
 mod text;
+mod unsupported;
 mod versions;
 mod yaml;
 
@@ -36,9 +41,10 @@ use serde::de::DeserializeOwned;
 use self::detect::Detected;
 pub(crate) use self::detect::{find, is_config, is_task};
 pub(crate) use self::flags::TaskOptions;
-pub(crate) use self::native::{DEFAULT_IMAGE, schema};
+pub(crate) use self::native::schema;
 pub(crate) use self::outputs::is_output;
 use self::overrides::Overrides;
+pub(crate) use self::python::DEFAULT_IMAGE;
 pub(crate) use self::secrets::is_secret;
 pub(crate) use self::versions::{Admitted, admit, admit_changes};
 pub(crate) use self::yaml::Document;
@@ -54,15 +60,19 @@ pub(crate) fn load(path: &Path) -> Result<Task> {
 pub(crate) fn load_with(path: &Path, keys: &TaskKeys) -> Result<Task> {
     let overrides = Overrides::parse(keys)?;
     let mut task = match detect::detect(path, &overrides.selection)? {
-        Detected::Manifest(format, _) if overrides.selection.config.is_some() => {
+        Detected::Manifest(format, _) | Detected::Folder(format, _) if overrides.selection.config.is_some() => {
             return Err(cannot_apply("config", format));
         }
         Detected::Manifest(Format::Harbor, manifest) => load_harbor(&manifest, &overrides)?,
         Detected::Manifest(Format::Native, manifest) => native::load(&manifest, &overrides)?,
+        Detected::Manifest(Format::Coral, manifest) => coral::load(&manifest, &overrides)?,
+        Detected::Folder(Format::Shinka, root) => shinka::load(root, &overrides)?,
+        Detected::Folder(_, root) => autoresearch::load(root, &overrides)?,
         Detected::Manifest(_, card) => galapagos::load(&card, &overrides)?,
         Detected::Evolve(root, config) => evolve::load(root, config.as_deref(), &overrides)?,
     };
     task.keys.clone_from(keys);
+    inference::apply(&mut task);
     // The task must load the same after the repository has gained commits.
     if let Some(repository) = &task.solution.repository {
         task.keys.insert("revision".into(), repository.base.commit.clone().into());

@@ -11,7 +11,7 @@ use crate::domain::{Error, Format, Result, TaskKeys};
 const SOURCE: &str = "the task's overrides";
 
 /// The overrides that select the task's format and files. They are not keys of `task.yaml`.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct FileSelection {
     pub format: Option<Format>,
     pub program: Option<String>,
@@ -20,7 +20,7 @@ pub struct FileSelection {
 }
 
 /// The user's overrides, parsed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Overrides {
     pub selection: FileSelection,
     pub manifest: Manifest,
@@ -48,6 +48,13 @@ impl Overrides {
     /// Whether the user overrode `key`, which is written like `environment.pip.0`.
     pub fn has(&self, key: &str) -> bool {
         self.given.pointer(&format!("/{}", key.trim_end_matches(".0").replace('.', "/"))).is_some()
+    }
+
+    /// Splits off `scorer.metric`, for a format that has its own use for it.
+    pub fn without_metric(&self) -> (Self, Option<String>) {
+        let mut rest = self.clone();
+        let metric = rest.manifest.scorer.as_mut().and_then(|keys| keys.metric.take());
+        (rest, metric)
     }
 
     /// Returns the keys that were given, like `scorer.timed`.

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::folder::{Folder, name_of};
+use super::overrides::Overrides;
 use super::text;
 use crate::domain::{Error, Result};
+
+pub const DEFAULT_IMAGE: &str = "python:3.11-slim";
 
 /// Well-known modules, each with its package. An import outside this list installs nothing, because anyone may own a
 /// package of that name.
@@ -61,6 +64,32 @@ impl Sources {
         Self { scorer, modules }
     }
 
+    /// Adds the top-level imports of the Python files that lie directly in the folder `seed`.
+    pub fn with_seed_folder(mut self, folder: &Folder, seed: &str) -> Self {
+        for (_, listed) in folder.below(seed).filter(|(name, _)| name.ends_with(".py") && !name.contains('/')) {
+            let source = text::read(&listed.host_path).unwrap_or_default();
+            let is_own = |module: &&str| folder.files().contains_key(&format!("{seed}/{module}.py"));
+            self.modules
+                .extend(source.lines().flat_map(imported_modules).filter(|module| !is_own(module)).map(str::to_owned));
+        }
+        self
+    }
+
+    /// Returns the source of the evaluator, and of the task's modules that it imports.
+    pub fn scorer(&self) -> &str {
+        &self.scorer
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = &str> {
+        self.modules.iter().map(String::as_str)
+    }
+
+    /// Whether the evaluator's source has `word` as a string of its own, or as the first word of a string or a line.
+    pub fn has_word(&self, word: &str) -> bool {
+        let pieces = self.scorer.split(['"', '\'', '\n', '(', ';', '&']);
+        pieces.filter_map(|piece| piece.split_whitespace().next()).any(|first| first == word)
+    }
+
     /// Whether the evaluator's source contains `words`.
     pub fn mentions(&self, words: &str) -> bool {
         self.scorer.contains(words)
@@ -88,13 +117,38 @@ impl Sources {
     /// Adds the imported packages that `listed` omits. The result is sorted, so that tasks with the same needs share an
     /// image.
     pub fn with_imported_packages(&self, mut listed: Vec<String>) -> Vec<String> {
-        let name = |entry: &String| entry.split(|c| "<>=!~[;@ ".contains(c)).next().unwrap_or_default().to_lowercase();
-        let names: BTreeSet<String> = listed.iter().map(name).collect();
+        let names: BTreeSet<String> = listed.iter().map(|entry| package_name(entry)).collect();
         listed.extend(self.packages().filter(|package| !names.contains(*package)).map(str::to_owned));
         listed.sort();
         listed.dedup();
         listed
     }
+}
+
+/// Returns the default image, or that of a later Python if the project requires one.
+pub fn image_for(pyproject: &str) -> String {
+    let project = pyproject.parse::<toml::Table>().unwrap_or_default();
+    let required =
+        project.get("project").and_then(|project| project.get("requires-python")?.as_str()).unwrap_or_default();
+    let lowest = required.split(',').filter_map(|bound| {
+        let version = [">=", "~=", "=="].iter().find_map(|operator| bound.trim().strip_prefix(operator))?;
+        version.trim().strip_prefix("3.")?.split('.').next()?.parse::<u32>().ok()
+    });
+    lowest.max().filter(|minor| *minor > 11).map_or(DEFAULT_IMAGE.into(), |minor| format!("python:3.{minor}-slim"))
+}
+
+/// Returns the name in a requirement such as `NumPy>=2`, in lower case.
+pub fn package_name(entry: &str) -> String {
+    entry.split(|c| "<>=!~[;@ ".contains(c)).next().unwrap_or_default().to_lowercase()
+}
+
+/// Returns the packages of the `requirements.txt` beside the evaluator or in the task's folder, unless the user's replace
+/// them.
+pub fn listed_requirements(folder: &Folder, evaluator: &str, overrides: &Overrides) -> Result<Vec<String>> {
+    let names = [folder_prefix(evaluator), ""].map(|prefix| format!("{prefix}requirements.txt"));
+    let file =
+        names.iter().find(|name| folder.files().contains_key(*name)).filter(|_| !overrides.has("environment.pip"));
+    file.map_or(Ok(Vec::new()), |name| requirements(folder, name))
 }
 
 /// Returns the folder part of `name` with its final slash, which is empty for a top-level file.

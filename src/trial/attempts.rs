@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
+use nix::sys::signal::Signal;
 
 use super::kind::TrialKind;
 use super::supervisor::TrialSupervisor;
@@ -158,6 +160,10 @@ impl Retryable for Attempts<'_, '_> {
     async fn wait(&mut self, cause: WaitCause, until: Timestamp, fault: &Fault) -> Result<(), Failure> {
         let (supervisor, began) = (&mut *self.supervisor, Timestamp::now());
         supervisor.recorder.emit(EventKind::Waiting { cause, until, reason: fault.to_string() });
+        // The agent's clock stands still, so the processes that it has left must too.
+        let (kept, user) =
+            (supervisor.live_container().filter(|_| self.kind.keeps_processes()), supervisor.workspace.user);
+        OptionFuture::from(kept.as_ref().map(|container| container.signal(user, Signal::SIGSTOP))).await;
         let mut result = Ok(());
         while result.is_ok()
             && Timestamp::now() < until
@@ -166,6 +172,7 @@ impl Retryable for Attempts<'_, '_> {
         {
             result = supervisor.next().await.map(drop);
         }
+        OptionFuture::from(kept.as_ref().map(|container| container.signal(user, Signal::SIGCONT))).await;
         supervisor.recorder.emit(EventKind::Waited { seconds: Timestamp::now().duration_since(began).as_secs_f64() });
         Ok(result?)
     }

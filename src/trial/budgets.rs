@@ -13,7 +13,7 @@ pub const IDLE_RETURNS: u32 = 3;
 /// Returns why the agent of the trial in `state` gets no further segment, if that is so.
 pub fn stop_reason(state: &State, spent: Spent, seconds: f64) -> Option<StopReason> {
     let (settings, search) = (&state.start.settings, &state.search);
-    let crashes = if settings.search.keep_going { 0 } else { state.tally.crashes };
+    let crashes = if settings.search.keep_going { 0 } else { state.tally.crashes - state.harbor.earlier_crashes };
     let has_no_evaluation = settings.max_evaluations.is_some_and(|most| state.tally.evaluations >= most);
     search.decision.or(exhausted(settings, spent, crashes, seconds)).or(match () {
         () if search.idle_crashes >= IDLE_RETURNS => Some(StopReason::Crashed),

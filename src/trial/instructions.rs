@@ -13,13 +13,15 @@ pub struct Instructions {
     pub prompt_path: Option<String>,
     /// The text of [`EVALUATE_FILE`], if the agent can ask for verdicts.
     pub evaluate_script: Option<String>,
+    /// Whether the agent's processes outlive one start of its program.
+    pub keeps_processes: bool,
 }
 
 impl Instructions {
     /// Makes instructions of `text` and the user's skill, with no files for the agent.
     pub fn new(text: String, settings: &Settings) -> Self {
         let prompt = text + &settings.skill.as_ref().map(Skill::section).unwrap_or_default();
-        Self { prompt, prompt_path: None, evaluate_script: None }
+        Self { prompt, prompt_path: None, evaluate_script: None, keeps_processes: false }
     }
 
     /// Writes the files into the run directory's workspace, over whatever the agent has made of them.
@@ -33,8 +35,9 @@ impl Instructions {
         let place = self.prompt_path.as_ref().map(|path| format!(" in {path}")).unwrap_or_default();
         let used =
             turns.map(|turns| format!(" You have used {turns_taken} of your {turns} turns.")).unwrap_or_default();
+        let gone = if self.keeps_processes { "may be gone" } else { "are gone" };
         format!(
-            "You were interrupted, and the processes that you had started are gone. Go on with the task{place}.{used}"
+            "You were interrupted, and the processes that you had started {gone}. Go on with the task{place}.{used}"
         )
     }
 

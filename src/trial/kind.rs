@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::checkpointed;
 use super::harbor::{HarborEnvironment, HarborTrial};
@@ -13,6 +14,7 @@ use crate::config::harbor::ORACLE;
 use crate::container::Container;
 use crate::domain::{ContainerSettings, End, Error, Failure, PathMap, Result, Settings, StopReason, Task};
 use crate::environment::{Images, RunContext, TaskEnvironment, Workspace};
+use crate::record::State;
 
 pub enum TrialKind {
     /// Each version of the solution is stored and scored, and the best is confirmed in a fresh container.
@@ -88,7 +90,7 @@ impl TrialKind {
     pub async fn set_up(&mut self, supervisor: &mut TrialSupervisor<'_>) -> Result<(), Failure> {
         match self {
             Self::Checkpointed(_) => checkpointed::set_up(supervisor).await,
-            Self::Harbor(trial) => Ok(trial.set_up(supervisor).await?),
+            Self::Harbor(trial) => Box::pin(trial.set_up(supervisor)).await,
         }
     }
 
@@ -101,11 +103,33 @@ impl TrialKind {
         }
     }
 
-    pub fn instructions(&self, settings: &Settings, paths: &PathMap) -> Instructions {
+    pub fn instructions(&self, state: &State, settings: &Settings, paths: &PathMap) -> Instructions {
         match self {
             Self::Checkpointed(environment) => checkpointed::instructions(&environment.task, settings, paths),
-            // As under Harbor, the task's instruction is all that the agent is told.
-            Self::Harbor(_) => Instructions::new(format!("{}\n", self.environment().task.description), settings),
+            Self::Harbor(trial) => {
+                Instructions { keeps_processes: true, ..Instructions::new(trial.prompt(state), settings) }
+            }
+        }
+    }
+
+    /// Whether the agent's processes outlive its program, since tests may ask a server that it has started.
+    pub fn keeps_processes(&self) -> bool {
+        matches!(self, Self::Harbor(_))
+    }
+
+    /// Returns the time on the agent's clock at which its present step ends.
+    pub fn deadline(&self, state: &State) -> Duration {
+        match self {
+            Self::Checkpointed(_) => state.start.settings.timeout,
+            Self::Harbor(trial) => trial.deadline(state),
+        }
+    }
+
+    /// Tests the step that the agent has ended, and prepares the next. Returns false if there is none to go on with.
+    pub async fn next_step(&self, supervisor: &mut TrialSupervisor<'_>) -> Result<bool, Failure> {
+        match self {
+            Self::Checkpointed(_) => Ok(false),
+            Self::Harbor(trial) => Box::pin(trial.next_step(supervisor)).await,
         }
     }
 

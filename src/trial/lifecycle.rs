@@ -57,9 +57,17 @@ async fn run_agent(
     config: TrialConfig,
 ) -> Result<(), Failure> {
     Box::pin(kind.set_up(supervisor)).instrument(info_span!("set_up")).await?;
-    let stop_reason = match Box::pin(attempts::run(supervisor, kind, config)).instrument(info_span!("agent")).await {
-        Ok(stop_reason) => stop_reason,
-        Err(failure) => kind.attribute_to_agent(supervisor, failure).await?,
+    let stop_reason = loop {
+        let mut config = config.clone();
+        config.settings.timeout = kind.deadline(supervisor.recorder.state());
+        let stop_reason = match Box::pin(attempts::run(supervisor, kind, config)).instrument(info_span!("agent")).await
+        {
+            Ok(stop_reason) => stop_reason,
+            Err(failure) => kind.attribute_to_agent(supervisor, failure).await?,
+        };
+        if !kind.next_step(supervisor).await? {
+            break stop_reason;
+        }
     };
     supervisor.recorder.emit(EventKind::AgentStopped { stop_reason });
     Ok(())

@@ -11,6 +11,7 @@ use crate::domain::{
 };
 use crate::environment::{Observer, TaskEnvironment};
 use crate::gateway::Refusal;
+use crate::record::harbor::step_folder;
 use crate::record::{Journal, State, Summary, confirmation_folder, recheck_folder, target_folder};
 use crate::runner::{Clock, Spent};
 use crate::scorer::Scoring;
@@ -36,6 +37,8 @@ pub enum Purpose {
     TargetCheck(u32),
     /// It ran a Harbor task's tests.
     Verification,
+    /// It ran the tests of this step of a Harbor task.
+    Step(usize),
 }
 
 impl Recorder {
@@ -147,6 +150,7 @@ impl Recorder {
                 self.emit(EventKind::TargetChecked { checkpoint, verdict, timings: scoring.timings.clone() });
             }
             Purpose::Verification => self.emit(EventKind::Verified { verdict }),
+            Purpose::Step(step) => self.emit(EventKind::StepVerified { step, verdict }),
         }
         Ok(())
     }
@@ -162,6 +166,7 @@ impl Recorder {
             }
             Purpose::TargetCheck(checkpoint) => solutions.store_confirmation(&target_folder(checkpoint), verdict, log),
             Purpose::Verification => solutions.store_verification(verdict, log).map(drop),
+            Purpose::Step(step) => solutions.store_confirmation(&step_folder(step), verdict, log),
         }
     }
 

@@ -48,7 +48,8 @@ pub async fn run(
     let session = home.map(|home| reset_home(supervisor, home)).transpose()?.flatten().filter(|_| may_continue);
     supervisor.take_hints();
     let (seconds, spent) = (supervisor.recorder.clock.seconds(), supervisor.recorder.spent());
-    let (state, mut instructions) = (supervisor.recorder.state(), kind.instructions(settings, &paths));
+    let (state, mut instructions) =
+        (supervisor.recorder.state(), kind.instructions(supervisor.recorder.state(), settings, &paths));
     let starting_point = continuation::starting_point(state).filter(|_| session.is_none());
     if session.is_none() {
         let notes = notes::of_agent(supervisor.recorder.journal.dir());
@@ -78,6 +79,8 @@ pub async fn run(
         allows_tools: true,
         catalogue: None,
         tool_timeout: tool_timeout(&environment.task),
+        mcp_servers: environment.task.harbor().map_or(&[], |harbor| &harbor.mcp_servers),
+        keeps_processes: kind.keeps_processes(),
     };
     let log = AgentLog::open(supervisor.recorder.journal.dir())?;
 

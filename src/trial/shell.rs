@@ -66,11 +66,13 @@ pub async fn shell(
             let side = SolutionSide::for_command(&container, &environment.task).await.map_err(Error::environment)?;
             let request = scorer::shell_request(&environment.task, SHELL, side.server(), &container.paths());
             _solution_side = Some(side);
-            (Arc::new(container), User::of(container_layout::SCORER_UID), request)
+            (container, User::of(container_layout::SCORER_UID), request)
         }
         (TrialKind::Harbor(trial), _) => {
-            let (container, user, program) = Box::pin(trial.open_shell(role == Role::Scorer, SHELL)).await?;
-            (container, user, program.launch_request(""))
+            let (started, user, program) = Box::pin(trial.open_shell(role == Role::Scorer, SHELL)).await?;
+            let code = attach(&started.container, user, &program.launch_request(""), context, console).await;
+            started.remove().await;
+            return code;
         }
     };
     let code = attach(&container, user, &request, context, console).await;

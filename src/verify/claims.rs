@@ -96,12 +96,16 @@ mod tests {
 
     #[test]
     fn another_time_is_put_down_to_the_machine_only_if_the_gain_is_the_same() {
-        let verdict =
-            |score| Verdict { combined_score: Some(score), valid: true, ..Verdict::invalid("", 0.0, Isolation::Sealed) };
+        let verdict = |score| Verdict {
+            combined_score: Some(score),
+            valid: true,
+            ..Verdict::invalid("", 0.0, Isolation::Sealed)
+        };
         let gain = |ratio| Improvement { ratio, ..Improvement::NONE };
         let recorded = verdict(1.0);
         let claim = Claim { subject: "it".into(), checkpoint: 1, data: Data::All, verdict: &recorded, is_final: true };
-        let is_machine = |time, ratio| other_speed(&claim, &verdict(time), Some((gain(2.0), gain(ratio))), 0.2).is_some();
+        let is_machine =
+            |time, ratio| other_speed(&claim, &verdict(time), Some((gain(2.0), gain(ratio))), 0.2).is_some();
         assert_eq!([is_machine(2.0, 2.1), is_machine(2.0, 1.0), is_machine(1.1, 2.0)], [true, false, false]);
     }
 }

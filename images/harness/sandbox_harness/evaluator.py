@@ -7,7 +7,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 
-from .imports import StandardLibraryFirst
+from .imports import StandardLibraryFirst, load_late
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,9 +20,13 @@ _STAGES = ("evaluate_stage1", "evaluate_stage2", "evaluate_stage3")
 class Evaluator:
     """Imports an evaluator's file, and calls its stages."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, adapter: dict[str, object] | None) -> None:
         self._file_name = os.path.basename(path)
         self._loop: AbstractEventLoop | None = None
+        self._module: object
+        if adapter is not None:
+            self._module = load_late(f"adapters/{adapter['kind']}.py").Adapter(path, adapter)
+            return
         # The module keeps its own name if it can, because spawned workers import it by that name.
         name = os.path.splitext(self._file_name)[0]
         if "." in name or name in sys.modules:
@@ -32,7 +36,7 @@ class Evaluator:
         if spec is None:
             raise ImportError(f"cannot import {path}")
         self._module = sys.modules[name] = module_from_spec(spec)
-        loader.exec_module(self._module)
+        loader.exec_module(sys.modules[name])
 
     def stages(self, *, cascade: bool) -> list[str]:
         """Returns the names of the functions to call, in order."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import privacy
+from . import privacy, programs
 from .children import interception, usage
 from .children.routing import Router
 from .guards import levels, links, pickles
@@ -35,7 +35,8 @@ class Installation:
         self.notes = notes = Notes(request.scratch)
         # The solution is read first, since the watch would take that for the evaluator's doing.
         solution = Solution(request.solution, folder, request.seed)
-        self.watch = watch = SolutionWatch(request.solution)
+        self.watch = watch = SolutionWatch(request.solution, request.checkout)
+        programs.install(watch, notes, request.programs)
         self.task_code = task_code = TaskCode(solution, request.evaluator)
         self.timer: CallTimer | None = None
         if request.seal is None:

@@ -17,6 +17,12 @@ class Request:
             self.solution: str = os.path.abspath(fields["solution"])
             # This folder is the scorer's own, and holds `bin/sandbox-run` and the notes' socket.
             self.scratch: str = fields["scratch"]
+            # An adapter calls a scorer that was written for another tool.
+            self.adapter: dict[str, object] | None = fields.get("adapter")
+            # This is where a scorer that may write beside the solution gets a copy of it.
+            self.checkout: str | None = fields.get("checkout")
+            # The scorer needs one of these programs, if any are named.
+            self.programs: list[str] = fields.get("programs") or []
             self.seed: str | None = fields.get("seed")
             self.metric: str = fields.get("metric", "combined_score")
             # The seed is scored before the metric is chosen, and `score` may turn out to be it.

@@ -27,6 +27,9 @@ def main() -> None:
         sys.stderr.write(f"the scoring harness cannot start: {error}\n")
         sys.exit(2)
     streams.prepare()
+    if request.checkout is not None:
+        # This comes first, since the watch would take it for the evaluator's doing.
+        _copy_writable(request.solution, request.checkout)
     installation = Installation(request)
     imports.enter_task([os.path.dirname(request.evaluator)], request.excluded_folders)
     report = _score(request, installation.watch)
@@ -41,20 +44,30 @@ def main() -> None:
     os._exit(0)
 
 
+def _copy_writable(folder: str, target: str) -> None:
+    import shutil
+
+    shutil.copytree(folder, target, symlinks=True)
+    for top, _, names in os.walk(target):
+        for path in (top, *(os.path.join(top, name) for name in names)):
+            if not os.path.islink(path):
+                os.chmod(path, os.stat(path).st_mode | 0o200)
+
+
 def _score(request: Request, watch: SolutionWatch) -> dict[str, object]:
     """Runs the evaluator's stages, and returns the report of what they returned or raised."""
     sys.argv = [request.evaluator]
     merged: dict[object, object] | None = None
     phase = "load"
     try:
-        evaluator = Evaluator(request.evaluator)
+        evaluator = Evaluator(request.evaluator, request.adapter)
         stages = evaluator.stages(cascade=request.thresholds is not None)
         phase = "evaluate"
         for index, stage in enumerate(stages[: request.max_stages]):
             if merged is not None and not cascade.passes_gate(merged, index - 1, request):
                 break
             start = monotonic()
-            result = evaluator.call(stage, request.solution)
+            result = evaluator.call(stage, request.checkout or request.solution)
             limit = request.stage_seconds
             if limit is not None and stage != "evaluate" and monotonic() - start > limit:
                 result = {"validity": 0, "error": f"{stage} passed its time limit of {limit:g}s"}

@@ -57,6 +57,11 @@ class Solution:
                     return self.path
         return folder
 
+    def uses_numpy(self, file: str) -> bool:
+        """Returns whether one of the solution's files imports numpy at its top level."""
+        text = b"\n" + (self._texts.get(file) or b"")
+        return b"\nimport numpy" in text or b"\nfrom numpy" in text
+
     def file_with(self, source: str | bytes) -> str | None:
         """Returns the solution's file whose whole text `source` is."""
         text = normalised(source.encode(errors="replace") if isinstance(source, str) else source)

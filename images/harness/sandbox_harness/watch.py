@@ -30,9 +30,9 @@ _PROCESS_MODULES = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_
 class SolutionWatch:
     """Owns the process's audit hook, and passes events on to listeners."""
 
-    def __init__(self, solution: str) -> None:
+    def __init__(self, solution: str, checkout: str | None = None) -> None:
         paths = {solution, os.path.realpath(solution)}
-        self._prefixes = tuple(path + os.sep for path in paths)
+        self._prefixes = tuple(path + os.sep for path in (*paths, checkout) if path)
         self._folders = {os.path.dirname(path) for path in paths}
         self._touched = False
         # Whether the evaluator has opened the solution, and so may have put its text anywhere.

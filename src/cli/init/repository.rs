@@ -37,7 +37,7 @@ pub fn execute(dir: &Path, bench: &str, commands: &Commands, terminal: &Terminal
     let folder = dir.canonicalize().or_usage(|| format!("cannot read {}", dir.display()))?;
     let steps = BenchSteps { build: commands.build.clone(), test: commands.test.clone(), bench: bench.into() };
     let wishes = proposal::Wishes { steps, pattern: commands.pattern.clone(), protected: commands.protect.clone() };
-    let proposal = proposal::propose(&folder, &wishes)?;
+    let proposal = proposal::propose(&folder, "HEAD", &wishes)?;
     let path = dir.join(MANIFEST);
     super::write_new(&path, &proposal.manifest)?;
     let task = task::load(&path).map_err(|error| match fs::remove_file(&path) {

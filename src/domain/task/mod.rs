@@ -1,6 +1,9 @@
 //! A task, whatever format it was written in.
 
+pub(super) mod adapter;
 pub(super) mod environment;
+pub(super) mod file;
+pub(super) mod inferred;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +11,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::adapter::{Adapter, CoralGrader};
 pub use self::environment::{Environment, Forwarded, ImageSource, MountedFrom, TaskMount};
+pub use self::file::{Download, TaskFile};
+pub use self::inferred::{Inferred, Toolchain, ToolchainSource};
 use super::harbor::Harbor;
 use super::workflow::Workflow;
 use super::{Direction, Format, Grant, Pattern, Protection, Repository, TaskKeys, Verdict, Version};
@@ -34,6 +40,8 @@ pub struct Task {
     pub files: Vec<TaskFile>,
     /// The files that join `files` once they are fetched.
     pub downloads: Vec<Download>,
+    #[serde(skip)]
+    pub inferred: Inferred,
     #[serde(skip)]
     pub format: Format,
     /// The absolute path that, with `keys`, loads this task again.
@@ -70,62 +78,25 @@ impl Task {
             || environment.forwarded.iter().any(|variable| variable.scorer_only)
     }
 
+    /// Returns every variable whose value is the host's, but for the oracle's.
+    pub fn host_variables(&self) -> impl Iterator<Item = &Forwarded> {
+        self.environment.forwarded.iter().chain(self.harbor().into_iter().flat_map(Harbor::service_variables))
+    }
+
     /// Returns what the task asks of the host, besides its egress. Each text completes "the task asks".
     pub fn needs(&self) -> Vec<(Grant, String)> {
         let downloads = self.downloads.iter().map(|file| (Grant::Network, format!("to download {}", file.url)));
         let outside = self.environment.mounts.iter().filter_map(TaskMount::host_path);
         let repository = self.solution.repository.iter().filter(|repository| repository.is_outside);
-        let outside = outside.chain(repository.map(|repository| &repository.base.folder));
+        let outside = outside.chain(repository.map(|repository| &repository.base.folder)).chain(&self.inferred.outside);
         let mounts = outside.map(|path| (Grant::Mounts, format!("to read {}", path.display())));
-        let variables =
-            self.environment.forwarded.iter().map(|variable| (Grant::Env, format!("for your ${}", variable.from)));
+        let variables = self.host_variables().map(|variable| (Grant::Env, format!("for your ${}", variable.from)));
         let docker = "for the engine's socket, with which its scorer can take over the machine";
         let docker = self.environment.docker_access.then(|| (Grant::Docker, docker.into()));
         let root = self.harbor().and_then(|harbor| harbor.needs_root.as_ref());
         let root = root.map(|why| (Grant::Root, format!("to be root in its container, because {why}")));
         downloads.chain(mounts).chain(variables).chain(docker).chain(root).collect()
     }
-}
-
-/// One regular file of a task.
-#[derive(Debug, Clone, Serialize)]
-pub struct TaskFile {
-    /// The file's path below `/eval`, with `/` between the parts.
-    pub name: String,
-    pub executable: bool,
-    /// Whether `scorer.private` names the file, so that it is present only when confirming.
-    pub private: bool,
-    /// Whether `scorer.hidden` names the file, so that it is always present, but only the scorer can read it.
-    pub hidden: bool,
-    /// Whether the file is a `.env` or of its kind, which only the scorer can read. It follows from the hashed names.
-    #[serde(skip)]
-    pub secret: bool,
-    pub sha256: String,
-    #[serde(skip)]
-    pub host_path: PathBuf,
-}
-
-impl TaskFile {
-    /// Whether the agent may read the file.
-    pub fn is_open(&self) -> bool {
-        !self.private && !self.hidden && !self.secret
-    }
-}
-
-/// A file of the task that is fetched from a server.
-#[derive(Debug, Clone, Serialize)]
-pub struct Download {
-    #[serde(skip)]
-    pub url: String,
-    pub sha256: String,
-    #[serde(skip)]
-    pub size: Option<u64>,
-    /// The file's path below `/eval`, or that of the folder into which it is unpacked.
-    pub name: String,
-    pub unpack: bool,
-    /// A file at that path in the task's folder, which is used if its hash is right.
-    #[serde(skip)]
-    pub copy: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -206,6 +177,8 @@ pub struct Scorer {
     pub metric_choice: MetricChoice,
     /// Whether the command is SkyDiscover's `evaluate.sh`, whose output is read by that tool's rules.
     pub is_benchmark: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<Adapter>,
 }
 
 fn is_one(count: &u32) -> bool {

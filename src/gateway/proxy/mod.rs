@@ -60,11 +60,11 @@ impl Proxy {
         self.0.rules.iter().filter_map(HostRule::loopback_port).chain([container_layout::PROXY_PORT]).collect()
     }
 
-    /// Returns the environment variables that make pip, npm, curl and git use the proxy.
-    pub fn variables() -> impl Iterator<Item = (String, String)> {
+    /// Returns the environment variables that make pip, npm, curl and git use the proxy for all but `neighbours`.
+    pub fn variables(neighbours: &[&str]) -> impl Iterator<Item = (String, String)> + use<> {
+        let direct = [&["127.0.0.1", "localhost", "::1"], neighbours].concat().join(",");
         let url = format!("http://127.0.0.1:{}", container_layout::PROXY_PORT);
-        let variables =
-            [("http_proxy", url.clone()), ("https_proxy", url), ("no_proxy", "127.0.0.1,localhost,::1".into())];
+        let variables = [("http_proxy", url.clone()), ("https_proxy", url), ("no_proxy", direct)];
         variables.into_iter().flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.to_owned(), value)])
     }
 

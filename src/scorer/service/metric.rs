@@ -28,7 +28,7 @@ impl ScoringService {
                 };
                 of_seed = Some(Box::pin(self.score_at(place, seed)).await?);
             }
-            let scorer = choose_metric(of_seed.as_ref(), fallback.as_deref())?.fixed_in(&self.task.scorer);
+            let scorer = choose_metric(self, of_seed.as_ref(), fallback.as_deref())?.fixed_in(&self.task.scorer);
             Ok::<_, Error>(Arc::new(Task { scorer, ..(*self.task).clone() }))
         };
         let task = self.task_with_metric.get_or_try_init(|| choose).await?.clone();
@@ -40,16 +40,16 @@ impl ScoringService {
 }
 
 /// Returns the metric that the seed's scoring chose or, if that shows none, the one that the scorer's code names.
-fn choose_metric(of_seed: Option<&Scoring>, fallback: Option<&str>) -> Result<Metric> {
+fn choose_metric(service: &ScoringService, of_seed: Option<&Scoring>, fallback: Option<&str>) -> Result<Metric> {
     let fallback = fallback.map(|key| if key == Scorer::MEAN { Metric::Mean } else { Metric::Key(key.into()) });
     let cannot_tell = "the seed's result does not show which number is the score";
     match of_seed {
         Some(Scoring { metric: Some(metric), .. }) => Ok(metric.clone()),
         Some(scoring) if scoring.failure.is_some() && !scoring.verdict.metrics.is_empty() => {
-            Err(scorer_error(cannot_tell, scoring).with_mend(HELP))
+            Err(scorer_error(&service.task, cannot_tell, scoring).with_mend(HELP))
         }
-        Some(scoring) => fallback.ok_or_else(|| match ScoringService::check_seed(scoring.clone()) {
-            Ok(_) => scorer_error(cannot_tell, scoring).with_mend(HELP),
+        Some(scoring) => fallback.ok_or_else(|| match service.check_seed(scoring.clone()) {
+            Ok(_) => scorer_error(&service.task, cannot_tell, scoring).with_mend(HELP),
             Err(no_verdict) => no_verdict,
         }),
         None => fallback.ok_or_else(|| Error::scorer("no seed shows which number is the score").with_mend(HELP)),

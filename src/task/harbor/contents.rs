@@ -1,26 +1,30 @@
 //! Reads a Harbor task's files other than its manifest.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use walkdir::WalkDir;
 
+use crate::domain::harbor::Unlisted;
 use crate::domain::{Context, Error, Result, TaskFile};
-use crate::task::folder::{Folder, parents};
+use crate::task::folder::{Folder, check_limits, is_always_skipped, parents};
 use crate::task::{hash, text};
 
 const IGNORE_FILE: &str = ".harborignore";
 const PACKAGE_MANAGERS: [&str; 6] = ["apt-get", "apt", "apk", "dnf", "yum", "microdnf"];
 
-/// Reads `instruction.md` without the canary comments at its top, which mark the file for those who filter training
+/// Reads an instruction without the canary comments at its top, which mark the file for those who filter training
 /// data.
-pub fn instruction(folder: &Folder) -> Result<String> {
-    let whole = text::read(&folder.file("instruction.md")?.1.host_path)?;
+pub fn instruction(folder: &Folder, name: &str) -> Result<String> {
+    let whole = text::read(&folder.file(name)?.1.host_path)?;
     let is_canary = |line: &&str| {
         let line = line.trim().to_lowercase();
         line.contains("canary") && (line.starts_with('#') || (line.starts_with("<!--") && line.ends_with("-->")))
     };
     match whole.lines().skip_while(is_canary).collect::<Vec<_>>().join("\n").trim() {
-        "" => Err(Error::usage("instruction.md is empty").with_mend("say there what the agent is to do")),
+        "" => Err(Error::usage(format!("{name} is empty")).with_mend("say there what the agent is to do")),
         instruction => Ok(instruction.to_owned()),
     }
 }
@@ -45,6 +49,35 @@ pub fn files(folder: &Folder) -> Result<Vec<TaskFile>> {
         TaskFile { private: within.is_none(), secret, ..file }
     });
     Ok(files.filter(|file| !(file.private && is_ignored(&file.name))).collect())
+}
+
+/// Returns what `environment/` holds besides the task's listed files. A task may be about a repository, or need a folder.
+pub fn unlisted(folder: &Folder) -> Result<Unlisted> {
+    let (mut unlisted, top) = (Unlisted::default(), folder.root().join("environment"));
+    let (mut count, mut bytes) = (0, 0);
+    for entry in WalkDir::new(&top).min_depth(1).sort_by_file_name().into_iter().take_while(|_| top.is_dir()) {
+        let entry = entry.or_usage(|| "cannot list environment/")?;
+        let (path, cannot_read) = (entry.path(), || format!("cannot read {}", text::show_path(entry.path())));
+        let Some(name) = path.strip_prefix(folder.root()).ok().and_then(Path::to_str) else { continue };
+        if entry.file_type().is_dir() && path.read_dir().or_usage(cannot_read)?.next().is_none() {
+            unlisted.folders.push(name.to_owned());
+        } else if entry.file_type().is_file() && name.split('/').any(is_always_skipped) && !name.ends_with(".DS_Store")
+        {
+            let metadata = entry.metadata().or_usage(cannot_read)?;
+            (count, bytes) = (count + 1, bytes + metadata.len());
+            check_limits(&top, count, bytes)?;
+            unlisted.files.push(TaskFile {
+                name: name.to_owned(),
+                executable: metadata.mode() & 0o100 != 0,
+                private: false,
+                hidden: false,
+                secret: false,
+                sha256: hash::of_file(path).or_usage(cannot_read)?,
+                host_path: path.to_owned(),
+            });
+        }
+    }
+    Ok(unlisted)
 }
 
 /// Reads the rules of `.harborignore`, which has git's syntax.

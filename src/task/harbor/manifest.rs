@@ -14,7 +14,67 @@ pub struct TaskToml {
     pub environment: EnvironmentTable,
     pub solution: PhaseTable,
     pub artifacts: Vec<ArtifactEntry>,
-    pub steps: Vec<IgnoredAny>,
+    pub steps: Vec<StepTable>,
+    pub multi_step_reward_strategy: Option<RewardStrategy>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RewardStrategy {
+    Mean,
+    Final,
+}
+
+#[derive(Deserialize)]
+pub struct StepTable {
+    pub name: String,
+    #[serde(default)]
+    pub agent: PhaseTable,
+    #[serde(default)]
+    pub verifier: PhaseTable,
+    pub min_reward: Option<MinReward>,
+    pub healthcheck: Option<HealthcheckTable>,
+    #[serde(default)]
+    pub artifacts: Vec<ArtifactEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number, or a table of numbers")]
+pub enum MinReward {
+    One(f64),
+    Many(BTreeMap<String, f64>),
+}
+
+#[derive(Deserialize)]
+pub struct HealthcheckTable {
+    pub command: String,
+    pub interval_sec: Option<f64>,
+    pub timeout_sec: Option<f64>,
+    pub start_period_sec: Option<f64>,
+    pub retries: Option<u32>,
+}
+
+#[derive(Deserialize)]
+pub struct McpTable {
+    pub name: String,
+    #[serde(default)]
+    pub transport: Transport,
+    pub url: Option<String>,
+    pub command: Option<String>,
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Transport {
+    #[default]
+    Sse,
+    #[serde(alias = "http")]
+    StreamableHttp,
+    Stdio,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,9 +114,9 @@ pub struct EnvironmentTable {
     pub allowed_hosts: Option<StringList>,
     pub allow_internet: Option<bool>,
     pub tpu: Option<IgnoredAny>,
-    pub healthcheck: Option<IgnoredAny>,
-    pub skills_dir: Option<IgnoredAny>,
-    pub mcp_servers: Vec<IgnoredAny>,
+    pub healthcheck: Option<HealthcheckTable>,
+    pub skills_dir: Option<String>,
+    pub mcp_servers: Vec<McpTable>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

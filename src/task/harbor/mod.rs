@@ -1,7 +1,9 @@
 //! The loader for Harbor's format: `task.toml`, `instruction.md`, `environment/`, `tests/` and perhaps `solution/`.
 
+mod compose;
 mod contents;
 mod manifest;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -10,18 +12,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use self::manifest::{EnvironmentMode, EnvironmentTable, PhaseTable, TaskToml};
+use self::compose::Compose;
+use self::manifest::{EnvironmentMode, EnvironmentTable, PhaseTable, RewardStrategy, TaskToml};
 use self::values::{at, optional, unsupported};
 use super::folder::{self, Folder};
 use super::{rules, script, text};
 use crate::domain::harbor::{Harbor, Oracle, Phase, Separate, names_root};
+use crate::domain::service::{MAIN, Service};
 use crate::domain::text::{head, printable};
 use crate::domain::{
-    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, MetricChoice, Result, Scorer, ScorerProgram,
-    Solution, SolutionKind, Task, TaskBudgets, TaskFile,
+    Egress, Environment, Error, Format, Forwarded, Gpus, ImageSource, Inferred, MetricChoice, Result, Scorer,
+    ScorerProgram, Solution, SolutionKind, Task, TaskBudgets, TaskFile,
 };
 
-const COMPOSE_FILES: [&str; 4] = ["docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml"];
 const TEST_SCRIPT: &str = "tests/test.sh";
 const SOLVE_SCRIPT: &str = "solution/solve.sh";
 const VERIFIER_TIMEOUT: Duration = Duration::from_secs(600);
@@ -41,16 +44,35 @@ pub fn load(path: &Path) -> Result<Task> {
 }
 
 fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
-    if !manifest.steps.is_empty() {
-        return Err(unsupported("`steps` makes this a multi-step task"));
-    }
     let written = &manifest.environment;
-    let image = image("environment", Some(written), "environment", folder)?.ok_or_else(|| {
+    let (mut env, mut forwarded) = values::variables("environment", &written.env, false)?;
+    let (memory, cpus) = (values::memory("environment", written)?, values::cpus("environment", written)?);
+    let limits =
+        [("MEMORY", format!("{}M", memory.unwrap_or(2 << 30) >> 20)), ("CPUS", cpus.unwrap_or(1.0).to_string())];
+    let given = limits.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(env.clone());
+    let mut compose = compose::load(folder, given.collect())?;
+    // The agent's service lends the task what `task.toml` leaves open.
+    let mut main = Service::default();
+    if let Some(service) = compose.services.iter_mut().find(|service| service.name == MAIN) {
+        main = service.clone();
+        (service.image, service.env, service.forwarded) = Default::default();
+    }
+    env = main.env.into_iter().chain(env).collect();
+    forwarded.extend(main.forwarded.into_iter().filter(|variable| !written.env.contains_key(&variable.name)));
+    let own_image = image("environment", Some(written), "environment", folder)?;
+    let image = if written.docker_image.is_some() { own_image } else { main.image.or(own_image) }.ok_or_else(|| {
         Error::usage("the task has no image").with_mend("add environment/Dockerfile, or set environment.docker_image")
     })?;
     let files = contents::files(folder)?;
-    let (env, mut forwarded) = values::variables("environment", &written.env, false)?;
-    let harbor = harbor(manifest, folder, &files, &mut forwarded)?;
+    let harbor = harbor(manifest, folder, &files, &compose, &mut forwarded)?;
+    let agent_timeout = match &harbor.steps[..] {
+        [] => optional("agent.timeout_sec", &manifest.agent.timeout_sec, rules::duration)?,
+        steps => steps.iter().map(|step| step.agent_timeout).sum(),
+    };
+    let description = match &harbor.steps[..] {
+        [] => contents::instruction(folder, "instruction.md")?,
+        steps => steps.iter().map(|step| &*step.instruction).collect::<Vec<_>>().join("\n\n"),
+    };
     let folder_name = folder.root().file_name().unwrap_or_default().to_string_lossy();
     let gpus = optional("environment.gpus", &written.gpus, |text| text.parse().map_err(Error::usage))?;
     let environment = Environment {
@@ -59,14 +81,14 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
         pip: Vec::new(),
         apt: Vec::new(),
         env,
-        memory: values::memory("environment", written)?,
-        cpus: values::cpus("environment", written)?,
+        memory: memory.or(main.memory),
+        cpus: cpus.or(main.cpus),
         disk: values::storage(written)?,
         egress: union(&harbor.agent.egress, &harbor.verifier.egress),
         mounts: Vec::new(),
         forwarded,
         scorer_env: Default::default(),
-        gpus: gpus.filter(|gpus| *gpus != Gpus::Count(0)),
+        gpus: gpus.filter(|gpus| *gpus != Gpus::Count(0)).or(compose.gpus),
         docker_access: false,
         cache: None,
         local: false,
@@ -74,7 +96,7 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
     let timeout = optional("verifier.timeout_sec", &manifest.verifier.timeout_sec, rules::duration)?;
     Ok(Task {
         name: at("task.name", rules::label(manifest.task.name.as_deref().unwrap_or(&folder_name)))?,
-        description: contents::instruction(folder)?,
+        description,
         workflow: Default::default(),
         solution: Solution::unseeded(SolutionKind::Container),
         reference_score: Some(1.0),
@@ -92,14 +114,13 @@ fn task(manifest: &TaskToml, folder: &Folder, source: &Path) -> Result<Task> {
             repeats: 1,
             is_seal_chosen: false,
             is_benchmark: false,
+            adapter: None,
         },
         environment,
-        budgets: TaskBudgets {
-            timeout: optional("agent.timeout_sec", &manifest.agent.timeout_sec, rules::duration)?,
-            ..TaskBudgets::default()
-        },
+        budgets: TaskBudgets { timeout: agent_timeout, ..TaskBudgets::default() },
         files,
         downloads: Vec::new(),
+        inferred: Inferred::default(),
         format: Format::Harbor,
         source: source.to_owned(),
         keys: Default::default(),
@@ -114,9 +135,6 @@ fn image(
     context: &str,
     folder: &Folder,
 ) -> Result<Option<ImageSource>> {
-    if let Some((name, _)) = folder.below(context).find(|(name, _)| COMPOSE_FILES.contains(name)) {
-        return Err(unsupported(&format!("{context}/{name} makes this a Compose task")));
-    }
     written.map_or(Ok(()), |written| values::check_supported(table, written))?;
     if let Some(name) = written.and_then(|written| written.docker_image.as_ref()) {
         return at(&format!("{table}.docker_image"), rules::image(name)).map(|name| Some(ImageSource::Named(name)));
@@ -127,9 +145,20 @@ fn image(
 }
 
 /// Loads the settings that only a Harbor task has, and adds the verifier's forwarded variables to `forwarded`.
-fn harbor(manifest: &TaskToml, folder: &Folder, files: &[TaskFile], forwarded: &mut Vec<Forwarded>) -> Result<Harbor> {
+fn harbor(
+    manifest: &TaskToml,
+    folder: &Folder,
+    files: &[TaskFile],
+    compose: &Compose,
+    forwarded: &mut Vec<Forwarded>,
+) -> Result<Harbor> {
     let separate = separate(&manifest.verifier, folder)?;
-    let (agent, verifier) = phases(manifest, forwarded)?;
+    let (mut agent, mut verifier) = phases(manifest, forwarded)?;
+    if compose.is_offline {
+        agent.egress = Egress::default();
+        verifier.egress = separate.as_ref().map(|_| verifier.egress).unwrap_or_default();
+    }
+    let (services, steps) = (&compose.services, steps::load(manifest, folder, &compose.services)?);
     let is_covered = agent.egress.open || union(&agent.egress, &verifier.egress) == union(&agent.egress, &agent.egress);
     if separate.is_none() && !is_covered {
         return Err(Error::usage(
@@ -138,33 +167,55 @@ fn harbor(manifest: &TaskToml, folder: &Folder, files: &[TaskFile], forwarded: &
         .with_mend("set verifier.environment_mode = \"separate\", or give both the same network_mode"));
     }
     let file = |name: &str| files.iter().find(|file| file.name == name);
-    if file(TEST_SCRIPT).is_none() && separate.as_ref().is_none_or(|separate| separate.image.is_none()) {
-        return Err(folder.missing(TEST_SCRIPT));
+    // A step has a script of its own, or else the task's.
+    let scripts = |name: &str| match &steps[..] {
+        [] => vec![file(name).ok_or(name.to_owned())],
+        steps => steps.iter().map(|step| file(&step.path(name)).or(file(name)).ok_or(step.path(name))).collect(),
+    };
+    if let Some(missing) = scripts(TEST_SCRIPT).into_iter().find_map(Result::err)
+        && separate.as_ref().is_none_or(|separate| separate.image.is_none())
+    {
+        return Err(folder.missing(&missing));
     }
-    let collect = manifest.verifier.collect.iter().map(values::collect);
+    let collect = manifest.verifier.collect.iter().map(|hook| values::collect(hook, services));
     let collect: Vec<_> = at("verifier.collect", collect.collect())?;
 
     let mut users = vec![("agent.user", &agent.user), ("verifier.user", &verifier.user)];
-    users.extend(collect.iter().map(|hook| ("a user under verifier.collect", &hook.user)));
+    users.extend(
+        collect.iter().filter(|hook| hook.service.is_none()).map(|hook| ("a user under verifier.collect", &hook.user)),
+    );
     let root = users.iter().find(|(_, user)| user.as_deref().is_some_and(names_root));
     let mut needs_root = root.map(|(key, _)| format!("{key} is root"));
     for (name, user) in [(TEST_SCRIPT, &verifier.user), (SOLVE_SCRIPT, &agent.user)] {
-        let Some(file) = file(name) else { continue };
-        script::check(name, &file.host_path)?;
-        let manager = contents::package_manager(file)?.filter(|_| user.is_none());
-        needs_root = needs_root.or(manager.map(|manager| format!("{name} installs packages with {manager}")));
+        for file in scripts(name).into_iter().flatten() {
+            script::check(&file.name, &file.host_path)?;
+            let manager = contents::package_manager(file)?.filter(|_| user.is_none());
+            needs_root =
+                needs_root.or(manager.map(|manager| format!("{} installs packages with {manager}", file.name)));
+        }
     }
+    let (written, has_oracle) = (&manifest.environment, scripts(SOLVE_SCRIPT).iter().all(Result::is_ok));
     let (env, forwarded) = values::variables("solution", &manifest.solution.env, false)?;
     Ok(Harbor {
         workdir: values::workdir("environment", &manifest.environment)?,
-        copies_environment: !folder.files().contains_key("environment/Dockerfile"),
+        copies_environment: !folder.files().contains_key("environment/Dockerfile") && services.is_empty(),
         agent,
         verifier,
         separate,
-        artifacts: at("artifacts", manifest.artifacts.iter().map(values::artifact).collect())?,
+        artifacts: at("artifacts", manifest.artifacts.iter().map(|it| values::artifact(it, services)).collect())?,
         collect,
-        oracle: file(SOLVE_SCRIPT).map(|_| Oracle { env, forwarded }),
+        oracle: has_oracle.then_some(Oracle { env, forwarded }),
         needs_root,
+        healthcheck: at("environment.healthcheck", written.healthcheck.as_ref().map(values::healthcheck).transpose())?,
+        mcp_servers: at("environment.mcp_servers", written.mcp_servers.iter().map(values::mcp_server).collect())?,
+        skills_dir: at(
+            "environment.skills_dir",
+            written.skills_dir.as_deref().map(values::container_path).transpose(),
+        )?,
+        counts_last_step: !steps.is_empty() && manifest.multi_step_reward_strategy == Some(RewardStrategy::Final),
+        steps,
+        services: services.clone(),
+        unlisted: contents::unlisted(folder)?,
     })
 }
 
@@ -199,6 +250,9 @@ fn separate(verifier: &PhaseTable, folder: &Folder) -> Result<Option<Separate>> 
                 .with_mend("remove one"))
         }
         (None | Some(EnvironmentMode::Shared), None) => Ok(None),
+        _ if let Some(name) = compose::file_in(folder, "tests") => {
+            Err(unsupported(&format!("{name} gives the verifier services of its own")))
+        }
         _ => Ok(Some(Separate {
             image: image(table, own, "tests", folder)?,
             has_own_settings: own.is_some(),

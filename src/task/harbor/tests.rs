@@ -4,6 +4,7 @@ use super::*;
 use crate::domain::Grant;
 
 const IMAGE: &str = "[environment]\ndocker_image = 'base'\n";
+const COMPOSE: &str = "environment/docker-compose.yaml";
 
 fn load_with(manifest: &str, files: &[(&str, &str)]) -> Result<Task> {
     let folder = tempfile::tempdir().unwrap();
@@ -57,10 +58,49 @@ fn host_variables_and_root_are_needs() {
 }
 
 #[test]
+fn a_compose_file_with_only_main_gives_an_ordinary_task() {
+    let compose = "services:\n  main:\n    build: {context: '${CONTEXT_DIR}'}\n    image: ${MAIN_IMAGE_NAME}\n    \
+                   environment: {A: 1}\n    shm_size: 8g\n    volumes: ['${HOST_AGENT_LOGS_PATH}:${ENV_AGENT_LOGS_PATH}']\n    \
+                   deploy: {resources: {reservations: {devices: [{count: 1, capabilities: [gpu]}]}}}";
+    let task = load_with("", &[(COMPOSE, compose), ("environment/Dockerfile", "FROM a")]).unwrap();
+    assert_eq!((&task.environment.gpus, &*task.environment.env["A"]), (&Some(Gpus::Count(1)), "1"));
+    assert!(task.needs().is_empty() && task.harbor().unwrap().services[0].volumes.is_empty());
+}
+
+#[test]
+fn a_services_variable_of_the_hosts_needs_the_grant_and_never_reaches_the_agent() {
+    let compose = "services: {user: {image: a, environment: ['ANTHROPIC_API_KEY=${ANTHROPIC_API_KEY}']}}";
+    let task = load_with(IMAGE, &[(COMPOSE, compose)]).unwrap();
+    assert_eq!(task.needs(), [(Grant::Env, "for your $ANTHROPIC_API_KEY".into())]);
+    assert!(task.environment.forwarded.is_empty());
+}
+
+#[test]
+fn a_repository_in_the_environment_leaves_the_hash_as_it_was() {
+    let [with, without] =
+        [&[("environment/app/.git/HEAD", "ref")][..], &[]].map(|files| load_with(IMAGE, files).unwrap());
+    assert_eq!(with.harbor().unwrap().unlisted.files[0].name, "environment/app/.git/HEAD");
+    assert_eq!(with.hash, without.hash);
+}
+
+#[test]
 fn what_cannot_run_is_refused_by_name() {
     for (more, file, words) in [
-        ("", ("environment/docker-compose.yaml", ""), "Compose task"),
-        ("[[steps]]\nname = 'one'", ("a", ""), "multi-step task"),
+        ("", (COMPOSE, "services:\n  main:\n    privileged: true"), ":3: services.main.privileged"),
+        ("", (COMPOSE, "services: {db: {image: a, ports: ['80:80']}}"), "published ports"),
+        ("", (COMPOSE, "services: {main: {network_mode: host}}"), "network_mode"),
+        ("", (COMPOSE, "services: {main: {volumes: ['/var/run:/a']}}"), "host mount"),
+        ("", (COMPOSE, "services: {db: {image: a, volumes: ['../tests:/a']}}"), "host mount"),
+        ("", (COMPOSE, "services: {main: {volumes: ['shared:/logs']}}"), "reward"),
+        ("", (COMPOSE, "services: {db: {build: ../solution}}"), "outside environment/"),
+        ("", (COMPOSE, "services: {db: {image: a, extends: b}}"), "services.db.extends"),
+        ("", (COMPOSE, "services: {main: {depends_on: [db]}}"), "no service"),
+        ("", (COMPOSE, "services: {main: {depends_on: [db]}, db: {image: a, depends_on: [main]}}"), "circle"),
+        ("", (COMPOSE, "services: {main: {environment: [ANTHROPIC_API_KEY]}}"), "billed"),
+        ("", (COMPOSE, "services: {}\nvolumes: {a: {driver_opts: {device: /}}}"), "volumes.a.driver_opts"),
+        ("[[steps]]\nname = 'one'", ("a", ""), "steps/one/instruction.md"),
+        ("[[steps]]\nname = '../one'", ("a", ""), "steps.name"),
+        ("mcp_servers = [{name = 'a', url = 'http://a/${TOKEN}'}]", ("a", ""), "names a variable"),
         ("os = 'windows'", ("a", ""), "environment.os"),
         ("", (TEST_SCRIPT, "#!/bin/sh\r\n"), "Windows line ends"),
         ("", (TEST_SCRIPT, "exit 0\r\n"), "Windows line ends"),

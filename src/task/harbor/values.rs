@@ -3,8 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::manifest::{ArtifactEntry, CollectTable, EnvironmentTable, NetworkMode, PhaseTable, Scalar, StringList};
-use crate::domain::harbor::{Artifact, Collect};
+use super::manifest::{
+    ArtifactEntry, CollectTable, EnvironmentTable, HealthcheckTable, McpTable, NetworkMode, PhaseTable, Scalar,
+    StringList, Transport,
+};
+use crate::domain::harbor::{Artifact, Collect, McpServer, McpTransport};
+use crate::domain::service::{Healthcheck, MAIN, Service};
+use crate::domain::text::one_line;
 use crate::domain::{Egress, Error, Forwarded, Result};
 use crate::task::rules;
 
@@ -28,9 +33,6 @@ pub fn check_supported(table: &str, environment: &EnvironmentTable) -> Result<()
     let asked = [
         (environment.os.as_ref().is_some_and(|os| !os.eq_ignore_ascii_case("linux")), "os", "a task not for Linux"),
         (environment.tpu.is_some(), "tpu", "a task for a TPU"),
-        (environment.healthcheck.is_some(), "healthcheck", "a task that waits for a service"),
-        (!environment.mcp_servers.is_empty(), "mcp_servers", "a task with MCP servers"),
-        (environment.skills_dir.is_some(), "skills_dir", "a task with skills"),
     ];
     let found = asked.into_iter().find(|(is_asked, ..)| *is_asked);
     found.map_or(Ok(()), |(_, key, what)| Err(unsupported(&format!("{table}.{key}: this is {what}"))))
@@ -74,7 +76,7 @@ pub fn workdir(table: &str, environment: &EnvironmentTable) -> Result<Option<Str
 }
 
 /// Normalises a path in the container: the result is absolute, with no `.` and no extra slash.
-fn container_path(path: &str) -> Result<String> {
+pub fn container_path(path: &str) -> Result<String> {
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     if parts.contains(&"..") || path.contains(char::is_control) {
         return Err(Error::usage("a path may hold neither `..` nor a control character"));
@@ -133,12 +135,11 @@ fn split_default(inner: &str) -> (&str, Option<String>) {
     inner.split_once(":-").map_or((inner, None), |(from, default)| (from, Some(default.into())))
 }
 
-pub fn artifact(written: &ArtifactEntry) -> Result<Artifact> {
-    let (source, exclude) = match written {
-        ArtifactEntry::Path(source) => (source, &[][..]),
-        ArtifactEntry::Table { source, exclude, service } => {
-            check_service(service)?;
-            (source, StringList::list(exclude))
+pub fn artifact(written: &ArtifactEntry, services: &[Service]) -> Result<Artifact> {
+    let (source, exclude, service) = match written {
+        ArtifactEntry::Path(source) => (source, &[][..], None),
+        ArtifactEntry::Table { source, exclude, service: name } => {
+            (source, StringList::list(exclude), service(name, services)?)
         }
     };
     for pattern in exclude {
@@ -146,22 +147,72 @@ pub fn artifact(written: &ArtifactEntry) -> Result<Artifact> {
     }
     match container_path(source)? {
         source if source == "/" => Err(Error::usage("an artifact cannot be the whole container")),
-        source => Ok(Artifact { source, exclude: exclude.to_vec() }),
+        source => Ok(Artifact { source, exclude: exclude.to_vec(), service }),
     }
 }
 
-pub fn collect(written: &CollectTable) -> Result<Collect> {
-    check_service(&written.service)?;
+pub fn collect(written: &CollectTable, services: &[Service]) -> Result<Collect> {
     Ok(Collect {
+        service: service(&written.service, services)?,
         command: written.command.clone(),
         user: optional("user", &written.user, rules::label)?,
         timeout: optional("timeout_sec", &written.timeout_sec, rules::duration)?.unwrap_or(COLLECT_TIMEOUT),
     })
 }
 
-fn check_service(service: &Option<String>) -> Result<()> {
-    match service.as_deref().map(str::trim) {
-        None | Some("main") => Ok(()),
-        Some(other) => Err(unsupported(&format!("the service `{other}` makes this a Compose task"))),
+/// Returns the name of a service other than the agent's, and refuses one that the task lacks.
+fn service(written: &Option<String>, services: &[Service]) -> Result<Option<String>> {
+    match written.as_deref().map(str::trim) {
+        None | Some(MAIN) => Ok(None),
+        Some(name) if services.iter().any(|service| service.name == name) => Ok(Some(name.into())),
+        Some(name) => Err(Error::usage(format!("the Compose file has no service `{}`", one_line(name, 60)))),
     }
+}
+
+/// Checks a name that becomes a folder's, a host's or a key in a CLI's settings.
+pub fn name(text: &str, signs: &str) -> Result<String> {
+    let is_allowed = |character: char| character.is_ascii_alphanumeric() || signs.contains(character);
+    if text.len() > 100
+        || !text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        || !text.chars().all(is_allowed)
+    {
+        return Err(Error::usage(format!("`{}` cannot be such a name", one_line(text, 60)))
+            .with_mend(format!("begin it with a letter or a digit, and use only those and any of `{signs}`")));
+    }
+    Ok(text.to_owned())
+}
+
+pub fn healthcheck(written: &HealthcheckTable) -> Result<Healthcheck> {
+    let time = |seconds: Option<f64>, usual| {
+        Duration::try_from_secs_f64(seconds.unwrap_or(usual)).map_err(|_| Error::usage("a time must be 0 or more"))
+    };
+    Ok(Healthcheck {
+        argv: vec!["bash".into(), "-c".into(), rules::shell_line(&written.command)?],
+        interval: time(written.interval_sec, 5.0)?,
+        timeout: time(written.timeout_sec, 30.0)?,
+        start_period: time(written.start_period_sec, 0.0)?,
+        retries: written.retries.unwrap_or(3),
+    })
+}
+
+pub fn mcp_server(McpTable { name: own, transport, url, command, args, headers }: &McpTable) -> Result<McpServer> {
+    // A CLI would put in a variable of its own, which may be its token.
+    if let Some(text) = url.iter().chain(command).chain(args).chain(headers.values()).find(|text| text.contains("${")) {
+        return Err(Error::usage(format!(
+            "`{}` names a variable, which the agent's CLI would fill in",
+            one_line(text, 100)
+        ))
+        .with_mend("write the value itself"));
+    }
+    if own == "sandbox" {
+        return Err(Error::usage("the name `sandbox` is that of our own server").with_mend("rename it"));
+    }
+    let required =
+        |value: &Option<String>, key| value.clone().ok_or_else(|| Error::usage(format!("its transport needs `{key}`")));
+    let transport = match transport {
+        Transport::Stdio => McpTransport::Stdio { command: required(command, "command")?, args: args.clone() },
+        Transport::StreamableHttp => McpTransport::Http { url: required(url, "url")?, headers: headers.clone() },
+        Transport::Sse => McpTransport::Sse { url: required(url, "url")?, headers: headers.clone() },
+    };
+    Ok(McpServer { name: name(own, "-_")?, transport })
 }

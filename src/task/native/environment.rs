@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use super::Loader;
 use crate::domain::{Egress, Environment, Error, Forwarded, ImageSource, Network, Result, TaskMount};
 use crate::task::manifest::{EnvKey, EnvironmentKeys, OneOrMany, ScorerKeys};
+use crate::task::python::DEFAULT_IMAGE;
 use crate::task::{folder, mounts, rules};
-
-pub const DEFAULT_IMAGE: &str = "python:3.11-slim";
 
 impl Loader<'_> {
     fn mounts(&self, key: &str, list: Option<&OneOrMany>, scorer_only: bool) -> Result<Vec<TaskMount>> {

@@ -10,14 +10,15 @@ mod workflow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use self::environment::DEFAULT_IMAGE;
 use super::folder::{self, Folder};
 use super::manifest::{AgentKeys, Manifest, OneOrMany};
 use super::overrides::Overrides;
 use super::secrets::is_secret;
 use super::yaml::Document;
 use super::{hash, mounts, rules, text};
-use crate::domain::{Error, Format, Result, Solution, SolutionKind, Task, TaskBudgets, TaskKeys};
+use crate::domain::{
+    Adapter, Error, Format, Inferred, MetricChoice, Result, Solution, SolutionKind, Task, TaskBudgets, TaskKeys,
+};
 
 const DEFAULT_SUFFIX: &str = ".py";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -103,11 +104,20 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, overr
         files,
         downloads: Vec::new(),
         scorer,
+        inferred: Inferred::default(),
         format: Format::Native,
         source,
         keys: TaskKeys::new(),
         hash: String::new(),
     })
+}
+
+/// Has `adapter` call the scorer of `task`, unless the user has named another scorer.
+pub fn adapt(task: &mut Task, adapter: Adapter, overrides: &Overrides) {
+    if !["scorer.python", "scorer.command", "scorer.bench"].iter().any(|key| overrides.has(key)) {
+        task.scorer.adapter = Some(adapter);
+        task.scorer.metric_choice = MetricChoice::Fixed;
+    }
 }
 
 fn fault<T>(part: &Result<T>) -> Option<Error> {

@@ -64,6 +64,7 @@ impl Loader<'_> {
             is_seal_chosen: keys.isolation == Some(IsolationChoice::Sealed),
             mean: None,
             is_benchmark: false,
+            adapter: None,
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Tree;
 use crate::domain::Result;
-use crate::task::{DEFAULT_IMAGE, rules};
+use crate::task::{python, rules};
 
 /// The names under which a Python project usually lists what its tests and benchmarks need.
 const TEST_GROUPS: [&str; 6] = ["test", "tests", "testing", "dev", "bench", "benchmark"];
@@ -80,7 +80,7 @@ pub(super) fn propose(tree: &mut Tree, words: &BTreeSet<String>) -> Result<Image
         Some(Language::Rust) => "rust:1".into(),
         Some(Language::Go) => "golang:1".into(),
         Some(_) => "node:lts".into(),
-        None => python_image(&tree.text("pyproject.toml")?),
+        None => python::image_for(&tree.text("pyproject.toml")?),
     };
     let mut apt = Vec::new();
     if main.is_none() {
@@ -116,18 +116,6 @@ pub(super) fn propose(tree: &mut Tree, words: &BTreeSet<String>) -> Result<Image
         add_python_dependencies(tree, words, &mut image)?;
     }
     Ok(image)
-}
-
-/// Returns the default image, or that of a later Python if the project requires one.
-fn python_image(pyproject: &str) -> String {
-    let project = pyproject.parse::<toml::Table>().unwrap_or_default();
-    let required =
-        project.get("project").and_then(|project| project.get("requires-python")?.as_str()).unwrap_or_default();
-    let lowest = required.split(',').filter_map(|bound| {
-        let version = [">=", "~=", "=="].iter().find_map(|operator| bound.trim().strip_prefix(operator))?;
-        version.trim().strip_prefix("3.")?.split('.').next()?.parse::<u32>().ok()
-    });
-    lowest.max().filter(|minor| *minor > 11).map_or(DEFAULT_IMAGE.into(), |minor| format!("python:3.{minor}-slim"))
 }
 
 fn add_python_dependencies(tree: &mut Tree, words: &BTreeSet<String>, image: &mut Image) -> Result<()> {

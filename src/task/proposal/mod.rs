@@ -53,12 +53,12 @@ impl Tree {
     }
 }
 
-/// Proposes a task for the repository at `folder`, which is canonical.
-pub fn propose(folder: &Path, wishes: &Wishes) -> Result<Proposal> {
+/// Proposes a task for the repository at `folder`, which is canonical, as it is at `revision`.
+pub fn propose(folder: &Path, revision: &str, wishes: &Wishes) -> Result<Proposal> {
     for (step, line) in wishes.steps.lines() {
         rules::shell_line(line).map_err(|error| error.about(format!("--{step}")))?;
     }
-    let mut tree = Tree { repository: repository::load(folder, "HEAD", folder)?, objects: Objects::of(folder) };
+    let mut tree = Tree { repository: repository::load(folder, revision, folder)?, objects: Objects::of(folder) };
     let found = commands::study(&mut tree, wishes)?;
     let image = image::propose(&mut tree, &found.words)?;
 

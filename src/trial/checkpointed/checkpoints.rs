@@ -185,7 +185,7 @@ impl Checkpoints {
         let (scorer, container) = (self.scorer.clone(), container.cloned());
         let score = async move {
             let scoring = scorer.score(container.as_deref().map(|container| (container, agent)), &version).await?;
-            if number == 0 { ScoringService::check_seed(scoring) } else { Ok(scoring) }
+            if number == 0 { scorer.check_seed(scoring) } else { Ok(scoring) }
         };
         let task = tokio::spawn(score.instrument(tracing::debug_span!("checkpoint", number)));
         self.running = Some((number, AbortOnDropHandle::new(task)));

@@ -10,6 +10,7 @@ use crate::trial::instructions::{EVALUATE_FILE, Instructions, PROMPT_FILE};
 
 pub fn instructions(task: &Task, settings: &Settings, paths: &PathMap) -> Instructions {
     Instructions {
+        keeps_processes: false,
         prompt_path: Some(format!("{}/{PROMPT_FILE}", paths.of(container_layout::WORKSPACE))),
         evaluate_script: Some(evaluate_script(&task.solution.shape, paths)),
         ..Instructions::new(prompt(task, settings, paths), settings)

@@ -9,16 +9,28 @@ use nix::sys::signal::Signal;
 use super::account::Account;
 use crate::container::{Container, ContainerRequest, Data, GuestCommand, Output, OutputLimits, Program, task_mounts};
 use crate::domain::harbor::names_root;
-use crate::domain::{Error, PathMap, Result, Task, container_layout};
+use crate::domain::service::Service;
+use crate::domain::{Error, PathMap, Result, Task, container_layout, text};
 use crate::environment::{TaskEnvironment, Workspace};
 use crate::image::{self, Image};
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY;
-use crate::runtime::{Engine, User};
+use crate::runtime::{ImageInfo, User};
 
 /// Root gets what package managers need: to own and change any file, and to run helpers as other users. With `KILL`,
-/// all of root's processes can be ended, whichever uid they have taken.
-const ROOT_CAPABILITIES: &[&str] = &["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"];
+/// all of root's processes can be ended, whichever uid they have taken. The last three are for servers such as sshd.
+pub const ROOT_CAPABILITIES: &[&str] = &[
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "SETUID",
+    "SETGID",
+    "KILL",
+    "NET_BIND_SERVICE",
+    "SYS_CHROOT",
+    "AUDIT_WRITE",
+];
 /// We need these to change the working directory's owner and to start the guest. No process of the task's can gain
 /// them.
 const CHOWN_CAPABILITIES: &[&str] = &["CHOWN", "DAC_OVERRIDE", "SETUID", "SETGID"];
@@ -26,7 +38,9 @@ const CHOWN_CAPABILITIES: &[&str] = &["CHOWN", "DAC_OVERRIDE", "SETUID", "SETGID
 const SYSTEM_FOLDERS: [&str; 12] =
     ["/", "/bin", "/dev", "/etc", "/lib", "/opt", "/proc", "/sbin", "/sys", "/tmp", "/usr", "/var"];
 const SMALL_FILE: u64 = 1 << 20;
-const MAX_LOG_BYTES: usize = 1 << 20;
+pub const MAX_LOG_BYTES: usize = 1 << 20;
+/// The guest's own time limit is this much later than ours, since only ours leaves out the time of a pause.
+const GUEST_MARGIN: Duration = Duration::from_secs(86_400);
 
 /// Describes the agent's or the verifier's container, and starts as many of it as are needed.
 pub struct HarborContainer {
@@ -34,54 +48,66 @@ pub struct HarborContainer {
     pub workdir: String,
     /// The users who run something here. The first is the one whose working directory it is.
     pub accounts: Vec<Account>,
-    pub has_entry_point: bool,
+    /// The image's settings.
+    pub facts: ImageInfo,
+    /// The image's own user, if it has an entry point or a health check to run.
+    pub owner: Option<Account>,
     /// What each of these containers has, whoever works in it.
     base: ContainerRequest,
 }
 
 impl HarborContainer {
-    /// Looks the users up in `image`. A user or working directory that is `None` is the image's own.
+    /// Looks the users up in `image`. A user or working directory that is `None` is that of `service`, or the image's.
     pub async fn new(
-        engine: &Engine,
         environment: TaskEnvironment,
-        image: &Image,
+        (image, service): (&Image, &Service),
         workdir: Option<&str>,
         users: &[Option<&str>],
         may_be_root: bool,
     ) -> Result<Self> {
-        let facts = image::usable_base(engine, image).await?;
+        let facts = image::usable_base(environment.containers.engine()?, image).await?;
         let (mut files, mounts) = task_mounts(&environment.task, Data::Public);
-        files.extend(archive::with_folders(vec![
-            Entry::new(container_layout::GUEST, 0o711, Content::Bytes(BINARY.into())),
-            Entry::new("/logs", 0o755, Content::Folder),
-        ]));
+        files.extend(archive::with_folders(vec![guest(), Entry::new("/logs", 0o755, Content::Folder)]));
         files.extend(container_layout::MANAGED_SETTINGS.into_iter().flat_map(|path| emptied(path, User::of(0))));
+        let workdir = workdir.or(service.workdir.as_deref()).unwrap_or(&facts.working_dir);
+        let own_user = service.user.clone().unwrap_or(facts.user.clone());
+        let has_own_work = !facts.entry_point.is_empty()
+            || facts.healthcheck.is_some()
+            || service.entry_point.is_some()
+            || service.command.is_some()
+            || service.healthcheck.is_some();
         let mut this = Self {
             environment: Arc::new(environment),
-            workdir: format!("/{}", workdir.unwrap_or(&facts.working_dir).trim_matches('/')),
+            workdir: format!("/{}", workdir.trim_matches('/')),
             accounts: Vec::new(),
-            has_entry_point: facts.has_entry_point,
+            owner: None,
+            facts,
             base: ContainerRequest { image: Some(image.id.clone()), files, mounts, ..ContainerRequest::default() },
         };
 
-        let users: Vec<&str> = users.iter().map(|user| user.unwrap_or(&facts.user)).collect();
-        let (passwd, groups) =
-            if users.iter().all(|user| names_root(user)) { Default::default() } else { this.read_user_files().await? };
+        let mut users: Vec<&str> = users.iter().map(|user| user.unwrap_or(&own_user)).collect();
+        users.extend(has_own_work.then_some(&*own_user));
+        let (passwd, groups) = match users.iter().all(|user| names_root(user)) {
+            true => Default::default(),
+            false => {
+                let container = this.environment.containers.start(this.base.clone()).await?;
+                let read = read_user_files(&container).await;
+                container.remove().await;
+                read?
+            }
+        };
         let accounts = users.iter().map(|user| Account::find(user, &passwd, &groups, may_be_root));
         this.accounts = accounts.collect::<Result<_>>()?;
+        this.owner = this.accounts.pop_if(|_| has_own_work);
         if this.has_root() {
             this.base.capabilities = ROOT_CAPABILITIES;
-        } else if this.accounts.iter().any(|account| account.replaces_root) {
+        } else if this.replaces_root() {
             this.base.capabilities = CHOWN_CAPABILITIES;
         }
+        // The tests may have to take another group, and then keep their own beside it.
+        let tester = this.tester().user;
+        this.base.groups.extend((tester.uid == this.worker().user.uid && tester.uid != 0).then_some(tester.gid));
         Ok(this)
-    }
-
-    async fn read_user_files(&self) -> Result<(String, String)> {
-        let container = self.environment.containers.start(self.base.clone()).await?;
-        let read = tokio::try_join!(read_text(&container, "/etc/passwd"), read_text(&container, "/etc/group"));
-        container.remove().await;
-        read.map(|(passwd, groups)| (passwd.unwrap_or_default(), groups.unwrap_or_default()))
     }
 
     /// Returns the account whose working directory it is.
@@ -95,7 +121,12 @@ impl HarborContainer {
     }
 
     pub fn has_root(&self) -> bool {
-        self.accounts.iter().any(Account::is_root)
+        self.accounts.iter().chain(&self.owner).any(Account::is_root)
+    }
+
+    /// Whether uid 1000 does something here that root would do under Harbor.
+    pub fn replaces_root(&self) -> bool {
+        self.accounts.iter().chain(&self.owner).any(|account| account.replaces_root)
     }
 
     /// Returns the workspace of an agent that works here.
@@ -106,13 +137,19 @@ impl HarborContainer {
         Workspace::copied(run_dir, worker.user, &worker.name, PathMap { mounts, ..PathMap::default() })
     }
 
-    /// Starts a container that is ready for its worker, with the files, mounts and gateway of `extra`.
+    /// Starts a container that is ready for its worker, with all that `extra` asks for.
     pub async fn start(&self, extra: ContainerRequest) -> Result<Container> {
-        let homes = self.accounts.iter().map(|account| folder(&account.home, account.user));
+        let homes = self.accounts.iter().chain(&self.owner).map(|account| folder(&account.home, account.user));
         let logs = ["/logs/agent", "/logs/artifacts", "/logs/verifier"].map(|path| folder(path, self.worker().user));
-        let mut request = ContainerRequest { gateway: extra.gateway, ..self.base.clone() };
-        request.files.extend(homes.chain(logs).chain(extra.files));
-        request.mounts.extend(extra.mounts);
+        let base = self.base.clone();
+        let request = ContainerRequest {
+            image: extra.image.or(base.image),
+            files: base.files.into_iter().chain(homes).chain(logs).chain(extra.files).collect(),
+            mounts: [base.mounts, extra.mounts].concat(),
+            capabilities: base.capabilities,
+            groups: base.groups,
+            ..extra
+        };
         let container = self.environment.containers.start(request).await?;
         if let Err(error) = self.prepare_workdir(&container).await {
             container.remove().await;
@@ -156,10 +193,23 @@ impl HarborContainer {
         env: &[(String, String)],
         limit: Duration,
     ) -> Result<Output> {
-        let (request, limits) =
-            (self.program(account, line, env).launch_request(""), OutputLimits::tail(MAX_LOG_BYTES, limit));
-        let output = container.run(account.user, GuestCommand::Launch, &request, limits).await?;
-        self.kill_processes(container, account).await?;
+        run_contained(container, account.user, &self.program(account, line, env), limit).await
+    }
+
+    /// Runs a line of bash as the agent would. The servers that it starts stay.
+    pub async fn run_as_agent(
+        &self,
+        container: &Container,
+        line: &str,
+        env: &[(String, String)],
+        limit: Duration,
+    ) -> Result<Output> {
+        let (user, request) = (self.worker().user, self.program(self.worker(), line, env).launch_request(""));
+        let output =
+            container.run(user, GuestCommand::Launch, &request, OutputLimits::tail(MAX_LOG_BYTES, limit)).await?;
+        if output.timed_out {
+            container.signal_programs(user, Signal::SIGKILL).await;
+        }
         Ok(output)
     }
 
@@ -171,6 +221,29 @@ impl HarborContainer {
         let are_gone = container.kill_all(account.user).await;
         are_gone.then_some(()).ok_or_else(|| Error::environment("the processes in the container could not be ended"))
     }
+}
+
+/// Runs `program` for at most `limit`. The processes that it starts end when it does.
+pub async fn run_contained(container: &Container, user: User, program: &Program, limit: Duration) -> Result<Output> {
+    let (command, limits) =
+        (GuestCommand::LaunchWithin(limit.saturating_add(GUEST_MARGIN)), OutputLimits::tail(MAX_LOG_BYTES, limit));
+    container.run(user, command, &program.launch_request(""), limits).await
+}
+
+/// Returns the end of a log as lines that follow an error's cause.
+pub fn quoted(log: &[u8]) -> String {
+    let log = text::printable(&text::tail(String::from_utf8_lossy(log).trim(), 2000));
+    log.lines().map(|line| format!("\n  | {line}")).collect()
+}
+
+pub fn guest() -> Entry {
+    Entry::new(container_layout::GUEST, 0o711, Content::Bytes(BINARY.into()))
+}
+
+/// Reads a container's `/etc/passwd` and `/etc/group`.
+pub async fn read_user_files(container: &Container) -> Result<(String, String)> {
+    let (passwd, groups) = tokio::try_join!(read_text(container, "/etc/passwd"), read_text(container, "/etc/group"))?;
+    Ok((passwd.unwrap_or_default(), groups.unwrap_or_default()))
 }
 
 /// Reads a small text file from the container, if there is one.
@@ -196,14 +269,18 @@ pub fn emptied(path: &str, user: User) -> [Entry; 2] {
     [Entry::text(path, ""), folder(path, user)]
 }
 
-/// Returns the task's files below its folder `from`, placed below `to`.
+/// Returns the task's files below its folder `from`, placed below `to`. If `from` is a file, it is placed at `to`.
 pub fn task_files(task: &Task, from: &str, to: &str, user: User) -> Vec<Entry> {
-    let entries = task.files.iter().filter(|file| !file.secret).filter_map(|file| {
-        let name = file.name.strip_prefix(from)?.strip_prefix('/')?;
+    let unlisted = task.harbor().map(|harbor| &harbor.unlisted);
+    let within = |name: &str| Some(Path::new(name).strip_prefix(from).ok()?.to_str()?.to_owned());
+    let files = task.files.iter().chain(unlisted.into_iter().flat_map(|unlisted| &unlisted.files));
+    let files = files.filter(|file| !file.secret).filter_map(|file| {
         let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
-        let is_program = file.executable || matches!(&*file.name, "tests/test.sh" | "solution/solve.sh");
-        Some(Entry::new(name, if is_program { 0o755 } else { 0o644 }, content))
+        let is_script = file.private && ["tests/test.sh", "solution/solve.sh"].iter().any(|it| file.name.ends_with(it));
+        Some(Entry::new(&within(&file.name)?, if file.executable || is_script { 0o755 } else { 0o644 }, content))
     });
-    let place = |entry: Entry| Entry { name: format!("{to}/{}", entry.name).trim_start_matches('/').into(), ..entry };
+    let folders = unlisted.into_iter().flat_map(|unlisted| &unlisted.folders).filter_map(|name| within(name));
+    let entries = folders.map(|name| Entry::new(&name, 0o755, Content::Folder)).chain(files);
+    let place = |entry: Entry| Entry { name: format!("{to}/{}", entry.name).trim_matches('/').into(), ..entry };
     archive::with_folders(entries.collect()).into_iter().map(|entry| owned(place(entry), user)).collect()
 }

@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use super::artifacts::MAX_BYTES;
-use super::container::{HarborContainer, folder, task_files};
+use super::container::{HarborContainer, task_files};
+use super::process::until_healthy;
+use super::services::{Saved, Services};
 use crate::config::forwarded_value;
 use crate::container::{Container, ContainerRequest};
 use crate::domain::harbor::Harbor;
+use crate::domain::service::{Healthcheck, MAIN, Service};
 use crate::domain::{ContainerSettings, Egress, Error, Result, Task};
 use crate::environment::{Images, RunContext, TaskEnvironment};
 use crate::runtime::ConnectionSink;
 use crate::runtime::archive::Entry;
 
 pub const TESTS: &str = "/tests";
+pub const GRANT_ROOT: &str =
+    "Harbor runs this task as root; if you trust it with that, start a new run with --grant root";
 
 pub struct HarborEnvironment {
     pub harbor: Harbor,
@@ -28,8 +33,38 @@ pub struct HarborEnvironment {
 /// A running container that the agent or the tests work in.
 pub struct StartedContainer {
     pub container: Arc<Container>,
+    /// That container and the services beside it.
+    pub services: Services,
     /// The files that the image had in `/tests`, read before the agent could change them.
     pub image_tests: Vec<Entry>,
+}
+
+impl StartedContainer {
+    /// Starts a container with its services, and reads the image's tests if they may run there.
+    pub async fn start(
+        kind: &HarborContainer,
+        services: &[Service],
+        request: ContainerRequest,
+        saved: Saved<'_>,
+        runs_tests: bool,
+    ) -> Result<Self> {
+        let (services, container) = Box::pin(Services::start(kind, services, request, saved)).await?;
+        let mut started = Self { container, services, image_tests: Vec::new() };
+        if runs_tests {
+            match started.container.get(TESTS, MAX_BYTES).await {
+                Ok(tests) => started.image_tests = tests,
+                Err(error) => {
+                    started.remove().await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(started)
+    }
+
+    pub async fn remove(&self) {
+        self.services.remove().await;
+    }
 }
 
 impl HarborEnvironment {
@@ -50,10 +85,11 @@ impl HarborEnvironment {
         }
         let verifier = harbor.verifier.user.as_deref();
         let mut users = vec![harbor.agent.user.as_deref()];
-        users.extend(harbor.collect.iter().map(|hook| hook.user.as_deref()));
+        users.extend(harbor.collect.iter().map(|hook| hook.user.as_deref().filter(|_| hook.service.is_none())));
         users.extend(harbor.separate.is_none().then_some(verifier));
-        let (engine, workdir) = (&built.engine, harbor.workdir.as_deref());
-        let main = HarborContainer::new(engine, environment, &built.task, workdir, &users, settings.root).await?;
+        let (workdir, plain) = (harbor.workdir.as_deref(), Service::default());
+        let service = harbor.services.iter().find(|service| service.name == MAIN).unwrap_or(&plain);
+        let main = HarborContainer::new(environment, (&built.task, service), workdir, &users, settings.root).await?;
 
         let mut separate = None;
         if let Some(own) = &harbor.separate {
@@ -68,7 +104,7 @@ impl HarborEnvironment {
             let workdir = if own.has_own_settings { own.workdir.as_deref() } else { workdir };
             let image = built.verifier.as_ref().unwrap_or(&built.task);
             separate =
-                Some(HarborContainer::new(engine, environment, image, workdir, &[verifier], settings.root).await?);
+                Some(HarborContainer::new(environment, (image, &plain), workdir, &[verifier], settings.root).await?);
         }
         Ok(Self { harbor: harbor.clone(), is_oracle, main, separate })
     }
@@ -81,22 +117,58 @@ impl HarborEnvironment {
         [&self.main].into_iter().chain(&self.separate)
     }
 
-    /// Starts the agent's container. It holds `solution/` only for the oracle, and the CLI only if it has a gateway.
-    pub async fn start(&self, with_solution: bool, gateway: Option<ConnectionSink>) -> Result<StartedContainer> {
-        let (user, mut files) = (self.main.worker().user, Vec::new());
-        if self.harbor.copies_environment {
-            files.extend(task_files(self.task(), "environment", &self.main.workdir, user));
-        }
-        if with_solution {
-            files.push(folder("/solution", user));
-            files.extend(task_files(self.task(), "solution", "/solution", user));
+    /// Starts the agent's container and its services. It holds the CLI only if it has a gateway.
+    pub async fn start(&self, gateway: Option<ConnectionSink>, saved: Saved<'_>) -> Result<StartedContainer> {
+        let mut files = Vec::new();
+        if self.harbor.copies_environment && saved.is_none() {
+            files.extend(task_files(self.task(), "environment", &self.main.workdir, self.main.worker().user));
         }
         let built = self.main.environment.images.built.as_ref().filter(|_| gateway.is_some());
         let mounts = Vec::from_iter(built.and_then(|built| built.cli_mount.clone()));
         let request = ContainerRequest { files, mounts, gateway, ..ContainerRequest::default() };
-        let container = Arc::new(self.main.start(request).await?);
-        let image_tests = if self.separate.is_none() { container.get(TESTS, MAX_BYTES).await? } else { Vec::new() };
-        Ok(StartedContainer { container, image_tests })
+        // A saved container's `/tests` may be the agent's work.
+        let runs_tests = self.separate.is_none() && saved.is_none();
+        let started = StartedContainer::start(&self.main, &self.harbor.services, request, saved, runs_tests).await;
+        let mut started = started.map_err(|error| self.naming_grant(error))?;
+        let ready = async {
+            if self.separate.is_none() && saved.is_some() {
+                started.image_tests = self.read_image_tests().await?;
+            }
+            let healthy = self.until_healthy(&started, self.harbor.healthcheck.as_ref()).await;
+            healthy.map_err(|error| self.naming_grant(error.about("the task's container")))
+        };
+        match ready.await {
+            Ok(()) => Ok(started),
+            Err(error) => {
+                started.remove().await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn read_image_tests(&self) -> Result<Vec<Entry>> {
+        let container = self.main.start(ContainerRequest::default()).await?;
+        let tests = container.get(TESTS, MAX_BYTES).await;
+        container.remove().await;
+        tests
+    }
+
+    /// Waits until a health check of `task.toml` passes.
+    pub async fn until_healthy(&self, started: &StartedContainer, check: Option<&Healthcheck>) -> Result<()> {
+        let Some(check) = check else { return Ok(()) };
+        let account = self.main.owner.as_ref().unwrap_or(self.main.worker());
+        let (program, main) = (self.main.program(account, "", &self.agent_variables()), started.services.get(MAIN)?);
+        until_healthy((&started.container, account.user, &program), check, main.process.as_ref()).await
+    }
+
+    /// Whether uid 1000 does something that root would do under Harbor.
+    pub fn replaces_root(&self) -> bool {
+        self.containers().any(HarborContainer::replaces_root)
+    }
+
+    /// Names the grant as the fix for an error that may come from the lack of root.
+    pub fn naming_grant(&self, error: Error) -> Error {
+        if self.replaces_root() && error.mend().is_none() { error.with_mend(GRANT_ROOT) } else { error }
     }
 
     pub fn agent_variables(&self) -> Vec<(String, String)> {

@@ -47,7 +47,7 @@ pub async fn score(
     context: &RunContext,
 ) -> Result<(Scoring, Vec<Refusal>)> {
     match Box::pin(TrialKind::for_scoring(task, conditions, context)).await? {
-        TrialKind::Harbor(trial) => Ok((Box::pin(trial.score_untouched()).await?, Vec::new())),
+        TrialKind::Harbor(trial) => Ok((Box::pin(trial.score_fresh(false)).await??, Vec::new())),
         TrialKind::Checkpointed(environment) => {
             let scorer = OfflineScorer { environment, seeds: Default::default() };
             scorer.check_seal_share().await?;
@@ -110,7 +110,7 @@ impl OfflineScorer {
             return score.await;
         }
         let seed = &self.seeds[usize::from(data == Data::All)];
-        seed.get_or_try_init(|| async { ScoringService::check_seed(score.await?) }).await.cloned()
+        seed.get_or_try_init(|| async { self.environment.scorer.check_seed(score.await?) }).await.cloned()
     }
 
     /// Scores with the private files. It keeps only as much of the result as `rules` allow.
@@ -158,7 +158,8 @@ impl HarborTests {
 
     /// Tests a container that only the oracle has touched, or nobody. The inner error says why there is no reward.
     pub async fn reward(&self, with_oracle: bool) -> Result<Result<f64>> {
-        Box::pin(self.0.fresh_reward(with_oracle)).await
+        let scoring = Box::pin(self.0.score_fresh(with_oracle)).await?;
+        Ok(scoring.map(|scoring| scoring.verdict.combined_score.unwrap_or_default()))
     }
 
     /// Runs a line of bash as the agent, in a container that nobody has touched.

@@ -38,7 +38,7 @@ fn release(scene: &Scene) {
     scene.write("run/workspace/go", "");
 }
 
-fn send(running: &Running, signal: Signal) {
+pub fn send(running: &Running, signal: Signal) {
     kill(Pid::from_raw(running.pid() as i32), signal).unwrap();
 }
 

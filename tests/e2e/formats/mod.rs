@@ -1,9 +1,13 @@
 //! Small tasks in the formats of other tools.
 
+mod autoresearch;
+mod coral;
 mod downloads;
 mod evolve;
 mod galapagos;
 mod metric;
+mod needs;
+mod shinka;
 
 use std::fs;
 

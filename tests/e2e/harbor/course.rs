@@ -36,15 +36,6 @@ fn a_cli_works_in_the_container_and_its_session_is_kept() {
 }
 
 #[test]
-fn root_needs_its_grant_and_has_few_capabilities() {
-    let scene = scene("", "[agent]\nuser = 'root'");
-    let line = "useradd x && chown x /etc/passwd && grep -q 'CapEff:.0*fb$' /proc/self/status && echo 42 > answer";
-    assert!(scene.run_command(line, &[]).exited(2).stderr.contains("--grant root"));
-    let summary = scene.run_command(line, &["--grant", "root"]).completed("finished");
-    assert_eq!((&summary["final_score"], &summary["flags"]), (&json!(1.0), &json!(["root"])));
-}
-
-#[test]
 fn only_artifacts_reach_a_separate_verifier() {
     let verifier = "[verifier]\nenvironment_mode = 'separate'\nuser = 'nobody'\n\
                     collect = [{command = 'cp /app/left /logs/artifacts/collected'}]";
@@ -58,16 +49,6 @@ fn only_artifacts_reach_a_separate_verifier() {
     assert_eq!((&summary["final_score"], &summary["isolation"]), (&json!(0.5), &json!("subprocess")));
     assert_eq!(scene.read("run/verifier/scorer.log"), "/app/out/kept\n/logs/artifacts/collected\n");
     assert!(scene.path("run/verifier/artifacts.tar").exists());
-}
-
-#[test]
-fn a_run_whose_container_is_gone_has_no_score_and_is_not_resumed() {
-    let scene = scene("", "");
-    let mut running = scene.start_command("sleep 600", &[]);
-    running.until("the agent has started", || !scene.events("segment_started").is_empty());
-    crate::support::docker(&["kill", &crate::support::containers_of(running.pid())[0]]);
-    assert!(running.finish().ended("environment_failed", 3)["final_score"].is_null());
-    assert!(scene.call(&["resume", "run"]).exited(2).stderr.contains("cannot be resumed"));
 }
 
 #[test]

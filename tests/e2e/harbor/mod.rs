@@ -1,8 +1,14 @@
 //! Harbor tasks. All use the base image as it is.
 
+mod compose;
 mod course;
+mod features;
 mod refusals;
+mod resume;
 mod rewards;
+mod root;
+mod servers;
+mod steps;
 
 use std::fs;
 
@@ -21,6 +27,20 @@ fn scene(top: &str, more: &str) -> Scene {
     scene.write("task/tests/test.sh", TESTS);
     scene.write("task/solution/solve.sh", "echo $((2 * $(cat half))) > answer\n");
     scene
+}
+
+/// The usual task, for an image that is built from the base image with `steps`. Its user is not root.
+fn built(steps: &str) -> Scene {
+    let scene = scene("", "");
+    scene.write("task/task.toml", "[environment]\nnetwork_mode = 'no-network'\n");
+    let dockerfile = format!("FROM {BASE_IMAGE}\nCOPY --chown=1234 . /app\nWORKDIR /app\nUSER 1234\n{steps}\n");
+    scene.write("task/environment/Dockerfile", &dockerfile);
+    scene
+}
+
+/// Returns tests that pass if the shell line does.
+fn tests_of(line: &str) -> String {
+    format!("#!/bin/bash\n{line}\necho $(($? == 0)) > /logs/verifier/reward.txt\n")
 }
 
 fn oracle(scene: &Scene, flags: &[&str]) -> Finished {

@@ -44,7 +44,7 @@ fn task(scene: &Scene, mut changes: Value) {
 
 /// Runs a shell line in the scene, with none of the user's settings for git, and returns what it printed.
 #[track_caller]
-fn shell(scene: &Scene, line: &str) -> String {
+pub fn shell(scene: &Scene, line: &str) -> String {
     let mut shell = Command::new("sh");
     shell.args(["-ec", line]).current_dir(scene.path("")).env("HOME", scene.path("home")).env_remove("XDG_CONFIG_HOME");
     for role in ["AUTHOR", "COMMITTER"] {
@@ -56,7 +56,7 @@ fn shell(scene: &Scene, line: &str) -> String {
 }
 
 /// Commits all in `task/` but the manifest.
-fn commit(scene: &Scene) {
+pub fn commit(scene: &Scene) {
     shell(scene, "cd task && git add --all . ':!task.yaml' && git commit -q --allow-empty -m change");
 }
 

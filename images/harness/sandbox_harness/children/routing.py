@@ -105,7 +105,8 @@ class Router:
             if not script:
                 return line.target in _RUNNERS
         real, seed = os.path.realpath(script), self._solution.seed
-        if not os.path.isfile(script) or is_within(real, self._solution.path):
+        places = filter(None, (self._solution.path, self._request.checkout))
+        if not os.path.isfile(script) or any(is_within(real, place) for place in places):
             return False
         if line.mode == "-m" and seed and is_within(real, seed):
             return False  # An import of the seed gives the solution.

@@ -157,7 +157,8 @@ class Seal:
             "limits": [(kind, resource.getrlimit(kind)) for kind in _LIMITS if self._is_child],
             **(options or {}),
         }
-        handle = self._session.load(request, dict(os.environ.items() - self._environment.items()))
+        variables = dict(os.environ.items() - self._environment.items())
+        handle = self._session.load(request, variables, uses_numpy=self._solution.uses_numpy(file))
         reference = reference_of(handle)
         if reference is None:
             raise SealError("the solution's process sent no module")

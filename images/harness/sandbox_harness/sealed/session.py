@@ -15,8 +15,9 @@ from collections import deque
 from functools import partial
 from time import monotonic_ns
 
+from ..imports import StandardLibraryFirst
 from ..plain import text
-from . import pickled_calls, sockets
+from . import arrays, pickled_calls, sockets
 from .connection import MAX_TREE_BYTES, REPEAT, Connection, pack
 from .control import WorkerControl
 from .decoding import Decoder
@@ -64,7 +65,7 @@ class Session(Endpoint):
         self._released: list[int] = []
         self._attributes: dict[tuple[int, str], tuple[Reference, object]] = {}
         self._control: WorkerControl | None = None
-        self._has_forked = False
+        self._has_forked = self._imports_numpy = False
         self._start_process(inherited=False)
         os.register_at_fork(
             before=lambda: setattr(self, "_has_forked", True),
@@ -103,11 +104,15 @@ class Session(Endpoint):
             if timer is not None:
                 timer.end(request)
 
-    def load(self, request: dict[str, object], environment: dict[str, str]) -> Any:
+    def load(
+        self, request: dict[str, object], environment: dict[str, str], *, uses_numpy: bool
+    ) -> Any:
         """Has the worker set these variables and load a module, and returns its handle."""
         if environment:
             # These go first: the random state imports numpy, which reads its variables only once.
             self.ask("environment", environment)
+        # Its arrays will need numpy here too, so both sides import it at the same time.
+        self._imports_numpy = uses_numpy and self.timer is None and "numpy" not in sys.modules
         return self.ask("load", request)
 
     def call(self, target: object, arguments: object, keywords: object, began: int) -> Any:
@@ -255,6 +260,8 @@ class Session(Endpoint):
                 timer.start(request)
             if not is_early:
                 self._send(connection, message)
+            if self._imports_numpy:
+                self._import_numpy(connection)
             connection.await_reply()
             return self._next_reply(connection, on_arrival)
         except BaseException:
@@ -262,6 +269,16 @@ class Session(Endpoint):
             raise
         finally:
             connection.affinity.unpin()
+
+    def _import_numpy(self, connection: Connection) -> None:
+        self._imports_numpy = False
+        # Its BLAS starts a thread for each core that it may use at this moment.
+        connection.affinity.unpin()
+        try:
+            with StandardLibraryFirst():
+                arrays.library("numpy")
+        except ImportError:
+            return  # The solution meets the same error, and reports it.
 
     def _live_handle(self, number: int) -> Handle | None:
         known = self._handles.get(number)

@@ -1,0 +1,1 @@
+"""Stands in for the part of CORAL that its graders import."""

@@ -1,0 +1,5 @@
+"""Exports the base class of graders."""
+
+from .task_grader import TaskGrader
+
+__all__ = ["TaskGrader"]

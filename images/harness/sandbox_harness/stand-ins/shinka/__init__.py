@@ -1,0 +1,1 @@
+"""Stands in for the part of ShinkaEvolve that its evaluators import."""

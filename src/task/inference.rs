@@ -1,0 +1,126 @@
+//! Infers from a task's code its toolchain, and what it needs from outside.
+
+use std::path::Path;
+
+use super::folder::Folder;
+use super::python::Sources;
+use super::text::show_path;
+use super::{DEFAULT_IMAGE, detect};
+use crate::domain::{Error, Format, ImageSource, Need, ScorerProgram, Task, Toolchain, ToolchainSource};
+
+/// Each language's suffixes, its programs, and the Debian packages that have them.
+const LANGUAGES: [(&[&str], &[&str], &[&str]); 7] = [
+    (&["r"], &["Rscript"], &["r-base-core"]),
+    (&["rs"], &["cargo", "rustc"], &["cargo"]),
+    (&["c", "cc", "cpp", "cxx"], &["g++", "gcc", "c++", "cc"], &["g++", "make"]),
+    (&["go"], &["go"], &["golang-go"]),
+    (&["jl"], &["julia"], &[]),
+    (&["f90", "f95", "f03", "f08"], &["gfortran"], &["gfortran"]),
+    (&["v", "sv"], &["iverilog"], &["iverilog"]),
+];
+/// Debian has no Julia.
+const JULIA: ToolchainSource = ToolchainSource::Image { name: "julia:1", folder: "/usr/local/julia" };
+/// The well-known libraries of R that Debian has.
+const R_LIBRARIES: [&str; 8] = ["jsonlite", "MASS", "Matrix", "Rcpp", "data.table", "dplyr", "glmnet", "robustbase"];
+/// The modules whose import shows a need.
+const MODULES: [(&str, Need, &str); 10] = [
+    ("triton", Need::Gpu, "for Triton"),
+    ("cupy", Need::Gpu, "for CuPy"),
+    ("pycuda", Need::Gpu, "for PyCUDA"),
+    ("mlx", Need::Gpu, "Apple's, for MLX"),
+    ("datasets", Need::DataSet, "from Hugging Face"),
+    ("kagglehub", Need::DataSet, "from Kaggle"),
+    ("yfinance", Need::DataSet, "from Yahoo Finance"),
+    ("openai", Need::Network, "a model's API"),
+    ("anthropic", Need::Network, "a model's API"),
+    ("frontier_cs", Need::Judge, "Frontier-CS and its package"),
+];
+/// The code that shows a need.
+const CODE: [(&str, Need, &str); 4] = [
+    ("torch.cuda.Event(", Need::Gpu, "for CUDA"),
+    ("nvcc", Need::Gpu, "for CUDA"),
+    ("from shinka.llm", Need::Network, "a model's API"),
+    ("from coral.agent", Need::Network, "a model's API"),
+];
+/// How many folders above the task's are searched for a module.
+const LEVELS: usize = 3;
+
+/// Fills in `task.inferred`. A Galapagos card and a Harbor task state these things themselves.
+pub fn apply(task: &mut Task) {
+    let root = if task.source.is_dir() { &task.source } else { task.source.parent().unwrap_or(&task.source) };
+    let folder = Folder::of_files(root, &task.files);
+    let file = match &task.scorer.program {
+        _ if task.format == Format::Galapagos => return,
+        ScorerProgram::Python { file, .. } => Some(file.clone()),
+        ScorerProgram::Command { argv } if !task.scorer.is_benchmark => {
+            argv.iter().take(2).find_map(|word| Some(folder.file(word).ok()?.0))
+        }
+        ScorerProgram::Command { .. } => folder.files().keys().find(|name| name.ends_with(detect::EVALUATOR)).cloned(),
+        ScorerProgram::Bench(_) | ScorerProgram::Harbor(_) => return,
+    };
+    let seed = task.solution.seed_name.clone().unwrap_or_default();
+    let sources = Sources::read(&folder, file.as_deref(), Some(&seed)).with_seed_folder(&folder, &seed);
+
+    if matches!(&task.environment.image, ImageSource::Named(name) if name == DEFAULT_IMAGE) {
+        task.inferred.toolchain = toolchain(task, &seed, &sources);
+    }
+    let imported = MODULES.iter().filter(|(module, ..)| sources.imports(module));
+    let shown = imported.chain(CODE.iter().filter(|(code, ..)| sources.mentions(code)));
+    task.inferred.needs.extend(shown.map(|(_, need, what)| (*need, (*what).to_owned())));
+    let fetchers = folder.files().keys().filter(|name| is_fetcher(name));
+    task.inferred.needs.extend(fetchers.map(|name| (Need::DataSet, format!("from {name}"))));
+    // A scorer reaches a folder above only by changing its search path.
+    if let Some(file) = file.filter(|_| sources.mentions("sys.path")) {
+        let is_own = |module: &&str| folder.file_of_module(module).is_some();
+        for module in sources.modules().filter(|module| !is_own(module)) {
+            let error = outer_module(task, folder.root(), &file, module);
+            task.inferred.outer_modules.extend(error.map(|error| (module.to_owned(), error)));
+        }
+    }
+}
+
+fn is_fetcher(name: &str) -> bool {
+    let own = name.rsplit('/').next().unwrap_or(name);
+    own.starts_with("download") && (own.ends_with(".sh") || own.ends_with(".py"))
+}
+
+/// Returns the toolchain of the seed's language, if the scorer names one of its programs.
+fn toolchain(task: &Task, seed: &str, sources: &Sources) -> Option<Toolchain> {
+    let files = task.solution.seed.as_ref()?.files();
+    let names = files.iter().map(|file| file.name.as_str()).chain([seed]);
+    let suffixes: Vec<_> = names.filter_map(|name| Some(name.rsplit_once('.')?.1.to_lowercase())).collect();
+    LANGUAGES.iter().find_map(|(known, programs, packages)| {
+        suffixes.iter().find(|suffix| known.contains(&suffix.as_str()))?;
+        let programs: Vec<_> = programs.iter().copied().filter(|program| sources.has_word(program)).collect();
+        let is_loaded = |library: &&&str| {
+            let is_in =
+                |text: &str| [format!("({library})"), format!("{library}::")].iter().any(|form| text.contains(form));
+            is_in(sources.scorer()) || files.iter().any(|file| is_in(&String::from_utf8_lossy(&file.bytes)))
+        };
+        let libraries = R_LIBRARIES.iter().filter(|_| known.contains(&"r")).filter(is_loaded);
+        let libraries = libraries.map(|library| format!("r-cran-{}", library.to_lowercase()));
+        let apt: Vec<_> = packages.iter().map(|package| (*package).to_owned()).chain(libraries).collect();
+        let source = if apt.is_empty() { JULIA } else { ToolchainSource::Apt(apt) };
+        (!programs.is_empty()).then_some(Toolchain { programs, source })
+    })
+}
+
+/// Returns the error for a module that lies above the task's folder, which is all that a container gets.
+fn outer_module(task: &Task, root: &Path, evaluator: &str, module: &str) -> Option<Error> {
+    let (above, path) = root.ancestors().skip(1).take(LEVELS).find_map(|above| {
+        let paths = [above.join(format!("{module}.py")), above.join(module).join("__init__.py")];
+        Some((above, paths.into_iter().find(|path| path.is_file())?))
+    })?;
+    let mut help = format!("copy `{module}` beside {evaluator}");
+    if let (Format::OpenEvolve | Format::SkyDiscover, Some(seed)) = (task.format, &task.solution.seed_name) {
+        let inner = root.strip_prefix(above).ok()?;
+        let config = detect::DEFAULT_CONFIGS.into_iter().find(|name| root.join(name).exists());
+        let flags = [("program", Some(&**seed)), ("evaluator", Some(evaluator)), ("config", config)].into_iter();
+        let flags =
+            flags.filter_map(|(flag, name)| Some([format!("--{flag}"), show_path(&inner.join(name?))])).flatten();
+        let words: Vec<_> = [show_path(above)].into_iter().chain(flags).collect();
+        help += &format!(", or give the task as: {}", shlex::try_join(words.iter().map(String::as_str)).ok()?);
+    }
+    let cause = format!("the scorer imports {}, which lies outside the task's folder", show_path(&path));
+    Some(Error::usage(cause).with_mend(help))
+}
