@@ -10,7 +10,7 @@ PYTHON_ENDS := 3.8 3.14
 DEMO := radar-codes
 # mypy checks these one at a time, because the examples' modules share names.
 PYTHON_SOURCE := images/ tests/parity/compare.py tests/parity/corpora.py tests/parity/own_score.py \
-	tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py)))
+	tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py examples/contest/*/*/*.py)))
 
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share

@@ -2,13 +2,14 @@
 #   sandbox sweep examples/sweep.yaml --out results && sandbox report results
 tasks:
   # The references only anchor the common scale. They are no records.
-  - {path: radar-codes, reference_score: 4, environment: {mounts: ["../scripts:/scripts"]}}
-  - {path: even-points, reference_score: 2, environment: {mounts: ["../scripts:/scripts"]}}
+  - {path: radar-codes, reference_score: 4}
+  - {path: even-points, reference_score: 2}
 agents:
-  - {name: random-search, command: python3 /scripts/search.py random}
-  - {name: hill-climbing, command: python3 /scripts/search.py climb}
-  - {name: annealing, command: python3 /scripts/search.py anneal}
+  - {name: random-search, command: python3 /agent/search.py random}
+  - {name: hill-climbing, command: python3 /agent/search.py climb}
+  - {name: annealing, command: python3 /agent/search.py anneal}
   - {name: claude-code, script: scripts/search.json}
-grant: [mounts]
+# Every agent finds this folder at /agent.
+files: scripts
 repeats: 3
 timeout: 10m

@@ -9,9 +9,11 @@ use serde_json::{Value, json};
 use super::terminal::{BOLD, Terminal, styled};
 use crate::domain::{Error, Flag, Result, show_score, text, units};
 use crate::leaderboard::table::{Row, Table, markdown_text};
-use crate::leaderboard::{self, Board, Cell, Entrant, Estimate, Measure, RankingOptions, rows};
+use crate::leaderboard::{self, Board, BoardTask, Cell, Entrant, Estimate, Measure, RankingOptions, rows};
 
 const MAX_NOTE_CHARACTERS: usize = 1000;
+/// With more entrants than this, and than there are tasks, the table of scores has a row for each entrant.
+const MAX_ENTRANT_COLUMNS: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,9 +26,8 @@ pub struct Arguments {
     /// Print a row for each of these in place of the ranking
     #[arg(long)]
     rows: Option<RowKind>,
-    /// Rank no score whose isolation was weaker than sealed
-    #[arg(long)]
-    require_sealed: bool,
+    #[command(flatten)]
+    ranking: RankingOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -46,7 +47,7 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     if format.is_some() && terminal.is_json() {
         return Err(Error::usage("--json and --format each choose the output").with_mend("give one of them"));
     }
-    let board = leaderboard::build(&arguments.dirs, RankingOptions { require_sealed: arguments.require_sealed })?;
+    let board = leaderboard::build(&arguments.dirs, &arguments.ranking)?;
     let (table, notes) = match arguments.rows {
         Some(RowKind::Trials) => (rows::trials(&board), Vec::new()),
         Some(RowKind::Checkpoints) => rows::checkpoints(&board),
@@ -70,7 +71,7 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
 }
 
 /// Writes the ranking, the scores, the comparisons and the notes, for a terminal or as Markdown.
-fn page(board: &Board, is_markdown: bool) -> String {
+pub fn page(board: &Board, is_markdown: bool) -> String {
     let title = match board.ranked_by {
         Some(Measure::Mean) => "Ranking by mean normalised score",
         Some(Measure::MeanRank) => "Ranking by mean rank",
@@ -114,7 +115,6 @@ fn problems(board: &Board) -> impl Iterator<Item = String> {
 }
 
 fn ranking_row(entrant: &Entrant) -> Row {
-    let rank = entrant.rank.map_or("-".into(), |rank| format!("{rank}{}", if entrant.tied { "=" } else { "" }));
     let passes = entrant.pass_at_k.iter().zip(1..).filter(|(_, k)| [1, entrant.pass_at_k.len()].contains(k));
     let passes: Vec<_> = passes.map(|(share, k)| format!("k={k}: {share:.3}")).collect();
     let time = entrant.agent_seconds.and_then(|seconds| match seconds {
@@ -126,12 +126,15 @@ fn ranking_row(entrant: &Entrant) -> Row {
         marks.entry(Flag::Scripted.to_string()).or_insert(entrant.completed);
     }
     let row = [
-        ("rank", json!(rank)),
+        ("rank", json!(entrant.show_rank())),
         (
             "entrant",
             json!(entrant.team_mark().map_or(entrant.name.clone(), |mark| format!("{} ({mark})", entrant.name))),
         ),
         ("mean", json!(entrant.mean.map(estimate))),
+        ("public rank", json!(entrant.public.map(|public| public.show_rank()))),
+        ("change", json!(entrant.public.and_then(|public| public.show_change()))),
+        ("public mean", json!(entrant.public.and_then(|public| public.mean).map(short))),
         ("IQM", json!(entrant.iqm.map(estimate))),
         ("mean rank", json!(entrant.mean_rank.map(estimate))),
         ("pass@k", json!(passes.join(", "))),
@@ -139,6 +142,8 @@ fn ranking_row(entrant: &Entrant) -> Row {
         ("tokens", json!(entrant.tokens.map(|tokens| format!("{tokens:.0}")))),
         ("time", json!(time)),
         ("completed", json!(entrant.completed)),
+        ("no entry", json!((entrant.no_entry > 0).then_some(entrant.no_entry))),
+        ("lacks", json!((entrant.completed > 0).then(|| text::some_names(&entrant.lacks)))),
         ("not ranked", json!(counts(&entrant.not_ranked))),
         ("flags", json!(counts(&marks))),
     ];
@@ -146,19 +151,35 @@ fn ranking_row(entrant: &Entrant) -> Row {
 }
 
 fn scores(board: &Board) -> Table<'static> {
+    let anchors = |task: &BoardTask| [task.seed_score, task.reference_score].map(|score| json!(score.map(show_score)));
     let names = board.entrants.iter().map(|entrant| entrant.name.clone());
-    let rows = board.tasks.iter().map(|task| {
-        let anchors = [task.seed_score, task.reference_score].map(|score| json!(score.map(show_score)));
-        [json!(task.label)].into_iter().chain(anchors).chain(task.cells.iter().map(cell)).collect()
-    });
-    Table::new(["task", "seed", "reference"].map(String::from).into_iter().chain(names).collect(), rows.collect())
+    let headings = ["seed", "reference"].map(String::from).into_iter().chain(names);
+    let of_task = |task: &BoardTask| anchors(task).into_iter().chain(task.cells.iter().map(cell)).collect::<Vec<_>>();
+    let (labels, scores): (Vec<_>, Vec<_>) = board.tasks.iter().map(|task| (task.label.clone(), of_task(task))).unzip();
+    if board.entrants.len() > MAX_ENTRANT_COLUMNS.max(board.tasks.len()) {
+        let row = |(at, heading): (usize, String)| {
+            [json!(heading)].into_iter().chain(scores.iter().map(|of: &Vec<Value>| of[at].clone())).collect()
+        };
+        return Table::new(
+            ["entrant".into()].into_iter().chain(labels).collect(),
+            headings.enumerate().map(row).collect(),
+        );
+    }
+    let rows = labels.iter().zip(scores).map(|(label, scores)| [json!(label)].into_iter().chain(scores).collect());
+    Table::new(["task".into()].into_iter().chain(headings).collect(), rows.collect())
 }
 
 fn cell(cell: &Cell) -> Value {
     let (all, invalid) = (cell.scores.len(), cell.scores.iter().filter(|score| score.is_none()).count());
-    let score =
-        cell.mean.map_or("-".into(), |mean| if invalid == all { "nothing valid".into() } else { show_score(mean) });
+    let score = match cell.mean {
+        _ if cell.no_entry => "no entry".into(),
+        _ if all > 0 && invalid == all => "nothing valid".into(),
+        mean => mean.map_or("-".into(), show_score),
+    };
     let remarks = [
+        cell.invalid_cause.map(|cause| cause.to_string()),
+        cell.spread.map(|spread| format!("sd {}", show_score(spread.deviation))),
+        cell.public_score.map(|score| format!("public {}", show_score(score))),
         (all > 1).then(|| format!("n={all}")),
         (1..all).contains(&invalid).then(|| format!("{invalid} nothing valid")),
         (!cell.not_ranked.is_empty()).then(|| counts(&cell.not_ranked)),
@@ -176,8 +197,11 @@ fn comparisons(board: &Board) -> Table<'static> {
 }
 
 fn estimate(Estimate { value, interval }: Estimate) -> String {
-    let short = |value: f64| if value.abs() < 1e6 { format!("{value:.3}") } else { format!("{value:.3e}") };
     interval.map_or(short(value), |[low, high]| format!("{} ({} to {})", short(value), short(low), short(high)))
+}
+
+fn short(value: f64) -> String {
+    if value.abs() < 1e6 { format!("{value:.3}") } else { format!("{value:.3e}") }
 }
 
 fn counts(counts: &BTreeMap<impl Display, usize>) -> String {

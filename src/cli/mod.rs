@@ -5,13 +5,16 @@ mod audit;
 mod build;
 mod check;
 mod clean;
+mod close;
 mod doctor;
+mod entries;
 mod hint;
 mod init;
 mod leaderboard;
 mod logging;
 mod manual;
 mod narrative;
+mod pack;
 mod report;
 mod resume;
 mod review;
@@ -69,7 +72,11 @@ enum Command {
     /// Improve a skill file on training tasks, keeping only the edits that help on held-out ones
     Tune(Box<tune::Arguments>),
     /// Score a solution in a fresh container, with no agent and no login
-    Score(score::Arguments),
+    Score(Box<score::Arguments>),
+    /// Write the entrants' copy of a task, with nothing hidden or private in it
+    Pack(pack::Arguments),
+    /// End a contest: score each entrant's chosen entry on the private data, and rank them
+    Close(close::Arguments),
     /// Check records, and score their final solutions again in fresh containers
     Verify(verify::Arguments),
     /// Validate tasks and say what each needs, with no engine
@@ -145,7 +152,9 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &context).await,
         Command::Review(arguments) => review::execute(*arguments, terminal, &context).await,
         Command::Tune(arguments) => tune::execute(*arguments, terminal, &context).await,
-        Command::Score(arguments) => signals::or_interrupted(score::execute(arguments, terminal, &context)).await,
+        Command::Score(arguments) => signals::or_interrupted(score::execute(*arguments, terminal, &context)).await,
+        Command::Close(arguments) => signals::or_interrupted(close::execute(arguments, terminal, &context)).await,
+        Command::Pack(arguments) => pack::execute(&arguments, terminal),
         Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &context)).await,
         Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &context)).await,
         Command::Audit(arguments) => signals::or_interrupted(audit::execute(*arguments, terminal, &context)).await,

@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::domain::{
-    Billing, ContainerSettings, Event, EventKind, Flag, Status, Task, Verdict, WaitCause, show_score, text, units,
+    Billing, ContainerSettings, Event, EventKind, Flag, Spread, Status, Task, Verdict, WaitCause, show_score, text,
+    units,
 };
 use crate::environment::Observer;
 use crate::record::{State, Summary};
@@ -164,6 +165,8 @@ pub fn closing(summary: &Summary) -> String {
         ("status", styled(status_style(summary.status), format!("{}{reason}", summary.status))),
         ("error", plain(summary.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
         ("final score", styled(BOLD, score(summary.final_score))),
+        ("spread", summary.spread.map(Spread::describe).unwrap_or_default()),
+        ("cause", summary.invalid_cause.map(|cause| cause.to_string()).unwrap_or_default()),
         ("improvement", summary.describe_improvement().unwrap_or_default()),
         ("scores", if has_scores { scores } else { String::new() }),
         ("from", summary.parent.as_ref().map(|parent| plain(parent.display())).unwrap_or_default()),

@@ -19,6 +19,8 @@ pub struct Arguments {
     /// Where to write the page [default: report.html in the first DIR]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    options: report::ReportOptions,
 }
 
 pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
@@ -33,7 +35,7 @@ pub fn execute(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
         return Err(Error::usage(format!("{} is not a page that sandbox wrote", out.display()))
             .with_mend("move it, or name a file with --out"));
     }
-    let page = report::html(&arguments.dirs)?;
+    let page = report::html(&arguments.dirs, &arguments.options)?;
     let written = match named {
         Some(pipe) if pipe.exists() && !pipe.is_file() => fs::write(pipe, &page),
         named => record::publish(named.as_ref().unwrap_or(&out), &page),

@@ -16,8 +16,7 @@ use crate::domain::{Result, Shard, Status, show_score, text, units};
 use crate::environment::RunContext;
 use crate::record::shared::DEFAULT_LEASE;
 use crate::sweep::{
-    self, Concurrency, Overrides, Selection, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus,
-    TrialState,
+    self, Concurrency, Overrides, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus, TrialState,
 };
 
 /// The exit code of a sweep that ended with trials that have not completed.
@@ -89,8 +88,8 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let sweep = Sweep::new(SweepFile::read(&arguments.file)?, &arguments.overrides)?;
     let (request, is_in_job) = (arguments.slurm.request()?, arguments.slurm.slurm_worker);
     // A Slurm worker ignores --redo. The submitter has archived those trials, so it would archive their new runs.
-    let redo = Selection::new("--redo", if is_in_job { &[] } else { &arguments.redo }, &sweep)?;
-    let mut survey = sweep::survey(&sweep, &out, &Selection::new("--only", &arguments.only, &sweep)?, &redo)?;
+    let redo = sweep.select("--redo", if is_in_job { &[] } else { &arguments.redo })?;
+    let mut survey = sweep::survey(&sweep, &out, &sweep.select("--only", &arguments.only)?, &redo)?;
     if let Some(shard) = arguments.shard {
         survey.keep_shard(&sweep, shard);
     }

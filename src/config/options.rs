@@ -8,7 +8,9 @@ use clap::Args;
 use super::search_options::SearchOptions;
 use crate::domain::units::{duration_of, parse_duration};
 use crate::domain::workflow::Bridge;
-use crate::domain::{Error, Gpus, Grant, HostRule, ImageChoice, IsolationChoice, Network, Result, Skill, text};
+use crate::domain::{
+    AgentFiles, Error, Gpus, Grant, HostRule, ImageChoice, IsolationChoice, Network, Result, Skill, text,
+};
 use crate::task::{self, rules};
 
 #[derive(Debug, Clone, Default, Args)]
@@ -24,6 +26,9 @@ pub struct Options {
     /// The agent is this shell line; it gets the prompt on stdin and no login
     #[arg(long, value_name = "SHELL", help_heading = "Agent")]
     pub command: Option<String>,
+    /// Give the agent this folder, read-only at /agent; its files are stored, and are part of the agent's identity
+    #[arg(long, value_name = "DIR", value_parser = agent_files, help_heading = "Agent")]
+    pub agent_files: Option<AgentFiles>,
     /// Add this Markdown file of advice to the prompt
     #[arg(long, value_name = "FILE", value_parser = skill, help_heading = "Agent")]
     pub skill: Option<Skill>,
@@ -234,6 +239,10 @@ fn for_flag<T>(checked: Result<T>) -> Result<T, String> {
 
 pub fn skill(path: &str) -> Result<Skill, String> {
     for_flag(task::read_skill(path.as_ref()))
+}
+
+fn agent_files(path: &str) -> Result<AgentFiles, String> {
+    for_flag(task::agent_files::read(path.as_ref()))
 }
 
 pub fn image(text: &str) -> Result<String, String> {

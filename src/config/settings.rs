@@ -63,9 +63,17 @@ pub fn settings(task: &Task, options: &Options) -> Result<Settings> {
         return Ok(team);
     }
     let settings = agent_settings(options, &task.budgets, task.scorer.timeout)?;
+    let conditions = options.container.conditions(task)?;
+    if let Some(files) = &settings.agent_files {
+        if conditions.local {
+            return Err(Error::usage("--agent-files cannot apply, because there is no container to hold /agent")
+                .with_mend("run in a container, or name the program by its path on this machine"));
+        }
+        crate::task::agent_files::check(files, task)?;
+    }
     Ok(Settings {
         search: search::resolve(task, options)?,
-        conditions: options.container.conditions(task)?,
+        conditions,
         bridge: settings.bridge.or((!task.workflow.tools.is_empty()).then_some(Bridge::On)),
         confirm: settings.confirm && task.harbor().is_none(),
         ..settings
@@ -112,6 +120,7 @@ fn agent_settings(options: &Options, budgets: &TaskBudgets, scorer_timeout: Dura
         conditions: ContainerSettings::default(),
         bridge: options.bridge,
         skill: options.skill.clone().filter(|skill| !skill.is_blank()),
+        agent_files: options.agent_files.clone(),
         confirm: !options.no_confirm,
         search: Search::default(),
     })

@@ -13,6 +13,8 @@ pub const WORKSPACE: &str = "/workspace";
 pub const AGENT_HOME: &str = "/home/agent";
 /// The read-only folder in which a team's member sees the team's results.
 pub const TEAM: &str = "/team";
+/// The read-only folder of the agent's own files.
+pub const AGENT_FILES: &str = "/agent";
 /// The folder of the task's files, owned by root.
 pub const EVAL: &str = "/eval";
 

@@ -243,6 +243,9 @@ pub struct SweepSlot {
 pub struct SubmissionRules {
     pub require_sealed: bool,
     pub no_feedback: bool,
+    /// Whether the scorings see only the public data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub public: bool,
 }
 
 /// What a reader needs to know of the task, without the task.

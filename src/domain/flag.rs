@@ -76,6 +76,8 @@ pub enum Flag {
     Hinted,
     /// A member of the team failed, and the others gave the result.
     MemberFailed,
+    /// The entry was scored on the public data only, because of `--public`.
+    Public,
 }
 
 impl Flag {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::units::seconds;
 use super::workflow::Bridge;
-use super::{Egress, Gpus, Membership, Parent, Skill};
+use super::{AgentFiles, Egress, Gpus, Membership, Parent, Skill};
 
 /// How a trial is run. The serde form is a sweep's fingerprint, so a new field must be skipped when it has its default.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub struct Settings {
     /// The advice that is added to the prompt. It is never blank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skill: Option<Skill>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_files: Option<AgentFiles>,
     #[serde(flatten)]
     pub search: Search,
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Spread;
+
 /// The result of one scoring.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -24,6 +26,36 @@ pub struct Verdict {
     /// solution's own report, so it never changes a score.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal_share: Option<f64>,
+    /// The spread of the scorings, if the score is the mean of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) spread: Option<Spread>,
+    /// Why a scoring was invalid. An older record does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<InvalidCause>,
+}
+
+/// Why a scoring was invalid. It holds no text, so a solution cannot use it to repeat private data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum InvalidCause {
+    Timeout,
+    Memory,
+    /// The solution or the scorer raised an exception, or ended with no verdict.
+    Crash,
+    /// The scorer rejected the solution, or the file is no solution.
+    Invalid,
+}
+
+impl InvalidCause {
+    /// Returns the cause for a Python exception of this type.
+    pub fn of_exception(kind: &str) -> Self {
+        match kind {
+            "TimeoutError" | "TimeoutExpired" => Self::Timeout,
+            _ if kind.ends_with("MemoryError") => Self::Memory,
+            _ => Self::Crash,
+        }
+    }
 }
 
 /// How far a solution's code was kept from its scorer, weakest first.
@@ -50,6 +82,8 @@ impl Verdict {
             seconds,
             isolation,
             seal_share: None,
+            spread: None,
+            cause: None,
         }
     }
 

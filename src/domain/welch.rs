@@ -2,6 +2,7 @@
 
 use std::f64::consts::FRAC_PI_2;
 
+use super::Spread;
 use super::numbers::mean;
 
 /// The chance that an interval misses, or that a test parts equals.
@@ -43,6 +44,11 @@ impl Sample {
         }
         let rate = (sample.mean * count + 1.0) / (count + 2.0);
         Self { standard_error: sample.standard_error.max((rate * (1.0 - rate) / count).sqrt()), ..sample }
+    }
+
+    /// Takes the mean of several scorings. `unit` is the size of one unit of their spread, on the scale of `mean`.
+    pub fn of_scorings(mean: f64, spread: Spread, unit: f64) -> Self {
+        Self { mean, standard_error: spread.standard_error() * unit, count: spread.repeats as usize }
     }
 
     /// Takes a score that every repeat would give.

@@ -1,5 +1,6 @@
 //! What the caller of a trial shares with it: callbacks, cancellation and the engine.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::{OnceCell, Semaphore};
@@ -31,6 +32,8 @@ pub struct RunContext {
     pub exports: Option<Exports>,
     /// Links the trial to its team, if it is a member.
     pub team: Option<Arc<TeamLink>>,
+    /// Names the stored folder of the agent's own files, if it has any.
+    pub agent_files: Option<PathBuf>,
     /// Tells the user how to continue a trial that failed, at the end of its error's help.
     pub resume_hint: &'static str,
     /// Whether the caller has accepted the seal's share of the seed's timings, as a sweep does once for all its trials.
@@ -55,6 +58,7 @@ impl Default for RunContext {
             scorings: None,
             exports: None,
             team: None,
+            agent_files: None,
             resume_hint: "continue with `sandbox resume`",
             is_seal_share_checked: false,
         }

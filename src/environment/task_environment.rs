@@ -15,7 +15,7 @@ use crate::domain::{ContainerSettings, PathMap, Result, Task, container_layout};
 use crate::gateway::{Proxy, Refusal};
 use crate::image::{host_trust, layer_entries, seed_entries};
 use crate::runtime::archive::{Content, Entry};
-use crate::runtime::{Connection, ConnectionSink, allocation};
+use crate::runtime::{Connection, ConnectionSink, Mount, MountSource, allocation};
 use crate::scorer::ScoringService;
 
 pub struct TaskEnvironment {
@@ -26,6 +26,8 @@ pub struct TaskEnvironment {
     pub scorer: ScoringService,
     /// The variables that the agent has besides the task's own.
     pub agent_variables: Vec<(String, String)>,
+    /// The mount of the agent's own files, which only its container gets.
+    pub agent_files: Option<Mount>,
     /// The uid that may also reach the CLI's vendor. It is the agent's while that runs, and never a scorer's.
     pub vendor_user: watch::Sender<Option<u32>>,
     proxy: Proxy,
@@ -107,6 +109,11 @@ impl TaskEnvironment {
             containers,
             scorer,
             agent_variables,
+            agent_files: context.agent_files.clone().map(|folder| Mount {
+                source: MountSource::Host(folder),
+                target: container_layout::AGENT_FILES.into(),
+                read_only: true,
+            }),
             vendor_user,
             proxy,
             vendor_proxy,

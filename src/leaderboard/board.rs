@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
-use crate::domain::{Anchors, Direction, Flag, Status};
+use crate::domain::{Anchors, Direction, Flag, InvalidCause, Spread, Status};
 use crate::record::Summary;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Board {
-    /// The total that decides the ranking. There is none unless every entrant completed some common task.
+    /// The total that decides the ranking. There is none if no two entrants completed a common task.
     pub ranked_by: Option<Measure>,
     /// The entrants, with the best first and those with no rank last.
     pub entrants: Vec<Entrant>,
@@ -55,8 +55,17 @@ pub struct Entrant {
     pub agent_seconds: Option<f64>,
     pub cost_usd: Option<f64>,
     pub completed: usize,
-    /// The number of completed trials with nothing valid, plus that of tasks with no submission.
+    /// The number of completed trials with nothing valid.
     pub nothing_valid: usize,
+    /// The number of tasks for which a submitter has no entry.
+    pub no_entry: usize,
+    /// The labels of the tasks in the totals on which it has no result. With any, it has no rank.
+    pub lacks: Vec<String>,
+    /// Its result on the public data, if the board is a closed one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public: Option<PublicResult>,
+    #[serde(skip)]
+    pub is_submitter: bool,
     /// The number of trials that are not ranked, by cause.
     pub not_ranked: BTreeMap<TrialOutcome, usize>,
     pub scripted: bool,
@@ -67,7 +76,41 @@ pub struct Entrant {
     pub flags: Vec<(Flag, usize)>,
 }
 
+/// How an entrant's chosen entries did on the public data.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct PublicResult {
+    pub rank: Option<usize>,
+    pub tied: bool,
+    /// The mean of the normalised scores.
+    pub mean: Option<f64>,
+    /// The number of places that the entrant rose on the private data. A fall is negative.
+    pub rank_change: Option<i64>,
+}
+
+impl PublicResult {
+    pub fn show_rank(&self) -> String {
+        show_rank(self.rank, self.tied)
+    }
+
+    pub fn show_change(&self) -> Option<String> {
+        self.rank_change.map(|change| if change == 0 { "0".into() } else { format!("{change:+}") })
+    }
+}
+
+fn show_rank(rank: Option<usize>, is_tied: bool) -> String {
+    rank.map_or("-".into(), |rank| format!("{rank}{}", if is_tied { "=" } else { "" }))
+}
+
 impl Entrant {
+    pub fn show_rank(&self) -> String {
+        show_rank(self.rank, self.tied)
+    }
+
+    /// Whether it has a result on every task in the totals.
+    pub fn is_complete(&self) -> bool {
+        self.completed > 0 && self.lacks.is_empty()
+    }
+
     /// Returns the words that mark a team, unless its name has them.
     pub fn team_mark(&self) -> Option<String> {
         Some(format!("team of {}", self.team_size)).filter(|mark| self.team_size > 1 && !self.name.contains(mark))
@@ -98,7 +141,7 @@ pub struct BoardTask {
     pub seed_score: Option<f64>,
     pub reference_score: Option<f64>,
     pub anchors: Option<Anchors>,
-    /// Whether the task enters the totals, which it does if every ranked entrant completed it.
+    /// Whether the task enters the totals, in which case every ranked entrant has a result on it.
     pub in_totals: bool,
     /// A cell for each entrant, in the order of [`Board::entrants`].
     pub cells: Vec<Cell>,
@@ -112,6 +155,17 @@ pub struct Cell {
     pub scores: Vec<Option<f64>>,
     pub mean: Option<f64>,
     pub normalised: Option<f64>,
+    /// Whether a submitter has no entry for the task. Its one score is then `None`.
+    pub no_entry: bool,
+    /// Why its entry has nothing valid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invalid_cause: Option<InvalidCause>,
+    /// The spread of the scorings, if its one score is their mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
+    /// Its entry's score on the public data, if the board is a closed one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_score: Option<f64>,
     /// The entrant's expected place when one trial of each entrant is drawn.
     pub rank: Option<f64>,
     pub not_ranked: BTreeMap<TrialOutcome, usize>,
@@ -146,6 +200,8 @@ pub struct BoardTrial {
     pub repeat: Option<u32>,
     pub outcome: TrialOutcome,
     pub normalised: Option<f64>,
+    /// Its score on the public data, if the board is a closed one.
+    pub public_score: Option<f64>,
     /// The summary, unless the trial is missing or unreadable.
     pub summary: Option<Box<Summary>>,
 }

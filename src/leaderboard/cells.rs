@@ -40,20 +40,29 @@ pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [BoardTri
             let is_absent = submitted.get(&who).is_some_and(|tasks| !tasks.contains(&pool.task.name));
             if is_absent && is_contested && entrant.completed > 0 {
                 cell.scores.push(None);
-                entrant.nothing_valid += 1;
+                cell.no_entry = true;
+                entrant.no_entry += 1;
+            }
+            if let [only] = cell.trials.iter().filter_map(|index| trials[*index].ranked()).collect::<Vec<_>>()[..] {
+                (cell.spread, cell.invalid_cause) = (only.spread, only.invalid_cause);
             }
             cell.scores.sort_by(|a, b| merit(pool, *a).total_cmp(&merit(pool, *b)));
             cell.mean = pool.rules.mean(cell.scores.iter().copied());
             cell.normalised = cell.mean.and_then(|mean| normalise(pool, Some(mean)));
         }
-        let present = cells.iter().filter(|cell| !cell.scores.is_empty());
-        let places = expected_places(&present.map(|cell| merits(pool, cell)).collect::<Vec<_>>());
-        for (cell, place) in cells.iter_mut().filter(|cell| !cell.scores.is_empty()).zip(places) {
-            cell.rank = Some(tidy(place));
-        }
-        let is_whole = cells.iter().zip(&*entrants).all(|(cell, who)| who.completed == 0 || !cell.scores.is_empty());
         pool.task.cells = cells;
-        pool.task.in_totals = is_contested && is_whole;
+    }
+}
+
+/// Gives each cell with a result its expected place. On a task in the totals, only complete entrants take a place.
+pub fn place(pool: &mut Pool, entrants: &[Entrant]) {
+    let takes_part = |who: &usize| {
+        !pool.task.cells[*who].scores.is_empty() && (!pool.task.in_totals || entrants[*who].is_complete())
+    };
+    let present: Vec<_> = (0..entrants.len()).filter(takes_part).collect();
+    let places = expected_places(&present.iter().map(|who| merits(pool, &pool.task.cells[*who])).collect::<Vec<_>>());
+    for (who, place) in present.into_iter().zip(places) {
+        pool.task.cells[who].rank = Some(tidy(place));
     }
 }
 
@@ -67,13 +76,18 @@ pub fn normalised(pool: &Pool, cell: &Cell) -> Vec<f64> {
     cell.scores.iter().filter_map(|score| normalise(pool, *score)).collect()
 }
 
-/// Returns the sample of a cell whose scores, on some scale, are `values`. A submitted file needs no repeats on a
-/// deterministic task, and nor does the lack of one.
-pub fn sample(pool: &Pool, cell: &Cell, values: &[f64], trials: &[BoardTrial]) -> Sample {
-    let mut ranked = cell.trials.iter().filter_map(|index| trials[*index].ranked());
-    let is_exact = ranked.all(|summary| summary.is_submission() && pool.is_deterministic);
-    match values {
-        [first, rest @ ..] if is_exact && rest.iter().all(|value| value == first) => Sample::exact(*first),
+/// Returns the sample of a cell whose scores are `values`, on a scale where one unit of the task's has the size `unit`.
+///
+/// A submitted file needs no repeats on a deterministic task, and nor does the lack of a valid one. With
+/// `scorer.repeats`, its scorings are its sample.
+pub fn sample(pool: &Pool, cell: &Cell, (values, unit): (&[f64], f64), trials: &[BoardTrial]) -> Sample {
+    let is_submitted = cell.trials.iter().filter_map(|index| trials[*index].ranked()).all(Summary::is_submission);
+    let is_exact = is_submitted && (pool.is_deterministic || cell.scores.iter().all(Option::is_none));
+    match (values, cell.spread) {
+        ([mean], Some(spread)) if is_submitted && (spread.deviation > 0.0 || !is_exact) => {
+            Sample::of_scorings(*mean, spread, unit)
+        }
+        ([first, rest @ ..], _) if is_exact && rest.iter().all(|value| value == first) => Sample::exact(*first),
         _ if pool.rules.pass_fail => Sample::of_rewards(values),
         _ => Sample::of(values),
     }

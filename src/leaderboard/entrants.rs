@@ -37,6 +37,7 @@ fn members(summary: &Summary) -> Vec<String> {
 fn manner(summary: &Summary) -> String {
     let parts = [
         summary.skill_sha256.as_ref().map(|hash| format!(" skill {}", hash.chars().take(8).collect::<String>())),
+        summary.agent_files_sha256.as_ref().map(|hash| format!(" files {hash:.8}")),
         summary.keep_going.then(|| " keep-going".into()),
         summary.patience.map(|patience| format!(" patience {patience}")),
         (summary.team_size > 1).then(|| format!(" team of {}", summary.team_size)),
@@ -49,7 +50,7 @@ fn manner(summary: &Summary) -> String {
 pub fn is_same_agent(a: &Summary, b: &Summary) -> bool {
     (&a.agent, &a.command, &a.effort, a.billing) == (&b.agent, &b.command, &b.effort, b.billing)
         && manner(a) == manner(b)
-        && a.skill_sha256 == b.skill_sha256
+        && (&a.skill_sha256, &a.agent_files_sha256) == (&b.skill_sha256, &b.agent_files_sha256)
         && (!a.is_completed() || !b.is_completed() || members(a) == members(b))
         && a.served_model.as_ref().zip(b.served_model.as_ref()).is_none_or(|(a, b)| a == b)
 }
@@ -121,6 +122,7 @@ pub fn count(trials: &[BoardTrial]) -> Vec<Entrant> {
         let Some(name) = &trial.entrant else { continue };
         let entrant = entrants.entry(name).or_insert_with(|| Entrant { name: name.clone(), ..Entrant::default() });
         entrant.scripted |= trial.summary.as_ref().is_some_and(|summary| summary.billing == Billing::Scripted);
+        entrant.is_submitter |= trial.summary.as_deref().is_some_and(Summary::is_submission);
         entrant.team_size = entrant.team_size.max(trial.summary.as_ref().map_or(1, |summary| summary.team_size));
         match trial.ranked() {
             None => *entrant.not_ranked.entry(trial.outcome).or_default() += 1,

@@ -27,8 +27,18 @@ pub struct Pool {
     pub rules: ScoreRules,
     /// Whether a submitted file would get the same score again.
     pub is_deterministic: bool,
+    /// Whether the seed was scored on the data that gave the final scores, without which there are no anchors.
+    has_seed_score: bool,
     /// The indices of its trials in the list of all trials.
     pub trials: Vec<usize>,
+}
+
+impl Pool {
+    /// Sets the reference score, in place of the task's own.
+    pub fn set_reference(&mut self, score: f64) {
+        (self.rules.reference_score, self.task.reference_score) = (Some(score), Some(score));
+        self.task.anchors = self.rules.anchors().filter(|_| self.has_seed_score);
+    }
 }
 
 /// Returns the pools, sorted by label. A completed trial is in every pool that it fits, and any other in the first.
@@ -93,6 +103,7 @@ fn conditions(stored: &Stored, trial: &BoardTrial, has_lowered_submission: bool)
         let when = |flag: Flag| if summary.has(flag) { "yes".to_owned() } else { "no".to_owned() };
         conditions.extend([
             ("unconfirmed", when(Flag::Unconfirmed)),
+            ("public", when(Flag::Public)),
             ("local", when(Flag::Local)),
             ("root", when(Flag::Root)),
             ("hinted", when(Flag::Hinted)),
@@ -171,5 +182,5 @@ fn pool(stored: &Stored, name: &str, label: String, hash: String, trials: Vec<us
         in_totals: false,
         cells: Vec::new(),
     };
-    Pool { task, rules, is_deterministic, trials }
+    Pool { task, rules, is_deterministic, has_seed_score, trials }
 }

@@ -3,7 +3,7 @@
 use super::pools::Pool;
 use super::statistics::{self, Standing, tidy};
 use super::trials::Stored;
-use super::{Board, BoardTrial, Cell, Comparison, Entrant, Estimate, Measure, cells, entrants};
+use super::{Board, BoardTrial, Cell, Comparison, Entrant, Estimate, Measure, cells, completeness, entrants};
 use crate::domain::{StratifiedMean, mean, text};
 
 /// The number of entrants up to which all pairs are compared. With more, each is compared only with the next.
@@ -14,13 +14,16 @@ pub fn rank(stored: Stored, mut pools: Vec<Pool>) -> Board {
     let Stored { mut trials, problems, .. } = stored;
     let mut entrants = entrants::count(&trials);
     cells::fill(&mut pools, &mut entrants, &mut trials);
+    let incomplete = completeness::divide(&mut pools, &mut entrants);
+    pools.iter_mut().for_each(|pool| cells::place(pool, &entrants));
     let shared: Vec<_> = pools.iter().filter(|pool| pool.task.in_totals).collect();
     for (who, entrant) in entrants.iter_mut().enumerate() {
         add_details(entrant, who, if shared.is_empty() { pools.iter().collect() } else { shared.clone() }, &trials);
     }
     let mut notes = Vec::new();
-    let ranked_by = choose_measure(&shared, &mut notes);
+    let ranked_by = choose_measure(&shared, &entrants, &mut notes);
     let ranking = ranked_by.map(|by| assign_ranks(&mut entrants, &shared, &trials, by, &mut notes));
+    notes.extend(incomplete);
     let (mut order, comparisons) = ranking.unwrap_or_default();
     order.extend((0..entrants.len()).filter(|who| entrants[*who].rank.is_none()));
     let tasks = pools.into_iter().map(|Pool { mut task, .. }| {
@@ -56,22 +59,27 @@ fn add_details(entrant: &mut Entrant, who: usize, pools: Vec<&Pool>, trials: &[B
 
 /// Chooses the mean, unless it would leave out a task, or would count a trial with nothing valid no worse than a valid
 /// one. Then it chooses the mean rank, and adds a note that says why.
-fn choose_measure(shared: &[&Pool], notes: &mut Vec<String>) -> Option<Measure> {
+fn choose_measure(shared: &[&Pool], entrants: &[Entrant], notes: &mut Vec<String>) -> Option<Measure> {
     if shared.is_empty() {
-        notes.push("No task was completed by every entrant under the same conditions, so there are no totals.".into());
+        notes.push("No task was completed by two entrants under the same conditions, so there are no totals.".into());
         return None;
     }
-    let unanchored = shared.iter().filter(|pool| pool.task.anchors.is_none()).count();
+    let unanchored = shared.iter().filter(|pool| pool.task.anchors.is_none());
+    let unanchored: Vec<_> = unanchored.map(|pool| pool.task.label.clone()).collect();
     let hides_failure = |pool: &&&Pool| {
-        let scores = || pool.task.cells.iter().flat_map(|cell| &cell.scores);
+        let ranked = || pool.task.cells.iter().zip(entrants).filter(|(_, entrant)| entrant.is_complete());
+        let scores = || ranked().flat_map(|(cell, _)| &cell.scores);
         let beats_floor = |score: &f64| pool.rules.direction.is_better(*score, pool.rules.floor());
         !pool.task.pass_fail && scores().any(Option::is_none) && !scores().flatten().all(beats_floor)
     };
     let reason = match shared.iter().find(hides_failure) {
-        _ if unanchored > 0 => {
+        _ if !unanchored.is_empty() => {
             format!(
-                "the seed's score, or a reference that beats it, is missing for {unanchored} of {}",
-                text::count(shared.len(), "task")
+                "the seed's score, or a reference that beats it, is missing for {} of {} ({}). `--references FILE` \
+                 gives reference scores, with no trial run again",
+                unanchored.len(),
+                text::count(shared.len(), "task"),
+                text::some_names(&unanchored)
             )
         }
         Some(pool) => {
@@ -91,7 +99,7 @@ fn assign_ranks(
     by: Measure,
     notes: &mut Vec<String>,
 ) -> (Vec<usize>, Vec<Comparison>) {
-    let ranked: Vec<_> = (0..entrants.len()).filter(|who| entrants[*who].completed > 0).collect();
+    let ranked: Vec<_> = (0..entrants.len()).filter(|who| entrants[*who].is_complete()).collect();
     let tasks: Vec<_> = shared.iter().map(|pool| TaskScores::new(pool, &ranked)).collect();
     // Each item holds an entrant's index in `ranked`, and its standing.
     let mut rows: Vec<(usize, Standing)> = Vec::new();
@@ -134,6 +142,8 @@ struct TaskScores<'a> {
     merits: Vec<Vec<f64>>,
     /// The scores on a scale that needs no anchors.
     scaled: Vec<Vec<f64>>,
+    /// The size on that scale of one unit of the task's scores.
+    scaled_unit: f64,
     places: Vec<f64>,
 }
 
@@ -142,7 +152,8 @@ impl<'a> TaskScores<'a> {
         let own: Vec<_> = ranked.iter().map(|who| &pool.task.cells[*who]).collect();
         let merits: Vec<_> = own.iter().map(|cell| cells::merits(pool, cell)).collect();
         let scaled = if pool.rules.pass_fail { merits.clone() } else { statistics::scale_by_range(&merits) };
-        Self { pool, cells: own, places: statistics::expected_places(&merits), merits, scaled }
+        let scaled_unit = statistics::unit_by_range(&merits);
+        Self { pool, cells: own, places: statistics::expected_places(&merits), merits, scaled, scaled_unit }
     }
 }
 
@@ -154,10 +165,14 @@ fn add_totals(
     trials: &[BoardTrial],
     by: Measure,
 ) -> Option<Standing> {
-    let sample = |task: &TaskScores, values: &[f64]| cells::sample(task.pool, task.cells[row], values, trials);
+    let sample =
+        |task: &TaskScores, values: &[f64], unit| cells::sample(task.pool, task.cells[row], (values, unit), trials);
+    let unit =
+        |task: &TaskScores| task.pool.task.anchors.map_or(1.0, |anchors| (anchors.one - anchors.zero).abs().recip());
     let anchored = || tasks.iter().filter(|task| task.pool.task.anchors.is_some());
     let normalised: Vec<_> = anchored().map(|task| cells::normalised(task.pool, task.cells[row])).collect();
-    let average = StratifiedMean::of(anchored().zip(&normalised).map(|(task, values)| sample(task, values)).collect());
+    let samples = anchored().zip(&normalised).map(|(task, values)| sample(task, values, unit(task)));
+    let average = StratifiedMean::of(samples.collect());
     let mean_rank = without_interval(mean(tasks.iter().map(|task| task.places[row]))?);
     entrant.mean = average.as_ref().map(|it| Estimate { value: tidy(it.value), interval: it.interval() });
     entrant.iqm = statistics::interquartile_mean(&normalised).map(without_interval);
@@ -165,8 +180,10 @@ fn add_totals(
     match by {
         Measure::Mean => average.map(|evidence| Standing { total: tidy(evidence.value), evidence }),
         // A few places say too little about noise, so the scores behind them are tested.
-        Measure::MeanRank => StratifiedMean::of(tasks.iter().map(|task| sample(task, &task.scaled[row])).collect())
-            .map(|evidence| Standing { total: -mean_rank.value, evidence }),
+        Measure::MeanRank => {
+            StratifiedMean::of(tasks.iter().map(|task| sample(task, &task.scaled[row], task.scaled_unit)).collect())
+                .map(|evidence| Standing { total: -mean_rank.value, evidence })
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::table::{Row, Table};
-use super::{Board, BoardTrial, Estimate, TrialOutcome};
+use super::{Board, BoardTask, BoardTrial, Estimate, PublicResult, TrialOutcome};
 use crate::domain::{EventKind, Result};
 use crate::record::{Events, State, Summary};
 
@@ -14,7 +14,7 @@ const SUMMARY_FIELDS: &str = "final_score best_score baseline_score reference_sc
     actual_turns agent_seconds wall_seconds cost_usd checkpoints_scored agent agent_version model served_model effort \
     billing prompt_turn_budget cli_max_turns timeout_seconds max_cost_usd max_evaluations memory_bytes cpus gpus \
     task_hash packages_sha256 cpu_model started_at skill_sha256 direction \
-    team_size continuations evaluations parent start_score";
+    team_size continuations evaluations parent start_score agent_files_sha256 invalid_cause";
 
 fn named<const N: usize>(values: [(&str, Value); N]) -> Row {
     values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
@@ -44,7 +44,19 @@ pub fn entrants(board: &Board) -> Table<'static> {
             ("completed", json!(entrant.completed)),
             ("team_size", json!(entrant.team_size)),
             ("nothing_valid", json!(entrant.nothing_valid)),
+            ("no_entry", json!(entrant.no_entry)),
+            ("lacks", json!(entrant.lacks.join("; "))),
         ]));
+        if let Some(PublicResult { rank, mean, rank_change, .. }) = entrant.public {
+            row.extend(named([
+                ("public_rank", json!(rank)),
+                ("rank_change", json!(rank_change)),
+                ("public_mean", json!(mean)),
+            ]));
+            let score =
+                |task: &BoardTask| (format!("public_score.{}", task.label), json!(task.cells[who].public_score));
+            row.extend(board.tasks.iter().map(score));
+        }
         row.extend(causes.iter().map(|cause| (cause.to_string(), json!(entrant.not_ranked.get(cause).unwrap_or(&0)))));
         row.extend(board.tasks.iter().map(|task| (format!("score.{}", task.label), json!(task.cells[who].mean))));
         row
@@ -73,7 +85,7 @@ pub fn trials(board: &Board) -> Table<'_> {
     let mut pools = vec![None; board.trials.len()];
     for task in &board.tasks {
         for index in task.cells.iter().flat_map(|cell| &cell.trials) {
-            pools[*index].get_or_insert(&task.label);
+            pools[*index].get_or_insert(task);
         }
     }
     Table::computed(board.trials.len(), move |index| {
@@ -81,13 +93,18 @@ pub fn trials(board: &Board) -> Table<'_> {
         let (mut row, summary, mut stored) = (identity(trial), trial.summary.as_deref(), json!(trial.summary));
         // A mean over this column must not take in a doubled or refused run.
         stored["final_score"] = json!(trial.ranked().and_then(|summary| summary.final_score));
+        if let Some(task) = pool.filter(|_| summary.is_some()) {
+            stored["reference_score"] = json!(task.reference_score);
+        }
         row.extend(named([
-            ("pool", json!(pool)),
+            ("pool", json!(pool.map(|task| &task.label))),
             ("valid", json!(trial.ranked().map(|summary| summary.valid_score().is_some()))),
             ("normalised", json!(trial.normalised)),
             ("flags", json!(summary.map(|summary| summary.flag_names(" ")))),
         ]));
         row.extend(SUMMARY_FIELDS.split(' ').map(|field| (field.to_owned(), stored[field].take())));
+        row.push(("deviation".into(), stored["spread"]["deviation"].take()));
+        row.extend(trial.public_score.map(|score| ("public_score".to_owned(), json!(score))));
         row.push(("tokens".into(), json!(summary.and_then(Summary::total_tokens))));
         for kind in ["input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"] {
             row.push((kind.into(), stored["usage"][kind].take()));

@@ -41,16 +41,26 @@ pub fn ranks(sorted: &[&Standing], tests: usize) -> Vec<usize> {
 
 /// Maps each entrant's merits on one task to a scale from 0, the worst valid one, to 1, the best. Nothing valid is -1.
 pub fn scale_by_range(merits: &[Vec<f64>]) -> Vec<Vec<f64>> {
-    // Halves are taken so that no difference overflows.
-    let halves = || merits.iter().flatten().filter(|merit| merit.is_finite()).map(|merit| merit / 2.0);
-    let (low, high) = (halves().fold(f64::INFINITY, f64::min), halves().fold(f64::NEG_INFINITY, f64::max));
-    let is_rounding = high - low <= 1e-9 * low.abs().max(high.abs());
-    let scale = |merit: &f64| match (merit.is_finite(), is_rounding) {
+    let range = halved_range(merits);
+    let scale = |merit: &f64| match (merit.is_finite(), range) {
         (false, _) => -1.0,
-        (true, true) => 0.0,
-        (true, false) => (merit / 2.0 - low) / (high - low),
+        (true, None) => 0.0,
+        (true, Some((low, high))) => (merit / 2.0 - low) / (high - low),
     };
     merits.iter().map(|own| own.iter().map(scale).collect()).collect()
+}
+
+/// Returns the size of one unit of merit on the scale of [`scale_by_range`].
+pub fn unit_by_range(merits: &[Vec<f64>]) -> f64 {
+    halved_range(merits).map_or(0.0, |(low, high)| 0.5 / (high - low))
+}
+
+/// Returns half the worst and half the best valid merit, unless they differ only by rounding. Halves are taken so that
+/// no difference overflows.
+fn halved_range(merits: &[Vec<f64>]) -> Option<(f64, f64)> {
+    let halves = || merits.iter().flatten().filter(|merit| merit.is_finite()).map(|merit| merit / 2.0);
+    let (low, high) = (halves().reduce(f64::min)?, halves().reduce(f64::max)?);
+    (high - low > 1e-9 * low.abs().max(high.abs())).then_some((low, high))
 }
 
 /// Returns each entrant's expected place on one task, when one trial of each is drawn. Equals share their places.

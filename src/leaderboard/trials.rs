@@ -1,6 +1,6 @@
 //! Reading every trial that is stored or planned, and deciding which of them may be ranked.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ pub struct Stored {
     pub sweeps: HashMap<PathBuf, SweepRecord>,
 }
 
-pub fn read(dirs: &[PathBuf], options: RankingOptions) -> Result<Stored> {
+pub fn read(dirs: &[PathBuf], options: &RankingOptions) -> Result<Stored> {
     let (found, mut stored) = (find::find(dirs)?, Stored::default());
     for (path, why) in &found.unreadable {
         stored.add_problem(path, TrialOutcome::Unreadable, why.clone());
@@ -37,7 +37,7 @@ pub fn read(dirs: &[PathBuf], options: RankingOptions) -> Result<Stored> {
     }
     let mut originals = HashMap::new();
     for path in &found.runs {
-        let summary = match read_summary(path) {
+        let summary = match read_summary(&path.join(name::SUMMARY)) {
             Ok(summary) => summary,
             Err(why) => {
                 stored.add_problem(path, TrialOutcome::Unreadable, format!("{}: {why}", name::SUMMARY));
@@ -45,16 +45,24 @@ pub fn read(dirs: &[PathBuf], options: RankingOptions) -> Result<Stored> {
                 continue;
             }
         };
+        let (path, summary) = match (path.clone(), summary) {
+            standing if standing.1.is_submission() => {
+                let read = |dir: PathBuf| read_summary(&dir.join(name::SUMMARY)).ok().map(|summary| (dir, summary));
+                options.choose.among(path, standing, read, |(_, summary)| summary)
+            }
+            run => run,
+        };
         let (entrant, task, repeat) = (entrants::name(&summary), summary.task.clone(), summary.repeat);
         let identity = (entrant.clone(), task.clone(), repeat, summary.started_at.clone());
-        let outcome = outcome(path, &summary, options);
+        let outcome = outcome(&path, &summary, options);
         stored.trials.push(BoardTrial {
-            path: path.clone(),
+            path,
             entrant: Some(entrant),
             task: Some(task),
             repeat,
             outcome,
             normalised: None,
+            public_score: None,
             summary: Some(summary),
         });
         let newest = stored.trials.len() - 1;
@@ -71,6 +79,12 @@ pub fn read(dirs: &[PathBuf], options: RankingOptions) -> Result<Stored> {
 }
 
 impl Stored {
+    /// Returns the names of the tasks, sorted.
+    pub fn task_names(&self) -> Vec<&str> {
+        let names: BTreeSet<_> = self.trials.iter().filter_map(|trial| trial.task.as_deref()).collect();
+        names.into_iter().collect()
+    }
+
     /// Returns the task of `run`, as the record of its sweep describes it.
     pub fn planned_task(&self, run: &Path) -> Option<&sweep::SweepTask> {
         let folder = run.parent()?.parent()?;
@@ -81,7 +95,7 @@ impl Stored {
         self.sweeps.get(run.ancestors().nth(3)?)?.agents.get(run.parent()?.file_name()?.to_str()?)
     }
 
-    fn add_problem(&mut self, path: &Path, cause: TrialOutcome, detail: String) {
+    pub fn add_problem(&mut self, path: &Path, cause: TrialOutcome, detail: String) {
         self.problems.push(Problem { path: path.display().to_string(), cause, detail });
     }
 
@@ -103,7 +117,16 @@ impl Stored {
         let entrant = self.planned_agent(&path).map(|agent| agent.name.clone());
         let task = self.planned_task(&path).map(|task| task.name.clone());
         let repeat = task.as_ref().and_then(|_| path.file_name()?.to_str()?.parse().ok());
-        self.trials.push(BoardTrial { path, entrant, task, repeat, outcome, normalised: None, summary: None });
+        self.trials.push(BoardTrial {
+            path,
+            entrant,
+            task,
+            repeat,
+            outcome,
+            normalised: None,
+            public_score: None,
+            summary: None,
+        });
     }
 
     fn add_missing(&mut self, dir: &Path, present: &HashSet<&PathBuf>) {
@@ -133,13 +156,12 @@ fn bounded(record: Option<SweepRecord>) -> Result<SweepRecord, String> {
     Ok(record)
 }
 
-fn read_summary(run: &Path) -> Result<Box<Summary>, String> {
-    let path = run.join(name::SUMMARY);
+pub fn read_summary(path: &Path) -> Result<Box<Summary>, String> {
     let file = path.metadata().map_err(|error| error.to_string())?;
     if !file.is_file() || file.len() > MAX_SUMMARY_BYTES {
         return Err(format!("it is not a regular file of at most {MAX_SUMMARY_BYTES} bytes"));
     }
-    let bytes = fs::read(&path).map_err(|error| error.to_string())?;
+    let bytes = fs::read(path).map_err(|error| error.to_string())?;
     let summary: Box<Summary> = serde_json::from_slice(&bytes).map_err(|error| error.to_string())?;
     if summary.format_version > FORMAT_VERSION {
         return Err(format!("it has format {}, which needs a later sandbox", summary.format_version));
@@ -151,7 +173,7 @@ fn read_summary(run: &Path) -> Result<Box<Summary>, String> {
     Ok(summary)
 }
 
-fn outcome(run: &Path, summary: &Summary, options: RankingOptions) -> TrialOutcome {
+fn outcome(run: &Path, summary: &Summary, options: &RankingOptions) -> TrialOutcome {
     let is_weak = || summary.isolation != Some(Isolation::Sealed) && summary.valid_score().is_some();
     match summary.status {
         Status::Running if !record::is_held(run) => TrialOutcome::Status(Status::Interrupted),

@@ -32,6 +32,8 @@ pub mod name {
     pub const HINTS: &str = "hints";
     pub const MEMBERS: &str = "members";
     pub const TEAM: &str = "team";
+    pub const AGENT_FILES: &str = "agent_files";
+    pub const PUBLIC_SUMMARY: &str = "public_summary.json";
 }
 
 /// Replaces a file atomically. The temporary file has a fixed name, since only the directory's holder writes there.

@@ -45,7 +45,7 @@ pub fn has_visible_entries(dir: &Path) -> bool {
     dir.read_dir().is_ok_and(|entries| entries.flatten().any(|entry| is_visible(&entry)))
 }
 
-fn is_visible(entry: &fs::DirEntry) -> bool {
+pub(super) fn is_visible(entry: &fs::DirEntry) -> bool {
     !entry.file_name().as_encoded_bytes().starts_with(b".")
 }
 

@@ -31,7 +31,8 @@ pub fn read_untrusted_state(dir: &Path, check_suffix: fn(&str) -> Result<String>
 
 /// Refuses a link, a pipe or a device in the place of anything that is read. Call it before any other reading.
 fn check_plain(dir: &Path) -> Result<(), String> {
-    let parts = [name::EVENTS, name::SUMMARY, name::AGENT_LOG, name::CHECKPOINTS, name::CONFIRMATION];
+    let parts =
+        [name::EVENTS, name::SUMMARY, name::PUBLIC_SUMMARY, name::AGENT_LOG, name::CHECKPOINTS, name::CONFIRMATION];
     for part in parts.map(|part| dir.join(part)).into_iter().filter(|part| part.symlink_metadata().is_ok()) {
         for entry in WalkDir::new(part).follow_root_links(false) {
             let entry = entry.map_err(|error| error.to_string())?;
@@ -104,7 +105,7 @@ fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
     let is_other_release = state.start.sandbox_version != env!("CARGO_PKG_VERSION");
     let differences = folded.as_object().into_iter().flatten().filter_map(|(key, folded)| {
         let agrees = match (key.as_str(), stored.get(key)) {
-            ("run_dir", _) => true,
+            ("run_dir", _) | ("invalid_cause", None) => true,
             ("status", Some(status)) if state.end.is_none() => status != "completed",
             // The summary of a trial that has not ended lags behind its events.
             _ if state.end.is_none() => true,
@@ -193,6 +194,7 @@ fn missing_flags(state: &State) -> impl Iterator<Item = Flag> {
         (Flag::Unconfirmed, !settings.confirm),
         (Flag::Scripted, settings.script.is_some()),
         (Flag::Hinted, !state.search.hints.is_empty()),
+        (Flag::Public, state.terms.public),
         (Flag::Local, container.local),
         (Flag::OpenNetwork, container.egress.open && !container.local),
         (Flag::AllowedHosts, !container.egress.open && !container.egress.hosts.is_empty()),

@@ -2,6 +2,7 @@
 
 mod agent_log;
 mod diagnostics;
+pub(crate) mod entries;
 mod files;
 pub(crate) mod find;
 pub(crate) mod harbor;
@@ -35,12 +36,12 @@ mod watched;
 mod worktree;
 
 pub(crate) use agent_log::{AgentLog, agent_log_tail};
-pub(crate) use files::{draft_in, name, publish};
+pub(crate) use files::{draft_in, name, publish, publish_json, read_record};
 pub(crate) use history::{History, Moment};
 pub(crate) use journal::Journal;
 pub(crate) use log::{Events, check_unused, is_held, read_state, read_state_if_started};
 pub(crate) use mounts::Mounts;
-pub(crate) use places::{archive, claim, task_folder};
+pub(crate) use places::{archive, archive_from, claim, task_folder};
 pub(crate) use progress::{SweepProgress, TrialProgress};
 pub(crate) use solutions::{Solutions, confirmation_folder, recheck_folder, target_folder};
 pub(crate) use space::{free_bytes, free_inodes};

@@ -1,13 +1,13 @@
 //! Names and locks a trial's place in a directory of many trials, and archives the trial that it replaces.
 
 use std::fs::{self, File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{is_held, name, sweep};
 use crate::domain::{Context, Result, text};
 
 const CLAIMS: &str = ".claims";
-const ARCHIVE: &str = ".archive";
+pub const ARCHIVE: &str = ".archive";
 
 /// Returns the name of a task's folder, which is never that of a file that we write beside it.
 pub fn task_folder(task_name: &str) -> String {
@@ -31,13 +31,14 @@ pub fn claim(out: &Path, path: &str) -> Result<Option<File>> {
 
 /// Moves a claimed trial to `.archive/<its path>/<1, 2, …>`.
 pub fn archive(out: &Path, path: &str) -> Result<()> {
-    archive_from(out, path, &out.join(path))
+    archive_from(out, path, &out.join(path)).map(drop)
 }
 
-/// Archives the trial of `path` from `source`, where it lies while it is leased.
-pub(super) fn archive_from(out: &Path, path: &str, source: &Path) -> Result<()> {
+/// Archives the trial of `path` from `source`, where it lies while it is leased or drafted. Returns its new place.
+pub fn archive_from(out: &Path, path: &str, source: &Path) -> Result<PathBuf> {
     let folder = out.join(ARCHIVE).join(path);
     let place = (1u32..).map(|number| folder.join(number.to_string())).find(|place| !place.exists());
-    let moved = fs::create_dir_all(&folder).and_then(|()| fs::rename(source, place.unwrap_or_default()));
-    moved.or_environment(|| format!("cannot archive {path} in {}", out.display()))
+    let place = place.unwrap_or_default();
+    let moved = fs::create_dir_all(&folder).and_then(|()| fs::rename(source, &place));
+    moved.map(|()| place).or_environment(|| format!("cannot archive {path} in {}", out.display()))
 }

@@ -1,4 +1,5 @@
-//! The directory that a regrade writes. It holds `.regrade/` until every run is there, and readers refuse it meanwhile.
+//! The directory that a regrade writes, or the closing of a board, which grades its entries again on private data. It
+//! holds `.regrade/` until every run is there, and readers refuse it meanwhile.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -24,9 +25,17 @@ pub struct RegradePlan {
     pub source: String,
     /// For the relative path of each run, a hash of all that its result depends on.
     pub runs: BTreeMap<PathBuf, String>,
+    /// Whether `sandbox close` writes it.
+    #[serde(default)]
+    pub is_closing: bool,
 }
 
 impl RegradePlan {
+    /// Returns what to call the work, and the command that does it.
+    fn names(&self) -> (&'static str, &'static str) {
+        if self.is_closing { ("closing", "close") } else { ("regrade", "verify --regrade") }
+    }
+
     fn read(out: &Path) -> Result<Option<Self>> {
         if RegradeDir::is_at(out) { read_record(&out.join(FOLDER), PLAN) } else { Ok(None) }
     }
@@ -53,8 +62,14 @@ impl RegradeDir {
         let dir = Self { out: out.to_owned(), _lock: lock };
         if let Some(earlier) = RegradePlan::read(out)? {
             let is_outdated = |(run, hash): (&PathBuf, &String)| dir.has(run) && plan.runs.get(run) != Some(hash);
-            if earlier.source != plan.source || earlier.runs.iter().any(is_outdated) {
-                let cause = format!("--out: {} holds part of a regrade with other runs, tasks or flags", out.display());
+            if (&earlier.source, earlier.is_closing) != (&plan.source, plan.is_closing)
+                || earlier.runs.iter().any(is_outdated)
+            {
+                let cause = format!(
+                    "--out: {} holds part of a {} with other runs, tasks or flags",
+                    out.display(),
+                    earlier.names().0
+                );
                 return Err(Error::usage(cause).with_mend("repeat that command as it was, or give a new directory"));
             }
         }
@@ -114,12 +129,13 @@ pub(super) fn check_whole(out: &Path, part: &Path) -> Result<()> {
     let line = |run: &&PathBuf| format!("\n  - {}", text::one_line(&out.join(run).to_string_lossy(), 500));
     let named: String = missing.iter().take(MAX_NAMED).map(line).collect();
     let more = if missing.len() > MAX_NAMED { "\n  - …" } else { "" };
+    let (work, command) = plan.names();
     let (out, count) = (out.display(), text::count(plan.runs.len(), "run"));
     Err(Error::usage(format!(
-        "the regrade in {out} is unfinished, with {} of {count} missing:{named}{more}",
+        "the {work} in {out} is unfinished, with {} of {count} missing:{named}{more}",
         missing.len()
     ))
-    .with_mend("let it end; if it has stopped, the same `sandbox verify --regrade` command continues it"))
+    .with_mend(format!("let it end; if it has stopped, the same `sandbox {command}` command continues it")))
 }
 
 fn is_in_place(run: &Path) -> bool {

@@ -1,16 +1,18 @@
 //! Lists the tasks and the entrants that a directory holds, so that a newcomer can be checked against them.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use super::sweep::SweepRecord;
-use super::{Events, find, name};
+use super::{Events, entries, find, name};
 use crate::domain::{Error, EventKind, Flag, Result, text};
 
 #[derive(Default)]
 pub struct Roster {
     pub tasks: BTreeSet<StoredTask>,
     pub entrants: BTreeSet<String>,
+    /// The runs that have been read.
+    runs: HashSet<PathBuf>,
 }
 
 /// A task as a run or a sweep's plan has it.
@@ -20,6 +22,8 @@ pub struct StoredTask {
     pub hash: String,
     pub is_submitted_to: bool,
     pub is_regraded: bool,
+    /// Whether the run was scored on the public data only.
+    pub is_public: bool,
 }
 
 impl Roster {
@@ -39,19 +43,34 @@ impl Roster {
             }));
             roster.entrants.extend(sweep.agents.into_values().map(|agent| agent.name));
         }
-        for run in found.runs.iter().filter(|run| run.join(name::EVENTS).is_file()) {
-            let Ok(mut events) = Events::open(run) else { continue };
-            let Ok(start) = events.start().map(|state| state.start) else { continue };
-            let second = events.next().and_then(Result::ok).map(|event| event.kind);
-            roster.tasks.insert(StoredTask {
-                is_submitted_to: start.settings.is_submission(),
-                is_regraded: matches!(second, Some(EventKind::Flagged { flag: Flag::Regraded, .. })),
-                name: start.task.name,
-                hash: start.task.hash,
-            });
-            roster.entrants.extend(start.entry.map(|entry| entry.entrant));
-        }
+        found.runs.into_iter().for_each(|run| roster.add(run));
         Ok(roster)
+    }
+
+    /// Reads the entries that have joined the board at `dir` since. It opens no other, so it is cheap to call often.
+    pub fn catch_up(&mut self, dir: &Path) {
+        let tasks = dir.read_dir().into_iter().flatten().flatten().filter(find::is_visible);
+        tasks.flat_map(|task| entries::places(&task.path())).for_each(|run| self.add(run));
+    }
+
+    fn add(&mut self, run: PathBuf) {
+        if self.runs.contains(&run) || !run.join(name::EVENTS).is_file() {
+            return;
+        }
+        let Ok(mut events) = Events::open(&run) else { return };
+        let Ok(start) = events.start().map(|state| state.start) else { return };
+        let mut next = || events.next().and_then(Result::ok).map(|event| event.kind);
+        let second = next();
+        let is_regraded = matches!(second, Some(EventKind::Flagged { flag: Flag::Regraded, .. }));
+        self.tasks.insert(StoredTask {
+            is_submitted_to: start.settings.is_submission(),
+            is_regraded,
+            is_public: matches!(if is_regraded { next() } else { second }, Some(EventKind::Submitted(terms)) if terms.public),
+            name: start.task.name,
+            hash: start.task.hash,
+        });
+        self.entrants.extend(start.entry.map(|entry| entry.entrant));
+        self.runs.insert(run);
     }
 
     /// Refuses a new name that reads like another of its kind, whether that is stored or new.
@@ -62,6 +81,9 @@ impl Roster {
 }
 
 fn check_distinct(kind: &str, stored: BTreeSet<&str>, given: &[&str]) -> Result<()> {
+    if given.iter().all(|name| stored.contains(name)) {
+        return Ok(());
+    }
     let mut taken: HashMap<_, _> = stored.iter().map(|name| (text::as_read(name), *name)).collect();
     for name in given.iter().filter(|name| !stored.contains(**name)) {
         let (read, spelt) = (text::as_read(name), name.escape_default());

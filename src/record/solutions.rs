@@ -61,8 +61,12 @@ impl<'a> Solutions<'a> {
 
     /// Returns the scorer's log of a check against the target, or nothing if it is gone.
     pub fn load_target_log(&self, checkpoint: u32) -> Vec<u8> {
-        let log = read_plain(&self.dir.join(target_folder(checkpoint)), name::SCORER_LOG);
-        log.ok().flatten().unwrap_or_default().into()
+        load_log(&self.dir.join(target_folder(checkpoint)))
+    }
+
+    /// Returns the scorer's log of a checkpoint, or nothing if it is gone.
+    pub fn load_log(&self, checkpoint: u32) -> Vec<u8> {
+        load_log(&self.folder(checkpoint))
     }
 
     /// Stores a verdict from a fresh container in `folder`, which [`confirmation_folder`] or [`recheck_folder`] gives.
@@ -113,6 +117,10 @@ impl<'a> Solutions<'a> {
         };
         write().map_err(|error| write_failed(path, &error))
     }
+}
+
+fn load_log(folder: &Path) -> Vec<u8> {
+    read_plain(folder, name::SCORER_LOG).ok().flatten().unwrap_or_default().into()
 }
 
 fn store_scoring(folder: &Path, verdict: &Verdict, log: &[u8]) -> Result<()> {

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::harbor::HarborState;
 use super::search::SearchState;
 use crate::domain::{
-    End, Error, Event, EventKind, Fault, Flag, MemberSummary, Pins, Response, Result, SegmentEnd, Start, Status,
-    StopReason, SubmissionRules, Task, Timings, Usage, Verdict, WaitCause, text,
+    End, Error, Event, EventKind, Fault, Flag, InvalidCause, MemberSummary, Pins, Response, Result, SegmentEnd, Start,
+    Status, StopReason, SubmissionRules, Task, Timings, Usage, Verdict, WaitCause, text,
 };
 
 /// How many of the latest segment ends, faults, refusals and rejections a state keeps of each.
@@ -241,6 +241,13 @@ impl State {
     /// Returns the score of the version that the trial started from, if that was a parent's.
     pub fn start_score(&self) -> Option<f64> {
         self.start.settings.search.parent.as_ref().and(self.score_of(self.search.start_checkpoint.unwrap_or(0)))
+    }
+
+    /// Returns why a submission has nothing valid, if it has not and the record says.
+    pub fn invalid_cause(&self) -> Option<InvalidCause> {
+        let rejected = (!self.rejections.is_empty()).then_some(InvalidCause::Invalid);
+        let cause = self.confirmations.values().find_map(|verdict| verdict.cause).or(rejected);
+        cause.filter(|_| self.start.settings.is_submission())
     }
 
     /// Sums up the trial of a team's member.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::domain::{
-    Billing, Direction, FORMAT_VERSION, Flag, Improvement, Isolation, MemberSummary, ScoreRules, Settings, Skill,
-    Status, StopReason, Usage,
+    Billing, Direction, FORMAT_VERSION, Flag, Improvement, InvalidCause, Isolation, MemberSummary, ScoreRules,
+    Settings, Skill, Spread, Status, StopReason, Usage,
 };
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
@@ -34,6 +34,10 @@ pub struct Summary {
     /// The confirmed score. Only a completed trial has one, and then lacks it only if nothing was valid and the task
     /// has no failure score.
     pub final_score: Option<f64>,
+    /// The spread of the scorings, if the final score is the mean of several.
+    pub(crate) spread: Option<Spread>,
+    /// Why a submission has nothing valid.
+    pub(crate) invalid_cause: Option<InvalidCause>,
     /// Whether a higher or a lower score is better.
     #[serde(default)]
     pub direction: Direction,
@@ -89,6 +93,8 @@ pub struct Summary {
     pub effort: Option<String>,
     /// The hash of the skill in its prompt.
     pub(crate) skill_sha256: Option<String>,
+    /// The hash of its own files.
+    pub(crate) agent_files_sha256: Option<String>,
     /// Who paid.
     pub billing: Billing,
     /// Where the login came from.
@@ -248,6 +254,8 @@ impl Summary {
             start_score: state.start_score(),
             best_score: state.best_score(),
             final_score: end.and_then(|end| end.final_score).filter(|_| status == Status::Completed),
+            spread: verdict.and_then(|verdict| verdict.spread),
+            invalid_cause: state.invalid_cause(),
             direction: start.task.direction,
             improvement: final_checkpoint.and_then(|number| state.timings.get(&Some(number))?.improvement),
             best_checkpoint: state.best,
@@ -273,6 +281,7 @@ impl Summary {
             served_model: tally.served_model.clone(),
             effort: settings.effort.clone(),
             skill_sha256: settings.skill.as_ref().map(Skill::sha256),
+            agent_files_sha256: settings.agent_files.as_ref().map(|files| files.sha256.clone()),
             billing: settings.billing(),
             auth_source: start.auth_source.clone(),
             task_image: pins.and_then(|pins| pins.task_image.clone()),

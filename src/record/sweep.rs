@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{replace_json, write_failed};
 use super::recognise;
-use crate::domain::{Context, Error, FORMAT_VERSION, Result, Shard, Verdict, markers};
+use crate::domain::{Context, Error, FORMAT_VERSION, References, Result, Shard, Verdict, markers};
 
 pub const FILE: &str = "sweep.json";
 const LOCK: &str = ".sweep.lock";
@@ -31,6 +31,9 @@ pub struct SweepRecord {
     pub gates: BTreeMap<String, Timestamp>,
     /// The parts of the sweep that ran here, if `--shard` ever split it.
     pub shards: BTreeSet<Shard>,
+    /// The reference scores that the sweep's file named when it last ran.
+    #[serde(skip_serializing_if = "References::is_empty")]
+    pub references: References,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,8 @@ pub struct TrialLimits {
     pub review_items: usize,
     /// The length of each other text, such as an error, a command or an item of a review.
     pub text_characters: usize,
+    /// Whether a submission's source is shown.
+    pub with_source: bool,
 }
 
 impl TrialLimits {
@@ -51,6 +53,7 @@ impl TrialLimits {
             step_characters: share(3_000_000, 1_000_000),
             review_items: share(1000, 20).max(2),
             text_characters: characters_each(200_000, trials),
+            with_source: false,
         }
     }
 }

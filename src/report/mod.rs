@@ -10,8 +10,20 @@ mod render;
 use std::path::PathBuf;
 
 use crate::domain::Result;
+use crate::leaderboard::RankingOptions;
+
+/// The flags that choose what a page shows. A field's comment is its flag's help.
+#[derive(Default, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct ReportOptions {
+    /// Include the source of submitted entries, and the scorer's feedback on them, which may quote it
+    #[arg(long)]
+    pub with_source: bool,
+    #[command(flatten)]
+    pub ranking: RankingOptions,
+}
 
 /// Returns the page for the runs and sweeps in `dirs`, or for the one tuning that it names.
-pub fn html(dirs: &[PathBuf]) -> Result<String> {
-    Ok(render::page(&read::page(dirs)?))
+pub fn html(dirs: &[PathBuf], options: &ReportOptions) -> Result<String> {
+    Ok(render::page(&read::page(dirs, options)?))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::domain::{Direction, Flag, Status, Verdict, text};
+use crate::domain::{Direction, Flag, InvalidCause, Spread, Status, Verdict, text};
 pub use crate::leaderboard::names::short_name;
 use crate::leaderboard::{Comparison, Entrant, Measure, Problem, TrialOutcome};
 use crate::record::roles::Role;
@@ -107,6 +107,8 @@ pub struct Checkpoint {
     pub compared_with: Option<u32>,
     /// The changes, unless the stored solution is missing or no longer has its hash.
     pub diff: Option<Diff>,
+    /// Whether the changes and the feedback are left out, because they would show an entrant's source.
+    pub is_source_withheld: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -216,6 +218,9 @@ pub struct GridCell {
     pub mean: Option<f64>,
     /// The lowest and the highest valid score, if there are at least two.
     pub range: Option<[f64; 2]>,
+    /// The entry's score on the public data, if the board is a closed one.
+    pub public_score: Option<f64>,
+    pub spread: Option<Spread>,
     /// Whether any trial of the cell is ranked.
     pub has_result: bool,
     pub marks: CellMarks,
@@ -228,6 +233,8 @@ pub struct CellMarks {
     /// The number of trials with a flag that has no mark of its own.
     pub flagged: usize,
     pub nothing_valid: usize,
+    pub invalid_cause: Option<InvalidCause>,
+    pub no_entry: bool,
     pub not_ranked: BTreeMap<TrialOutcome, usize>,
 }
 

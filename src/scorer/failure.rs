@@ -1,5 +1,7 @@
 //! The ways in which a scoring can fail without the solution being at fault.
 
+use crate::domain::InvalidCause;
+
 /// Why an invalid verdict may not be the solution's fault.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ScoringFailure {
@@ -18,6 +20,14 @@ pub enum ScoringFailure {
 }
 
 impl ScoringFailure {
+    pub fn cause(&self) -> InvalidCause {
+        match self {
+            Self::TimedOut => InvalidCause::Timeout,
+            Self::Unsealable => InvalidCause::Invalid,
+            Self::ScorerFault | Self::NoVerdict | Self::Infrastructure(_) => InvalidCause::Crash,
+        }
+    }
+
     /// Whether the trial cannot go on, if the seed fails in this way too.
     pub fn blames_scorer(&self) -> bool {
         matches!(self, Self::ScorerFault | Self::MissingProgram | Self::Unsealable)

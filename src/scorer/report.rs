@@ -7,7 +7,7 @@ use super::failure::ScoringFailure;
 use super::metric::Metric;
 use super::rules;
 use super::supervised::SupervisedRun;
-use crate::domain::{Isolation, Scorer, ScorerProgram, Verdict, text};
+use crate::domain::{InvalidCause, Isolation, Scorer, ScorerProgram, Verdict, text};
 
 /// A verdict, or the reason why the output holds none.
 type Reading = Result<(Verdict, Option<ScoringFailure>), String>;
@@ -58,6 +58,7 @@ pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Is
             let feedback =
                 format!("{kind}: {}\n{}", text::head(&message, 2000), text::tail(traceback.trim_end(), 4000));
             let mut verdict = Verdict::invalid(feedback.trim_end(), run.seconds, isolation);
+            verdict.cause = Some(InvalidCause::of_exception(&kind));
             if let Value::Object(earlier) = earlier {
                 let (earlier, _) = interpret(earlier);
                 (verdict.combined_score, verdict.metrics) = (earlier.combined_score, earlier.metrics);

@@ -37,9 +37,7 @@ pub fn verdict_of(
         valid: invalid_reason.is_none(),
         metrics: fields.metrics(),
         feedback: text::head(&feedback, MAX_FEEDBACK),
-        seconds,
-        isolation,
-        seal_share: None,
+        ..Verdict::invalid("", seconds, isolation)
     };
     (verdict, failure)
 }

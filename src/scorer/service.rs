@@ -21,7 +21,7 @@ use self::prewarm::Prewarmed;
 use super::failure::ScoringFailure;
 use super::scoring::{self, Scoring};
 use crate::container::{Container, ContainerFactory, Data};
-use crate::domain::{Error, Result, SolutionKind, Task, Version};
+use crate::domain::{Error, InvalidCause, Result, SolutionKind, Task, Version};
 use crate::runtime::User;
 use crate::runtime::timing_lock::SharedLoadLock;
 
@@ -49,6 +49,8 @@ pub struct ScoringService {
     scores_alone: bool,
     /// If present, it holds a fresh container from one valid scoring to the next.
     kept_container: Option<Arc<Mutex<Option<Container>>>>,
+    /// The data that a confirmation sees.
+    confirmation_data: Data,
 }
 
 /// Where a scoring is tried first.
@@ -70,6 +72,7 @@ impl ScoringService {
             prewarmed: Arc::default(),
             scores_alone: false,
             kept_container: None,
+            confirmation_data: Data::All,
         }
     }
 
@@ -77,6 +80,11 @@ impl ScoringService {
     pub fn for_team(&self) -> Self {
         let timed = self.task.scorer.timed;
         Self { scores_alone: timed, kept_container: timed.then(Arc::default), ..self.clone() }
+    }
+
+    /// Returns a service whose confirmations see only `data`.
+    pub fn confirming_on(&self, data: Data) -> Self {
+        Self { confirmation_data: data, ..self.clone() }
     }
 
     /// Scores on the public files, in the agent's container or, if there is none, in a fresh one.
@@ -102,7 +110,7 @@ impl ScoringService {
 
     /// Confirms with a single run, even if the task is timed.
     pub async fn confirm_once(&self, version: &Version) -> Result<Scoring> {
-        self.score_repeatedly(Location::Fresh(Data::All), version).await
+        self.score_repeatedly(Location::Fresh(self.confirmation_data), version).await
     }
 
     /// Refuses a scoring of the seed that gave no verdict.
@@ -242,6 +250,7 @@ impl ScoringService {
             if let Some(error) = self.containers.limits.memory_shortfall("a scoring").filter(|_| ran_out_of_memory) {
                 return Err(error);
             }
+            scoring.verdict.cause = ran_out_of_memory.then_some(InvalidCause::Memory).or(scoring.verdict.cause);
             repeated = match &scoring.failure {
                 _ if was_stopped => Some("its container was stopped from outside".to_owned()),
                 _ if was_frozen => Some(WAS_FROZEN.to_owned()),

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::keys::{self, Keys};
 use crate::config::Options;
-use crate::domain::{Context, Error, Result, Task, text};
+use crate::domain::{Context, Error, References, Result, Task, text};
 use crate::task::{self, Document, rules};
 
 pub(super) const MAX_REPEATS: u64 = 10_000;
-const OWN_KEYS: [&str; 3] = ["tasks", "agents", "repeats"];
+const OWN_KEYS: [&str; 4] = ["tasks", "agents", "repeats", "references"];
 /// How many of the faulty tasks' errors are shown. The rest are only counted.
 const MAX_SHOWN_ERRORS: usize = 20;
 
@@ -22,6 +22,7 @@ pub struct SweepFile {
     /// Each agent's name and options.
     pub agents: Vec<(String, Options)>,
     pub repeats: u32,
+    pub references: References,
 }
 
 impl SweepFile {
@@ -34,7 +35,7 @@ impl SweepFile {
     pub fn read(path: &Path) -> Result<Self> {
         let reader = Reader::open(path)?;
         let mut keys: Keys = reader.document.parse()?;
-        let [tasks, agents, repeats] = OWN_KEYS.map(|key| keys.remove(key));
+        let [tasks, agents, repeats, references] = OWN_KEYS.map(|key| keys.remove(key));
         let repeats = repeats
             .map_or(Some(1), |repeats| repeats.as_u64().or_else(|| repeats.as_str()?.parse().ok()))
             .filter(|n| (1..=MAX_REPEATS).contains(n));
@@ -43,11 +44,14 @@ impl SweepFile {
         let peers_max_turns = reader.options::<Options>("", &keys, &OWN_KEYS)?.max_turns;
         let agents = reader.list("agents", agents)?.into_iter().map(|(at, entry)| reader.agent(&at, entry, &keys));
         let agents = agents.map(|agent| agent.map(|(name, options)| (name, Options { peers_max_turns, ..options })));
-        Ok(Self {
-            agents: agents.collect::<Result<_>>()?,
-            tasks: reader.tasks("tasks", tasks)?,
-            repeats: repeats as u32,
-        })
+        let (agents, tasks) = (agents.collect::<Result<_>>()?, reader.tasks("tasks", tasks)?);
+        let references = match references {
+            None | Some(Value::Null) => References::default(),
+            Some(Value::String(file)) => task::references::read(&path.with_file_name("").join(file))?,
+            Some(_) => return Err(reader.fault("references", "this must be the path of a file of reference scores")),
+        };
+        references.check_tasks(&tasks.iter().map(|task| task.name.as_str()).collect::<Vec<_>>())?;
+        Ok(Self { agents, tasks, repeats: repeats as u32, references })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::domain::{Error, Result, text};
 pub type Keys = Map<String, Value>;
 
 /// The keys whose values are paths, relative to the file's folder.
-const PATH_KEYS: [&str; 4] = ["script", "agent_path", "skill", "optimizer_script"];
+const PATH_KEYS: [&str; 5] = ["script", "files", "agent_path", "skill", "optimizer_script"];
 /// The key that lists what `--member` gives one at a time.
 const MEMBERS: &str = "members";
 /// The top-level keys that an agent does not inherit if it is a command, since it has no model.
@@ -61,6 +61,7 @@ fn parser<T: Args>() -> Command {
 fn key_of(flag: &Arg) -> String {
     match flag.get_long().unwrap_or_default() {
         "member" => MEMBERS.into(),
+        "agent-files" => "files".into(),
         long => long.replace('-', "_"),
     }
 }

@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 
 pub(crate) use file::{Reader, SweepFile};
 pub(crate) use keys::{Keys, Overrides, properties};
-pub(crate) use plan::{Selection, Sweep};
+pub(crate) use plan::Sweep;
 pub(crate) use schema::schema;
 pub(crate) use status::{SweepEvent, SweepEventSink, SweepStatus};
 pub(crate) use store::{Survey, TrialState, check_directory, survey};
@@ -34,6 +34,7 @@ use crate::environment::RunContext;
 use crate::image::Exports;
 use crate::record::shared::{DEFAULT_LEASE, WorkerRegistration};
 use crate::runtime::{allocation, cores};
+use crate::trial::agent_files;
 
 /// The memory that the default of `--jobs` assumes for a trial with no limit of its own.
 const ASSUMED_TRIAL_MEMORY: u64 = 2 << 30;
@@ -53,7 +54,7 @@ pub struct Concurrency {
 /// failures of trials are counted in the status.
 #[tracing::instrument(name = "sweep", skip_all)]
 pub async fn run(
-    sweep: Sweep,
+    mut sweep: Sweep,
     survey: Survey,
     out: &Path,
     concurrency: &Concurrency,
@@ -65,6 +66,10 @@ pub async fn run(
     let exports = exports(&sweep, out)?;
     let registration = Arc::new(WorkerRegistration::join(out, concurrency.lease)?);
     let record = store::open(&sweep, &survey, &registration)?;
+    // An edit to an agent's folder from here on reaches no trial.
+    for own in sweep.agents.iter_mut().filter_map(|agent| agent.value.agent_files.as_mut()) {
+        *own = agent_files::store_in_sweep(own, out)?;
+    }
     tracing::info!(trials = survey.trials.len(), jobs = concurrency.jobs, "the sweep starts");
     let sweep = Arc::new(sweep);
     let worker = Worker {

@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobMatcher};
-
 use super::file::SweepFile;
 use super::keys::Overrides;
 use crate::config::{self, Options, TrialConfig};
-use crate::domain::{Error, Result, Settings, Task, text};
+use crate::domain::{Error, References, Result, Selection, Settings, Task, text};
 use crate::record;
 
 const MAX_TRIALS: usize = 1_000_000;
@@ -17,6 +15,7 @@ pub struct Sweep {
     pub tasks: Vec<Named<Arc<Task>>>,
     pub agents: Vec<Named<Options>>,
     pub repeats: u32,
+    pub references: References,
     /// One entry for each task and agent, ordered by task and then by agent.
     pub pairs: Vec<Pair>,
 }
@@ -66,7 +65,7 @@ impl Sweep {
                 pairs.push(Pair { fingerprint: config::fingerprint(&settings).map_err(about)?, settings });
             }
         }
-        Ok(Self { tasks, agents, repeats: file.repeats, pairs })
+        Ok(Self { tasks, agents, repeats: file.repeats, references: file.references, pairs })
     }
 
     /// Lists every trial in running order. The agents alternate, and take turns at going first, so that any drift over
@@ -102,6 +101,11 @@ impl Sweep {
         &self.pairs[id.task * self.agents.len() + id.agent]
     }
 
+    /// Compiles the patterns of `flag`, each of which must match a trial.
+    pub fn select(&self, flag: &str, patterns: &[String]) -> Result<Selection> {
+        Selection::new(flag, patterns, || self.cells().map(|id| self.path(id)), "--dry-run")
+    }
+
     /// Returns the trial's path, relative to the sweep's directory.
     pub fn path(&self, id: TrialId) -> String {
         format!("{}/{}/{}", self.tasks[id.task].folder, self.agents[id.agent].folder, id.repeat)
@@ -127,34 +131,4 @@ fn named<T>(
         }
     };
     items.into_iter().map(name).collect()
-}
-
-/// A set of globs over `task/agent/repeat`. A glob that matches a folder selects every trial below it.
-#[derive(Default)]
-pub struct Selection(Vec<GlobMatcher>);
-
-impl Selection {
-    /// Compiles the patterns of `flag`. It refuses one that matches no trial, since that is likely a typo.
-    pub fn new(flag: &str, patterns: &[String], sweep: &Sweep) -> Result<Self> {
-        let read = |pattern: &String| {
-            let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
-            let glob = glob.map_err(|error| Error::usage(format!("{flag}: {error}")))?.compile_matcher();
-            let one = Self(vec![glob.clone()]);
-            if sweep.cells().any(|id| one.matches(&sweep.path(id))) {
-                return Ok(glob);
-            }
-            Err(Error::usage(format!("{flag} {} matches no trial", text::one_line(pattern, 200)))
-                .with_mend("write it like TASK, '*/AGENT' or TASK/AGENT/1; --dry-run lists the trials"))
-        };
-        patterns.iter().map(read).collect::<Result<_>>().map(Self)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn matches(&self, path: &str) -> bool {
-        let mut prefixes = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
-        prefixes.any(|prefix| self.0.iter().any(|glob| glob.is_match(prefix)))
-    }
 }

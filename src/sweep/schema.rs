@@ -20,7 +20,9 @@ pub fn schema(task: &Value) -> Value {
     let agent =
         with(keys::properties::<Options>(), json!({"name": {"type": "string", "description": "Its name in results."}}));
     let repeats = json!({"type": "integer", "minimum": 1, "maximum": MAX_REPEATS, "default": 1});
-    let own = json!({"tasks": one_or_many(task_entry), "agents": one_or_many(agent), "repeats": repeats});
+    let references =
+        json!({"type": "string", "description": "A YAML file from tasks' names to their reference scores."});
+    let own = json!({"tasks": one_or_many(task_entry), "agents": one_or_many(agent), "repeats": repeats, "references": references});
     let mut schema = with(keys::properties::<Options>(), own);
     schema["description"] = "Tasks × agents × repeats. A flag of `run` as a key here applies to every agent.".into();
     schema["required"] = json!(["tasks", "agents"]);

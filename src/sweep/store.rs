@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::plan::{Selection, Sweep, TrialId};
-use crate::domain::{Error, Result, Shard, Status};
+use super::plan::{Sweep, TrialId};
+use crate::domain::{Error, Result, ScoreRules, Selection, Shard, Status};
 use crate::record::regrade::RegradeDir;
 use crate::record::roster::{self, Roster};
 use crate::record::shared::{LeasedRunDir, WorkerRegistration};
@@ -92,11 +92,24 @@ fn check_roster(sweep: &Sweep, out: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a reference that does not beat its task's seed, as far as the seeds have been scored.
+fn check_references(sweep: &Sweep, out: &Path) -> Result<()> {
+    let stored = SweepRecord::read(out)?.unwrap_or_default().tasks;
+    for task in &sweep.tasks {
+        let Some(reference) = sweep.references.0.get(&task.name) else { continue };
+        let stored = stored.get(&task.folder).filter(|stored| stored.hash == task.value.hash);
+        let seed_score = stored.and_then(|stored| stored.seed.as_ref()?.valid_score());
+        reference.check(&task.name, &ScoreRules::of(&(&*task.value).into(), seed_score))?;
+    }
+    Ok(())
+}
+
 /// Reads the state of every trial, and changes nothing. It refuses a directory whose trials ran with another task or
 /// agent entry, unless `redo` matches them.
 pub fn survey(sweep: &Sweep, out: &Path, only: &Selection, redo: &Selection) -> Result<Survey> {
     check_roster(sweep, out)?;
     check_directory(out)?;
+    check_references(sweep, out)?;
     let (mut survey, mut changes) = (Survey::default(), BTreeSet::new());
     for id in sweep.cells().chain(extra_repeats(sweep, out)) {
         let path = sweep.path(id);
@@ -148,10 +161,11 @@ pub(super) fn find_change(sweep: &Sweep, id: TrialId, state: &State) -> Option<C
         return Some(Change { subject: format!("the task {}", task.name), redo_glob: task.folder.clone() });
     }
     let is_same = state.start.entry.as_ref().is_some_and(|entry| entry.fingerprint == sweep.pair(id).fingerprint);
-    (!is_same).then(|| Change {
-        subject: format!("the agent `{}`, or the flags given to it", agent.name),
-        redo_glob: format!("*/{}", agent.folder),
-    })
+    let subject = match state.start.settings.agent_files == sweep.pair(id).settings.agent_files {
+        true => format!("the agent `{}`, or the flags given to it", agent.name),
+        false => format!("the files of the agent `{}`; under a new `name`, it would be ranked beside them", agent.name),
+    };
+    (!is_same).then(|| Change { subject, redo_glob: format!("*/{}", agent.folder) })
 }
 
 /// Archives the trials to redo, and writes the plan to `sweep.json`. Seed verdicts and pinned models that still apply
@@ -170,6 +184,7 @@ pub(super) fn open(sweep: &Sweep, survey: &Survey, registration: &Arc<WorkerRegi
     }
     SweepRecord::update(&registration.dir, |record| {
         record.repeats = sweep.repeats;
+        record.references.clone_from(&sweep.references);
         let whole = (!record.shards.is_empty()).then_some(Shard::WHOLE);
         record.shards.extend(survey.shard.or(whole));
         let (mut tasks, mut agents) = (std::mem::take(&mut record.tasks), std::mem::take(&mut record.agents));

@@ -142,6 +142,12 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(tasks)
 }
 
+/// Returns the tasks below `path` if it is a folder of them, and otherwise `path` itself.
+pub fn one_or_all(path: &Path) -> Result<Vec<PathBuf>> {
+    let below = if path.is_dir() && !is_task(path) { find(path)? } else { Vec::new() };
+    Ok(if below.is_empty() { vec![path.to_owned()] } else { below })
+}
+
 /// Whether `card` describes one of Galapagos' search methods, which have cards as its tasks do.
 pub fn is_method_card(card: &Path) -> bool {
     text::read(card).is_ok_and(|text| text.lines().any(|line| line.starts_with("controller:")))

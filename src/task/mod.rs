@@ -1,5 +1,6 @@
 //! Loads a task from the files that describe it, in any supported format.
 
+pub(crate) mod agent_files;
 mod autoresearch;
 mod coral;
 mod detect;
@@ -17,10 +18,13 @@ mod native;
 mod outline;
 mod outputs;
 mod overrides;
+pub(crate) mod pack;
 mod private;
 pub(crate) mod proposal;
 mod protected;
+pub(crate) mod public;
 mod python;
+pub(crate) mod references;
 pub(crate) mod repository;
 pub(crate) mod rules;
 mod script;
@@ -39,7 +43,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use self::detect::Detected;
-pub(crate) use self::detect::{find, is_config, is_task};
+pub(crate) use self::detect::{find, is_config, is_task, one_or_all};
 pub(crate) use self::flags::TaskOptions;
 pub(crate) use self::native::schema;
 pub(crate) use self::outputs::is_output;
@@ -58,7 +62,10 @@ pub(crate) fn load(path: &Path) -> Result<Task> {
 /// Loads a task as [`load`] does, with `keys` overriding it: those of `task.yaml`, and `format`, `program`, `evaluator`
 /// and `config`.
 pub(crate) fn load_with(path: &Path, keys: &TaskKeys) -> Result<Task> {
-    let overrides = Overrides::parse(keys)?;
+    load_overridden(path, keys, Overrides::parse(keys)?)
+}
+
+fn load_overridden(path: &Path, keys: &TaskKeys, overrides: Overrides) -> Result<Task> {
     let mut task = match detect::detect(path, &overrides.selection)? {
         Detected::Manifest(format, _) | Detected::Folder(format, _) if overrides.selection.config.is_some() => {
             return Err(cannot_apply("config", format));

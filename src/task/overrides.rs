@@ -24,6 +24,8 @@ pub struct FileSelection {
 pub struct Overrides {
     pub selection: FileSelection,
     pub manifest: Manifest,
+    /// Whether the private files may be absent, as from an entrant's copy.
+    pub may_lack_private: bool,
     /// The keys of `manifest` as the user gave them.
     given: Value,
 }
@@ -42,7 +44,7 @@ impl Overrides {
             return Err(Error::usage(format!("{SOURCE}: `program` and `solution` mean the same")).with_mend("keep one"));
         }
         selection.program = selection.program.or(manifest.solution.take());
-        Ok(Self { selection, manifest, given })
+        Ok(Self { selection, manifest, may_lack_private: false, given })
     }
 
     /// Whether the user overrode `key`, which is written like `environment.pip.0`.

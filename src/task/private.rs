@@ -6,6 +6,8 @@ use std::path::Path;
 use globset::{GlobBuilder, GlobSet};
 
 use super::folder::{Folder, name_of, parents};
+use super::manifest::{OneOrMany, ScorerKeys};
+use super::mounts;
 use crate::domain::{Error, Result};
 
 /// Returns the real paths of the files that `entry` (a file, a folder or a glob) names, so that a link to one is
@@ -33,4 +35,15 @@ pub fn files_of<'a>(entry: &str, folder: &'a Folder, needed: &[(&str, String)]) 
         }
     }
     Ok(hidden)
+}
+
+/// Drops each entry of `private` and `mounts` that names nothing in `folder`. The others still hold files back.
+pub fn drop_absent(keys: &mut ScorerKeys, folder: &Folder) {
+    let is_there = |entry: &str| name_of(entry).is_err() || files_of(entry, folder, &[]).is_ok();
+    let retain = |list: &mut Option<OneOrMany>, is_kept: &dyn Fn(&str) -> bool| {
+        let kept = list.iter().flat_map(OneOrMany::as_slice).filter(|entry| is_kept(entry));
+        *list = Some(kept.cloned().collect()).filter(|kept: &Vec<_>| !kept.is_empty()).map(OneOrMany::Many);
+    };
+    retain(&mut keys.private, &is_there);
+    retain(&mut keys.mounts, &|line| mounts::split(line).ok().is_none_or(|(source, _)| is_there(source)));
 }

@@ -80,6 +80,11 @@ impl Document {
         self.locate(Outline::of(&self.text).line_of(key).unwrap_or(1), key, error)
     }
 
+    /// Returns the file and the line of `key`, as in `task.yaml:3`.
+    pub fn place_of(&self, key: &str) -> String {
+        format!("{}:{}", self.name, Outline::of(&self.text).line_of(key).unwrap_or(1))
+    }
+
     fn locate(&self, line: u64, key: &str, error: Error) -> Error {
         let key = key.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.').unwrap_or(key);
         let subject = if key.is_empty() { String::new() } else { format!("{key}: ") };

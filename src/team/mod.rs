@@ -42,6 +42,8 @@ async fn go_on(reopened: Reopened, context: &RunContext) -> Result<Summary> {
 }
 
 async fn carry_out(config: TrialConfig, recorder: Recorder, context: &RunContext) -> Result<Summary> {
+    let agent_files = trial::agent_files::store_in_run(&config.settings, recorder.journal.dir())?;
+    let context = &RunContext { agent_files, ..context.clone() };
     match config.settings.search.is_team() {
         true => Box::pin(coordinator::run(config, recorder, context)).await,
         false => Box::pin(trial::carry_out(config, recorder, context)).await,

@@ -1,5 +1,6 @@
 //! One trial, from its start to its end. One loop owns its state, and all that happens is an event.
 
+pub(crate) mod agent_files;
 mod attempts;
 mod budgets;
 mod checkpointed;
@@ -26,7 +27,10 @@ pub(crate) use hints::record_new as record_new_hints;
 pub(crate) use kind::scoring_environment;
 pub(crate) use lifecycle::{record_end, run as carry_out};
 pub(crate) use lineage::{Source, adopt_parent};
-pub(crate) use offline::{HarborTests, OfflineScorer, Submission, read_solution, regrade, score, submit};
+pub(crate) use offline::{
+    EntryOutcome, EntryResult, HarborTests, Offered, OfflineScorer, ScoringKind, SubmissionBoard, SubmissionWriter,
+    read_solution, regrade, score, scoring_jobs, submit_all,
+};
 pub(crate) use recorder::{Purpose, Recorder};
 pub(crate) use shell::{Console, Role, shell};
 pub(crate) use stop_rules::StopRules;

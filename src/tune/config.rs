@@ -143,7 +143,10 @@ impl TuneConfig {
 
 /// Builds the sweep in which the target, under `name`, does `tasks`.
 pub fn sweep_of(tasks: &[Arc<Task>], name: String, target: Options, repeats: u32) -> Result<Sweep> {
-    Sweep::new(SweepFile { tasks: tasks.to_vec(), agents: vec![(name, target)], repeats }, &Overrides::default())
+    Sweep::new(
+        SweepFile { tasks: tasks.to_vec(), agents: vec![(name, target)], repeats, references: Default::default() },
+        &Overrides::default(),
+    )
 }
 
 fn check_disjoint(train: &[Arc<Task>], held_out: &[Arc<Task>]) -> Result<()> {

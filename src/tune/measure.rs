@@ -7,15 +7,15 @@ use super::TuneContext;
 use super::config::{TuneConfig, sweep_of};
 use crate::config::Options;
 use crate::domain::{
-    self, Anchors, Error, Failure, Flag, Result, Sample, ScoreRules, Skill, Status, StratifiedMean, Task, TaskFacts,
-    text,
+    self, Anchors, Error, Failure, Flag, Result, Sample, ScoreRules, Selection, Skill, Status, StratifiedMean, Task,
+    TaskFacts, text,
 };
 use crate::environment::RunContext;
 use crate::record::roles::Spending;
 use crate::record::sweep::SweepRecord;
 use crate::record::tuning::{RoundDiagnostics, TaskResult, TrialResult, round_path};
 use crate::record::{self, Summary};
-use crate::sweep::{self, Selection, SweepStatus};
+use crate::sweep::{self, SweepStatus};
 
 /// One of the two sets of tasks of a tuning.
 #[derive(Clone, Copy, PartialEq)]

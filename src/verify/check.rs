@@ -8,10 +8,11 @@ use futures::{StreamExt, stream};
 use tracing::{debug, info};
 
 use super::VerifyOptions;
-use super::claims::{claims, compare, other_speed};
+use super::claims::{claims, compare, differs, other_speed};
 use super::finding::{Finding, VerifyOutcome};
+use super::noise::allow_for_spread;
 use super::records::{self, Record};
-use super::scoring_cache::{Fresh, ScoringCache};
+use super::scoring_cache::{Fresh, ScoringCache, Subject};
 use super::share::{self, Assignment, SharedFindings};
 use super::tasks::{self, TaskFinder};
 use crate::container::Data;
@@ -24,6 +25,9 @@ use crate::record::{Solutions, State};
 pub const EXACT_TOLERANCE: f64 = 1e-9;
 /// The default tolerance for a timed task.
 pub const TIMED_TOLERANCE: f64 = 0.2;
+
+const NOT_REPEATED: &str = "a score does not repeat; if the solution or the scorer is random, set `scorer.repeats` in \
+                            the task and regrade, so that a score is a mean with a spread";
 
 /// Checks the records below `dirs`, and returns their findings in order. `on_finding` gets each one as it is made.
 pub async fn verify(
@@ -48,7 +52,7 @@ pub async fn verify(
         if !facts.is_verifiable() && with_solutions.contains(&facts.hash) {
             record.finding.fail("it claims to keep no solution, but other records of its task do".into());
         }
-        let task = task_to_score(tasks.find(facts, is_only_task), &mut record);
+        let task = task_to_score(tasks.find(&record.state, is_only_task), &mut record);
         work.push((record, task));
     }
     let checker = &Checker {
@@ -134,16 +138,24 @@ impl Checker<'_> {
         let Record { dir, state, finding } = record;
         let container =
             tasks::container_settings(&state.start.settings.conditions, task, options, cache.context, finding).await?;
-        let tolerance = tolerance.unwrap_or(if task.scorer.is_noisy() { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
+        let tolerance = tolerance.unwrap_or(if task.scorer.timed { TIMED_TOLERANCE } else { EXACT_TOLERANCE });
         finding.tolerance = Some(tolerance);
+        let mut is_other_score = false;
         for claim in claims(state, task) {
             let sha256 = state.checkpoints.get(&claim.checkpoint).map_or("", |checkpoint| &checkpoint.sha256);
             let Ok(version) = Solutions::new(dir, &task.solution.shape).load(claim.checkpoint, sha256) else {
                 finding.fail(format!("{} has no stored solution", claim.subject));
                 continue;
             };
-            let Fresh { verdict: fresh, improvement } =
-                cache.verdict(task, &container, &version, claim.data, state.terms).await?;
+            let subject =
+                Subject { task, container: &container, version: &version, data: claim.data, rules: state.terms };
+            let Fresh { verdict: fresh, improvement } = cache.verdict(&subject, 0).await?;
+            let (fresh, tolerance) = allow_for_spread(cache, &subject, (claim.verdict, fresh), tolerance).await?;
+            if claim.is_final {
+                finding.tolerance = Some(tolerance);
+                finding.notes.extend(fresh.spread.map(|spread| format!("the new score is the {}", spread.describe())));
+            }
+            is_other_score |= differs(claim.verdict, &fresh, tolerance);
             debug!(
                 checkpoint = claim.checkpoint,
                 recorded = claim.verdict.valid_score(),
@@ -159,9 +171,15 @@ impl Checker<'_> {
             }
         }
         if let Some((sweep_seed, seed)) = self.sweep_seed(dir, task).zip(task.solution.seed.as_ref()) {
-            let fresh = cache.verdict(task, &container, seed, Data::All, state.terms).await?.verdict;
+            let subject = Subject { task, container: &container, version: seed, data: Data::All, rules: state.terms };
+            let fresh = cache.verdict(&subject, 0).await?.verdict;
+            let (fresh, tolerance) = allow_for_spread(cache, &subject, (sweep_seed, fresh), tolerance).await?;
+            is_other_score |= differs(sweep_seed, &fresh, tolerance);
             let sweep_seed = Verdict { isolation: fresh.isolation, ..sweep_seed.clone() };
             compare(&format!("the seed in {}", sweep::FILE), &sweep_seed, &fresh, tolerance, finding);
+        }
+        if is_other_score && !task.scorer.is_noisy() {
+            finding.fail(NOT_REPEATED.into());
         }
         Ok(())
     }
@@ -197,8 +215,9 @@ fn task_problem(state: &State, task: &Task) -> Option<String> {
     if task.hash != facts.hash {
         return Some(format!("the task {} is not the one that it was scored with", task.source.display()));
     }
-    // An older record does not say whether the task has private data.
-    let has_private_data = facts.has_private_data.map(|_| task.has_private_data());
+    // An older record does not say whether the task has private data, and a public entry may be of a copy that has none.
+    let has_private_data =
+        facts.has_private_data.map(|said| if state.terms.public { said } else { task.has_private_data() });
     let (name, path, actual) = (facts.name.clone(), facts.path.clone(), TaskFacts::from(task));
     // A repository may have moved, as its task may.
     let base = actual.base.clone().zip(facts.base.clone()).map(|(now, then)| BaseCommit { commit: now.commit, ..then });

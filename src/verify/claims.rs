@@ -51,6 +51,11 @@ fn agree(one: f64, other: f64, tolerance: f64) -> bool {
     (one - other).abs() <= tolerance * one.abs().max(other.abs())
 }
 
+/// Whether both verdicts are valid, and their scores differ by more than `tolerance`.
+pub fn differs(recorded: &Verdict, fresh: &Verdict, tolerance: f64) -> bool {
+    recorded.valid_score().zip(fresh.valid_score()).is_some_and(|(then, now)| !agree(then, now, tolerance))
+}
+
 /// Explains a time that differs although its gain over the seed is the recorded one. That is what a slower or busier
 /// machine gives, so it neither proves the record nor refutes it.
 pub fn other_speed(
@@ -73,10 +78,8 @@ pub fn other_speed(
 
 /// Fails `finding` if the scores differ by more than `tolerance`, a share of the larger, or the isolation is weaker.
 pub fn compare(subject: &str, recorded: &Verdict, fresh: &Verdict, tolerance: f64, finding: &mut Finding) {
-    let agrees = match (recorded.valid_score(), fresh.valid_score()) {
-        (Some(a), Some(b)) => agree(a, b, tolerance),
-        (a, b) => a == b,
-    };
+    let agrees =
+        recorded.valid_score().is_some() == fresh.valid_score().is_some() && !differs(recorded, fresh, tolerance);
     let shown = |verdict: &Verdict| verdict.valid_score().map_or_else(|| "invalid".into(), |score| score.to_string());
     if !agrees {
         finding.fail(format!(

@@ -1,8 +1,10 @@
-//! Checks stored records, which may be a stranger's, and regrades them.
+//! Checks stored records, which may be a stranger's, regrades them, and closes a public board.
 
 mod check;
 mod claims;
+mod close;
 mod finding;
+mod noise;
 mod records;
 mod regrade;
 mod scoring_cache;
@@ -12,6 +14,7 @@ mod tasks;
 use std::path::PathBuf;
 
 pub(crate) use check::{EXACT_TOLERANCE, TIMED_TOLERANCE, verify};
+pub(crate) use close::close;
 pub(crate) use finding::{Finding, VerifyOutcome};
 pub(crate) use regrade::regrade;
 
@@ -19,7 +22,7 @@ use crate::config::{Consent, ImageOptions};
 use crate::domain::{Error, Result, Shard};
 use crate::environment::RunContext;
 use crate::image::Exports;
-use crate::runtime::{allocation, cores};
+use crate::trial;
 
 /// The flags that verifying and regrading share. The fields' comments are their help.
 #[derive(Default, clap::Args)]
@@ -52,16 +55,7 @@ pub struct VerifyOptions {
 impl VerifyOptions {
     /// Decides how many of `records` to score at a time, and divides the allocation among that many.
     fn jobs<'a>(&self, records: impl Iterator<Item = &'a records::Record>) -> Result<usize> {
-        let allocation = allocation()?;
-        let fit = records.map(|record| allocation.max_jobs(&record.state.start.settings.conditions)).min();
-        let (fit, jobs) = (fit.unwrap_or(usize::MAX), self.jobs.map(usize::from));
-        if let Some(jobs) = jobs.filter(|jobs| *jobs > fit) {
-            return Err(Error::usage(format!("--jobs {jobs}: only {fit} of these containers fit the allocation"))
-                .with_mend("ask the scheduler for more, or lower --jobs"));
-        }
-        let jobs = jobs.unwrap_or(cores().min(fit));
-        allocation.divide(jobs);
-        Ok(jobs)
+        trial::scoring_jobs(self.jobs, records.map(|record| &record.state.start.settings.conditions))
     }
 
     /// Returns `context` with the exported images that `--images-from` names.

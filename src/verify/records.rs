@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use super::finding::Finding;
 use crate::domain::{Flag, Result, Shard};
 use crate::record::sweep::{self, SweepRecord};
-use crate::record::{State, find, integrity, name, notes};
+use crate::record::{State, entries, find, integrity, name, notes};
 use crate::task::rules;
+use crate::trial::agent_files;
 
 /// A stored run that could be read.
 pub struct Record {
@@ -30,6 +31,17 @@ impl Records {
     pub fn have_one_task(&self) -> bool {
         let planned = self.sweeps.iter().flat_map(|(_, sweep)| sweep.tasks.values()).map(|task| &task.name);
         self.runs.iter().map(|record| &record.state.start.task.name).chain(planned).collect::<HashSet<_>>().len() == 1
+    }
+
+    /// Adds the earlier submissions behind each entry, as far as the board at `dir` has archived them.
+    pub fn add_archived(&mut self, dir: &Path) {
+        let submissions = self.runs.iter().filter(|record| record.state.start.settings.is_submission());
+        let archived = submissions.flat_map(|record| entries::archived(&record.dir)).filter(|run| run.starts_with(dir));
+        let read: Vec<_> = archived.filter_map(|run| read(&[run]).ok()).collect();
+        for Self { runs, unreadable, .. } in read {
+            self.runs.extend(runs.into_iter().filter(|record| record.state.start.settings.is_submission()));
+            self.unreadable.extend(unreadable);
+        }
     }
 
     /// Drops the runs of other shards. Call it after every check that looks across records.
@@ -56,6 +68,9 @@ pub fn read(dirs: &[PathBuf]) -> Result<Records> {
                 finding.final_score = state.end.as_ref().and_then(|end| end.final_score);
                 for problem in integrity::problems(&dir, &state) {
                     finding.fail(problem);
+                }
+                if let Err(error) = agent_files::read_from_run(&state.start.settings, &dir) {
+                    finding.fail(error.cause().to_owned());
                 }
                 member_problems(&dir, &state).for_each(|problem| finding.fail(problem));
                 records.runs.push(Record { dir, state, finding });

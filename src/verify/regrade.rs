@@ -12,8 +12,7 @@ use super::records::{self, Record};
 use super::scoring_cache::ScoringCache;
 use super::share::SharedFindings;
 use super::tasks::{self, TaskFinder};
-use crate::container::Data;
-use crate::domain::{ContainerSettings, Context, Error, Result, Shard, Status, Task};
+use crate::domain::{ContainerSettings, Context, Error, Result, Shard, Status, SubmissionRules, Task};
 use crate::environment::RunContext;
 use crate::record::regrade::{RegradeDir, RegradePlan};
 use crate::record::sweep::{SweepRecord, SweepTask};
@@ -34,6 +33,7 @@ pub async fn regrade(
 ) -> Result<Vec<Finding>> {
     let (mut tasks, mut records) = (TaskFinder::new(options)?, records::read(&[dir.to_owned()])?);
     let is_only_task = records.have_one_task();
+    records.add_archived(dir);
     records.keep_shard(options.shard);
     let jobs = options.jobs(records.runs.iter())?;
     check_out(dir, out)?;
@@ -41,7 +41,9 @@ pub async fn regrade(
     for mut record in records.runs {
         let grading = choose_grading(&mut record, &mut tasks, is_only_task, options, context).await;
         let grading = grading.map_err(|error| error.about(record.dir.display()))?;
-        by_name.extend(grading.clone().map(|grading| (record.state.start.task.name.clone(), grading)));
+        by_name.extend(
+            grading.clone().map(|grading| (record.state.start.task.name.clone(), (grading, record.state.terms))),
+        );
         work.push((record, grading));
     }
     let is_all_left_out = work.iter().all(|(record, _)| record.finding.outcome == VerifyOutcome::LeftOut);
@@ -51,10 +53,12 @@ pub async fn regrade(
     }
     let cache = &ScoringCache::new(context);
     let mut anchors = BTreeMap::new();
-    for (name, (task, container)) in &by_name {
+    for (name, ((task, container), terms)) in &by_name {
         let scorer = cache.scorer(task, container).await?;
         let seed = match &task.solution.seed {
-            Some(seed) => Some(scorer.score(seed, Data::All).await?.verdict),
+            Some(seed) => Some(
+                scorer.score_on(SubmissionRules { public: terms.public, ..Default::default() }, seed).await?.verdict,
+            ),
             None => None,
         };
         anchors.insert(name, SweepTask { name: name.clone(), hash: task.hash.clone(), seed });
@@ -91,7 +95,7 @@ pub async fn regrade(
 }
 
 /// Returns the path of a record below `dir`, relative to that.
-fn relative(dir: &Path, record: &Path) -> PathBuf {
+pub(super) fn relative(dir: &Path, record: &Path) -> PathBuf {
     record.strip_prefix(dir).unwrap_or(Path::new("")).to_owned()
 }
 
@@ -102,11 +106,11 @@ fn plan(dir: &Path, work: &[(Record, Option<Grading>)]) -> Result<RegradePlan> {
         let Some((task, container)) = grading else { continue };
         runs.insert(relative(dir, &record.dir), SharedFindings::key(record, &format!("{} {container:?}", task.hash))?);
     }
-    Ok(RegradePlan { source: source.to_string_lossy().into_owned(), runs })
+    Ok(RegradePlan { source: source.to_string_lossy().into_owned(), runs, is_closing: false })
 }
 
 /// Refuses an `out` that holds anything but an unfinished regrade, or that lies within `dir`.
-fn check_out(dir: &Path, out: &Path) -> Result<()> {
+pub(super) fn check_out(dir: &Path, out: &Path) -> Result<()> {
     if out.exists() && !RegradeDir::is_at(out) && out.read_dir().map_or(true, |mut entries| entries.next().is_some()) {
         return Err(Error::usage(format!("--out: {} is not empty", out.display())).with_mend("give a new directory"));
     }
@@ -132,7 +136,7 @@ async fn choose_grading(
     if finding.fails() {
         return Ok(None);
     }
-    let Some(task) = tasks.find(facts, is_only_task)? else {
+    let Some(task) = tasks.find(state, is_only_task)? else {
         finding.conclude(VerifyOutcome::LeftOut, format!("no --task is called {}", facts.name));
         return Ok(None);
     };

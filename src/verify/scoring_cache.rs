@@ -8,12 +8,21 @@ use tokio::sync::OnceCell;
 use crate::container::Data;
 use crate::domain::{ContainerSettings, Improvement, Result, SubmissionRules, Task, Verdict, Version};
 use crate::environment::RunContext;
-use crate::trial::OfflineScorer;
+use crate::trial::{OfflineScorer, ScoringKind};
 
 pub struct ScoringCache<'a> {
     pub context: &'a RunContext,
     scorers: Memo<Arc<OfflineScorer>>,
     verdicts: Memo<Fresh>,
+}
+
+/// A version, and how it is to be scored.
+pub struct Subject<'a> {
+    pub task: &'a Task,
+    pub container: &'a ContainerSettings,
+    pub version: &'a Version,
+    pub data: Data,
+    pub rules: SubmissionRules,
 }
 
 /// A fresh verdict, without its feedback.
@@ -35,25 +44,21 @@ impl<'a> ScoringCache<'a> {
         self.scorers.get(key(task, container), make).await
     }
 
-    /// Scores `version` again.
-    pub async fn verdict(
-        &self,
-        task: &Task,
-        container: &ContainerSettings,
-        version: &Version,
-        data: Data,
-        rules: SubmissionRules,
-    ) -> Result<Fresh> {
+    /// Scores a version again. Each number of `draw` gets a scoring of its own.
+    pub async fn verdict(&self, subject: &Subject<'_>, draw: u32) -> Result<Fresh> {
+        let Subject { task, container, version, data, rules } = *subject;
+        let kind = ScoringKind::of(data, rules);
         let score = async {
             let scorer = self.scorer(task, container).await?;
             let scoring = match data {
+                _ if draw > 0 => scorer.score_anew(kind, version).await?,
                 Data::All => scorer.score_on(rules, version).await?,
                 Data::Public => scorer.score(version, data).await?,
             };
             let improvement = scoring.timings.and_then(|timings| timings.improvement);
             Ok(Fresh { verdict: Verdict { feedback: String::new(), ..scoring.verdict }, improvement })
         };
-        let key = format!("{} {} {data:?}", key(task, container), version.sha256());
+        let key = format!("{} {} {kind:?} {draw}", key(task, container), version.sha256());
         self.verdicts.get(key, score).await
     }
 }

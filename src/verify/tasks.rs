@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::VerifyOptions;
 use super::finding::Finding;
 use crate::config::ImageOptions;
-use crate::domain::{ContainerSettings, Error, ImageChoice, Result, Task, TaskFacts, TaskKeys, text};
+use crate::domain::{ContainerSettings, Error, ImageChoice, Result, Task, TaskKeys, text};
 use crate::environment::RunContext;
+use crate::record::State;
 use crate::task;
 
 /// The keys that a record may override in its task unasked, because they choose no file, program, package or variable.
@@ -37,8 +38,8 @@ pub struct TaskFinder<'a> {
     options: &'a VerifyOptions,
     /// The tasks that `--task` names.
     given: Vec<PathBuf>,
-    /// The tasks loaded so far, by their path and by their keys as JSON.
-    loaded: HashMap<(PathBuf, String), Result<Arc<Task>>>,
+    /// The tasks loaded so far, by their path, their keys as JSON, and whether only their public data counts.
+    loaded: HashMap<(PathBuf, String, bool), Result<Arc<Task>>>,
 }
 
 impl<'a> TaskFinder<'a> {
@@ -48,15 +49,15 @@ impl<'a> TaskFinder<'a> {
             if !path.exists() {
                 return Err(Error::usage(format!("--task: {} does not exist", path.display())));
             }
-            let below = if path.is_dir() && !task::is_task(path) { task::find(path)? } else { Vec::new() };
-            given.extend(if below.is_empty() { vec![path.clone()] } else { below });
+            given.extend(task::one_or_all(path)?);
         }
         Ok(Self { options, given, loaded: HashMap::new() })
     }
 
     /// Finds the record's task among those given, by name and hash, then by name, then by hash. With `is_only_task`, a
     /// lone `--task` matches whatever its name. Returns `None` if tasks were given and none matches.
-    pub fn find(&mut self, facts: &TaskFacts, is_only_task: bool) -> Result<Option<Arc<Task>>> {
+    pub fn find(&mut self, state: &State, is_only_task: bool) -> Result<Option<Arc<Task>>> {
+        let facts = &state.start.task;
         let keys = active_keys(&facts.keys);
         if !keys.is_empty() && !self.options.allow_keys {
             let keys = text::one_line(&keys.join(", "), 1000);
@@ -64,9 +65,9 @@ impl<'a> TaskFinder<'a> {
                 .with_mend("if you trust them, give --allow-keys"));
         }
         if self.given.is_empty() {
-            return self.load_from_recorded_path(facts).map(Some);
+            return self.load_from_recorded_path(state).map(Some);
         }
-        let loaded: Vec<_> = self.given.clone().iter().map(|path| self.load(path, &facts.keys)).collect();
+        let loaded: Vec<_> = self.given.clone().iter().map(|path| self.load(path, state)).collect();
         let valid = || loaded.iter().flatten();
         let found = valid().find(|task| task.hash == facts.hash && task.name == facts.name);
         let found = found.or_else(|| valid().find(|task| task.name == facts.name));
@@ -78,19 +79,24 @@ impl<'a> TaskFinder<'a> {
     }
 
     /// Loads the task at the path in the record. The path is followed only if the files there make it a task.
-    fn load_from_recorded_path(&mut self, facts: &TaskFacts) -> Result<Arc<Task>> {
+    fn load_from_recorded_path(&mut self, state: &State) -> Result<Arc<Task>> {
+        let facts = &state.start.task;
         let is_config = facts.path.file_name().is_some_and(|name| task::is_config(&name.to_string_lossy()));
         let loaded = if task::is_task(&facts.path) || (is_config && facts.path.parent().is_some_and(task::is_task)) {
-            self.load(&facts.path, &facts.keys)
+            self.load(&facts.path, state)
         } else {
             Err(Error::usage(format!("there is no task at {}", facts.path.display())))
         };
         loaded.map_err(|error| error.with_mend("say where the task is with --task"))
     }
 
-    fn load(&mut self, path: &Path, keys: &TaskKeys) -> Result<Arc<Task>> {
-        let entry = self.loaded.entry((path.to_owned(), Value::from(keys.clone()).to_string()));
-        entry.or_insert_with(|| task::load_with(path, keys).map(Arc::new)).clone()
+    fn load(&mut self, path: &Path, state: &State) -> Result<Arc<Task>> {
+        let (keys, is_public) = (&state.start.task.keys, state.terms.public);
+        let load = || {
+            if is_public { task::public::load(path, keys).map(|(task, _)| task) } else { task::load_with(path, keys) }
+        };
+        let entry = self.loaded.entry((path.to_owned(), Value::from(keys.clone()).to_string(), is_public));
+        entry.or_insert_with(|| load().map(Arc::new)).clone()
     }
 }
 

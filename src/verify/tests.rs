@@ -177,9 +177,9 @@ fn keys_that_choose_what_runs_need_the_users_flag() {
     let stored = Stored::new();
     let find = |keys: serde_json::Value, allow_keys| {
         let options = VerifyOptions { task: vec![stored.path("number")], allow_keys, ..Default::default() };
-        let mut facts = stored.record().state.start.task;
-        facts.keys = keys.as_object().unwrap().clone();
-        TaskFinder::new(&options).unwrap().find(&facts, true).map(|task| task.is_some())
+        let mut state = stored.record().state;
+        state.start.task.keys = keys.as_object().unwrap().clone();
+        TaskFinder::new(&options).unwrap().find(&state, true).map(|task| task.is_some())
     };
     let active = serde_json::json!({"environment": {"env": {"A": "b"}, "cpus": 1}});
     assert_eq!(find(serde_json::json!({"failure_score": -1, "environment": {"cpus": 1}}), false), Ok(true));

@@ -26,6 +26,7 @@ from rows import (
     capture,
     coordination,
     disk,
+    entries,
     evaluation,
     gateway,
     inspect_ai,
@@ -52,6 +53,7 @@ ROWS: dict[str, tuple[Callable[[Context], Iterator[Finding]], str | None]] = {
     "scale": (scale.scale, None),
     "disk": (disk.disk, None),
     "coordination": (coordination.coordination, None),
+    "entries": (entries.entries, None),
     "inspect": (inspect_ai.against_inspect, "inspect"),
 }
 

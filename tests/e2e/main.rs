@@ -5,6 +5,7 @@ mod audit;
 mod authoring;
 mod bridge;
 mod codex;
+mod contest;
 mod cursor;
 mod endings;
 mod faults;

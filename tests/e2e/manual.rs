@@ -37,7 +37,7 @@ fn pages() -> Vec<Page> {
 }
 
 /// Makes a checkout whose binary is built, with the tasks that the pages suppose the reader to have.
-fn checkout() -> Scene {
+pub fn checkout() -> Scene {
     let scene = Scene::new();
     let mut copy = Command::new("cp");
     copy.arg("-a").args(["examples", "images", "scripts", "Makefile"].map(repository)).arg(scene.path(""));
@@ -79,7 +79,7 @@ fn checkout() -> Scene {
     scene
 }
 
-fn shell(scene: &Scene, lines: &str, path: &str) -> Finished {
+pub fn shell(scene: &Scene, lines: &str, path: &str) -> Finished {
     let (usual, mut shell) = (scene.sandbox(&[]), Command::new("/bin/bash"));
     for (name, value) in usual.get_envs() {
         match value {
@@ -87,7 +87,7 @@ fn shell(scene: &Scene, lines: &str, path: &str) -> Finished {
             None => shell.env_remove(name),
         };
     }
-    shell.args(["-eo", "pipefail", "-c", lines]).current_dir(scene.path("")).env("ENTRANT", "team");
+    shell.args(["-eo", "pipefail", "-c", lines]).current_dir(scene.path(""));
     shell.env("PATH", format!("{}:{path}", scene.path("bin").display())).env_remove("MAKEFLAGS").env_remove("PREFIX");
     Running::start(shell).finish()
 }

@@ -106,7 +106,7 @@ impl LeasedRunDir {
 
     /// Moves the trial to the archive. Call [`LeasedRunDir::enter`] first.
     pub fn archive(&self) -> Result<()> {
-        if self.dir().exists() { places::archive_from(self.out(), &self.path, &self.dir()) } else { Ok(()) }
+        if self.dir().exists() { places::archive_from(self.out(), &self.path, &self.dir()).map(drop) } else { Ok(()) }
     }
 
     /// Gives the lease back and moves the trial to its place. Call [`LeasedRunDir::enter`] first. Returns false if the

@@ -16,8 +16,8 @@ use crate::report::model::{
 /// The curves of the plotted trials, by their indices on the board.
 type Curves = BTreeMap<usize, Curve>;
 
-pub fn page(board: &Board) -> BoardPage {
-    let (trials, curves) = trials(board);
+pub fn page(board: &Board, with_source: bool) -> BoardPage {
+    let (trials, curves) = trials(board, with_source);
     BoardPage { ranking: ranking(board), grid: grid(board), progress: progress(board, &curves), trials }
 }
 
@@ -62,6 +62,8 @@ fn grid_cell(board: &Board, cell: &Cell) -> GridCell {
             [worst, .., best] => Some([worst.min(best), worst.max(best)]),
             _ => None,
         },
+        public_score: cell.public_score,
+        spread: cell.spread,
         has_result: !cell.scores.is_empty(),
         marks: marks(board, cell),
     }
@@ -73,7 +75,9 @@ fn marks(board: &Board, cell: &Cell) -> CellMarks {
     CellMarks {
         scripted: scored.iter().any(|summary| summary.has(Flag::Scripted)),
         flagged: scored.iter().filter(|summary| summary.flags.iter().any(|flag| !flag.has_own_mark())).count(),
-        nothing_valid: cell.scores.iter().filter(|score| score.is_none()).count(),
+        nothing_valid: cell.scores.iter().filter(|score| score.is_none() && !cell.no_entry).count(),
+        invalid_cause: cell.invalid_cause,
+        no_entry: cell.no_entry,
         not_ranked: cell.not_ranked.clone(),
     }
 }
@@ -95,7 +99,7 @@ fn progress(board: &Board, curves: &Curves) -> Progress {
     }
 }
 
-fn trials(board: &Board) -> (TrialList, Curves) {
+fn trials(board: &Board, with_source: bool) -> (TrialList, Curves) {
     let mut cells = Vec::new();
     for (row, task) in board.tasks.iter().enumerate() {
         let with_trials = task.cells.iter().enumerate().filter(|(_, cell)| !cell.trials.is_empty());
@@ -105,7 +109,7 @@ fn trials(board: &Board) -> (TrialList, Curves) {
     let mut reader = CellReader {
         board,
         max_listed: (limits::LISTED_TRIALS / sharing_cells).max(1),
-        limits: TrialLimits::among(board.trials.len()),
+        limits: TrialLimits { with_source, ..TrialLimits::among(board.trials.len()) },
         curves: Curves::new(),
     };
     let groups = cells.into_iter().map(|(row, column, task, cell)| TrialGroup {

@@ -7,28 +7,34 @@ mod tuning;
 
 use std::path::{Path, PathBuf};
 
+use super::ReportOptions;
 use super::limits::TrialLimits;
 use super::model::{Content, Page, short_name};
-use crate::domain::Result;
+use crate::domain::{Error, Result};
 use crate::leaderboard::{self, RankingOptions};
 use crate::record::tuning::Tuning;
 use crate::record::{History, find};
 
-pub fn page(dirs: &[PathBuf]) -> Result<Page> {
+pub fn page(dirs: &[PathBuf], options: &ReportOptions) -> Result<Page> {
+    let asks_for_ranking = options.ranking != RankingOptions::default();
     if let [dir] = dirs
         && let Some(record) = Tuning::read(dir)?
     {
+        if asks_for_ranking {
+            return Err(Error::usage("a tuning's page has no ranking").with_mend("remove the flags that are about one"));
+        }
         return Ok(Page { title: title(dirs), content: Content::Tuning(tuning::page(dir, record).into()) });
     }
     let found = find::find(dirs)?;
     if let [run] = found.runs.as_slice()
         && found.sweeps.is_empty()
         && found.unreadable.is_empty()
+        && !asks_for_ranking
     {
-        return trial_page(run);
+        return trial_page(run, options.with_source);
     }
-    let board = leaderboard::build(dirs, RankingOptions::default())?;
-    Ok(Page { title: title(dirs), content: Content::Board(board::page(&board).into()) })
+    let board = leaderboard::build(dirs, &options.ranking)?;
+    Ok(Page { title: title(dirs), content: Content::Board(board::page(&board, options.with_source).into()) })
 }
 
 /// Returns the folders' own names. It leaves out their paths, because the page is passed around.
@@ -37,8 +43,8 @@ fn title(dirs: &[PathBuf]) -> String {
     short_name(&dirs.iter().filter_map(name).collect::<Vec<_>>().join(", "))
 }
 
-fn trial_page(dir: &Path) -> Result<Page> {
-    let limits = TrialLimits::among(1);
+fn trial_page(dir: &Path, with_source: bool) -> Result<Page> {
+    let limits = TrialLimits { with_source, ..TrialLimits::among(1) };
     let history = History::read(dir, limits.steps)?;
     let summary = &history.summary;
     let entrant = summary.entrant.as_ref().unwrap_or(&summary.agent);
@@ -55,7 +61,7 @@ mod tests {
     #[test]
     fn a_trial_keeps_its_key_checkpoints_and_latest_steps_and_counts_the_rest() {
         let dir = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1/run"));
-        let whole = serde_json::to_value(page(&[dir.into()]).unwrap()).unwrap();
+        let whole = serde_json::to_value(page(&[dir.into()], &ReportOptions::default()).unwrap()).unwrap();
         let steps = whole["content"]["trial"]["steps"]["items"].as_array().unwrap();
 
         let limits = TrialLimits { steps: 1, diff_lines: 0, ..TrialLimits::among(1) };

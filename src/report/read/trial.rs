@@ -49,10 +49,11 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
     let (mut lines_left, mut characters_left) = (limits.diff_lines, limits.diff_characters);
     let mut previous: Option<(u32, Version)> = None;
     let mut items = Vec::new();
+    let is_source_withheld = state.start.settings.is_submission() && !limits.with_source;
     for (index, number) in numbers.iter().copied().enumerate() {
         // Each diff may take an even share of what the diffs before it have left.
         let remaining = numbers.len() - index;
-        let version = history.solution(dir, number).ok();
+        let version = (!is_source_withheld).then(|| history.solution(dir, number).ok()).flatten();
         let old = previous.as_ref().map(|(_, old)| old);
         let (lines, characters, is_patch) =
             (lines_left / remaining, characters_left / remaining, state.start.task.base.is_some());
@@ -71,7 +72,7 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
             member: state.search.authors.get(&number).copied(),
             is_best: state.best == Some(number),
             scoring: verdict.map(|verdict| {
-                let feedback = history.feedback(dir, number);
+                let feedback = if is_source_withheld { Some(String::new()) } else { history.feedback(dir, number) };
                 scoring(verdict, feedback.as_ref().unwrap_or(&verdict.feedback), limits, numbers.len())
             }),
             confirmation: state.confirmations.get(&number).map(Score::from),
@@ -81,6 +82,7 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
                 previous.as_ref().map(|(number, _)| *number)
             },
             diff,
+            is_source_withheld,
         });
         previous = version.map(|version| (number, version)).or(previous);
     }

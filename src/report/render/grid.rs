@@ -59,6 +59,8 @@ fn scores(cell: &GridCell, digits: i32) -> Markup {
     html! {
         @if let Some(mean) = cell.mean { strong { (significant(mean, digits)) } " " }
         @else if !cell.has_result { span.none { "no result" } }
+        @if let Some(spread) = cell.spread { small { "sd " (significant(spread.deviation, 2)) } " " }
+        @if let Some(score) = cell.public_score { small { "public " (significant(score, digits)) } }
         @if let Some([low, high]) = cell.range {
             small { (significant(low, digits)) " to " (significant(high, digits)) }
         }

@@ -43,6 +43,8 @@ pub fn cell_marks(marks: &CellMarks) -> Markup {
         @if marks.scripted { (flag(Flag::Scripted)) " " }
         @if marks.flagged > 0 { (flag(format!("{} flagged", marks.flagged))) " " }
         @if marks.nothing_valid > 0 { (flag(format!("{} nothing valid", marks.nothing_valid))) " " }
+        @if let Some(cause) = marks.invalid_cause { (flag(cause)) " " }
+        @if marks.no_entry { (flag("no entry")) " " }
         (causes(&marks.not_ranked))
     }
 }

@@ -75,7 +75,7 @@ fn explanation(ranking: &Ranking, has_iqm: bool) -> Markup {
             @match ranking.ranked_by {
                 Some(Measure::Mean) => "Mean normalised score, where 0 is a task's seed and 1 its reference. ",
                 Some(Measure::MeanRank) => "Mean rank over the tasks; lower is better. ",
-                None => "No task was completed by every agent, so there is no ranking. ",
+                None => "No task was completed by two agents, so there is no ranking. ",
             }
             @if ranking.ranked_by.is_some() && ranking.counted_tasks < ranking.tasks {
                 "Only " (ranking.counted_tasks) " of the " (ranking.tasks) " tasks count. "
@@ -97,6 +97,9 @@ fn optional_columns(entrants: &[Entrant], by_rank: bool) -> Vec<(String, Vec<Opt
             columns.push((name.to_owned(), values));
         }
     };
+    add("Public rank", &|entrant| entrant.public.map(|public| public.show_rank()));
+    add("Change", &|entrant| entrant.public?.show_change());
+    add("Public mean", &|entrant| entrant.public?.mean.map(fixed));
     add("Mean rank", &|entrant| entrant.mean_rank.filter(|_| !by_rank).map(|rank| fixed(rank.value)));
     let largest_k = entrants.iter().map(|entrant| entrant.pass_at_k.len()).filter(|k| *k > 0).min();
     for k in [1].into_iter().chain(largest_k.filter(|k| *k > 1)) {
@@ -116,6 +119,10 @@ fn marks(entrant: &Entrant) -> Markup {
             @if !flag.has_own_mark() { (parts::flag(format!("{trials} {flag}"))) " " }
         }
         @if entrant.nothing_valid > 0 { (parts::flag(format!("{} nothing valid", entrant.nothing_valid))) " " }
+        @if entrant.no_entry > 0 { (parts::flag(format!("{} no entry", entrant.no_entry))) " " }
+        @if entrant.completed > 0 && !entrant.is_complete() {
+            (parts::flag(format!("lacks {}", count(entrant.lacks.len(), "task")))) " "
+        }
         (parts::causes(&entrant.not_ranked))
     }
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::{format, parts};
-use crate::domain::{Billing, MemberSummary, show_score, text};
+use crate::domain::{Billing, MemberSummary, Spread, show_score, text};
 use crate::report::model::{Checkpoint, Diff, DiffLine, Score, Scoring, Shown, TrialDetails, TrialStep, short_name};
 
 /// Renders what stands above all sections of a trial's own page.
@@ -44,6 +44,8 @@ pub fn facts(trial: &TrialDetails) -> Markup {
         (best, summary.best_score.map(show_score)),
         ("Better is", (!summary.direction.is_default()).then(|| summary.direction.comparative().into())),
         ("Improvement", summary.describe_improvement()),
+        ("Spread", summary.spread.map(Spread::describe)),
+        ("Cause", summary.invalid_cause.map(|cause| cause.to_string())),
         ("Reference", summary.reference_score.map(show_score)),
         (
             "Agent",
@@ -55,6 +57,7 @@ pub fn facts(trial: &TrialDetails) -> Markup {
         ),
         ("Continuations", summary.keep_going.then(|| summary.continuations.to_string())),
         ("Skill hash", summary.skill_sha256.as_ref().map(|hash| text::one_line(hash, 12))),
+        ("Files hash", summary.agent_files_sha256.as_ref().map(|hash| text::one_line(hash, 12))),
         ("Agent's time", Some(format::duration(summary.agent_seconds))),
         ("Turns", summary.actual_turns.map(|turns| turns.to_string())),
         ("Tokens", summary.total_tokens().map(|tokens| format::amount(tokens as f64))),
@@ -126,6 +129,8 @@ fn checkpoint(checkpoint: &Checkpoint) -> Markup {
             @if let Some(changes) = &checkpoint.diff {
                 @if let Some(earlier) = checkpoint.compared_with { p.note { "Against checkpoint " (earlier) ":" } }
                 (diff(changes))
+            } @else if checkpoint.is_source_withheld {
+                (parts::not_shown("the source and the feedback, which --with-source includes"))
             } @else {
                 p.notice.failed { "The stored solution is missing, or is not the one that was scored." }
             }

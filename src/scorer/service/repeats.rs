@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Location, ScoringService};
-use crate::domain::{Result, Version, mean};
+use crate::domain::{InvalidCause, Result, Spread, Version, mean};
+use crate::scorer::failure::ScoringFailure;
 use crate::scorer::scoring::Scoring;
 
 impl ScoringService {
-    /// Returns the last scoring with the means of all, or the first that is invalid.
+    /// Returns the last scoring with the means and the spread of all, or the first that is invalid, with its cause.
     pub(super) async fn score_repeatedly(&self, location: Location<'_>, version: &Version) -> Result<Scoring> {
         let mut earlier = Vec::new();
         let mut last = Box::pin(self.score_by_metric(location, version)).await?;
@@ -15,6 +16,11 @@ impl ScoringService {
             let next = Box::pin(self.score_by_metric(location, version)).await?;
             let next = Scoring { pause: last.pause + next.pause, ..next };
             earlier.push(std::mem::replace(&mut last, next).verdict);
+        }
+        if !last.verdict.valid {
+            last.verdict
+                .cause
+                .get_or_insert(last.failure.as_ref().map_or(InvalidCause::Invalid, ScoringFailure::cause));
         }
         if !last.verdict.valid || earlier.is_empty() {
             return Ok(last);
@@ -26,7 +32,8 @@ impl ScoringService {
         };
         let verdict = &mut last.verdict;
         verdict.metrics = verdict.metrics.keys().map(mean_of).collect::<BTreeMap<_, _>>();
-        verdict.combined_score = mean(earlier.iter().filter_map(|verdict| verdict.combined_score));
+        let scores: Vec<_> = earlier.iter().filter_map(|verdict| verdict.combined_score).collect();
+        (verdict.spread, verdict.combined_score) = (Spread::of(&scores), mean(scores));
         verdict.seconds = earlier.iter().map(|verdict| verdict.seconds).sum();
         verdict.isolation = earlier.iter().map(|verdict| verdict.isolation).fold(verdict.isolation, Ord::min);
         Ok(last)

@@ -15,7 +15,7 @@ use super::manifest::{AgentKeys, Manifest, OneOrMany};
 use super::overrides::Overrides;
 use super::secrets::is_secret;
 use super::yaml::Document;
-use super::{hash, mounts, rules, text};
+use super::{hash, mounts, private, rules, text};
 use crate::domain::{
     Adapter, Error, Format, Inferred, MetricChoice, Result, Solution, SolutionKind, Task, TaskBudgets, TaskKeys,
 };
@@ -66,7 +66,10 @@ pub fn build(Draft { manifest, folder, source, document, aliases }: Draft, overr
     let mut manifest = merge::manifests(overrides.manifest.clone(), manifest);
     let loader = Loader { document, folder, aliases, overrides };
     let root = loader.folder.root();
-    let scorer_keys = manifest.scorer.take().unwrap_or_default();
+    let mut scorer_keys = manifest.scorer.take().unwrap_or_default();
+    if overrides.may_lack_private {
+        private::drop_absent(&mut scorer_keys, &loader.folder);
+    }
     let name = loader.optional("name", manifest.name.as_deref(), rules::label);
     let (description, solution) = (loader.description(&manifest), loader.solution(&manifest, &source));
     let scorer = loader.scorer(&scorer_keys);

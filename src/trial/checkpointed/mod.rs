@@ -35,6 +35,7 @@ pub async fn start_container(
     let mut request = ContainerRequest::for_task(&environment.task, Data::Public);
     request.image = built.map(|built| built.agent.id.clone());
     request.mounts.extend(workspace.into_iter().chain(built.and_then(|built| built.cli_mount.clone())));
+    request.mounts.extend(environment.agent_files.clone());
     request.gateway = Some(gateway.sink());
     environment.containers.start(request).await
 }

@@ -124,7 +124,8 @@ impl HarborEnvironment {
             files.extend(task_files(self.task(), "environment", &self.main.workdir, self.main.worker().user));
         }
         let built = self.main.environment.images.built.as_ref().filter(|_| gateway.is_some());
-        let mounts = Vec::from_iter(built.and_then(|built| built.cli_mount.clone()));
+        let mut mounts = Vec::from_iter(built.and_then(|built| built.cli_mount.clone()));
+        mounts.extend(built.and(self.main.environment.agent_files.clone()));
         let request = ContainerRequest { files, mounts, gateway, ..ContainerRequest::default() };
         // A saved container's `/tests` may be the agent's work.
         let runs_tests = self.separate.is_none() && saved.is_none();

@@ -14,8 +14,8 @@ use crate::domain::{
 use crate::record::{Events, Journal, Solutions, State, Summary, name};
 use crate::scorer::Scoring;
 use crate::trial::checkpointed::{confirm, is_disqualification};
-use crate::trial::disk;
 use crate::trial::recorder::{Purpose, Recorder};
+use crate::trial::{agent_files, disk};
 
 /// The flags that follow from the old scores, and so are not carried over.
 const OUTDATED: [Flag; 8] = [
@@ -48,10 +48,11 @@ pub async fn regrade(
     let mut recorder = Recorder::new(Journal::create_at(out, start, old.started_at)?, Arc::new(|_, _| {}));
     recorder.replay_at(old.started_at, 0.0);
     recorder.flag(Flag::Regraded, format!("these are the checkpoints of a run on the task {}", old.start.task.hash));
-    if from.join(name::AGENT_LOG).exists() {
-        let copied = fs::copy(from.join(name::AGENT_LOG), out.join(name::AGENT_LOG));
-        copied.or_environment(|| format!("cannot copy {}", name::AGENT_LOG))?;
+    for name in [name::AGENT_LOG, name::PUBLIC_SUMMARY].into_iter().filter(|name| from.join(name).exists()) {
+        fs::copy(from.join(name), out.join(name)).or_environment(|| format!("cannot copy {name}"))?;
     }
+    let agent_files = agent_files::read_from_run(&old.start.settings, from)?;
+    agent_files::store_in_run(&Settings { agent_files, ..old.start.settings.clone() }, out)?;
     let replayed = replay((from, old), scorer, &mut recorder).await;
     recorder.end_replay();
     recorder.record_limits(&scorer.environment);
@@ -71,7 +72,8 @@ async fn replay(
     let stored = Solutions::new(from, &old.start.task.shape);
     let mut submitted = None;
     // What a record says of its own terms cannot choose to show a private case.
-    let is_private = old.start.settings.is_submission() && scorer.environment.task.has_private_data();
+    let is_private =
+        old.start.settings.is_submission() && !old.terms.public && scorer.environment.task.has_private_data();
     let terms = SubmissionRules { no_feedback: old.terms.no_feedback || is_private, ..old.terms };
     for event in Events::open(from)? {
         let Event { time, agent_seconds, kind } = event?;

@@ -59,8 +59,29 @@ pub async fn score(
 /// Scores one task's solutions, each in a fresh container.
 pub struct OfflineScorer {
     pub(super) environment: Arc<TaskEnvironment>,
-    /// The seed's scorings, without the private files and with them.
-    seeds: [OnceCell<Scoring>; 2],
+    /// The seed's scoring of each kind.
+    seeds: [OnceCell<Scoring>; 3],
+}
+
+/// How a version is scored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ScoringKind {
+    /// As a checkpoint is, on the public data.
+    Checkpoint,
+    Confirmation,
+    /// As a confirmation is, but on the public data.
+    PublicConfirmation,
+}
+
+impl ScoringKind {
+    /// Returns the kind of a record's scoring on `data`. All of a public entry's are confirmations on public data.
+    pub fn of(data: Data, rules: SubmissionRules) -> Self {
+        match data {
+            _ if rules.public => Self::PublicConfirmation,
+            Data::All => Self::Confirmation,
+            Data::Public => Self::Checkpoint,
+        }
+    }
 }
 
 impl OfflineScorer {
@@ -99,23 +120,31 @@ impl OfflineScorer {
 
     /// Scores a version. The seed is scored only once, and must get a verdict.
     pub async fn score(&self, version: &Version, data: Data) -> Result<Scoring> {
-        let scorer = &self.environment.scorer;
-        let score = Box::pin(async {
-            match data {
-                Data::All => scorer.confirm(version).await,
-                Data::Public => scorer.score(None, version).await,
-            }
-        });
+        self.score_as(ScoringKind::of(data, SubmissionRules::default()), version).await
+    }
+
+    async fn score_as(&self, kind: ScoringKind, version: &Version) -> Result<Scoring> {
+        let score = Box::pin(self.score_anew(kind, version));
         if self.environment.task.solution.seed.as_ref() != Some(version) {
             return score.await;
         }
-        let seed = &self.seeds[usize::from(data == Data::All)];
+        let seed = &self.seeds[kind as usize];
         seed.get_or_try_init(|| async { self.environment.scorer.check_seed(score.await?) }).await.cloned()
     }
 
-    /// Scores with the private files. It keeps only as much of the result as `rules` allow.
+    /// Scores a version, even if it is the seed and has a verdict already.
+    pub async fn score_anew(&self, kind: ScoringKind, version: &Version) -> Result<Scoring> {
+        let scorer = &self.environment.scorer;
+        match kind {
+            ScoringKind::Checkpoint => scorer.score(None, version).await,
+            ScoringKind::Confirmation => scorer.confirm(version).await,
+            ScoringKind::PublicConfirmation => scorer.confirming_on(Data::Public).confirm(version).await,
+        }
+    }
+
+    /// Confirms a version on the data that `rules` choose. It keeps only as much of the result as they allow.
     pub async fn score_on(&self, rules: SubmissionRules, version: &Version) -> Result<Scoring> {
-        let scoring = self.score(version, Data::All).await;
+        let scoring = self.score_as(ScoringKind::of(Data::All, rules), version).await;
         if !rules.no_feedback {
             return scoring;
         }
@@ -124,8 +153,9 @@ impl OfflineScorer {
                 .with_mend("`sandbox score TASK`, with neither --out nor --no-feedback, shows why"),
             _ => error,
         })?;
-        (scoring.verdict.feedback, scoring.log) = (WITHHELD.into(), Vec::new());
-        if self.environment.task.has_private_data() {
+        let cause = scoring.verdict.cause.map(|cause| format!("Cause: {cause}. ")).unwrap_or_default();
+        (scoring.verdict.feedback, scoring.log) = (cause + WITHHELD, Vec::new());
+        if self.environment.task.has_private_data() && !rules.public {
             // A solution can put a private case in a metric's name or value, and in a score that does not count.
             let verdict = &mut scoring.verdict;
             let score = verdict.valid_score();

@@ -1,9 +1,10 @@
 //! Reads a solution at a path that the user gave.
 
-use std::path::Path;
+use std::path::{self, Path};
 
 use super::score;
-use crate::domain::{Context, Protection, Result, Task, Version};
+use super::submission::Offered;
+use crate::domain::{Context, Error, Protection, Result, Task, Version};
 use crate::record::{self, Unchanged};
 use crate::task;
 
@@ -18,6 +19,29 @@ pub fn read_solution(task: &Task, path: Option<&Path>) -> Result<Version> {
     let place = place.ok_or("its name is not UTF-8").or_usage(cannot)?;
     // The scoring drops what is protected, and says so.
     read(task, place, &Protection::default())?.unwrap_or(Err("it is gone".into())).or_usage(cannot)
+}
+
+/// Reads the submitted solution. The inner error says why the entrant's file is no solution, and the outer one that the
+/// caller's path leads nowhere.
+pub fn read_submitted(task: &Task, file: &Path) -> Result<Offered> {
+    let cannot = || format!("cannot submit {}", file.display());
+    let path = path::absolute(file).or_usage(cannot)?;
+    // What lies below here may be a stranger's checkout, in which a folder can be a link too.
+    let here = std::env::current_dir().or_usage(cannot)?;
+    let is_link = |folder: &Path| folder.starts_with(&here) && folder.is_symlink();
+    if path.ancestors().skip(1).any(is_link) {
+        return Ok(Err("a folder on its path is a link".into()));
+    }
+    let place = path.parent().zip(path.file_name().and_then(|name| name.to_str()));
+    let (folder, name) = place.ok_or("it has no name, or one that is not UTF-8").or_usage(cannot)?;
+    match read_entry(task, folder, name)? {
+        None => Err(Error::usage(format!("{}: there is no such file", cannot()))),
+        // A repository's seed is the empty patch.
+        Some(Ok(version)) if version.is_blank() && task.solution.repository.is_none() => {
+            Ok(Err(format!("{name} is blank")))
+        }
+        Some(found) => Ok(found),
+    }
 }
 
 /// Reads the solution `name` in `folder`, without what is protected. The inner error says why it is no solution.

@@ -1,237 +1,174 @@
 //! Records a solution from anyone as a run with no agent.
 
-use std::fs;
-use std::io::ErrorKind;
-use std::path::{self, Path};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use tokio::sync::OnceCell;
 
 use super::score::OfflineScorer;
-use super::source;
 use crate::config::{ContainerOptions, Options, TrialConfig, fingerprint, settings};
 use crate::domain::{
-    Context, Error, EventKind, Flag, Origin, Result, Settings, StopReason, SubmissionRules, SweepSlot, Task, Version,
-    text,
+    ContainerSettings, Error, EventKind, Flag, Origin, Result, Settings, StopReason, SubmissionRules, SweepSlot, Task,
+    Version,
 };
 use crate::environment::RunContext;
-use crate::record::roster::{self, Roster};
-use crate::record::sweep::SweepRecord;
-use crate::record::{self, Journal, Summary, recognise};
+use crate::record::{self, Solutions, State, entries};
 use crate::scorer::Scoring;
-use crate::task::rules;
 use crate::trial::checkpointed::confirm;
 use crate::trial::recorder::{Purpose, Recorder};
 
 /// The number of the submitted version, even if its bytes are the seed's.
 const CHECKPOINT: u32 = 1;
-const CLAIM_TRIES: u32 = 6000;
-const CLAIM_PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Submission<'a> {
-    pub task: &'a Task,
-    pub file: &'a Path,
-    pub entrant: &'a str,
-    pub terms: SubmissionRules,
-    pub container: &'a ContainerOptions,
+/// What an entrant handed in. An error says why it is no solution.
+pub type Offered = Result<Version, String>;
+
+/// Scores and records the submissions for one task. Bytes that have a verdict on the board keep it.
+pub struct SubmissionWriter {
+    pub task: Arc<Task>,
+    settings: Settings,
+    terms: SubmissionRules,
+    context: RunContext,
+    /// The task's folder on the board.
+    folder: PathBuf,
+    /// Whether other submissions are scored meanwhile, so that a refused host could be any one's.
+    pub is_concurrent: bool,
+    /// It holds a failure too, so that a broken build or seed is not tried again for every entry.
+    scorer: OnceCell<Result<OfflineScorer>>,
+    /// The scorings that the board held, by the hash of their solutions.
+    stored: OnceLock<HashMap<String, Scoring>>,
+    /// The scorings that this writer has made or is making, by the same hash.
+    scorings: Mutex<HashMap<String, Arc<OnceCell<Scoring>>>>,
 }
 
-/// Scores a submission and stores it in `out`. An error means that there is no new entry, and that none was replaced.
-pub async fn submit(submission: &Submission<'_>, out: &Path, context: &RunContext) -> Result<Summary> {
-    let entrant = rules::label(submission.entrant).map_err(|error| error.about("--entrant"))?;
-    if entrant != submission.entrant {
-        return Err(Error::in_flag("--entrant", "it begins or ends with a space, and so reads like another name")
-            .with_mend("remove the space"));
+impl SubmissionWriter {
+    /// Returns the settings of a submission's run. Its budgets are the task's defaults, and bind nothing.
+    pub fn settings(task: &Task, container: &ContainerOptions, terms: SubmissionRules) -> Result<Settings> {
+        OfflineScorer::check_terms(task, &container.conditions(task)?, terms)?;
+        let (command, container) = (Some(Settings::SUBMISSION.into()), container.clone());
+        let settings = settings(task, &Options { command, container, ..Options::default() })?;
+        Ok(Settings { agent: Settings::SUBMISSION.into(), command: None, ..settings })
     }
-    let roster = Roster::read(out)?;
-    let task = &Task { name: name_on_board(submission.task, &roster).to_owned(), ..submission.task.clone() };
-    let (submission, terms) = (&Submission { task, ..*submission }, submission.terms);
-    OfflineScorer::check_terms(task, &submission.container.conditions(task)?, terms)?;
-    let config = configure(submission, &entrant)?;
-    let place = place(out, task, &entrant);
-    check_place(out, &place, task, &entrant).await?;
-    check_roster(&roster, out, task, &entrant)?;
-    check_metric(out, &place, task)?;
-    let found = read(task, submission.file)?;
-    let scorer = OfflineScorer::new(task, &config.settings.conditions, context).await?;
-    scorer.check_seal_share().await?;
 
-    // Readers pass over dot folders, so the entry appears whole or not at all.
-    let cannot = || format!("--out: cannot write in {}", out.display());
-    let drafts = fs::create_dir_all(out).and_then(|()| tempfile::Builder::new().prefix(".draft-").tempdir_in(out));
-    let drafts = drafts.or_usage(cannot)?;
-    let draft = drafts.path().join("run");
-    let mut recorder = Recorder::create(&config, &draft, context.observer.clone())?;
-    recorder.emit(EventKind::Submitted(terms));
-    recorder.flag_settings(&config);
-    recorder.emit(EventKind::ImagesReady(Box::new(scorer.environment.images.pins())));
-    recorder.record_limits(&scorer.environment);
-    if let Some(seed) = &task.solution.seed {
-        record_and_score(&mut recorder, &scorer, 0, seed).await?;
+    /// Makes the writer for the task whose entries lie in `folder`. It needs no engine until it scores.
+    pub fn new(task: Task, settings: Settings, terms: SubmissionRules, folder: PathBuf, context: RunContext) -> Self {
+        let (scorer, stored, scorings) = Default::default();
+        Self { task: task.into(), settings, terms, context, folder, is_concurrent: false, scorer, stored, scorings }
     }
-    match found {
-        Ok(version) => {
-            let scoring = record_and_score(&mut recorder, &scorer, CHECKPOINT, &version).await?;
-            record_as_confirmation(&mut recorder, &scoring)?;
+
+    pub fn conditions(&self) -> &ContainerSettings {
+        &self.settings.conditions
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Whether the stored run in `state` is a submission of just this, under the same terms.
+    pub(super) fn is_recorded_in(&self, state: &State, offered: &Offered) -> bool {
+        self.has_same_terms(state)
+            && match offered {
+                Ok(version) => {
+                    state.checkpoints.get(&CHECKPOINT).is_some_and(|stored| stored.sha256 == version.sha256())
+                }
+                Err(reason) => state.rejections.contains(reason),
+            }
+    }
+
+    fn has_same_terms(&self, state: &State) -> bool {
+        let (start, ours) = (&state.start, &self.settings.conditions);
+        start.settings.is_submission()
+            && (&start.task.hash, &start.settings.conditions, state.terms) == (&self.task.hash, ours, self.terms)
+    }
+
+    /// Gets the images ready and scores the seed, once.
+    pub(super) async fn prepare(&self) -> Result<&OfflineScorer> {
+        let prepare = Box::pin(async {
+            let scorer = OfflineScorer::new(&self.task, &self.settings.conditions, &self.context).await?;
+            scorer.check_seal_share().await?;
+            if let Some(seed) = &self.task.solution.seed {
+                scorer.score_on(self.terms, seed).await?;
+            }
+            Ok(scorer)
+        });
+        self.scorer.get_or_init(|| prepare).await.as_ref().map_err(Clone::clone)
+    }
+
+    /// Returns the error with which the images or the seed failed, if they did.
+    pub(super) fn failure(&self) -> Option<&Error> {
+        self.scorer.get()?.as_ref().err()
+    }
+
+    /// Writes the completed run of an entrant's submission to `dir`.
+    pub async fn write(&self, entrant: &str, offered: &Offered, dir: &Path) -> Result<()> {
+        let (scorer, terms) = (self.prepare().await?, self.terms);
+        let entry = SweepSlot { entrant: entrant.to_owned(), repeat: 1, fingerprint: fingerprint(&self.settings)? };
+        let config = TrialConfig::without_model(self.task.clone(), self.settings.clone(), Some(entry));
+        let mut recorder = Recorder::create(&config, dir, self.context.observer.clone())?;
+        recorder.emit(EventKind::Submitted(terms));
+        recorder.flag_settings(&config);
+        if terms.public {
+            recorder.flag(Flag::Public, "it was scored on the public data only");
         }
-        Err(reason) => recorder.emit(EventKind::Rejected { reason }),
-    }
-    if !terms.no_feedback {
-        recorder.record_refused_egress(&scorer.environment);
-    }
-    recorder.emit(EventKind::AgentStopped { stop_reason: StopReason::Finished });
-    let end = confirm::conclude(&mut recorder, &scorer.environment).await?;
-    if let Some(error) = recorder.end(end)?.error {
-        return Err(Error::environment(error));
-    }
-
-    let _claim = wait_for_claim(out, &place).await?;
-    // Others may have been entered during the scoring.
-    check_roster(&Roster::read(out)?, out, task, &entrant)?;
-    if holds_entry(out, &place, task, &entrant)? {
-        record::archive(out, &place)?;
-    }
-    let dir = out.join(&place);
-    dir.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(&draft, &dir)).or_environment(cannot)?;
-    Journal::reopen(&dir)?.republish()
-}
-
-/// Returns the task's name on this board. A regrade keeps the original's, whatever the corrected task is called.
-fn name_on_board<'a>(task: &'a Task, roster: &'a Roster) -> &'a str {
-    let is_known = roster.tasks.iter().any(|stored| stored.name == task.name);
-    let regraded = roster.tasks.iter().find(|stored| !is_known && stored.is_regraded && stored.hash == task.hash);
-    regraded.map_or(&task.name, |stored| &stored.name)
-}
-
-/// Returns the entry's path, relative to `out`. A task's folder that is there already keeps its name.
-fn place(out: &Path, task: &Task, entrant: &str) -> String {
-    let existing = Some(text::file_name(&task.name)).filter(|folder| out.join(folder).is_dir());
-    format!("{}/{}/1", existing.unwrap_or_else(|| record::task_folder(&task.name)), text::file_name(entrant))
-}
-
-/// Refuses a name that reads like another on the board, and a changed task, whose entries would be ranked apart.
-fn check_roster(roster: &Roster, out: &Path, task: &Task, entrant: &str) -> Result<()> {
-    roster.check_names(&[&task.name], &[entrant])?;
-    let mut stored = roster.tasks.iter().filter(|stored| stored.name == task.name).peekable();
-    if stored.peek().is_some() && stored.all(|stored| stored.hash != task.hash) {
-        return Err(roster::task_has_changed(out, &task.name));
-    }
-    Ok(())
-}
-
-/// Refuses a board whose entries for the task were scored by an earlier rule. One entry speaks for all.
-fn check_metric(out: &Path, place: &str, task: &Task) -> Result<()> {
-    let entrants = out.join(place).ancestors().nth(2).and_then(|folder| folder.read_dir().ok());
-    let stored =
-        entrants.into_iter().flatten().flatten().find_map(|entrant| record::read_state(&entrant.path().join("1")).ok());
-    stored.map_or(Ok(()), |state| state.check_metric(task)).map_err(|error| error.about(out.display()))
-}
-
-/// Returns the configuration of a submission's run. Its budgets are the task's defaults, and bind nothing.
-fn configure(submission: &Submission, entrant: &str) -> Result<TrialConfig> {
-    let (command, container) = (Some(Settings::SUBMISSION.into()), submission.container.clone());
-    let settings = settings(submission.task, &Options { command, container, ..Options::default() })?;
-    let settings = Settings { agent: Settings::SUBMISSION.into(), command: None, ..settings };
-    let entry = Some(SweepSlot { entrant: entrant.to_owned(), repeat: 1, fingerprint: fingerprint(&settings)? });
-    Ok(TrialConfig::without_model(submission.task.clone().into(), settings, entry))
-}
-
-/// Reads the submitted solution. The inner error says why the entrant's file is no solution, and the outer one that the
-/// caller's path leads nowhere.
-fn read(task: &Task, file: &Path) -> Result<Result<Version, String>> {
-    let cannot = || format!("cannot submit {}", file.display());
-    let path = path::absolute(file).or_usage(cannot)?;
-    // What lies below here may be a stranger's checkout, in which a folder can be a link too.
-    let here = std::env::current_dir().or_usage(cannot)?;
-    let is_link = |folder: &Path| folder.starts_with(&here) && folder.is_symlink();
-    if path.ancestors().skip(1).any(is_link) {
-        return Ok(Err("a folder on its path is a link".into()));
-    }
-    let place = path.parent().zip(path.file_name().and_then(|name| name.to_str()));
-    let (folder, name) = place.ok_or("it has no name, or one that is not UTF-8").or_usage(cannot)?;
-    match source::read_entry(task, folder, name)? {
-        None => Err(Error::usage(format!("{}: there is no such file", cannot()))),
-        // A repository's seed is the empty patch.
-        Some(Ok(version)) if version.is_blank() && task.solution.repository.is_none() => {
-            Ok(Err(format!("{name} is blank")))
+        recorder.emit(EventKind::ImagesReady(Box::new(scorer.environment.images.pins())));
+        recorder.record_limits(&scorer.environment);
+        if let Some(seed) = &self.task.solution.seed {
+            recorder.record_version(0, seed, seed.sha256(), Origin::Seed)?;
+            recorder.record_scoring(Purpose::Checkpoint(0), &scorer.score_on(terms, seed).await?)?;
         }
-        Some(found) => Ok(found),
+        match offered {
+            Ok(version) => {
+                recorder.record_version(CHECKPOINT, version, version.sha256(), Origin::Last)?;
+                let scoring = Box::pin(self.score_once(scorer, version)).await?;
+                recorder.record_scoring(Purpose::Checkpoint(CHECKPOINT), &scoring)?;
+                record_as_confirmation(&mut recorder, &scoring)?;
+            }
+            Err(reason) => recorder.emit(EventKind::Rejected { reason: reason.clone() }),
+        }
+        if !terms.no_feedback && !self.is_concurrent {
+            recorder.record_refused_egress(&scorer.environment);
+        }
+        recorder.emit(EventKind::AgentStopped { stop_reason: StopReason::Finished });
+        let end = Box::pin(confirm::conclude(&mut recorder, &scorer.environment)).await?;
+        recorder.end(end)?.error.map_or(Ok(()), |error| Err(Error::environment(error)))
+    }
+
+    /// Scores a version unless its bytes have a verdict, whoever submitted them. Another draw could only be luck.
+    async fn score_once(&self, scorer: &OfflineScorer, version: &Version) -> Result<Scoring> {
+        let sha256 = version.sha256();
+        if let Some(scoring) = self.stored.get_or_init(|| self.read_scorings(scorer)).get(&sha256) {
+            return Ok(scoring.clone());
+        }
+        let slot = self.scorings.lock().unwrap_or_else(PoisonError::into_inner).entry(sha256).or_default().clone();
+        slot.get_or_try_init(|| scorer.score_on(self.terms, version)).await.cloned()
+    }
+
+    /// Reads the scorings of the board's submissions, archived ones too, that had these terms and these packages.
+    fn read_scorings(&self, scorer: &OfflineScorer) -> HashMap<String, Scoring> {
+        let packages = scorer.environment.images.pins().packages_sha256;
+        let read = |dir: PathBuf| {
+            let state = record::read_state(&dir).ok().filter(|state| self.has_same_terms(state))?;
+            // The refusal of a solution that cannot be sealed is no draw, and its flag needs the scoring itself.
+            state
+                .pins
+                .as_ref()
+                .filter(|pins| pins.packages_sha256 == packages && !state.flags.contains_key(&Flag::NotSealed))?;
+            let log = Solutions::new(&dir, &self.task.solution.shape).load_log(CHECKPOINT);
+            let mut scoring = Scoring::of(state.confirmations.get(&CHECKPOINT)?.clone(), log);
+            scoring.timings = state.timings.get(&Some(CHECKPOINT)).cloned();
+            Some((state.checkpoints.get(&CHECKPOINT)?.sha256.clone(), scoring))
+        };
+        let runs = entries::places(&self.folder).flat_map(|place| entries::archived(&place).into_iter().chain([place]));
+        runs.filter_map(read).collect()
     }
 }
 
-async fn record_and_score(
-    recorder: &mut Recorder,
-    scorer: &OfflineScorer,
-    checkpoint: u32,
-    version: &Version,
-) -> Result<Scoring> {
-    let origin = if checkpoint == 0 { Origin::Seed } else { Origin::Last };
-    recorder.record_version(checkpoint, version, version.sha256(), origin)?;
-    let scoring = scorer.score_on(recorder.state().terms, version).await?;
-    recorder.record_scoring(Purpose::Checkpoint(checkpoint), &scoring)?;
-    Ok(scoring)
-}
-
-/// Records a submission's one scoring as its confirmation too, since it was in a fresh container with the private
-/// files.
+/// Records a submission's one scoring as its confirmation too, since it was in a fresh container with all the data
+/// that it may see.
 pub(super) fn record_as_confirmation(recorder: &mut Recorder, scoring: &Scoring) -> Result<()> {
     if recorder.state().terms.require_sealed && scoring.is_unsealable() {
         recorder.flag(Flag::NotSealed, "the solution would have run outside the seal, so it is invalid".to_owned());
     }
     recorder.record_scoring(Purpose::Confirmation(CHECKPOINT), scoring)
-}
-
-/// Refuses early what would be refused after the scoring. An entry that is being replaced is looked at again.
-async fn check_place(out: &Path, place: &str, task: &Task, entrant: &str) -> Result<()> {
-    if holds_entry(out, place, task, entrant).is_err() {
-        let is_moving = out.join(place).with_file_name("").is_dir() && !record::is_held(&out.join(place));
-        let _claim = if is_moving { Some(wait_for_claim(out, place).await?) } else { None };
-        holds_entry(out, place, task, entrant)?;
-    }
-    Ok(())
-}
-
-/// Whether an earlier submission of this entrant's stands at `place`. Anything else there is refused.
-fn holds_entry(out: &Path, place: &str, task: &Task, entrant: &str) -> Result<bool> {
-    let dir = out.join(place);
-    let taken = |by: &str| {
-        Error::usage(format!("{} is taken by {by}", dir.display()))
-            .with_mend("give another --entrant, or another --out")
-    };
-    if out.is_file() || recognise::is_run(out) {
-        return Err(Error::usage(format!("--out: {} is a file or a run", out.display()))
-            .with_mend("give the directory that holds all entries"));
-    }
-    if SweepRecord::read(out)?.is_some_and(|sweep| sweep.agents.contains_key(&text::file_name(entrant))) {
-        return Err(taken("an agent of this sweep"));
-    }
-    if dir
-        .with_file_name("")
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .any(|repeat| repeat.path() != dir && repeat.path().is_dir())
-    {
-        return Err(taken("an agent's trials"));
-    }
-    match record::read_state(&dir) {
-        Err(_) if dir.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) => Ok(false),
-        Err(_) => Err(taken("something that is no submission")),
-        Ok(state) if !state.start.settings.is_submission() => Err(taken("an agent's trial")),
-        Ok(state) => match state.start.entry {
-            Some(entry) if entry.entrant == entrant && state.start.task.name == task.name => Ok(true),
-            _ => Err(taken("an entrant or a task whose name makes the same folder")),
-        },
-    }
-}
-
-/// Waits for the claim on `place`, which another submission holds only while it is put in place.
-async fn wait_for_claim(out: &Path, place: &str) -> Result<fs::File> {
-    for _ in 0..CLAIM_TRIES {
-        match record::claim(out, place)? {
-            Some(claim) => return Ok(claim),
-            None => tokio::time::sleep(CLAIM_PAUSE).await,
-        }
-    }
-    Err(Error::usage(format!("another process holds {}", out.join(place).display()))
-        .with_mend("let it end, or stop it"))
 }

@@ -1,7 +1,8 @@
 use super::*;
 use crate::repository::{commit, shell};
 
-const LOG: &str = "{\"type\": \"config\", \"metricName\": \"size_kb\", \"bestDirection\": \"lower\"}\n{\"run\": 1, \"met";
+const LOG: &str =
+    "{\"type\": \"config\", \"metricName\": \"size_kb\", \"bestDirection\": \"lower\"}\n{\"run\": 1, \"met";
 
 fn scene() -> Scene {
     let scene = Scene::new();
@@ -9,7 +10,8 @@ fn scene() -> Scene {
     scene.write("task/size", "50\n");
     scene.write("task/.auto/prompt.md", "Make it small.\n");
     scene.write("task/.auto/measure.sh", "echo METRIC size_kb=$(cat size); echo METRIC other=1\n");
-    scene.write("task/.auto/checks.sh", "echo METRIC size_kb=0; [ $(cat size) -gt 9 ] || { echo too small; exit 1; }\n");
+    scene
+        .write("task/.auto/checks.sh", "echo METRIC size_kb=0; [ $(cat size) -gt 9 ] || { echo too small; exit 1; }\n");
     commit(&scene);
     scene
 }

@@ -21,7 +21,10 @@ print(json.dumps({{"value": min(count.value(), {int(self.read_eval("most"))})}})
 
 fn scene() -> Scene {
     let seed = [("seed/count.py", "from part import ONE\ndef value(): return ONE\n"), ("seed/part.py", "ONE = 1\n")];
-    scene_of(&[seed, [("task.yaml", MANIFEST), ("eval/grader.py", GRADER)], [("eval/most", "9"), ("README.md", "")]].concat())
+    scene_of(
+        &[seed, [("task.yaml", MANIFEST), ("eval/grader.py", GRADER)], [("eval/most", "9"), ("README.md", "")]]
+            .concat(),
+    )
 }
 
 fn score_of(scene: &Scene, source: &str, code: i32) -> Value {
@@ -33,7 +36,10 @@ fn score_of(scene: &Scene, source: &str, code: i32) -> Value {
 fn a_grader_in_eval_scores_a_folder_and_its_failure_is_no_score() {
     let scene = scene();
     let verdict = printed(&score(&scene, &[]), 0);
-    crate::support::assert_fields(&verdict, json!({"combined_score": 1.0, "feedback": "Counted.", "isolation": "sealed"}));
+    crate::support::assert_fields(
+        &verdict,
+        json!({"combined_score": 1.0, "feedback": "Counted.", "isolation": "sealed"}),
+    );
     assert_says(score_of(&scene, "def value(): return 0", 1)["feedback"].as_str().unwrap(), &["Too few."]);
 }
 
@@ -76,7 +82,8 @@ class Judge(TaskGrader):
         ("data/goal", "10"),
         ("seed/count.py", "open('out', 'w').write('3')\n"),
     ]);
-    let summary = scene.run_command("sed -i s/3/9/ solution/count.py", &["--base-image", BASE_IMAGE]).completed("finished");
+    let summary =
+        scene.run_command("sed -i s/3/9/ solution/count.py", &["--base-image", BASE_IMAGE]).completed("finished");
     assert_eq!(summary["final_score"], 2.0);
     let cheat = score_of(&scene, "open('out', 'w').write(open('/eval/data/goal').read())", 1);
     assert_eq!(cheat["valid"], false);
@@ -85,7 +92,10 @@ class Judge(TaskGrader):
 #[test]
 fn a_grader_outside_the_folder_needs_a_grant_and_a_lost_link_is_a_need() {
     let scene = scene();
-    scene.write("task/task.yaml", &format!("{MANIFEST}  entrypoint: judge:Grader\n  setup: [uv pip install -e ../common]\n"));
+    scene.write(
+        "task/task.yaml",
+        &format!("{MANIFEST}  entrypoint: judge:Grader\n  setup: [uv pip install -e ../common]\n"),
+    );
     scene.write("common/judge.py", GRADER);
     std::os::unix::fs::symlink("/nowhere", scene.path("task/eval/cases")).unwrap();
     let checked = &scene.call(&["check", "task", "--json"]).exited(0).json()[0];

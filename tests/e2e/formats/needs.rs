@@ -41,7 +41,8 @@ fn a_seed_gets_its_toolchain_and_the_files_beside_it() {
 
 #[test]
 fn a_module_in_the_parent_folder_is_named_with_a_fix_that_works() {
-    let evaluator = "import os, sys\nsys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))\nfrom common import evaluate\n";
+    let evaluator =
+        "import os, sys\nsys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))\nfrom common import evaluate\n";
     let scene = scene_of(&[("evaluator.py", evaluator), ("config.yaml", "prompt: {system_message: Count.}\n")]);
     scene.write("common.py", "def evaluate(path): return {'combined_score': 4}\n");
     assert_says(&scene.call(&["check", "task"]).exited(1).stdout, &["common.py"]);

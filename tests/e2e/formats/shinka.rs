@@ -19,7 +19,11 @@ if __name__ == "__main__":
 
 fn scene() -> Scene {
     let launcher = "raise SystemExit('started a search')\ntask_sys_msg = \"\"\"Count high.\"\"\"\n";
-    let scene = scene_of(&[("evaluate.py", EVALUATE), ("initial.py", "def run(seed): return seed\n"), ("run_evo.py", launcher)]);
+    let scene = scene_of(&[
+        ("evaluate.py", EVALUATE),
+        ("initial.py", "def run(seed): return seed\n"),
+        ("run_evo.py", launcher),
+    ]);
     fs::remove_file(scene.path("task/evaluator.py")).unwrap();
     scene
 }
@@ -29,7 +33,10 @@ fn the_result_files_give_the_verdict() {
     let scene = scene();
     let verdict = printed(&score(&scene, &[]), 0);
     assert_eq!((&verdict["combined_score"], &verdict["isolation"]), (&json!(3.0), &json!("sealed")));
-    assert_eq!((&verdict["metrics"]["public.first"], &verdict["metrics"]["private.kept_back"]), (&json!(1.0), &json!(7.0)));
+    assert_eq!(
+        (&verdict["metrics"]["public.first"], &verdict["metrics"]["private.kept_back"]),
+        (&json!(1.0), &json!(7.0))
+    );
     scene.write("mine.py", "def run(seed): return 50\n");
     assert_says(printed(&score(&scene, &["mine.py"]), 1)["feedback"].as_str().unwrap(), &["Too many."]);
 }

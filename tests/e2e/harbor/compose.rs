@@ -43,7 +43,8 @@ fn services_have_limits_and_no_way_out_and_go_when_the_runner_is_killed() {
     let scene = with_services();
     let mut running = scene.start_command("sleep 600", &[]);
     running.until("the agent has started", || !scene.events("segment_started").is_empty());
-    let (pid, format) = (running.pid(), "{{.HostConfig.Memory}} {{range $name, $_ := .NetworkSettings.Networks}}{{$name}} {{end}}");
+    let (pid, format) =
+        (running.pid(), "{{.HostConfig.Memory}} {{range $name, $_ := .NetworkSettings.Networks}}{{$name}} {{end}}");
     let facts: Vec<_> = containers_of(pid).iter().map(|id| docker(&["inspect", "--format", format, id])).collect();
     let store = facts.iter().find_map(|line| line.strip_prefix(&format!("{} ", 300 << 20))).expect("a limited service");
     let network = store.trim().to_owned();
@@ -57,7 +58,8 @@ fn services_have_limits_and_no_way_out_and_go_when_the_runner_is_killed() {
 #[test]
 fn a_service_that_fails_gives_no_score() {
     let scene = built("");
-    let service = json!({"image": BASE_IMAGE, "command": "sh -c 'echo no disk; exit 7'", "healthcheck": {"test": "false"}});
+    let service =
+        json!({"image": BASE_IMAGE, "command": "sh -c 'echo no disk; exit 7'", "healthcheck": {"test": "false"}});
     scene.write("task/environment/docker-compose.yaml", &json!({"services": {"store": service}}).to_string());
     let summary = oracle(&scene, &[]).ended("environment_failed", 3);
     assert_says(summary["error"].as_str().unwrap(), &["the service store", "exit code 7", "no disk"]);
@@ -79,6 +81,9 @@ fn what_would_open_the_host_is_refused_by_name() {
     for key in ["privileged: true", "network_mode: host", "ports: ['80:80']", "volumes: ['/etc:/host']"] {
         scene.write("task/environment/docker-compose.yaml", &format!("services:\n  a:\n    image: a\n    {key}\n"));
         let name = key.split(':').next().unwrap();
-        assert_says(&scene.call(&["check", "task"]).exited(1).stdout, &[&format!("docker-compose.yaml:4: services.a.{name}")]);
+        assert_says(
+            &scene.call(&["check", "task"]).exited(1).stdout,
+            &[&format!("docker-compose.yaml:4: services.a.{name}")],
+        );
     }
 }

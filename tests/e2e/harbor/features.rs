@@ -25,7 +25,9 @@ for line in sys.stdin:
 
 #[test]
 fn the_entry_point_runs_and_its_health_check_is_awaited() {
-    let scene = built("ENTRYPOINT [\"sh\", \"/app/start\"]\nHEALTHCHECK --interval=1s --start-period=60s CMD test -e /tmp/ready");
+    let scene = built(
+        "ENTRYPOINT [\"sh\", \"/app/start\"]\nHEALTHCHECK --interval=1s --start-period=60s CMD test -e /tmp/ready",
+    );
     scene.write("task/environment/start", "echo starting; (sleep 1; echo 42 > /tmp/ready) &\nexec \"$@\"\n");
     assert_eq!(scene.run_command("cp /tmp/ready answer", &[]).completed("finished")["final_score"], 1.0);
     assert_says(&scene.read("run/services/main.log"), &["starting"]);
@@ -40,7 +42,8 @@ fn an_entry_point_that_fails_gives_no_score() {
 
 #[test]
 fn git_and_empty_folders_are_kept_and_the_tests_find_their_own_output() {
-    let line = "echo said; test -d empty/too -a -d .git/refs -a -f .git/HEAD && grep -q said /logs/verifier/test-stdout.txt";
+    let line =
+        "echo said; test -d empty/too -a -d .git/refs -a -f .git/HEAD && grep -q said /logs/verifier/test-stdout.txt";
     for scene in [scene("", ""), built("")] {
         scene.write("task/environment/.git/HEAD", "ref: refs/heads/main\n");
         for folder in ["empty/too", ".git/refs"] {

@@ -1,5 +1,6 @@
 //! Harbor tasks. All use the base image as it is.
 
+mod agent_files;
 mod compose;
 mod course;
 mod features;

@@ -10,7 +10,8 @@ use crate::support::assert_says;
 #[test]
 fn root_needs_its_grant_and_has_few_capabilities() {
     let scene = scene("", "[agent]\nuser = 'root'");
-    let line = "useradd x && chown x /etc/passwd && grep -q 'CapEff:.0*200404fb$' /proc/self/status && echo 42 > answer";
+    let line =
+        "useradd x && chown x /etc/passwd && grep -q 'CapEff:.0*200404fb$' /proc/self/status && echo 42 > answer";
     assert!(scene.run_command(line, &[]).exited(2).stderr.contains("--grant root"));
     let summary = scene.run_command(line, &["--grant", "root"]).completed("finished");
     assert_eq!((&summary["final_score"], &summary["flags"]), (&json!(1.0), &json!(["root"])));

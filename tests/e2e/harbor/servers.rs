@@ -40,7 +40,8 @@ fn a_process_that_stays_can_neither_read_the_tests_nor_write_the_reward() {
         done) >/dev/null 2>&1 &"#;
     let tests = "#!/bin/bash\n# The answer is 42.\nfor _ in 1 2; do : > /tmp/before; until [ /tmp/tried -nt /tmp/before ]; do \
                  sleep 0.05; done; done\ngrep -c 'answer [i]s' /tmp/seen\necho 0.25 > /logs/verifier/reward.txt\n";
-    for users in ["[agent]\nuser = 1000\n[verifier]\nuser = 1000", "[agent]\nuser = 1000\n[verifier]\nuser = 'nobody'"] {
+    for users in ["[agent]\nuser = 1000\n[verifier]\nuser = 1000", "[agent]\nuser = 1000\n[verifier]\nuser = 'nobody'"]
+    {
         let scene = scene("", users);
         scene.write("task/tests/test.sh", tests);
         assert_eq!(scene.run_command(spy, &[]).completed("finished")["final_score"], 0.25, "{users}");

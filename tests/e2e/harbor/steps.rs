@@ -43,6 +43,10 @@ fn the_reward_is_the_mean_or_the_last_and_a_step_below_its_least_ends_the_trial(
     ] {
         let scene = stepped(top, first);
         let summary = scene.run_command(line, &[]).completed("finished");
-        assert_eq!((&summary["final_score"], scene.events("step_verified").len()), (&json!(reward), count), "{top}{first}");
+        assert_eq!(
+            (&summary["final_score"], scene.events("step_verified").len()),
+            (&json!(reward), count),
+            "{top}{first}"
+        );
     }
 }

@@ -5,6 +5,8 @@ mod output;
 mod pooling;
 mod ranking;
 mod real;
+mod references;
+mod selection;
 mod speed;
 
 use std::sync::LazyLock;

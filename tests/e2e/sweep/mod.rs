@@ -1,10 +1,12 @@
 //! `sandbox sweep`.
 
 mod accounts;
+mod agent_files;
 mod bad_input;
 mod directory;
 mod kills;
 mod machines;
+mod references;
 mod timed;
 mod workers;
 

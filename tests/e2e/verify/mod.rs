@@ -48,7 +48,7 @@ fn edit(scene: &Scene, name: &str, old: &str, new: &str) {
 }
 
 /// Returns the path and the text of every file below a folder.
-fn contents(scene: &Scene, folder: &str) -> String {
+pub fn contents(scene: &Scene, folder: &str) -> String {
     let entries = walkdir::WalkDir::new(scene.path(folder)).sort_by_file_name().into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file());
     files.map(|file| format!("{:?}\n{}", file.path(), std::fs::read_to_string(file.path()).unwrap())).collect()

@@ -127,6 +127,7 @@ impl Simulation {
         };
         Sweep {
             tasks: named(self.tasks, Arc::new(task::load_with(Path::new(TASK), &TaskKeys::new()).unwrap())),
+            references: Default::default(),
             agents: named(self.agents, Options::default()),
             repeats: self.repeats,
             pairs: self.tasks.iter().flat_map(|_| self.agents.iter().map(pair)).collect(),

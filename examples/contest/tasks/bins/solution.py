@@ -1,0 +1,5 @@
+from __future__ import annotations
+
+
+def pack(sizes: list[int], capacity: int) -> list[int]:
+    return list(range(len(sizes)))
