@@ -24,7 +24,7 @@ impl ScoringFailure {
         match self {
             Self::TimedOut => InvalidCause::Timeout,
             Self::Unsealable => InvalidCause::Invalid,
-            Self::ScorerFault | Self::NoVerdict | Self::Infrastructure(_) => InvalidCause::Crash,
+            Self::ScorerFault | Self::MissingProgram | Self::NoVerdict | Self::Infrastructure(_) => InvalidCause::Crash,
         }
     }
 

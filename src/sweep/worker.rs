@@ -161,9 +161,7 @@ impl Worker {
             Err(error) => return Ok(JobOutcome::Failed(Status::AuthFailed, error)),
         };
         let summary = match stored {
-            Some(state) if state.why_not_resumable().is_none() => {
-                Box::pin(team::resume_as(config, &dir, context)).await?
-            }
+            Some(state) if self.can_resume(&state).await? => Box::pin(team::resume_as(config, &dir, context)).await?,
             stored => {
                 if stored.is_some() {
                     debug!("the trial cannot be resumed, so it is archived and run again");
@@ -182,7 +180,14 @@ impl Worker {
         Ok(JobOutcome::UsageLimited { summary: summary.into(), reset })
     }
 
-    /// Whether the trial can be resumed once its agent has worked, which takes a solution that is stored.
+    /// Whether the trial can go on here. Another host's engine may hold a Harbor trial's saved containers.
+    async fn can_resume(&self, state: &State) -> Result<bool> {
+        let is_elsewhere = state.harbor.snapshots.is_some()
+            && crate::trial::missing_snapshot(self.context.connect().await?, state).await?.is_some();
+        Ok(state.why_not_resumable().is_none() && !is_elsewhere)
+    }
+
+    /// Whether any worker can resume the trial once its agent has worked, which takes a solution that is stored.
     fn is_resumable(&self, id: TrialId) -> bool {
         TaskFacts::from(&*self.sweep.tasks[id.task].value).is_verifiable()
     }

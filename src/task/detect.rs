@@ -117,15 +117,16 @@ pub fn is_task(path: &Path) -> bool {
     }
 }
 
-/// Returns the folders of all tasks at or below `folder`, sorted. It does not search within a run, a sweep, or
-/// a task with a manifest.
+/// Returns the folders of all tasks at or below `folder`, sorted. It does not search within a run, a sweep, a
+/// container evaluator, or a task with a manifest.
 pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut tasks = Vec::new();
     let mut walk = WalkDir::new(folder).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let entry = entry.or_usage(|| format!("cannot search {}", show_path(folder)))?;
         let name = entry.file_name().to_string_lossy();
-        let is_skipped = entry.depth() > 0 && (name.starts_with('.') || is_always_skipped(&name));
+        let is_evaluator = || entry.path().parent().and_then(container_folder) == Some(&name);
+        let is_skipped = entry.depth() > 0 && (name.starts_with('.') || is_always_skipped(&name) || is_evaluator());
         if !entry.path().is_dir() {
             continue;
         }

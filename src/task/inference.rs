@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::folder::Folder;
-use super::python::Sources;
+use super::python::{Sources, package_name};
 use super::text::show_path;
 use super::{DEFAULT_IMAGE, detect};
 use crate::domain::{Error, Format, ImageSource, Need, ScorerProgram, Task, Toolchain, ToolchainSource};
@@ -42,6 +42,8 @@ const CODE: [(&str, Need, &str); 4] = [
     ("from shinka.llm", Need::Network, "a model's API"),
     ("from coral.agent", Need::Network, "a model's API"),
 ];
+/// The harness supplies these, so a task in a checkout of its tool needs nothing from above.
+const STAND_INS: [&str; 4] = ["coral", "openevolve", "shinka", "skydiscover"];
 /// How many folders above the task's are searched for a module.
 const LEVELS: usize = 3;
 
@@ -71,8 +73,13 @@ pub fn apply(task: &mut Task) {
     task.inferred.needs.extend(fetchers.map(|name| (Need::DataSet, format!("from {name}"))));
     // A scorer reaches a folder above only by changing its search path.
     if let Some(file) = file.filter(|_| sources.mentions("sys.path")) {
-        let is_own = |module: &&str| folder.file_of_module(module).is_some();
-        for module in sources.modules().filter(|module| !is_own(module)) {
+        let installed: Vec<_> = task.environment.pip.iter().map(|it| package_name(it).replace('-', "_")).collect();
+        let is_present = |module: &str| {
+            folder.file_of_module(module).is_some()
+                || STAND_INS.contains(&module)
+                || installed.contains(&module.to_lowercase())
+        };
+        for module in sources.modules().filter(|module| !is_present(module)) {
             let error = outer_module(task, folder.root(), &file, module);
             task.inferred.outer_modules.extend(error.map(|error| (module.to_owned(), error)));
         }

@@ -23,6 +23,7 @@ mod target;
 use std::path::{Path, PathBuf};
 
 pub(crate) use checkpointed::confirm::conclude as confirm;
+pub(crate) use harbor::missing_snapshot;
 pub(crate) use hints::record_new as record_new_hints;
 pub(crate) use kind::scoring_environment;
 pub(crate) use lifecycle::{record_end, run as carry_out};

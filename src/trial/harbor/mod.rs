@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub(super) use self::environment::HarborEnvironment;
 use self::environment::StartedContainer;
+pub(crate) use self::snapshots::missing_snapshot;
 use self::steps::FreshRun;
 use self::verifier::TestRun;
 use super::disk::check_free_space;

@@ -12,8 +12,8 @@ use crate::domain::service::MAIN;
 use crate::domain::{Error, EventKind, Result, text};
 use crate::record::State;
 use crate::record::harbor::{SNAPSHOTS, volumes_folder};
-use crate::runtime::User;
 use crate::runtime::snapshot::is_snapshot;
+use crate::runtime::{Engine, User};
 use crate::trial::recorder::Recorder;
 
 /// Saves the agent's container and its services, and records that.
@@ -40,17 +40,21 @@ pub async fn save(environment: &HarborEnvironment, started: &StartedContainer, r
 
 /// Returns the containers to go on from, if the trial has any, and refuses those that the engine lacks.
 pub async fn find(environment: &HarborEnvironment, state: &State) -> Result<Option<Snapshots>> {
-    let engine = environment.main.environment.containers.engine()?;
-    for snapshot in state.harbor.snapshots.iter().flat_map(Snapshots::values) {
-        if !is_snapshot(&snapshot.image) || engine.inspect_image(&snapshot.image).await?.is_none() {
-            let cause = format!(
-                "the agent's work is in the image {}, which this engine lacks",
-                text::one_line(&snapshot.image, 100)
-            );
-            return Err(Error::environment(cause).with_mend("resume on the engine that saved it, or start a new run"));
-        }
+    if let Some(image) = missing_snapshot(environment.main.environment.containers.engine()?, state).await? {
+        let cause = format!("the agent's work is in the image {}, which this engine lacks", text::one_line(image, 100));
+        return Err(Error::environment(cause).with_mend("resume on the engine that saved it, or start a new run"));
     }
     Ok(state.harbor.snapshots.clone())
+}
+
+/// Returns the first image that the trial saved and `engine` lacks.
+pub async fn missing_snapshot<'a>(engine: &Engine, state: &'a State) -> Result<Option<&'a str>> {
+    for snapshot in state.harbor.snapshots.iter().flat_map(Snapshots::values) {
+        if !is_snapshot(&snapshot.image) || engine.inspect_image(&snapshot.image).await?.is_none() {
+            return Ok(Some(&snapshot.image));
+        }
+    }
+    Ok(None)
 }
 
 /// Removes all that was saved, once the trial has its reward.

@@ -33,7 +33,7 @@ pub async fn check(
     let main = &environment.main;
     let key = hex::encode(Sha256::digest(format!("{} {} {settings:?}", environment.task().hash, main.facts.id)));
     let (folder, engine) = (cache_dir()?.join("solved-without-root"), main.environment.containers.engine()?);
-    let _lock = image::lock(engine, &format!("the check {key}"), progress).await?;
+    let _lock = image::lock(engine, &format!("the oracle's reward on {}", environment.task().name), progress).await?;
     if folder.join(&key).exists() {
         return Ok(());
     }

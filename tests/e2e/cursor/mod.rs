@@ -120,6 +120,7 @@ fn it_works_on_a_harbor_task() {
     let environment = format!("docker_image = '{BASE_IMAGE}'\nworkdir = '/app'\nnetwork_mode = 'no-network'");
     cursor.scene.write("task/task.toml", &format!("[environment]\n{environment}\nenv = {{PLAY = '{play}'}}"));
     cursor.scene.write("task/instruction.md", "Write the answer.\n");
+    cursor.scene.write("task/solution/solve.sh", "echo 42 > answer\n");
     cursor.scene.write("task/tests/test.sh", "grep -cs 42 /app/answer | grep -c 1 > /logs/verifier/reward.txt");
     let summary = cursor.run(&[]).completed("finished");
     assert!(summary["final_score"] == 1.0 && summary["native_session_files"][0].is_string(), "{summary}");

@@ -34,5 +34,5 @@ fn without_a_log_the_user_names_the_metric_and_the_checks_must_pass() {
     commit(&scene);
     let keys = ["--set", "scorer.metric=size_kb", "--set", "scorer.direction=minimize", "--image", BASE_IMAGE];
     let scored = scene.call(&[&["score", "task", "--json"], &keys[..]].concat());
-    assert!(printed(&scored, 1)["feedback"].as_str().unwrap().contains("too small"));
+    assert_refused(&scored, 5, "too small");
 }

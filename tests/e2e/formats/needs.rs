@@ -54,6 +54,17 @@ fn a_module_in_the_parent_folder_is_named_with_a_fix_that_works() {
 }
 
 #[test]
+fn a_task_in_a_checkout_of_its_tool_is_one_task_and_needs_nothing_from_above() {
+    let scene = scene_of(&[
+        ("evaluator.py", "import sys\nsys.path.append('..')\nimport openevolve\n"),
+        ("evaluator/Dockerfile", "FROM scratch\n"),
+        ("evaluator/evaluate.sh", "true\n"),
+    ]);
+    scene.write("openevolve/__init__.py", "");
+    assert_eq!(scene.call(&["check", "task", "--json"]).exited(0).json().as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn no_package_is_advised_for_a_file_of_the_tasks() {
     let scene = scene_of(&[("evaluator.py", "import helpers\n"), ("lib/helpers.py", "")]);
     let failed = score(&scene, &[]);

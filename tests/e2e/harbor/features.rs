@@ -58,7 +58,7 @@ fn git_and_empty_folders_are_kept_and_the_tests_find_their_own_output() {
 fn each_cli_can_call_the_tasks_mcp_server() {
     let server = "[[environment.mcp_servers]]\nname = 'oracle'\ntransport = 'stdio'\ncommand = 'python3'\nargs = ['/app/server.py']";
     for agent in ["claude-code", "codex"] {
-        let scene = scene("", &format!("{server}\n[agent]\nuser = 1000"));
+        let scene = scene("", server);
         scene.write("task/environment/server.py", SERVER);
         let steps = json!([{"tools": [{"name": "mcp__oracle__solve", "input": {}}]}, done()]);
         assert_eq!(scene.run_script(steps, &["--agent", agent]).completed("finished")["final_score"], 1.0, "{agent}");
@@ -67,7 +67,7 @@ fn each_cli_can_call_the_tasks_mcp_server() {
 
 #[test]
 fn the_agent_is_told_of_the_tasks_skills() {
-    let scene = scene("", "skills_dir = '/app/skills'\n[agent]\nuser = 1000");
+    let scene = scene("", "skills_dir = '/app/skills'");
     scene.write("task/environment/skills/count/SKILL.md", "---\nname: count\ndescription: Counts well.\n---\n42\n");
     let steps = json!([bash("tail -1 /app/skills/count/SKILL.md > answer"), done()]);
     let summary = scene.run_script(steps, &[]).completed("finished");

@@ -34,7 +34,7 @@ fn an_interrupt_keeps_the_containers_and_resume_goes_on_in_them() {
 
 #[test]
 fn a_usage_limit_keeps_the_work_and_the_conversation() {
-    let scene = scene("", "[agent]\nuser = 1000");
+    let scene = scene("", "");
     let steps = json!([bash("echo 42 > /tmp/found"), spent(FAR_RESET), bash("cp /tmp/found answer"), done()]);
     scene.run_script(steps, &["--no-wait"]).ended("usage_limited", 75);
     let summary = scene.call(&["resume", "run", "--json"]).completed("finished");

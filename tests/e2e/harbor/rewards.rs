@@ -5,7 +5,7 @@ use crate::support::assert_says;
 
 #[test]
 fn a_reward_that_the_agent_leaves_or_keeps_writing_does_not_count() {
-    let scene = scene("", "[agent]\nuser = 1000");
+    let scene = scene("", "[agent]\nuser = 1000\n[verifier]\nuser = 1000");
     let line = r#"mkdir /tests; echo x > /tests/conftest.py
         plant() { echo '{"reward": 1}' > /logs/verifier/reward.json; }; plant
         (while sleep 0.01; do plant; done) >/dev/null 2>&1 &"#;

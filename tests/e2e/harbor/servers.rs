@@ -8,8 +8,8 @@ use crate::support::{Scene, bash, done};
 const SERVE: &str = "echo 42 > answer; nohup python3 -m http.server 8000 >/dev/null 2>&1 & \
                      until curl -s localhost:8000 >/dev/null; do sleep 0.1; done";
 
-fn served(more: &str) -> Scene {
-    let scene = scene("", more);
+fn served() -> Scene {
+    let scene = scene("", "");
     scene.write("task/solution/solve.sh", SERVE);
     scene.write("task/tests/test.sh", &tests_of("curl -s localhost:8000/answer | grep 42"));
     scene
@@ -18,13 +18,13 @@ fn served(more: &str) -> Scene {
 #[test]
 fn the_oracles_server_answers_the_tests() {
     for flags in [&[][..], &["--grant", "root"]] {
-        assert_eq!(oracle(&served(""), flags).completed("finished")["final_score"], 1.0, "{flags:?}");
+        assert_eq!(oracle(&served(), flags).completed("finished")["final_score"], 1.0, "{flags:?}");
     }
 }
 
 #[test]
 fn a_clis_server_answers_the_tests_and_the_cli_and_its_gateway_are_gone() {
-    let scene = served("[agent]\nuser = 1000");
+    let scene = served();
     let line = "curl -s localhost:8000/answer | grep 42 && ! pgrep -f '^[^ ]*/claude ' && \
                 ! curl -sf -m 5 -d '{}' \"$(cat gateway)/v1/messages\"";
     scene.write("task/tests/test.sh", &tests_of(line));

@@ -9,7 +9,7 @@ use crate::support::{Scene, bash, done};
 
 /// Each step wants a file of its name, and the second needs the first's. `first` holds more keys of the first.
 fn stepped(top: &str, first: &str) -> Scene {
-    let scene = scene(top, &format!("[agent]\nuser = 1000\n[[steps]]\nname = 'one'\n{first}\n[[steps]]\nname = 'two'"));
+    let scene = scene(top, &format!("[[steps]]\nname = 'one'\n{first}\n[[steps]]\nname = 'two'"));
     fs::remove_file(scene.path("task/instruction.md")).unwrap();
     for (name, wanted) in [("one", "one"), ("two", "one two prepared")] {
         scene.write(&format!("task/steps/{name}/instruction.md"), name);

@@ -41,6 +41,7 @@ fn a_harbor_trial_is_unverifiable_but_its_summary_is_checked() {
     let scene = Scene::new();
     scene.write("harbor/instruction.md", "Do nothing.");
     scene.write("harbor/task.toml", &format!("[environment]\ndocker_image = \"{BASE_IMAGE}\"\n"));
+    scene.write("harbor/solution/solve.sh", "true\n");
     scene.write("harbor/tests/test.sh", "#!/bin/sh\necho 0.25 > /logs/verifier/reward.txt\n");
     scene.call(&["run", "harbor", "--command", "true", "--network", "none", "--out", "run"]).exited(0);
     assert_found(&verify(&scene, &["run"], 0)[0], "unverifiable", "Harbor");
