@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{Options, ResumeOptions, TrialConfig};
-use crate::domain::{Error, Grant, Verdict};
+use crate::domain::{EngineChoice, Error, Grant, Verdict};
 use crate::environment::RunContext;
 use crate::record::{self, Summary};
 use crate::task;
@@ -20,6 +20,7 @@ pub struct Trial {
     task: PathBuf,
     out: Option<PathBuf>,
     options: Options,
+    engine_choice: EngineChoice,
 }
 
 macro_rules! setters {
@@ -35,7 +36,7 @@ macro_rules! setters {
 impl Trial {
     /// `task` is a manifest, or the folder that holds one.
     pub fn new(task: impl Into<PathBuf>) -> Self {
-        Self { task: task.into(), out: None, options: Options::default() }
+        Self { task: task.into(), out: None, options: Options::default(), engine_choice: EngineChoice::default() }
     }
 
     setters! {
@@ -67,12 +68,23 @@ impl Trial {
         self
     }
 
+    /// Goes on if the engine cannot enforce a limit on memory or cores, as `--accept-ignored-limits` does.
+    pub fn accept_ignored_limits(mut self) -> Self {
+        self.engine_choice.accept_ignored_limits = true;
+        self
+    }
+
+    fn context(&self) -> RunContext {
+        RunContext { engine_choice: self.engine_choice.clone(), ..RunContext::default() }
+    }
+
     /// Runs the trial. However it ends, the summary says so; an error means that none could be started or recorded.
     pub async fn run(self) -> Result<Summary, Error> {
         self.options.check()?;
         let config = TrialConfig::new(Arc::new(task::load(&self.task)?), &self.options)?;
+        let context = self.context();
         let out = self.out.unwrap_or_else(|| trial::default_out(&config.task.name));
-        Box::pin(team::run(config, &out, &RunContext::default())).await
+        Box::pin(team::run(config, &out, &context)).await
     }
 
     /// Runs no agent, but scores `solution`, or else the seed, as this trial's confirmation would.
@@ -81,7 +93,7 @@ impl Trial {
         let task = task::load(&self.task)?;
         let version = trial::read_solution(&task, solution)?;
         let conditions = self.options.container.conditions(&task)?;
-        Ok(Box::pin(trial::score(&task, &version, &conditions, &RunContext::default())).await?.0.verdict)
+        Ok(Box::pin(trial::score(&task, &version, &conditions, &self.context())).await?.0.verdict)
     }
 }
 

@@ -19,7 +19,10 @@ pub enum Location {
 /// What the guest is asked to do. The function that `main` calls for each variant describes it.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Subcommand<'a> {
-    Relay { ports: Vec<u16> },
+    Relay { ports: Vec<u16>, silence: Option<Duration> },
+    Mirror { roots: Vec<&'a Path> },
+    Locks { paths: &'a [&'a str] },
+    Modified { path: &'a Path },
     RunAs { uid: u32, words: &'a [&'a str] },
     Janitor { socket: &'a Path },
     Subreaper { time_limit: Duration, words: &'a [&'a str] },
@@ -39,6 +42,7 @@ pub enum Subcommand<'a> {
     Install { staging: &'a Path, harness: &'a str, uid: u32, cleared: &'a [&'a str] },
     Probe { program: &'a str, arguments: &'a [&'a str] },
     Packages,
+    CpuInfo,
     UnlinkedBytes,
     Exists { path: &'a Path },
     MakeSticky { folder: &'a Path },
@@ -56,9 +60,15 @@ pub fn parse<'a>(words: &'a [&'a str]) -> io::Result<(Location, Subcommand<'a>)>
 
 fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
     Ok(match words {
-        ["relay", ports @ ..] => {
-            Subcommand::Relay { ports: ports.iter().map(|port| number(port)).collect::<io::Result<_>>()? }
+        ["relay", "--silence-ms", milliseconds, ports @ ..] => {
+            Subcommand::Relay { ports: numbers(ports)?, silence: Some(Duration::from_millis(number(milliseconds)?)) }
         }
+        ["relay", ports @ ..] => Subcommand::Relay { ports: numbers(ports)?, silence: None },
+        ["mirror", roots @ ..] if !roots.is_empty() => {
+            Subcommand::Mirror { roots: roots.iter().map(Path::new).collect() }
+        }
+        ["locks", paths @ ..] => Subcommand::Locks { paths },
+        ["modified", path] => Subcommand::Modified { path: Path::new(path) },
         ["run-as", uid, words @ ..] => Subcommand::RunAs { uid: number(uid)?, words },
         ["janitor", socket] => Subcommand::Janitor { socket: Path::new(socket) },
         ["subreaper", "--timeout-ms", milliseconds, words @ ..] => {
@@ -86,6 +96,7 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
         }
         ["probe", program, arguments @ ..] => Subcommand::Probe { program, arguments },
         ["unlinked-bytes"] => Subcommand::UnlinkedBytes,
+        ["cpu-info"] => Subcommand::CpuInfo,
         ["packages"] => Subcommand::Packages,
         ["exists", path] => Subcommand::Exists { path: Path::new(path) },
         ["make-sticky", folder] => Subcommand::MakeSticky { folder: Path::new(folder) },
@@ -93,6 +104,10 @@ fn subcommand<'a>(words: &'a [&'a str]) -> io::Result<Subcommand<'a>> {
         ["chown", uid, gid, paths @ ..] => Subcommand::Chown { uid: number(uid)?, gid: number(gid)?, paths },
         _ => return Err(io::Error::other(format!("unknown command {words:?}"))),
     })
+}
+
+fn numbers<T: FromStr>(words: &[&str]) -> io::Result<Vec<T>> {
+    words.iter().map(|word| number(word)).collect()
 }
 
 fn number<T: FromStr>(word: &str) -> io::Result<T> {
@@ -122,7 +137,10 @@ mod tests {
 
     #[test]
     fn numbers_are_parsed_in_their_order() {
-        assert_eq!(subcommand(&["relay", "80", "81"]).unwrap(), Subcommand::Relay { ports: vec![80, 81] });
+        assert_eq!(
+            subcommand(&["relay", "80", "81"]).unwrap(),
+            Subcommand::Relay { ports: vec![80, 81], silence: None }
+        );
         assert_eq!(
             subcommand(&["chown", "1", "2", "/a"]).unwrap(),
             Subcommand::Chown { uid: 1, gid: 2, paths: &["/a"] }

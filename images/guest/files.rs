@@ -1,9 +1,12 @@
 //! Writes the files, folders and links that the host sends as frames.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use crate::tree;
 use crate::wire::{self, Frame, Kind};
@@ -21,35 +24,41 @@ impl FileWriter {
     /// Applies a frame, and returns false if it is not about files. It must be given every frame.
     pub fn apply(&mut self, frame: &Frame) -> io::Result<bool> {
         let permissions = Permissions::from_mode(frame.number);
-        if frame.kind != Kind::Data {
+        if !matches!(frame.kind, Kind::Data | Kind::Modified) {
             // A file that is still open for writing cannot be executed.
             self.file = None;
         }
         match frame.kind {
             Kind::Folder => {
-                let path = self.prepare(&frame.text())?;
+                let path = self.prepare(frame.path())?;
                 fs::create_dir(&path)?;
                 fs::set_permissions(path, permissions)?;
             }
             Kind::File => {
-                let file = File::create_new(self.prepare(&frame.text())?)?;
+                let file = File::create_new(self.prepare(frame.path())?)?;
                 file.set_permissions(permissions)?;
                 self.file = Some(file);
             }
             Kind::Link => {
-                if let Some((name, target)) = frame.text().split_once('\0') {
+                if let Some((name, target)) = two_paths(frame) {
                     symlink(target, self.prepare(name)?)?;
                 }
             }
             Kind::Copy => {
-                if let Some((source, name)) = frame.text().split_once('\0') {
-                    tree::copy(Path::new(source), &self.prepare(name)?, frame.number)?;
+                if let Some((source, name)) = two_paths(frame) {
+                    tree::copy(source, &self.prepare(name)?, frame.number)?;
                 }
             }
-            Kind::Remove => tree::remove_with_empty_parents(Path::new(&frame.text()))?,
+            Kind::Remove => tree::remove_with_empty_parents(frame.path())?,
             Kind::Data => {
                 if let Some(file) = &mut self.file {
                     file.write_all(&frame.payload)?;
+                }
+            }
+            Kind::Modified => {
+                let [seconds, nanoseconds] = frame.numbers();
+                if let Some(file) = &self.file {
+                    file.set_modified(SystemTime::UNIX_EPOCH + Duration::new(seconds.into(), nanoseconds))?;
                 }
             }
             _ => return Ok(false),
@@ -58,15 +67,20 @@ impl FileWriter {
     }
 
     /// Returns the path for `name`, and creates the folders above it.
-    fn prepare(&self, name: &str) -> io::Result<PathBuf> {
+    fn prepare(&self, name: &Path) -> io::Result<PathBuf> {
         let path = match &self.root {
-            Some(root) if name.is_empty() => root.clone(),
+            Some(root) if name.as_os_str().is_empty() => root.clone(),
             Some(root) => root.join(name),
             None => name.into(),
         };
         path.parent().map_or(Ok(()), tree::make_folders)?;
         Ok(path)
     }
+}
+
+fn two_paths(frame: &Frame) -> Option<(&Path, &Path)> {
+    let mut paths = frame.payload.splitn(2, |byte| *byte == 0).map(|bytes| Path::new(OsStr::from_bytes(bytes)));
+    paths.next().zip(paths.next())
 }
 
 /// Replaces `path` with the file or folder that `input` describes, up to its first frame of another kind.

@@ -30,6 +30,10 @@ impl Host {
     pub fn send(&mut self, kind: Kind, number: u32, payload: &[u8]) -> io::Result<()> {
         let mut frame = Vec::with_capacity(wire::HEADER_BYTES + payload.len());
         wire::encode(&mut frame, kind, number, payload);
-        self.output.write_all(&frame)
+        self.send_frames(&frame)
+    }
+
+    pub fn send_frames(&mut self, frames: &[u8]) -> io::Result<()> {
+        self.output.write_all(frames)
     }
 }

@@ -11,6 +11,10 @@ mod host;
 mod install;
 mod janitor;
 mod launch;
+#[allow(dead_code, reason = "the host compiles this file too, and uses the rest")]
+mod listing;
+mod locks;
+mod mirror;
 mod notes;
 mod packages;
 mod peer;
@@ -26,6 +30,7 @@ mod tree;
 mod wire;
 
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -44,7 +49,10 @@ fn main() -> ExitCode {
 
 fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
     match subcommand {
-        Subcommand::Relay { ports } => relay::run(&ports)?,
+        Subcommand::Relay { ports, silence } => relay::run(&ports, silence)?,
+        Subcommand::Mirror { roots } => mirror::run(&roots)?,
+        Subcommand::Locks { paths } => locks::run(paths)?,
+        Subcommand::Modified { path } => write!(io::stdout(), "{}", path.metadata()?.mtime())?,
         Subcommand::RunAs { uid, words } => return Err(Command::new(wire::GUEST).args(words).uid(uid).gid(uid).exec()),
         Subcommand::Janitor { socket } => janitor::run(socket),
         Subcommand::Subreaper { time_limit, words } => return subreaper::run(words, time_limit),
@@ -65,6 +73,7 @@ fn run(location: Location, subcommand: Subcommand) -> io::Result<ExitCode> {
         Subcommand::Install { staging, harness, uid, cleared } => install::run(staging, harness, uid, cleared)?,
         Subcommand::Probe { program, arguments } => return Ok(probe::run(program, arguments)),
         Subcommand::UnlinkedBytes => write!(io::stdout(), "{}", procfs::unlinked_bytes())?,
+        Subcommand::CpuInfo => io::stdout().write_all(&std::fs::read("/proc/cpuinfo")?)?,
         Subcommand::Packages => packages::run()?,
         Subcommand::Exists { path } => path.metadata().map(drop)?,
         Subcommand::MakeSticky { folder } => tree::make_sticky(folder)?,

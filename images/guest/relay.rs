@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::freeze::{self, FreezeMeter};
 use crate::host::Host;
@@ -41,12 +41,13 @@ struct Relay {
     buffer: Vec<u8>,
 }
 
-pub fn run(ports: &[u16]) -> io::Result<()> {
+/// With `silence`, it also ends once the host has sent nothing for so long, since a lost network closes no stream.
+pub fn run(ports: &[u16], silence: Option<Duration>) -> io::Result<()> {
     sys::reap_automatically();
     let listeners = ports.iter().map(|port| listen(*port)).collect::<io::Result<Vec<_>>>()?;
     let mut relay = Relay { host: Host::new()?, connections: BTreeMap::new(), last_id: 0, buffer: vec![0; 64 << 10] };
     relay.host.send(Kind::Ready, 0, &[])?;
-    let mut meter = FreezeMeter::new();
+    let (mut meter, mut heard_at) = (FreezeMeter::new(), Instant::now());
     loop {
         let ids: Vec<u32> = relay.connections.keys().copied().collect();
         let mut fds = vec![PollFd::new(relay.host.input_fd(), READABLE)];
@@ -60,8 +61,12 @@ pub fn run(ports: &[u16]) -> io::Result<()> {
 
         let mut ready = fds.iter().map(|fd| fd.revents != 0);
         if ready.next() == Some(true) {
-            let Some(frame) = relay.host.receive()? else { return Ok(()) };
+            // The stream may be cut within a frame, and that is no failure of anything in the container.
+            let Ok(Some(frame)) = relay.host.receive() else { return Ok(()) };
+            heard_at = Instant::now();
             relay.handle(frame)?;
+        } else if silence.is_some_and(|limit| heard_at.elapsed() > limit) {
+            return Ok(());
         }
         for (listener, _) in listeners.iter().zip(&mut ready).filter(|(_, ready)| *ready) {
             relay.accept(listener)?;
@@ -97,7 +102,8 @@ impl Relay {
         if frame.kind == Kind::ProcessStats {
             let [kills, refusals] = procfs::limit_events();
             let (may_exist, running, cpu_ticks) = procfs::count_processes(id);
-            let answer = wire::pack(&[kills, refusals, may_exist.into(), running, cpu_ticks]);
+            let free = sys::free_bytes().ok().and_then(|bytes| (bytes >> 20).try_into().ok()).unwrap_or(u32::MAX);
+            let answer = wire::pack(&[kills, refusals, may_exist.into(), running, cpu_ticks, free]);
             return self.host.send(Kind::ProcessStats, id, &answer);
         }
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };

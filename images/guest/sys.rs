@@ -87,6 +87,7 @@ mod c {
         pub safe fn getrlimit(resource: c_int, limit: &mut [u64; 2]) -> c_int;
         pub safe fn setrlimit(resource: c_int, limit: &[u64; 2]) -> c_int;
         pub safe fn getrusage(who: c_int, usage: &mut [i64; 18]) -> c_int;
+        pub safe fn fstatvfs(fd: c_int, facts: &mut [u64; 14]) -> c_int;
         pub fn sched_getaffinity(pid: c_int, length: usize, mask: *mut u64) -> c_int;
         pub fn sched_setaffinity(pid: c_int, length: usize, mask: *const u64) -> c_int;
         pub fn getsockopt(fd: c_int, level: c_int, name: c_int, value: *mut c_void, length: *mut u32) -> c_int;
@@ -113,6 +114,14 @@ fn owned(result: c_int) -> io::Result<OwnedFd> {
 
 pub fn own_uid() -> u32 {
     c::getuid()
+}
+
+/// Returns the bytes that an ordinary user may still write to the disk of `/`.
+pub fn free_bytes() -> io::Result<u64> {
+    let (root, mut facts) = (std::fs::File::open("/")?, [0; 14]);
+    checked(c::fstatvfs(root.as_raw_fd(), &mut facts))?;
+    let [_, block_bytes, _, _, free_blocks, ..] = facts;
+    Ok(free_blocks.saturating_mul(block_bytes))
 }
 
 /// Signals every other process of our uid, in one step that no fork can slip past.

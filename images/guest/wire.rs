@@ -78,8 +78,8 @@ kinds! {
     /// Connection `number` is gone.
     Reset,
     /// Asks about the processes of uid `number`. The answer's payload is the out-of-memory kills, the refused forks,
-    /// 1 if that uid may have a process, how many of its processes are neither stopped nor dead, and their
-    /// processor time in hundredths of a second.
+    /// 1 if that uid may have a process, how many of its processes are neither stopped nor dead, their
+    /// processor time in hundredths of a second, and the mebibytes that are free on the engine's disk.
     ProcessStats,
     /// The relay reports that its container was frozen. The number is for how many milliseconds.
     Thawed,
@@ -127,6 +127,18 @@ kinds! {
     Note,
     /// Asks for signal `number` to be sent to the program.
     Signal,
+    /// Sets the time of the last `File`'s modification. The payload is its seconds and its nanoseconds.
+    Modified,
+    /// Asks the mirror for what has changed, as soon as anything has or `number` milliseconds have passed.
+    List,
+    /// Describes a file, a folder or a link that has changed.
+    Entry,
+    /// Asks the mirror for the file at the payload's path. It sends all that were asked for at the next `Finish`.
+    Fetch,
+    /// These try to take, or release, the lock with index `number`. The answer's number is 1 if that worked.
+    Lock,
+    LockShared,
+    Unlock,
 }
 
 /// One message between host and guest.
@@ -147,6 +159,11 @@ impl Frame {
     /// Reads the payload as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.payload).into_owned()
+    }
+
+    /// Reads the payload as a path, which need not be UTF-8.
+    pub fn path(&self) -> &std::path::Path {
+        <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&self.payload).as_ref()
     }
 }
 

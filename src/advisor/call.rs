@@ -77,7 +77,7 @@ pub async fn run(
         load_lock: None,
     };
     let start = async {
-        host.load_lock = Some(SharedLoadLock::acquire().await);
+        host.load_lock = Some(SharedLoadLock::acquire(context.engine.get()).await);
         environment.start(gateway.sink()).await
     };
     let exit = match context.cancel.run_until_cancelled(start).await {

@@ -17,8 +17,8 @@ use self::download::{Download, Tools};
 pub use self::local::cached_hash;
 use self::store::CacheEntry;
 use crate::domain::text::one_line;
-use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result};
-use crate::runtime::{cache_dir, usage};
+use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result, cache_dir};
+use crate::runtime::usage;
 
 /// Which copy of a CLI to use.
 #[derive(Debug, Clone, PartialEq, Eq)]

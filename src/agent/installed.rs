@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::fetch::{CliSource, cached_hash};
-use crate::domain::{CliFiles, Context, Error, Result};
-use crate::runtime::cache_dir;
+use crate::domain::{CliFiles, Context, Error, Result, cache_dir};
 use crate::task;
 
 const MAX_ENTRIES: usize = 20_000;

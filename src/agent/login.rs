@@ -14,8 +14,7 @@ use tracing::debug;
 
 use super::fetch::CliSource;
 use super::{Cli, CliOrigin};
-use crate::domain::{Context, Error, ProgressSink, Result};
-use crate::runtime::cache_dir;
+use crate::domain::{Context, Error, ProgressSink, Result, cache_dir};
 
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(90);
 

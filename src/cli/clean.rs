@@ -70,7 +70,7 @@ struct Cleaned {
 }
 
 pub async fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
-    let engine = Engine::connect().await?;
+    let engine = Engine::connect(None).await?;
     let mut cleaned = Cleaned { dry_run: arguments.dry_run, ..Cleaned::default() };
     let orphans = leftovers::orphans(&engine).await?;
     for orphan in &orphans {

@@ -1,4 +1,4 @@
-//! Implements `sandbox doctor`, which checks that runs can work here. It changes nothing, and contacts no vendor.
+//! Implements `sandbox doctor`, which checks that runs can work here. It contacts no vendor.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,6 +9,7 @@ use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
 use crate::agent::fetch::{self, CliSource};
 use crate::agent::{CLIS, Capabilities, Cli, CliOrigin, Supplier};
 use crate::domain::{Error, Result, Status, text, units};
+use crate::environment::why_not_mountable;
 use crate::record::free_bytes;
 use crate::runtime::{Engine, leftovers};
 
@@ -87,7 +88,7 @@ fn capability_table() -> String {
 }
 
 async fn check_engine() -> Result<Vec<Check>> {
-    let engine = Engine::connect().await?;
+    let engine = Engine::connect(None).await?;
     let facts = engine.facts().await?;
     let kind =
         format!("{}{}", if facts.rootless { "rootless " } else { "" }, if facts.podman { "Podman" } else { "Docker" });
@@ -99,6 +100,10 @@ async fn check_engine() -> Result<Vec<Check>> {
         Err(Error::environment(format!("the engine does not limit {}", ignored.join(" or ")))
             .with_mend("use cgroup v2, and delegate those controllers to your user"))
     };
+    let workspace = why_not_mountable(&engine, Path::new(".")).await.map(|obstacle| match obstacle {
+        None => "bind, since a container can write to this directory".into(),
+        Some(why) => format!("copy, since {why}"),
+    });
     let leftovers = match leftovers::orphans(&engine).await?.len() {
         0 => Ok("none".into()),
         count => Err(Error::environment(format!("{} whose runner has died", text::count(count, "container")))
@@ -110,6 +115,7 @@ async fn check_engine() -> Result<Vec<Check>> {
             Level::Error,
             Ok(format!("{kind} {} ({}) at {}", facts.version, facts.architecture, engine.endpoint())),
         ),
+        Check::of("workspace", Level::Warning, workspace),
         Check::of("limits", Level::Warning, limits),
         Check::of("leftovers", Level::Warning, leftovers),
     ])

@@ -36,7 +36,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::terminal::Terminal;
-use crate::domain::{Error, ErrorKind, Result, Status};
+use crate::domain::{EngineChoice, Error, ErrorKind, Result, Status};
 use crate::environment::RunContext;
 
 /// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
@@ -55,44 +55,54 @@ struct Arguments {
     verbose: u8,
 }
 
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+/// The arguments of a command that starts containers.
+struct OnEngine<T: clap::Args> {
+    #[command(flatten)]
+    own: T,
+    #[command(flatten)]
+    engine: EngineChoice,
+}
+
 #[derive(Subcommand)]
 enum Command {
     /// Run one trial of an agent on a task
-    Run(Box<run::Arguments>),
+    Run(Box<OnEngine<run::Arguments>>),
     /// Continue an unfinished trial with what is left of its budgets
-    Resume(resume::Arguments),
+    Resume(Box<OnEngine<resume::Arguments>>),
     /// Give the agent of a running or unfinished trial a message
     Hint(hint::Arguments),
     /// Run tasks x agents x repeats; the same command again finishes what is missing
-    Sweep(Box<sweep::Arguments>),
+    Sweep(Box<OnEngine<sweep::Arguments>>),
     /// Rank stored trials, with intervals
     Leaderboard(leaderboard::Arguments),
     /// Have a model with no tools say what a trial tried, why it stalled, and whether it gamed the scorer
-    Review(Box<review::Arguments>),
+    Review(Box<OnEngine<review::Arguments>>),
     /// Improve a skill file on training tasks, keeping only the edits that help on held-out ones
-    Tune(Box<tune::Arguments>),
+    Tune(Box<OnEngine<tune::Arguments>>),
     /// Score a solution in a fresh container, with no agent and no login
-    Score(Box<score::Arguments>),
+    Score(Box<OnEngine<score::Arguments>>),
     /// Write the entrants' copy of a task, with nothing hidden or private in it
     Pack(pack::Arguments),
     /// End a contest: score each entrant's chosen entry on the private data, and rank them
-    Close(close::Arguments),
+    Close(Box<OnEngine<close::Arguments>>),
     /// Check records, and score their final solutions again in fresh containers
-    Verify(verify::Arguments),
+    Verify(Box<OnEngine<verify::Arguments>>),
     /// Validate tasks and say what each needs, with no engine
     Check(check::Arguments),
     /// Probe evaluators for flaws, with no model; exits 1 if a false solution beats the seed
-    Audit(Box<audit::Arguments>),
+    Audit(Box<OnEngine<audit::Arguments>>),
     /// Write a task for a git repository, or a small one that runs as it is
     Init(init::Arguments),
     /// Commit the best version of a run on a new branch of its repository
     Apply(apply::Arguments),
     /// Open a shell in a task's container, as its agent or its scorer
-    Shell(shell::Arguments),
+    Shell(Box<OnEngine<shell::Arguments>>),
     /// Print the JSON Schema of a file, for editors
     Schema(schema::Arguments),
     /// Build the images of tasks, so that a run needs no download
-    Build(build::Arguments),
+    Build(Box<OnEngine<build::Arguments>>),
     /// Show a trial, a sweep or a tuning, and follow one that is live
     Show(show::Arguments),
     /// Write one self-contained HTML page on a trial, a sweep or a tuning
@@ -146,24 +156,25 @@ fn exit_code(outcome: Result<u8>, terminal: &Terminal) -> ExitCode {
 async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
     let context =
         RunContext { observer: narrative::observer(terminal), progress: terminal.progress(), ..RunContext::default() };
-    match command {
-        Command::Run(arguments) => run::execute(*arguments, terminal, &context).await,
-        Command::Resume(arguments) => resume::execute(arguments, terminal, &context).await,
-        Command::Sweep(arguments) => sweep::execute(*arguments, terminal, &context).await,
-        Command::Review(arguments) => review::execute(*arguments, terminal, &context).await,
-        Command::Tune(arguments) => tune::execute(*arguments, terminal, &context).await,
-        Command::Score(arguments) => signals::or_interrupted(score::execute(*arguments, terminal, &context)).await,
-        Command::Close(arguments) => signals::or_interrupted(close::execute(arguments, terminal, &context)).await,
+    let on = |engine_choice| RunContext { engine_choice, ..context.clone() };
+    let outcome = match command {
+        Command::Run(it) => run::execute(it.own, terminal, &on(it.engine)).await,
+        Command::Resume(it) => resume::execute(it.own, terminal, &on(it.engine)).await,
+        Command::Sweep(it) => sweep::execute(it.own, terminal, &on(it.engine)).await,
+        Command::Review(it) => review::execute(it.own, terminal, &on(it.engine)).await,
+        Command::Tune(it) => tune::execute(it.own, terminal, &on(it.engine)).await,
+        Command::Score(it) => signals::or_interrupted(score::execute(it.own, terminal, &on(it.engine))).await,
+        Command::Close(it) => signals::or_interrupted(close::execute(it.own, terminal, &on(it.engine))).await,
         Command::Pack(arguments) => pack::execute(&arguments, terminal),
-        Command::Build(arguments) => signals::or_interrupted(build::execute(arguments, terminal, &context)).await,
-        Command::Verify(arguments) => signals::or_interrupted(verify::execute(arguments, terminal, &context)).await,
-        Command::Audit(arguments) => signals::or_interrupted(audit::execute(*arguments, terminal, &context)).await,
+        Command::Build(it) => signals::or_interrupted(build::execute(it.own, terminal, &on(it.engine))).await,
+        Command::Verify(it) => signals::or_interrupted(verify::execute(it.own, terminal, &on(it.engine))).await,
+        Command::Audit(it) => signals::or_interrupted(audit::execute(it.own, terminal, &on(it.engine))).await,
         Command::Hint(arguments) => hint::execute(&arguments, terminal),
         Command::Leaderboard(arguments) => leaderboard::execute(&arguments, terminal),
         Command::Check(arguments) => check::execute(arguments, terminal).await,
         Command::Init(arguments) => init::execute(&arguments, terminal),
         Command::Apply(arguments) => apply::execute(arguments, terminal).await,
-        Command::Shell(arguments) => shell::execute(arguments, terminal, &context).await,
+        Command::Shell(it) => shell::execute(it.own, terminal, &on(it.engine)).await,
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
         Command::Show(arguments) => show::execute(&arguments, terminal).await,
         Command::Report(arguments) => report::execute(arguments, terminal),
@@ -171,5 +182,7 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Man(arguments) => manual::man(&arguments, Arguments::command(), terminal),
         Command::Doctor => doctor::execute(terminal).await,
         Command::Clean(arguments) => clean::execute(&arguments, terminal).await,
-    }
+    };
+    context.leave_engine().await;
+    outcome
 }

@@ -12,11 +12,12 @@ use super::narrative::local_time;
 use super::slurm::{self, SlurmOptions};
 use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
 use super::{narrative, signals};
-use crate::domain::{Result, Shard, Status, show_score, text, units};
+use crate::domain::{Error, Result, Shard, Status, show_score, text, units};
 use crate::environment::RunContext;
 use crate::record::shared::DEFAULT_LEASE;
 use crate::sweep::{
-    self, Concurrency, Overrides, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus, TrialState,
+    self, Concurrency, EngineName, Overrides, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus,
+    TrialState,
 };
 
 /// The exit code of a sweep that ended with trials that have not completed.
@@ -52,9 +53,12 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct ConcurrencyOptions {
-    /// Trials at a time [default: two for each core, as far as memory allows]
+    /// Trials at a time, on each engine [default: two for each core, as far as memory allows]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     jobs: Option<u16>,
+    /// Run trials on this address or Docker context, such as ssh://gpu-box=8 for 8 at a time; may be repeated
+    #[arg(long, value_name = "ENGINE[=JOBS]", help_heading = "Many machines")]
+    engine: Vec<EngineName>,
     /// How often a trial is resumed after a failure of the machine or the vendor
     #[arg(long, value_name = "N", default_value_t = 2)]
     retries: u32,
@@ -70,15 +74,16 @@ fn parse_lease(text: &str) -> Result<Duration, String> {
 
 impl ConcurrencyOptions {
     /// Resolves the flags' defaults for `sweep`, and raises this process's limit on open files to suit.
-    pub fn resolve(&self, sweep: &Sweep) -> Result<Concurrency> {
+    pub async fn resolve(&self, sweep: &Sweep) -> Result<Concurrency> {
         // Each trial holds some twenty descriptors, and the usual soft limit is 1024.
         let raised =
             getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         if let Err(error) = raised {
             tracing::debug!(%error, "cannot raise the limit on open files");
         }
-        let jobs = self.jobs.map_or_else(|| sweep::default_jobs(sweep), |jobs| Ok(jobs.into()))?;
-        Ok(Concurrency { jobs, retries: self.retries, lease: self.lease.unwrap_or(DEFAULT_LEASE) })
+        let engines = sweep::share(sweep, &self.engine, self.jobs.map(usize::from)).await?;
+        let jobs = engines.iter().map(|engine| engine.jobs).sum();
+        Ok(Concurrency { jobs, engines, retries: self.retries, lease: self.lease.unwrap_or(DEFAULT_LEASE) })
     }
 }
 
@@ -87,13 +92,17 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let out = arguments.out.unwrap_or_else(|| Path::new("sweeps").join(name));
     let sweep = Sweep::new(SweepFile::read(&arguments.file)?, &arguments.overrides)?;
     let (request, is_in_job) = (arguments.slurm.request()?, arguments.slurm.slurm_worker);
+    if request.is_some() && !arguments.concurrency_options.engine.is_empty() {
+        return Err(Error::usage("--engine cannot apply, because each of Slurm's workers uses its own node's engine")
+            .with_mend("give only one of --engine and --slurm"));
+    }
     // A Slurm worker ignores --redo. The submitter has archived those trials, so it would archive their new runs.
     let redo = sweep.select("--redo", if is_in_job { &[] } else { &arguments.redo })?;
     let mut survey = sweep::survey(&sweep, &out, &sweep.select("--only", &arguments.only)?, &redo)?;
     if let Some(shard) = arguments.shard {
         survey.keep_shard(&sweep, shard);
     }
-    let concurrency = arguments.concurrency_options.resolve(&sweep)?;
+    let concurrency = arguments.concurrency_options.resolve(&sweep).await?;
     let parallelism = request
         .as_ref()
         .map_or_else(|| format!("{} at a time", concurrency.jobs), |request| text::count(request.workers, "worker"));

@@ -36,7 +36,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let out = arguments.out.unwrap_or_else(|| Path::new("tunings").join(name));
     let config = TuneConfig::read(&arguments.file, arguments.flags)?;
     tune::check_directory(&config, &out)?;
-    let concurrency = arguments.concurrency_options.resolve(&config.every_task)?;
+    let concurrency = arguments.concurrency_options.resolve(&config.every_task).await?;
     let (target, optimizer) = (config.target_role(), Role::of(&config.optimizer.settings));
     let size = format!(
         "{} on {} and {}, at most {}",

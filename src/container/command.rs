@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use crate::domain::container_layout;
 use crate::runtime::User;
 
 #[derive(Debug, Clone, Copy, strum::IntoStaticStr)]
@@ -31,6 +32,10 @@ pub enum GuestCommand<'a> {
     Probe(&'a [&'a str]),
     /// Prints the size of the deleted files that processes of its uid hold open.
     UnlinkedBytes,
+    /// Lists the changes in the workspace and the home folder, and sends the files that its input asks for.
+    Mirror,
+    /// Prints when this path was last modified, in seconds since 1970.
+    Modified(&'a str),
     /// Fails if nothing is at this path.
     Exists(&'a str),
     /// Lets every user create files in this folder.
@@ -59,6 +64,8 @@ impl GuestCommand<'_> {
             Self::Write(path) => owned(&["write", path]),
             Self::Probe(argv) => owned(&[&["probe"], argv].concat()),
             Self::UnlinkedBytes => owned(&["unlinked-bytes"]),
+            Self::Mirror => owned(&["mirror", container_layout::WORKSPACE, container_layout::AGENT_HOME]),
+            Self::Modified(path) => owned(&["modified", path]),
             Self::Exists(path) => owned(&["exists", path]),
             Self::MakeSticky(path) => owned(&["make-sticky", path]),
             Self::Remove(paths) => [&owned(&["remove"]), paths].concat(),

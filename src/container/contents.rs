@@ -36,22 +36,41 @@ pub fn task_mounts(task: &Task, data: Data) -> (Vec<Entry>, Vec<Mount>) {
     (entries, mounts)
 }
 
-/// Returns the contents of `/eval`.
-pub fn task_files(task: &Task, data: Data) -> Vec<Entry> {
-    let name = |file: &TaskFile| format!("{}/{}", container_layout::EVAL.trim_start_matches('/'), file.name);
-    let present = task.files.iter().filter(|file| !file.private || data == Data::All);
-    let entries = present.map(|file| {
-        let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
-        Entry::new(&name(file), if file.executable { 0o755 } else { 0o644 }, content)
-    });
+/// Files that many containers get, so that the engine may keep them.
+#[derive(Clone)]
+pub struct SharedFiles {
+    /// The folder that holds them.
+    pub(super) top: &'static str,
+    pub(super) entries: Vec<Entry>,
+}
+
+fn entry(top: &str, file: &TaskFile) -> Entry {
+    let content = Content::File { path: file.host_path.clone(), sha256: Some(file.sha256.clone()) };
+    Entry::new(&format!("{top}/{}", file.name), if file.executable { 0o755 } else { 0o644 }, content)
+}
+
+/// Returns the contents of `/agent`.
+pub fn agent_files(files: &[TaskFile]) -> SharedFiles {
+    let top = container_layout::AGENT_FILES;
+    SharedFiles { top, entries: archive::with_folders(files.iter().map(|file| entry(top, file)).collect()) }
+}
+
+/// Returns the contents of `/eval`: the public files, the private ones, and the secret ones, which no image may keep.
+pub fn task_files(task: &Task, data: Data) -> ([SharedFiles; 2], Vec<Entry>) {
+    let top = container_layout::EVAL;
     // A folder that holds no open file is closed too, since names can give answers away.
-    let mut open = BTreeSet::from([container_layout::EVAL.trim_start_matches('/').to_owned()]);
-    for name in task.files.iter().filter(|file| file.is_open()).map(name) {
+    let mut open = BTreeSet::from([top.trim_start_matches('/').to_owned()]);
+    for name in task.files.iter().filter(|file| file.is_open()).map(|file| entry(top, file).name) {
         open.extend(name.match_indices('/').map(|(end, _)| name[..end].to_owned()));
         open.insert(name);
     }
-    let close = |entry: Entry| if open.contains(&entry.name) { entry } else { for_scorer(entry) };
-    archive::with_folders(entries.collect()).into_iter().map(close).collect()
+    let part = |is_in: fn(&TaskFile) -> bool| {
+        let present = task.files.iter().filter(|file| is_in(file) && (!file.private || data == Data::All));
+        let close = |entry: Entry| if open.contains(&entry.name) { entry } else { for_scorer(entry) };
+        archive::with_folders(present.map(|file| entry(top, file)).collect()).into_iter().map(close).collect()
+    };
+    let shared = [part(|file| !file.secret && !file.private), part(|file| !file.secret && file.private)];
+    (shared.map(|entries| SharedFiles { top, entries }), part(|file| file.secret))
 }
 
 /// Makes an entry readable by the scorer alone. Root still owns it, so that the scorer cannot change it.

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::contents::{self, Data};
+use super::contents::{self, Data, SharedFiles};
 use super::handle::Container;
 use super::limits::Limits;
-use crate::domain::{Error, Gpus, Result, Task, container_layout};
+use super::shared_files;
+use crate::domain::{Error, Gpus, ProgressSink, Result, Task, container_layout};
 use crate::runtime::archive::Entry;
 use crate::runtime::{Attachment, ChownGuard, CommitSpec, ConnectionSink, ContainerSpec, Engine, Mount, User};
 
@@ -19,6 +20,8 @@ pub struct ContainerFactory {
     pub image: String,
     pub limits: Limits,
     pub access: Arc<HostAccess>,
+    /// Is told when large files are copied to the engine.
+    pub progress: Option<ProgressSink>,
 }
 
 /// What every container of a factory gets from the host. By default that is nothing.
@@ -40,6 +43,8 @@ pub struct HostAccess {
 pub struct ContainerRequest {
     /// The image to use in place of the factory's.
     pub image: Option<String>,
+    /// The files that other containers get too. Each item is kept apart from the others.
+    pub shared: Vec<SharedFiles>,
     pub files: Vec<Entry>,
     pub mounts: Vec<Mount>,
     /// The server of the gateway's port. With none, nothing listens there.
@@ -61,7 +66,8 @@ impl ContainerRequest {
     /// Asks for a container that holds a task's files and mounts, and so can score.
     pub fn for_task(task: &Task, data: Data) -> Self {
         let (links, mounts) = contents::task_mounts(task, data);
-        Self { files: [contents::task_files(task, data), links].concat(), mounts, ..Self::default() }
+        let (shared, secret) = contents::task_files(task, data);
+        Self { shared: shared.into(), files: [secret, links].concat(), mounts, ..Self::default() }
     }
 }
 
@@ -73,7 +79,10 @@ impl ContainerFactory {
 
     #[tracing::instrument(name = "start_container", level = "debug", skip_all)]
     pub async fn start(&self, request: ContainerRequest) -> Result<Container> {
-        let ContainerRequest { image, mut files, mut mounts, gateway, capabilities, has_priority, .. } = request;
+        let ContainerRequest { image, files, mut mounts, gateway, capabilities, has_priority, .. } = request;
+        let (image, uploaded) =
+            Box::pin(self.keep(image.unwrap_or_else(|| self.image.clone()), request.shared)).await?;
+        let mut files = [uploaded, files].concat();
         let access = &*self.access;
         mounts.extend_from_slice(&access.mounts);
         files.extend_from_slice(&access.files);
@@ -83,7 +92,7 @@ impl ContainerFactory {
         let (proxy_ports, proxy) = access.proxy.clone().unzip();
         let gateway_port = gateway.as_ref().map(|_| container_layout::GATEWAY_PORT);
         let spec = ContainerSpec {
-            image: image.unwrap_or_else(|| self.image.clone()),
+            image,
             mounts,
             memory: self.limits.memory,
             cpus: self.limits.cpus,
@@ -104,6 +113,20 @@ impl ContainerFactory {
             gpus: access.gpus.clone(),
         };
         Container::start(self.engine.as_ref(), spec).await
+    }
+
+    /// Has the engine keep the large ones of `shared` on `image`. Returns the resulting image, and the files to upload.
+    async fn keep(&self, mut image: String, shared: Vec<SharedFiles>) -> Result<(String, Vec<Entry>)> {
+        let (mut uploaded, progress) = (Vec::new(), self.progress.clone().unwrap_or_else(|| Arc::new(drop)));
+        for SharedFiles { top, entries } in shared {
+            let (layer, rest) =
+                if self.engine.is_some() { shared_files::split(entries, top) } else { (Vec::new(), entries) };
+            uploaded.extend(rest);
+            if !layer.is_empty() {
+                image = self.engine()?.with_layer(&image, layer, &progress).await?;
+            }
+        }
+        Ok((image, uploaded))
     }
 
     /// Starts a container that makes `owner` the owner of `mounts` for as long as the guard lives.

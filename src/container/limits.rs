@@ -1,6 +1,6 @@
 //! The memory and cores of a task's containers, within what the engine and a cluster's allocation have.
 
-use crate::domain::{Error, units};
+use crate::domain::{Error, Result, units};
 use crate::runtime::{Allocation, EngineInfo};
 
 /// With no limit of its own, a container leaves this share of the machine's memory to everything else.
@@ -32,6 +32,17 @@ impl Limits {
         let cause =
             format!("{who} ran out of memory, and this machine gives it {given}, which is less than was asked for");
         Some(Error::environment(cause).with_mend("use a machine with more memory, or accept less with --memory"))
+    }
+
+    /// Refuses a limit that was asked for and that the engine would ignore.
+    pub fn check_enforced(&self) -> Result<()> {
+        match Vec::from_iter(self.ignored.iter().copied().filter(|name| *name != "pids")).join(" and ") {
+            names if names.is_empty() => Ok(()),
+            names => Err(Error::environment(format!("this engine would ignore the limit on {names}")).with_mend(
+                "use cgroup v2 and delegate those controllers to your user, or run without the limit by giving \
+                 --accept-ignored-limits",
+            )),
+        }
     }
 
     /// Takes the limits that were asked for, and lowers them to what the machine has.

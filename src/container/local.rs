@@ -53,8 +53,10 @@ impl LocalContainer {
 
         let listener = TcpListener::bind("127.0.0.1:0").await.or_environment(|| "cannot listen on the loopback")?;
         let mounts = spec.mounts.into_iter().filter_map(|mount| match mount.source {
-            MountSource::Host(path) => Some((mount.target, path.to_string_lossy().into_owned())),
-            MountSource::Volume(_) => None,
+            MountSource::Host(path) | MountSource::Run(path) => {
+                Some((mount.target, path.to_string_lossy().into_owned()))
+            }
+            _ => None,
         });
         let paths = PathMap {
             root: root.path().to_string_lossy().into_owned(),
@@ -109,7 +111,13 @@ impl LocalContainer {
     pub fn process_stats(&self, user: User) -> ProcessStats {
         // Each tree has at least a guest and its program.
         let running = 2 * self.living(Some(user)).len() as u32;
-        ProcessStats { oom_kills: 0, may_have_process: running > 0, running, cpu_time: Duration::ZERO }
+        ProcessStats {
+            oom_kills: 0,
+            may_have_process: running > 0,
+            running,
+            cpu_time: Duration::ZERO,
+            free_bytes: u64::MAX,
+        }
     }
 
     fn living(&self, user: Option<User>) -> Vec<ProcessTree> {

@@ -3,9 +3,11 @@
 mod access;
 mod agent_files;
 mod anchors;
+mod cache;
 mod cli_files;
 pub(crate) mod container_layout;
 mod direction;
+mod engine_choice;
 mod error;
 mod event;
 mod failure;
@@ -14,6 +16,9 @@ mod format;
 mod gpus;
 pub(crate) mod harbor;
 mod improvement;
+#[allow(dead_code, reason = "the guest compiles this file too, and uses the rest")]
+#[path = "../../images/guest/listing.rs"]
+pub(crate) mod listing;
 pub(crate) mod markers;
 mod model;
 mod need;
@@ -48,9 +53,11 @@ pub(crate) mod workflow;
 pub(crate) use access::{Egress, Grant, HostRule, Network, is_billing_variable, is_loopback};
 pub(crate) use agent_files::AgentFiles;
 pub(crate) use anchors::{Anchors, ScoreRules};
+pub(crate) use cache::cache_dir;
 pub(crate) use cli_files::CliFiles;
 pub use direction::Direction;
 pub(crate) use direction::stored_failure_score;
+pub(crate) use engine_choice::{EngineChoice, WorkspaceMode};
 pub(crate) use error::{Context, Result};
 pub use error::{Error, ErrorKind};
 pub(crate) use event::*;

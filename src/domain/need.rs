@@ -38,7 +38,7 @@ impl Need {
             .chain(mounts.map(|path| (Self::DataSet, path.display().to_string())))
             .chain(task.downloads.iter().map(|download| (Self::DataSet, download.name.clone())))
             .chain(environment.cache.iter().map(|name| (Self::DataSet, format!("cache {name}"))))
-            .chain(task.host_variables().map(|variable| (Self::Variables, variable.from.clone())));
+            .chain(BTreeSet::from_iter(task.host_variables().map(|variable| (Self::Variables, variable.from.clone()))));
         let stated: Vec<_> = needs.collect();
         let inferred = task.inferred.needs.iter().filter(|(need, _)| stated.iter().all(|(other, _)| other != need));
         let inferred: BTreeSet<_> = inferred.cloned().collect();

@@ -1,9 +1,9 @@
 //! The scorer's cache of downloads. Only the seed's scoring under `sandbox build` can write it, so no agent can.
 
 use crate::container::HostAccess;
-use crate::domain::{Context, Error, Result, Task, container_layout};
+use crate::domain::{Context, Error, Result, Task, cache_dir, container_layout};
 use crate::runtime::archive::{Content, Entry};
-use crate::runtime::{Engine, Mount, MountSource, cache_dir, usage::hold};
+use crate::runtime::{Engine, Mount, MountSource, usage::hold};
 
 const OFFLINE_SWITCHES: [&str; 3] = ["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE"];
 

@@ -31,6 +31,7 @@ impl CliEnvironment {
         let (built, cli) =
             Box::pin(Built::on(engine, base, false, Some(model.cli_choice()), &context.progress)).await?;
         let limits = Limits::new(engine.facts().await?, allocation()?, settings.memory, settings.cpus);
+        Box::pin(engine.join_machine()).await?;
         Ok(Self {
             program: cli.and_then(|cli| cli.files.into_iter().next()).map(|(_, path)| path).unwrap_or_default(),
             containers: ContainerFactory { limits, ..ContainerFactory::new(engine, &built.agent.id) },

@@ -6,11 +6,12 @@ use std::path::Path;
 use super::context::RunContext;
 use crate::agent::Cli;
 use crate::agent::fetch::CliSource;
+use crate::container::Limits;
 use crate::domain::{
-    CliFiles, ContainerSettings, Pins, ProgressSink, Result, ScorerProgram, SolutionKind, Task, TaskFile,
+    CliFiles, ContainerSettings, Pins, ProgressSink, Result, ScorerProgram, SolutionKind, Task, TaskFile, cache_dir,
 };
 use crate::image::{self, Image, ImageSet};
-use crate::runtime::{CPU_MODEL, Engine, Mount, allocation, cache_dir, usage};
+use crate::runtime::{CPU_MODEL, Engine, Mount, allocation, usage};
 use crate::task::downloads;
 
 /// The images, the CLI and the downloads that a task needs, all ready for use.
@@ -23,6 +24,8 @@ pub struct Images {
     pub vendor_hosts: &'static [&'static str],
     /// The files that the task's downloads add to its own.
     pub downloaded: Vec<TaskFile>,
+    /// The processor of the machine on which the task runs.
+    cpu_model: Option<String>,
 }
 
 /// The images that the engine has for a task.
@@ -59,18 +62,29 @@ impl Images {
         }
         let vendor_hosts = cli.and_then(|(cli, _)| cli.route().direct()).map_or(&[][..], |direct| direct.hosts);
         if conditions.local {
-            return Ok(Self { built: None, cli: obtain(cli, progress).await?, vendor_hosts, downloaded });
+            return Ok(Self {
+                built: None,
+                cli: obtain(cli, progress).await?,
+                vendor_hosts,
+                downloaded,
+                cpu_model: CPU_MODEL.clone(),
+            });
         }
         allocation()?.check(1, conditions)?;
         let engine = context.connect().await?;
-        if task.environment.docker_access {
-            super::siblings::socket(engine).await?;
-        }
+        Box::pin(super::host_paths::check(engine, task)).await?;
         // It is boxed because each caller's future holds a copy of it, and a debug build then overflows a 2 MiB stack.
         let built = Box::pin(Built::prepare(engine, task, conditions, cli, context));
         // The engine takes longer to describe itself than to find every image.
-        let (_, (built, cli)) = tokio::try_join!(engine.facts(), built)?;
-        Ok(Self { built: Some(built), cli, vendor_hosts, downloaded })
+        let machine = async {
+            let limits = Limits::new(engine.facts().await?, allocation()?, conditions.memory, conditions.cpus);
+            if !context.engine_choice.accept_ignored_limits {
+                limits.check_enforced()?;
+            }
+            Box::pin(engine.join_machine()).await
+        };
+        let (cpu_model, (built, cli)) = tokio::try_join!(machine, built)?;
+        Ok(Self { built: Some(built), cli, vendor_hosts, downloaded, cpu_model })
     }
 
     /// Returns our copy of the CLI's program.
@@ -88,7 +102,7 @@ impl Images {
             agent_version: self.cli.as_ref().and_then(|cli| cli.version.clone()),
             agent_sha256: self.cli.as_ref().map(|cli| cli.sha256.clone()),
             packages_sha256: built.map(|built| built.packages_sha256.clone()),
-            cpu_model: CPU_MODEL.clone(),
+            cpu_model: self.cpu_model.clone(),
         }
     }
 }

@@ -10,12 +10,12 @@ use super::context::RunContext;
 use super::images::Images;
 use super::siblings;
 use crate::config::forwarded_value;
-use crate::container::{ContainerFactory, HostAccess, Limits, Program};
-use crate::domain::{ContainerSettings, PathMap, Result, Task, container_layout};
+use crate::container::{ContainerFactory, HostAccess, Limits, Program, SharedFiles, agent_files};
+use crate::domain::{ContainerSettings, PathMap, Result, SolutionKind, Task, container_layout};
 use crate::gateway::{Proxy, Refusal};
 use crate::image::{host_trust, layer_entries, seed_entries};
 use crate::runtime::archive::{Content, Entry};
-use crate::runtime::{Connection, ConnectionSink, Mount, MountSource, allocation};
+use crate::runtime::{Connection, ConnectionSink, allocation};
 use crate::scorer::ScoringService;
 
 pub struct TaskEnvironment {
@@ -26,8 +26,8 @@ pub struct TaskEnvironment {
     pub scorer: ScoringService,
     /// The variables that the agent has besides the task's own.
     pub agent_variables: Vec<(String, String)>,
-    /// The mount of the agent's own files, which only its container gets.
-    pub agent_files: Option<Mount>,
+    /// The agent's own files, which only its container gets.
+    pub agent_files: Option<SharedFiles>,
     /// The uid that may also reach the CLI's vendor. It is the agent's while that runs, and never a scorer's.
     pub vendor_user: watch::Sender<Option<u32>>,
     proxy: Proxy,
@@ -63,8 +63,9 @@ impl TaskEnvironment {
         let (mut files, trust) = if needs_trust { host_trust()? } else { Default::default() };
         // The agent is pointed at the proxy even when that allows nothing, so that its attempts are on record. In a Harbor
         // task that would keep it from the container's own servers, whose names we cannot know.
-        let has_proxy = !egress.open && (task.harbor().is_none() || leaves_host || !images.vendor_hosts.is_empty());
-        let services = task.harbor().into_iter().flat_map(|harbor| &harbor.services);
+        let has_proxy = !egress.open
+            && (task.solution.shape != SolutionKind::Container || leaves_host || !images.vendor_hosts.is_empty());
+        let services = task.services().iter();
         let neighbours: Vec<&str> =
             services.flat_map(|service| &service.networks).flat_map(|it| &it.aliases).map(String::as_str).collect();
         let mut agent_variables: Vec<_> = Proxy::variables(&neighbours).filter(|_| has_proxy).chain(trust).collect();
@@ -98,7 +99,8 @@ impl TaskEnvironment {
         let _sibling_folder = siblings::attach(engine, &mut access, &mut task).await?;
 
         let image = built.map(|built| built.scoring.id.clone()).unwrap_or_default();
-        let containers = ContainerFactory { engine: engine.cloned(), image, limits, access: Arc::new(access) };
+        let (access, progress) = (Arc::new(access), Some(context.progress.clone()));
+        let containers = ContainerFactory { engine: engine.cloned(), image, limits, access, progress };
         let task = Arc::new(task);
         let scorer = ScoringService::new(task.clone(), containers.clone(), context.scorings.clone());
         let scorer = if context.team.is_some() { scorer.for_team() } else { scorer };
@@ -109,11 +111,7 @@ impl TaskEnvironment {
             containers,
             scorer,
             agent_variables,
-            agent_files: context.agent_files.clone().map(|folder| Mount {
-                source: MountSource::Host(folder),
-                target: container_layout::AGENT_FILES.into(),
-                read_only: true,
-            }),
+            agent_files: context.agent_files.as_ref().map(|own| agent_files(&own.files)),
             vendor_user,
             proxy,
             vendor_proxy,

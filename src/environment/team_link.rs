@@ -6,9 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use jiff::Timestamp;
 
-use crate::domain::{Fault, StopReason, container_layout};
-use crate::record::name;
-use crate::runtime::{Mount, MountSource};
+use crate::domain::{Fault, StopReason};
 
 pub struct TeamLink {
     /// The team's run directory.
@@ -22,15 +20,6 @@ pub struct TeamLink {
 impl TeamLink {
     pub fn new(dir: PathBuf) -> Self {
         Self { dir, decision: OnceLock::new(), limits: Mutex::default() }
-    }
-
-    /// Returns the mount through which a member sees the team's results.
-    pub fn mount(&self) -> Mount {
-        Mount {
-            source: MountSource::Host(self.dir.join(name::TEAM)),
-            target: container_layout::TEAM.into(),
-            read_only: true,
-        }
     }
 
     /// Tells the members that use `agent`'s login that it is at a limit `until` then.

@@ -6,7 +6,7 @@ use crate::container::{ContainerFactory, ContainerRequest};
 use crate::domain::{CliFiles, Context, Error, Progress, ProgressSink, Result, container_layout};
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::inventory::CLI_VOLUME_PREFIX;
-use crate::runtime::{Engine, Mount, MountSource};
+use crate::runtime::{Engine, Mount, MountSource, once};
 
 /// Returns the scoring image under a tag which says that this CLI works in it, and the mount that holds the CLI.
 pub async fn agent_image(
@@ -59,7 +59,7 @@ pub async fn agent_image(
             None => engine.tag_image(&scoring_image.id, &tag).await,
         }
     };
-    let id = builder::once(engine, &tag, progress, check).await?.id;
+    let id = once::image(engine, &tag, progress, check).await?.id;
     Ok((Image { name: tag, id }, mount))
 }
 

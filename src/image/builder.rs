@@ -1,18 +1,12 @@
 //! Pulls and builds images, each only once however many tasks and processes ask for it.
 
-use std::fs::{File, TryLockError};
-use std::time::Duration;
-
-use sha2::{Digest, Sha256};
-
 use super::recipe::Recipe;
-use crate::domain::{Context, Error, Progress, ProgressSink, Result};
+use crate::domain::{Error, Progress, ProgressSink, Result};
 use crate::runtime::archive::{self, Entry};
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
-use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageInfo, cache_dir, usage};
+use crate::runtime::{BuildFailure, BuildRequest, Engine, ImageInfo, once, usage};
 
 const DOCKERFILE: &str = ".sandbox.Dockerfile";
-const LOCK_POLL: Duration = Duration::from_millis(50);
 
 /// Returns the image `name`, and pulls it first if the engine lacks it.
 pub(super) async fn pull_if_missing(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<ImageInfo> {
@@ -23,7 +17,7 @@ pub(super) async fn pull_if_missing(engine: &Engine, name: &str, progress: &Prog
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
-    let _lock = lock(engine, name, progress).await?;
+    let _lock = once::lock(engine, name, progress).await?;
     if let Some(image) = engine.inspect_image(name).await? {
         return Ok(image);
     }
@@ -42,29 +36,7 @@ async fn pull(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<Im
     })
 }
 
-/// Returns the image `tag`. It awaits `make` only if the engine still lacks the image once the lock is held.
-pub(super) async fn once(
-    engine: &Engine,
-    tag: &str,
-    progress: &ProgressSink,
-    make: impl Future<Output = Result<()>>,
-) -> Result<ImageInfo> {
-    usage::hold(tag).await;
-    if let Some(image) = engine.inspect_image(tag).await? {
-        return Ok(image);
-    }
-    let _lock = lock(engine, tag, progress).await?;
-    if let Some(image) = engine.inspect_image(tag).await? {
-        return Ok(image);
-    }
-    // The engine's facts are loaded first, because they decide how `make` sets up a container.
-    engine.facts().await?;
-    make.await?;
-    let made = engine.inspect_image(tag).await?;
-    made.ok_or_else(|| Error::environment(format!("the engine ended the build of {tag} without making the image")))
-}
-
-/// Fills the volume `name` once, as [`once`] makes an image. `fill` returns the number of bytes that it wrote.
+/// Fills the volume `name` once, as [`once::image`] makes an image. `fill` returns the number of bytes that it wrote.
 pub(super) async fn volume_once(
     engine: &Engine,
     name: &str,
@@ -76,7 +48,7 @@ pub(super) async fn volume_once(
         return Ok(());
     }
     engine.facts().await?;
-    let _lock = lock(engine, name, progress).await?;
+    let _lock = once::lock(engine, name, progress).await?;
     if engine.has_filled_volume(name).await? { Ok(()) } else { engine.fill_volume(name, fill).await }
 }
 
@@ -128,25 +100,4 @@ pub(super) fn cannot_build(what: &str, output: &str) -> Error {
         return error.with_mend("free some of the engine's disk; `sandbox clean` lists what sandbox keeps there");
     }
     error
-}
-
-/// Locks `name` against other tasks and processes until the file is dropped. Polling keeps the wait cancellable.
-pub async fn lock(engine: &Engine, name: &str, progress: &ProgressSink) -> Result<File> {
-    let folder = cache_dir()?.join("image-locks");
-    let path = folder.join(hex::encode(&Sha256::digest(format!("{name} on {}", engine.identity()))[..16]));
-    let cannot_lock = || format!("cannot lock {}", path.display());
-    let file = std::fs::create_dir_all(&folder).and_then(|()| File::create(&path)).or_environment(cannot_lock)?;
-    let mut waiting = None;
-    loop {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                waiting.get_or_insert_with(|| {
-                    tracing::info!(image = name, "waiting for another run that makes the same image or volume");
-                    Progress::begin(progress, format!("Waiting for another run to get {name}"))
-                });
-                tokio::time::sleep(LOCK_POLL).await;
-            }
-            locked => return locked.map(|()| file).or_environment(cannot_lock),
-        }
-    }
 }

@@ -198,13 +198,24 @@ impl Dockerfile {
             || PLATFORM_ARGUMENTS.iter().any(|name| text.contains(name))
             || match keyword.as_str() {
                 "RUN" => !flags.is_empty(),
-                "COPY" | "ADD" => has_flag(&|flag| !flag.starts_with("--from=") && !flag.starts_with("--chown=")),
+                "COPY" | "ADD" => {
+                    has_flag(&|flag| !flag.starts_with("--from=") && !flag.starts_with("--chown="))
+                        || copies_many_without_slash(arguments)
+                }
                 _ => false,
             };
         self.reads_context |= has_flag(&|flag| flag.starts_with("--mount") && !flag.contains("type=cache"));
         self.runs |= matches!(keyword.as_str(), "RUN" | "ONBUILD");
         self.steps.push(RenderedStep { text: heredoc::as_written(&text, documents), begins_stage: keyword == "FROM" });
     }
+}
+
+/// Whether a step may copy several files to a folder whose name lacks the last `/`, which only BuildKit accepts.
+fn copies_many_without_slash(arguments: &str) -> bool {
+    let words: Vec<String> =
+        serde_json::from_str(arguments).unwrap_or_else(|_| arguments.split_whitespace().map(str::to_owned).collect());
+    let Some((target, sources)) = words.split_last() else { return false };
+    !target.ends_with('/') && (sources.len() > 1 || sources.iter().any(|source| source.contains(['*', '?', '['])))
 }
 
 impl Instruction {
@@ -347,12 +358,17 @@ mod tests {
 
     #[test]
     fn buildkit_is_asked_for_only_by_what_needs_it() {
-        for step in
-            ["RUN --mount=type=cache,target=/c x", "COPY --chmod=755 a b", "COPY <<E /a\n$x\nE", "ARG TARGETARCH"]
-        {
+        for step in [
+            "RUN --mount=type=cache,target=/c x",
+            "COPY --chmod=755 a b",
+            "COPY <<E /a\n$x\nE",
+            "ARG TARGETARCH",
+            "COPY *.go .",
+            r#"ADD ["a", "b", "/c"]"#,
+        ] {
             assert!(parse(&format!("FROM a\n{step}")).needs_buildkit, "{step}");
         }
-        assert!(!parse("FROM a\nCOPY --link --chown=1 a b\nRUN x --mount").needs_buildkit);
+        assert!(!parse("FROM a\nCOPY --link --chown=1 a b\nCOPY *.go b ./\nRUN x --mount").needs_buildkit);
     }
 
     #[test]

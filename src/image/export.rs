@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::builder;
 use super::{Image, recipe};
 use crate::domain::{Context, Error, ImageChoice, Progress, ProgressSink, Result, Task};
 use crate::record;
-use crate::runtime::{Engine, usage};
+use crate::runtime::{Engine, once, usage};
 
 const FOLDER: &str = ".images";
 
@@ -98,7 +97,7 @@ impl Exports {
             return Ok(());
         }
         let archive = self.archive(set);
-        let _lock = builder::lock(engine, &set.scoring.name, progress).await?;
+        let _lock = once::lock(engine, &set.scoring.name, progress).await?;
         if first_missing(engine, set).await?.is_some() {
             tracing::info!(path = ?archive, "loading the exported images");
             let _step = Progress::begin(progress, "Loading the exported images");

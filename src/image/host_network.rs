@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::builder;
 use super::recipe::{self, Recipe};
 use crate::domain::{Progress, ProgressSink, Result};
-use crate::runtime::Engine;
 use crate::runtime::archive::Entry;
 use crate::runtime::trust::{self, BUNDLE_VARIABLES};
+use crate::runtime::{Engine, once};
 
 const TRUST_DIR: &str = "/opt/sandbox-trust";
 
@@ -32,7 +32,7 @@ pub(super) async fn trust_steps(engine: &Engine, others: &[&str], progress: &Pro
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| builder::failed("the image of the host's CA bundle", &failure))
     };
-    builder::once(engine, &tag, progress, make).await?;
+    once::image(engine, &tag, progress, make).await?;
     let variables = BUNDLE_VARIABLES.map(|name| format!("{name}={TRUST_DIR}/bundle.pem")).join(" ");
     Ok(vec![
         format!("COPY --from={tag} /trust {TRUST_DIR}"),

@@ -15,7 +15,6 @@ mod seed;
 mod task;
 
 pub(crate) use agent::agent_image;
-pub(crate) use builder::lock;
 pub(crate) use export::{Exports, ImageSet};
 pub(crate) use host_network::host_trust;
 pub(crate) use scoring::{layer_entries, scoring_image, usable_base};

@@ -16,7 +16,7 @@ use crate::domain::{Context, Error, Progress, ProgressSink, Result, container_la
 use crate::runtime::archive::{self, Content, Entry};
 use crate::runtime::guest::BINARY as GUEST;
 use crate::runtime::leftovers::{BUILDER_LABEL, IMAGE_LABEL, PARENT_LABEL};
-use crate::runtime::{CommitSpec, Engine, ImageInfo, User};
+use crate::runtime::{CommitSpec, Engine, ImageInfo, User, once};
 
 static HARNESS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/harness.rs"));
 const BYTECODE_SCRIPT: &str = include_str!("../../images/bytecode.py");
@@ -48,7 +48,7 @@ pub async fn scoring_image(
         recipe::digest([text.as_bytes(), GUEST, BYTECODE_SCRIPT.as_bytes()].into_iter().chain(harness))
     });
     let tag = recipe::tag("scoring", [&task_image.id, &*OWN_INPUTS]);
-    let mut facts = builder::once(engine, &tag, progress, Box::pin(build(engine, &tag, task_image, progress))).await?;
+    let mut facts = once::image(engine, &tag, progress, Box::pin(build(engine, &tag, task_image, progress))).await?;
     let image = Image { name: tag, id: facts.id };
     if needs_python
         && facts.labels.get(PYTHON_LABEL).is_none_or(|works| works != "true")
@@ -135,7 +135,7 @@ async fn with_volumes_prepared(
     let recipe = Recipe { context, ..Recipe::layer(&tag, &base.id, &["ADD folders.tar /".into()]) };
     let make =
         async { builder::build(engine, &tag, recipe, progress).await.map_err(|why| builder::failed(what, &why)) };
-    builder::once(engine, &tag, progress, make).await
+    once::image(engine, &tag, progress, make).await
 }
 
 /// Returns the files and folders of our layer. Their parent folders become root's too, because whoever could write

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::recipe::{self, Recipe};
 use super::{Image, builder, scoring};
 use crate::domain::{FileMode, Progress, ProgressSink, Repository, Result};
-use crate::runtime::Engine;
 use crate::runtime::archive::{self, Content, Entry, Reader};
+use crate::runtime::{Engine, once};
 use crate::task::repository::Objects;
 
 /// Returns the seed's files as entries, by the names that `rename` gives. Each is read from git when it is packed.
@@ -47,6 +47,6 @@ pub(super) async fn with_seed(
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| builder::failed(&format!("the repository on {}", base.name), &failure))
     };
-    let id = builder::once(engine, &tag, progress, make).await?.id;
+    let id = once::image(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
 }

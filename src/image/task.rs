@@ -16,7 +16,7 @@ use crate::domain::{
     Toolchain, ToolchainSource, text,
 };
 use crate::runtime::archive::{Content, Entry};
-use crate::runtime::{BuildFailure, Engine};
+use crate::runtime::{BuildFailure, Engine, once};
 
 /// `apt-get`, with the options that keep its indexes from swelling the image.
 const APT_GET: &str = "apt-get -o Acquire::GzipIndexes=true -o Acquire::Languages=none -o Dir::Cache::pkgcache= \
@@ -170,7 +170,7 @@ async fn from_dockerfile(
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| failed(&path.display().to_string(), &failure, proxies.problem.as_deref(), help))
     };
-    let id = builder::once(engine, &tag, progress, make).await?.id;
+    let id = once::image(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
 }
 
@@ -292,7 +292,7 @@ async fn with_steps(
             failed(&format!("{} on {}", layer.subject, base.name), &failure, proxies.problem.as_deref(), layer.help)
         })
     };
-    let id = builder::once(engine, &tag, progress, make).await?.id;
+    let id = once::image(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
 }
 

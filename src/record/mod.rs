@@ -17,6 +17,7 @@ mod places;
 mod progress;
 pub(crate) mod recognise;
 pub(crate) mod regrade;
+mod replica;
 pub(crate) mod review;
 pub(crate) mod roles;
 pub(crate) mod roster;
@@ -43,6 +44,7 @@ pub(crate) use log::{Events, check_unused, is_held, read_state, read_state_if_st
 pub(crate) use mounts::Mounts;
 pub(crate) use places::{archive, archive_from, claim, task_folder};
 pub(crate) use progress::{SweepProgress, TrialProgress};
+pub(crate) use replica::Replica;
 pub(crate) use solutions::{Solutions, confirmation_folder, recheck_folder, target_folder};
 pub(crate) use space::{free_bytes, free_inodes};
 pub(crate) use state::State;

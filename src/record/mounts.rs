@@ -1,9 +1,11 @@
 //! Changes a run's `workspace/` and `home/`. It is used only while the agent is not running, and follows no link.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -20,17 +22,20 @@ const MAX_SESSION_FILES: usize = 100;
 /// The longest path of a session file. The paths go into one event, which must stay short enough to be read again.
 const MAX_SESSION_PATH_BYTES: usize = 1024;
 
-/// The two folders of a run directory that are mounted into the agent's container.
+/// The two folders of a run directory that the agent's container mounts, or has a copy of.
 pub struct Mounts {
     pub workspace: PathBuf,
     pub home: PathBuf,
     /// The agent's uid and gid, if the files that we write must be given to it.
-    owner: Option<(u32, u32)>,
+    pub(super) owner: Option<(u32, u32)>,
+    /// The names in the workspace that we have written since they were last taken.
+    written: Mutex<BTreeSet<String>>,
 }
 
 impl Mounts {
     pub fn create(dir: &Path, owner: Option<(u32, u32)>) -> Result<Self> {
-        let mounts = Self { workspace: dir.join(name::WORKSPACE), home: dir.join(name::HOME), owner };
+        let mounts =
+            Self { workspace: dir.join(name::WORKSPACE), home: dir.join(name::HOME), owner, written: Mutex::default() };
         for folder in [&mounts.workspace, &mounts.home] {
             let create = || {
                 // This mode keeps out the scorer's and the solution's users.
@@ -44,6 +49,11 @@ impl Mounts {
             create().map_err(|error| write_failed(folder, &error))?;
         }
         Ok(mounts)
+    }
+
+    /// Takes the names in the workspace that we have written since the last call.
+    pub fn take_written(&self) -> Vec<String> {
+        std::mem::take(&mut *self.written.lock().unwrap_or_else(PoisonError::into_inner)).into_iter().collect()
     }
 
     /// Whether either folder belongs to a user other than ours.
@@ -163,6 +173,7 @@ impl Mounts {
 
     /// Removes whatever has `name` in the workspace, and calls `create` to put something in its place.
     fn in_workspace(&self, name: &str, create: impl FnOnce(&Dir) -> io::Result<()>) -> Result<()> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
         let replace = || {
             let workspace = open_mount(&self.workspace)?;
             if workspace.remove_file(name).is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {

@@ -1,5 +1,6 @@
 //! Looks at the agent's solution without reading its contents, to tell whether it has changed.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
@@ -38,6 +39,18 @@ impl WatchedSolution {
             _ => {}
         }
         hasher.finish()
+    }
+
+    /// Returns the folders whose files may be part of a version, by their paths below the solution.
+    pub fn folders(&self) -> BTreeSet<PathBuf> {
+        let mut folders = BTreeSet::from([PathBuf::new()]);
+        if let Ok(solution) = open(&self.workspace).and_then(|folder| folder.open_dir_nofollow(&self.name)) {
+            self.walk(&solution, &mut |entry| {
+                folders.extend(entry.metadata.is_dir().then(|| entry.path.to_owned()));
+                Next::Enter
+            });
+        }
+        folders
     }
 
     /// Calls `visit` with a descriptor of each of its folders, up to `max_folders` of them.

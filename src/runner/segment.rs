@@ -53,6 +53,14 @@ pub trait SegmentHost {
         false
     }
 
+    /// Returns how many processes of the host's own run under the agent's uid.
+    fn own_processes(&self) -> u32 {
+        0
+    }
+
+    /// Is called once the program has ended or has had its time to, before its user's processes are killed.
+    async fn before_kill(&mut self) {}
+
     /// Is called on each tick at which the agent is still to run. Returns whether it paused the agent and its clock.
     async fn on_tick(&mut self, _container: &Container) -> bool {
         false
@@ -344,7 +352,7 @@ impl<'a> Segment<'a> {
             return false;
         } else if !is_open || now - self.checked_at >= SECONDS_BETWEEN_CHECKS {
             self.checked_at = now;
-            if self.is_in_tool().await {
+            if self.is_in_tool(host.own_processes()).await {
                 self.active_at = now;
             }
             if self.output.is_running().await == Some(false) {
@@ -362,9 +370,9 @@ impl<'a> Segment<'a> {
     }
 
     /// Whether a tool is at work, which takes a process besides the CLI.
-    async fn is_in_tool(&mut self) -> bool {
+    async fn is_in_tool(&mut self, own_processes: u32) -> bool {
         self.reader.open_tools > 0
-            && self.container.process_stats(self.user).await.is_some_and(|stats| stats.running >= 2)
+            && self.container.process_stats(self.user).await.is_some_and(|stats| stats.running >= 2 + own_processes)
     }
 
     /// Asks the program to end, and then kills it.
@@ -387,6 +395,7 @@ impl<'a> Segment<'a> {
             }
             force_cancel.run_until_cancelled(self.read_rest(host)).await;
         }
+        force_cancel.run_until_cancelled(host.before_kill()).await;
         let stats = self.container.process_stats(self.user).await;
         if stats.is_none() && self.container.has_ended() {
             self.signals.ran_out_of_memory = self.container.ended_for_memory().await;
@@ -398,8 +407,15 @@ impl<'a> Segment<'a> {
                 self.signals.return_code = self.output.exit_code().await;
                 self.signals.ran_out_of_memory =
                     stats.oom_kills > self.oom_kills_before && self.signals.return_code == Some(KILLED);
+                // An engine that has gone meanwhile gives no exit code, which must not pass for a crash.
+                if self.signals.return_code.is_none() && self.container.is_lost().await && self.container.has_ended() {
+                    self.signals.note(LoopEvent::Stop(StopCause::ContainerLost));
+                }
             }
             _ => {
+                if self.container.has_ended() {
+                    self.signals.note(LoopEvent::Stop(StopCause::ContainerLost));
+                }
                 host.discard_container(self.container).await;
                 self.read_rest(host).await;
             }

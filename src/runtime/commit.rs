@@ -11,10 +11,10 @@ use futures::StreamExt;
 
 use super::archive::Entry;
 use super::engine::reason;
-use super::{ContainerSpec, Engine, ImageInfo, OWNER_LABEL, User, docker_container, janitor};
-use crate::domain::{Context, Error, Result, text};
+use super::{ContainerSpec, Engine, ImageInfo, OWNER_LABEL, User, copy, docker_container, janitor};
+use crate::domain::{Context, Error, Result, container_layout, text};
 
-const TIME_LIMIT: Duration = Duration::from_secs(1800);
+const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
 const CAPABILITIES: &[&str] = &["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"];
 const MAX_STDERR_BYTES: usize = 2000;
 
@@ -23,7 +23,7 @@ const MAX_STDERR_BYTES: usize = 2000;
 pub struct CommitSpec {
     pub base: ImageInfo,
     pub files: Vec<Entry>,
-    /// The command that changes the base. It runs as root, with no network.
+    /// The command that changes the base. It runs as root, with no network. With none, only the files are added.
     pub command: Vec<String>,
     pub tag: String,
     pub user: User,
@@ -61,6 +61,11 @@ impl Engine {
         let (entrypoint, usual) = (Some(commit.command.clone()), super::lockdown::configuration(self, &spec)?);
         let mut body = ContainerCreateBody { entrypoint, cmd: None, env: None, ..usual };
         body.host_config.get_or_insert_default().auto_remove = Some(false);
+        if commit.command.is_empty() {
+            body.entrypoint = Some(vec![container_layout::GUEST.into()]);
+            docker_container::create(self, name, body).await?;
+            return copy::put(self, name, spec.files).await.map(|()| Vec::new());
+        }
         let mut attached = docker_container::launch(self, name, body, spec).await?;
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         while let Some(chunk) = attached.output.next().await {

@@ -15,7 +15,7 @@ use super::archive::{self, Content, Entry};
 use super::engine::status_of;
 use crate::domain::{Context, Error, Result, units};
 
-const TIME_LIMIT: Duration = Duration::from_secs(1800);
+const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
 
 /// Unpacks `entries` at the container's `/`.
 #[instrument(name = "copy_in", level = "debug", skip_all, fields(container = container))]

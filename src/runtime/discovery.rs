@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use reqwest::Url;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -24,27 +25,45 @@ pub(super) struct Endpoint {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Transport {
     Socket(PathBuf),
-    Tcp,
-    /// TLS over TCP. The path is the folder that holds `ca.pem`, `cert.pem` and `key.pem`.
-    Tls(PathBuf),
+    /// `certificates` is the folder that holds `ca.pem`, `cert.pem` and `key.pem`, if the engine speaks TLS.
+    Tcp {
+        address: String,
+        certificates: Option<PathBuf>,
+    },
+    Ssh(SshTarget),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct SshTarget {
+    pub user: Option<String>,
+    pub host: String,
+    pub port: Option<u16>,
+    /// The engine's socket there, unless the docker client there is to find it.
+    pub socket: Option<String>,
 }
 
 /// Returns the endpoints to try, in order. The first of these that is set decides:
 ///
+/// 0. `chosen`, which is an address or the name of a context;
 /// 1. `DOCKER_HOST`, with `DOCKER_TLS_VERIFY`, `DOCKER_TLS` and `DOCKER_CERT_PATH`;
 /// 2. the context that `DOCKER_CONTEXT` names;
 /// 3. `currentContext` in `config.json`, under `DOCKER_CONFIG` or `~/.docker`;
 /// 4. otherwise the system socket, then those of rootless Docker, rootless Podman and Podman.
-pub(super) fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpoint>> {
+pub(super) fn candidates(chosen: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpoint>> {
     let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
     let config = config_folder(variable);
 
-    if let Some(url) = variable("DOCKER_HOST") {
+    let (url, context, setting) = match chosen {
+        Some(url) if url.contains("://") => (Some(url.to_owned()), None, "--engine"),
+        Some(name) => (None, Some(name.to_owned()), "--engine"),
+        None => (variable("DOCKER_HOST"), variable("DOCKER_CONTEXT"), "DOCKER_HOST"),
+    };
+    if let Some(url) = url {
         let wants_tls = variable("DOCKER_TLS_VERIFY").or_else(|| variable("DOCKER_TLS")).is_some();
         let certificates = wants_tls.then(|| variable("DOCKER_CERT_PATH").map_or(config, PathBuf::from));
-        return Ok(vec![parse(&url, certificates, "DOCKER_HOST".into())?]);
+        return Ok(vec![parse(&url, certificates, setting.into())?]);
     }
-    let context = variable("DOCKER_CONTEXT").or_else(|| current_context(&config));
+    let context = context.or_else(|| current_context(&config));
     if let Some(name) = context.filter(|name| !matches!(name.as_str(), "" | "default")) {
         return Ok(vec![from_context(&config, &name)?]);
     }
@@ -100,22 +119,34 @@ fn from_context(config: &Path, name: &str) -> Result<Endpoint> {
 
 fn parse(url: &str, certificates: Option<PathBuf>, chosen_by: String) -> Result<Endpoint> {
     let (scheme, address) = url.split_once("://").unwrap_or(("tcp", url));
-    let host = address.parse::<http::uri::Authority>().or_else(|_| address.trim_end_matches('/').parse()).ok();
-    let (url, transport) = match (scheme, host) {
+    let parsed = Url::parse(&format!("{scheme}://{address}")).ok().filter(|_| !address.starts_with('/'));
+    let (url, transport) = match (scheme, parsed.as_ref().and_then(|url| Some((url, url.host_str()?)))) {
         ("unix", _) if !address.is_empty() => (url.to_owned(), Transport::Socket(address.into())),
-        ("tcp", Some(host)) if is_loopback(host.host()) => {
-            let port = host.port_u16().unwrap_or(if certificates.is_some() { 2376 } else { 2375 });
-            (format!("tcp://{}:{port}", host.host()), certificates.map_or(Transport::Tcp, Transport::Tls))
-        }
-        ("ssh", _) | ("tcp", Some(_)) => {
-            let cause = format!(
-                "{chosen_by} names {url}, an engine on another machine, which cannot bind-mount this machine's folders"
+        ("tcp", Some((_, host))) if certificates.is_none() && !is_loopback(host) => {
+            let cause =
+                format!("{chosen_by} names {url} with no TLS, so your token would cross the network in the clear");
+            return Err(
+                Error::environment(cause).with_mend("use ssh://, or set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH")
             );
-            return Err(Error::environment(cause).with_mend("run sandbox on that machine, or choose a local engine"));
+        }
+        ("tcp", Some((parsed, host))) => {
+            let address =
+                format!("{host}:{}", parsed.port().unwrap_or(if certificates.is_some() { 2376 } else { 2375 }));
+            (format!("tcp://{address}"), Transport::Tcp { address, certificates })
+        }
+        ("ssh", Some((parsed, _))) if parsed.password().is_some() => {
+            return Err(Error::environment(format!("{chosen_by} holds a password, which ssh does not take"))
+                .with_mend("remove it, and log in with a key"));
+        }
+        ("ssh", Some((parsed, host))) => {
+            let user = Some(parsed.username().replace("%40", "@")).filter(|user| !user.is_empty());
+            let socket = Some(parsed.path().to_owned()).filter(|path| path.len() > 1);
+            let host = host.trim_matches(['[', ']']).to_owned();
+            (url.to_owned(), Transport::Ssh(SshTarget { user, host, port: parsed.port(), socket }))
         }
         _ => {
             return Err(Error::environment(format!("{chosen_by} names {url:?}, which is not an engine's address"))
-                .with_mend("write it as unix:///path/to/socket or tcp://localhost:PORT"));
+                .with_mend("write it as unix:///path/to/socket, ssh://USER@HOST or tcp://HOST:PORT"));
         }
     };
     Ok(Endpoint { url, transport, chosen_by: Some(chosen_by) })
@@ -126,7 +157,7 @@ mod tests {
     use super::*;
 
     fn find(variables: &[(&str, &str)]) -> Result<Vec<Endpoint>> {
-        candidates(|name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
+        candidates(None, |name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
     }
 
     fn config_with_contexts() -> tempfile::TempDir {
@@ -167,15 +198,28 @@ mod tests {
     fn tls_variables_choose_the_certificates_and_the_default_port() {
         let tls = [("DOCKER_HOST", "tcp://localhost"), ("DOCKER_TLS_VERIFY", "1"), ("DOCKER_CERT_PATH", "/certs")];
         let found = find(&tls).unwrap().remove(0);
-        assert_eq!((found.url.as_str(), found.transport), ("tcp://localhost:2376", Transport::Tls("/certs".into())));
-        assert_eq!(find(&[("DOCKER_HOST", "[::1]:99")]).unwrap()[0].transport, Transport::Tcp);
+        let over = |address: &str, certificates| Transport::Tcp { address: address.into(), certificates };
+        assert_eq!(found.transport, over("localhost:2376", Some("/certs".into())));
+        assert_eq!(find(&[("DOCKER_HOST", "[::1]:99")]).unwrap()[0].transport, over("[::1]:99", None));
     }
 
     #[test]
-    fn remote_engines_and_nonsense_are_refused_with_the_reason() {
+    fn an_ssh_address_has_a_user_a_port_and_a_socket_and_a_chosen_engine_beats_the_variable() {
+        let chosen = candidates(Some("ssh://me@[::1]:22/run/a.sock"), |_| Some("unix:///other".into())).unwrap();
+        let target = SshTarget {
+            user: Some("me".into()),
+            host: "::1".into(),
+            port: Some(22),
+            socket: Some("/run/a.sock".into()),
+        };
+        assert_eq!(chosen[0].transport, Transport::Ssh(target));
+    }
+
+    #[test]
+    fn an_open_network_a_password_and_nonsense_are_refused_with_the_reason() {
         let cause = |url| find(&[("DOCKER_HOST", url)]).unwrap_err().cause().to_owned();
-        assert!(cause("ssh://me@far.invalid").contains("bind-mount"));
-        assert!(cause("tcp://far.invalid:2376").contains("bind-mount"));
+        assert!(cause("ssh://me:secret@far.invalid").ends_with("which ssh does not take"));
+        assert!(cause("tcp://far.invalid:2375").contains("no TLS"));
         assert!(cause("/var/run/docker.sock").contains("not an engine's address"));
     }
 }

@@ -51,7 +51,12 @@ struct ContainerName {
 
 impl DockerContainer {
     pub async fn start(engine: &Engine, mut spec: ContainerSpec) -> Result<Self> {
-        let _gpus = spec.gpus.as_ref().map_or(Ok(None), |wanted| allocation()?.claim(wanted))?;
+        // An allocation names the GPUs of our own machine.
+        let _gpus = spec
+            .gpus
+            .as_ref()
+            .filter(|_| !engine.is_remote())
+            .map_or(Ok(None), |wanted| allocation()?.claim(wanted))?;
         if let Some(ours) = &_gpus {
             spec.gpus = Some(Gpus::Devices(ours.iter().map(ToString::to_string).collect()));
         }
@@ -67,10 +72,15 @@ impl DockerContainer {
         }
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.name.text
+    }
+
     /// Starts the guest with these arguments.
     pub async fn exec(&self, user: User, arguments: &[String], has_terminal: bool) -> Result<(ExecInput, ExecOutput)> {
         let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
-        let start = || exec::start(&self.name.engine, &self.name.text, user, &arguments, has_terminal);
+        let start =
+            || exec::start(&self.name.engine, &self.name.text, user, &arguments, has_terminal, self.link.cut.clone());
         let (input, output) = match start().await {
             // The engine starts nothing in a paused container, and it may have been unpaused since.
             Err(_) if tokio::time::timeout(UNPAUSE_LIMIT, self.unpaused()).await.is_ok() => start().await,
@@ -108,6 +118,10 @@ impl DockerContainer {
     /// Freezes or thaws the container, and returns whether the engine could.
     pub async fn set_paused(&self, is_paused: bool) -> bool {
         let (docker, name) = (&self.name.engine.docker, &self.name.text);
+        // A frozen guest could not notice that the network has gone, so the container would stay for ever.
+        if self.name.engine.is_remote() {
+            return false;
+        }
         // A container that is frozen while a process starts in it can never be thawed.
         if is_paused && tokio::time::timeout(START_LIMIT, self.processes_started()).await.is_err() {
             return false;
@@ -128,13 +142,19 @@ impl DockerContainer {
         snapshot::save(&self.name.engine, &self.name.text, folder).await
     }
 
-    /// Asks whether the engine has reported `event` for this container, and no kill.
+    /// Asks whether the engine has reported `event` for this container, and no kill. A guest that exits with 0 has only
+    /// lost its stream to us, so that does not count.
     pub async fn ended_by(&self, event: &str) -> bool {
         let filters = HashMap::from([("container".to_owned(), vec![self.name.text.clone()])]);
         let [since, until] =
             [self.started.as_second(), Timestamp::now().as_second() + 1].map(|at| Some(at.to_string()));
         let events = self.name.engine.docker.events(Some(EventsOptions { since, until, filters: Some(filters) }));
-        let actions = events.filter_map(|event| async { event.ok()?.action }).collect::<Vec<_>>();
+        let actions = events.filter_map(|event| async {
+            let event = event.ok()?;
+            let code = event.actor.and_then(|actor| actor.attributes?.remove("exitCode"));
+            event.action.filter(|action| action != "die" || code.is_none_or(|code| code != "0"))
+        });
+        let actions = actions.collect::<Vec<_>>();
         let actions = tokio::time::timeout(EVENTS_LIMIT, actions).await.unwrap_or_default();
         actions.iter().any(|action| action == event) && !actions.iter().any(|action| action == "kill")
     }
@@ -157,9 +177,15 @@ pub(super) fn new_name() -> String {
 async fn start_guest(engine: &Engine, name: &str, spec: ContainerSpec) -> Result<Link> {
     let body = lockdown::configuration(engine, &spec)?;
     let connections = spec.connections.clone();
-    let link = Link::new(launch(engine, name, body, spec).await?, connections);
+    let link = Link::new(launch(engine, name, body, spec).await?, connections, engine.is_remote());
     link.ready().await.map_err(|why| Error::environment(format!("the container did not start: {why}")))?;
     Ok(link)
+}
+
+pub(super) async fn create(engine: &Engine, name: &str, body: ContainerCreateBody) -> Result<()> {
+    let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+    let created = engine.docker.create_container(Some(options), body).instrument(debug_span!("create", name)).await;
+    created.map(drop).map_err(|error| engine.failed("create a container", &error))
 }
 
 /// Creates a container, copies the files of `spec` into it, attaches to its first process and starts it.
@@ -171,9 +197,7 @@ pub(super) async fn launch(
 ) -> Result<AttachContainerResults> {
     let docker = &engine.docker;
     let has_gpus = body.host_config.as_ref().is_some_and(|host| host.device_requests.is_some());
-    let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
-    let created = docker.create_container(Some(options), body).instrument(debug_span!("create", name)).await;
-    created.map_err(|error| engine.failed("create a container", &error))?;
+    create(engine, name, body).await?;
     // An engine before 25 takes only one network when it creates a container.
     for attachment in networks.iter().skip(1) {
         let request =
@@ -181,16 +205,18 @@ pub(super) async fn launch(
         let joined = docker.connect_network(&attachment.network, request).await;
         joined.map_err(|error| engine.failed("connect a container to its network", &error))?;
     }
-    if !files.is_empty() {
-        copy::put(engine, name, files).await?;
-    }
-    if let Some((volumes, folder)) = saved_volumes {
-        snapshot::restore_volumes(engine, name, &volumes, &folder).await?;
-    }
+    let fill = async {
+        if !files.is_empty() {
+            copy::put(engine, name, files).await?;
+        }
+        let Some((volumes, folder)) = saved_volumes else { return Ok(()) };
+        snapshot::restore_volumes(engine, name, &volumes, &folder).await
+    };
     let options =
         AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
-    let attached = docker.attach_container(name, Some(options)).instrument(debug_span!("attach", name)).await;
-    let attached = attached.map_err(|error| engine.failed("attach to the container", &error))?;
+    let attach = docker.attach_container(name, Some(options)).instrument(debug_span!("attach", name));
+    let (filled, attached) = tokio::join!(fill, attach);
+    let attached = filled.and(attached.map_err(|error| engine.failed("attach to the container", &error)))?;
     let started = docker.start_container(name, None).instrument(debug_span!("start", name)).await;
     started.map_err(|error| match engine.failed("start the container", &error) {
         error if has_gpus => error.with_mend(

@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use bollard::errors::Error as ApiError;
 use bollard::models::SystemVersion;
-use bollard::{API_DEFAULT_VERSION, Docker};
+use bollard::{API_DEFAULT_VERSION, BollardRequest, Docker};
+use http_body_util::BodyExt;
 use tokio::sync::OnceCell;
 use tracing::{debug, instrument};
 
 use super::allocation::allocation;
 use super::discovery::{self, Endpoint, Transport};
+use super::other_machine::OtherMachine;
+use super::remote::{Body, RemoteClient};
 use crate::domain::{Context, Error, Result};
 
 /// The oldest API version that works, which is that of Docker 20.10 and Podman 4.
@@ -25,11 +28,13 @@ const REQUEST_LIMIT_SECONDS: u64 = 120;
 pub struct Engine {
     pub(super) docker: Docker,
     shared: Arc<Shared>,
+    pub(super) other_machine: Arc<OtherMachine>,
 }
 
 #[derive(Debug)]
 struct Shared {
     endpoint: Endpoint,
+    remote: Option<Arc<RemoteClient>>,
     version: SystemVersion,
     facts: OnceCell<EngineInfo>,
 }
@@ -42,6 +47,12 @@ pub struct EngineInfo {
     pub architecture: String,
     pub rootless: bool,
     pub podman: bool,
+    /// Whether the engine labels containers for SELinux.
+    pub selinux: bool,
+    /// Whether a container's uids stand for others on the engine's machine, though the engine is root.
+    pub remaps_users: bool,
+    /// Whether the engine shares our machine and its `/tmp`. It does not if we are in a container.
+    pub is_here: bool,
     /// Whether the engine enforces a memory limit. An engine ignores in silence any limit that it cannot enforce.
     pub limits_memory: bool,
     pub limits_pids: bool,
@@ -54,12 +65,18 @@ pub struct EngineInfo {
 }
 
 impl Engine {
-    /// Finds the engine as the docker client does, at the cost of one request.
-    pub async fn connect() -> Result<Self> {
-        let mut candidates = discovery::candidates(|name| std::env::var(name).ok())?;
+    /// Returns whether the engine that [`Engine::connect`] would try is reached over a network.
+    pub fn would_be_remote() -> bool {
+        let found = discovery::candidates(None, |name| std::env::var(name).ok()).unwrap_or_default();
+        found.iter().any(|endpoint| !matches!(endpoint.transport, Transport::Socket(_)))
+    }
+
+    /// Connects to the `chosen` address or context, or else finds the engine as the docker client does.
+    pub async fn connect(chosen: Option<&str>) -> Result<Self> {
+        let mut candidates = discovery::candidates(chosen, |name| std::env::var(name).ok())?;
         candidates.retain(|endpoint| match &endpoint.transport {
             Transport::Socket(path) => endpoint.chosen_by.is_some() || path.exists(),
-            Transport::Tcp | Transport::Tls(_) => true,
+            _ => true,
         });
         let mut first_failure = None;
         for endpoint in candidates {
@@ -81,7 +98,7 @@ impl Engine {
 
     #[instrument(name = "connect", level = "debug", skip_all, fields(endpoint = %endpoint.url))]
     async fn connect_to(endpoint: Endpoint) -> Result<Self> {
-        let docker = client(&endpoint).map_err(|error| unreachable(&endpoint, &error))?;
+        let (docker, remote) = client(&endpoint).map_err(|error| unreachable(&endpoint, &error))?;
         let version = docker.clone().with_timeout(CONNECT_LIMIT).version().await;
         let version = version.map_err(|error| unreachable(&endpoint, &error))?;
         let api = version.api_version.as_deref().unwrap_or("unknown");
@@ -89,7 +106,27 @@ impl Engine {
             return Err(Error::environment(format!("the engine at {} is too old: its API is {api}", endpoint.url))
                 .with_mend("upgrade to Docker 20.10 or Podman 4, or later"));
         }
-        Ok(Self { docker, shared: Arc::new(Shared { endpoint, version, facts: OnceCell::new() }) })
+        remote.iter().for_each(RemoteClient::open_spares);
+        let shared = Arc::new(Shared { endpoint, remote, version, facts: OnceCell::new() });
+        Ok(Self { docker, shared, other_machine: Arc::default() })
+    }
+
+    pub(super) fn without_helper(&self) -> Self {
+        Self { other_machine: Arc::default(), ..self.clone() }
+    }
+
+    /// Whether a network lies between, which may fail without closing any stream.
+    pub fn is_remote(&self) -> bool {
+        self.shared.remote.is_some()
+    }
+
+    pub(super) fn has_selinux(&self) -> bool {
+        self.shared.facts.get().is_some_and(|facts| facts.selinux)
+    }
+
+    /// Whether the uids in a container are not the host's. It is false until [`Engine::facts`] has been called.
+    pub fn maps_users(&self) -> bool {
+        self.shared.facts.get().is_some_and(|facts| facts.rootless || facts.remaps_users)
     }
 
     /// Returns the engine's address, such as `unix:///var/run/docker.sock`.
@@ -97,11 +134,11 @@ impl Engine {
         &self.shared.endpoint.url
     }
 
-    /// Returns the engine's Unix socket, unless it is reached over TCP.
+    /// Returns the engine's Unix socket, unless it is remote.
     pub fn socket_path(&self) -> Option<&Path> {
         match &self.shared.endpoint.transport {
             Transport::Socket(path) => Some(path),
-            Transport::Tcp | Transport::Tls(_) => None,
+            _ => None,
         }
     }
 
@@ -117,7 +154,8 @@ impl Engine {
 
     /// Returns the allocation's cores, if the engine has reported that it can pin containers to them.
     pub(super) fn cpuset(&self) -> Option<String> {
-        allocation().ok()?.cpuset().filter(|_| self.shared.facts.get().is_some_and(|facts| facts.pins_cores))
+        let pins_cores = self.shared.facts.get().is_some_and(|facts| facts.pins_cores);
+        allocation().ok()?.cpuset().filter(|_| pins_cores && !self.is_remote())
     }
 
     /// Returns a name that tells apart the engines of hosts that share a home folder, and so our cache.
@@ -129,8 +167,9 @@ impl Engine {
     async fn fetch_facts(&self) -> Result<EngineInfo> {
         let info = self.docker.info().await.map_err(|error| self.failed("describe itself", &error))?;
         let version = &self.shared.version;
+        let has = |name: &str| info.security_options.iter().flatten().any(|option| option.contains(name));
         // Podman 4.3 says so only in a field of its own.
-        let rootless = info.security_options.iter().flatten().any(|option| option.contains("name=rootless"))
+        let rootless = has("name=rootless")
             || (self.is_podman() && self.get_json("/info", CONNECT_LIMIT).await?["Rootless"] == true);
         // Rootless engines on cgroup v1 may claim limits that they have no right to set.
         let has_cgroups = !rootless || info.cgroup_version.is_some_and(|cgroups| cgroups.as_ref() == "2");
@@ -140,6 +179,10 @@ impl Engine {
             architecture: version.arch.clone().unwrap_or_default(),
             rootless,
             podman: self.is_podman(),
+            selinux: has("name=selinux"),
+            remaps_users: has("name=userns"),
+            is_here: !self.is_remote()
+                && info.name.is_none_or(|name| nix::unistd::gethostname().is_ok_and(|own| own == *name)),
             limits_memory: honours(info.memory_limit),
             limits_pids: honours(info.pids_limit),
             limits_cpus: honours(info.cpu_cfs_quota),
@@ -149,20 +192,21 @@ impl Engine {
         })
     }
 
-    /// Requests `path` directly, for the fields that bollard drops. Over TLS it returns null.
+    /// Requests `path` directly, for the fields that bollard drops.
     #[instrument(name = "engine_get", level = "debug", skip_all, fields(path = path))]
     pub(super) async fn get_json(&self, path: &str, limit: Duration) -> Result<serde_json::Value> {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(limit);
-        let (client, base) = match &self.shared.endpoint.transport {
-            Transport::Socket(path) => (client.unix_socket(path.as_path()), "http://localhost".to_owned()),
-            Transport::Tcp => (client, self.endpoint().replacen("tcp", "http", 1)),
-            Transport::Tls(_) => return Ok(serde_json::Value::Null),
+        let cannot = || format!("the engine at {} could not describe itself", self.endpoint());
+        let ask = async {
+            let Some(remote) = self.shared.remote.clone() else {
+                let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+                let client = client.unix_socket(self.socket_path().unwrap_or(Path::new(""))).build()?;
+                return Ok(client.get(format!("http://localhost{path}")).send().await?.bytes().await?);
+            };
+            let response = remote.send(http::Request::get(path).body(Body::default())?).await?;
+            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(response.into_body().collect().await?.to_bytes())
         };
-        let ask =
-            async { client.build()?.get(format!("{base}{path}")).send().await?.error_for_status()?.bytes().await };
-        let info =
-            ask.await.or_environment(|| format!("the engine at {} could not describe itself", self.endpoint()))?;
-        Ok(serde_json::from_slice(&info).unwrap_or_default())
+        let answer = tokio::time::timeout(limit, ask).await.or_environment(cannot)?.or_environment(cannot)?;
+        Ok(serde_json::from_slice(&answer).unwrap_or_default())
     }
 
     pub(super) fn is_podman(&self) -> bool {
@@ -175,16 +219,17 @@ impl Engine {
     }
 }
 
-fn client(endpoint: &Endpoint) -> Result<Docker, ApiError> {
-    let (url, limit, api) = (&endpoint.url, REQUEST_LIMIT_SECONDS, API_DEFAULT_VERSION);
-    match &endpoint.transport {
-        Transport::Socket(_) => Docker::connect_with_unix(url, limit, api),
-        Transport::Tcp => Docker::connect_with_http(url, limit, api),
-        Transport::Tls(folder) => {
-            let [key, certificate, authority] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
-            Docker::connect_with_ssl(url, &key, &certificate, &authority, limit, api)
-        }
-    }
+fn client(endpoint: &Endpoint) -> Result<(Docker, Option<Arc<RemoteClient>>), ApiError> {
+    let (limit, api) = (REQUEST_LIMIT_SECONDS, API_DEFAULT_VERSION);
+    let Some(remote) = RemoteClient::new(&endpoint.transport)? else {
+        return Ok((Docker::connect_with_unix(&endpoint.url, limit, api)?, None));
+    };
+    let client = remote.clone();
+    let send = move |request: BollardRequest| {
+        let sent = client.clone().send(request.map(BodyExt::boxed_unsync));
+        async move { Ok(sent.await?) }
+    };
+    Ok((Docker::connect_with_custom_transport(send, Some("http://engine"), limit, api)?, Some(remote)))
 }
 
 fn is_recent(api_version: &str) -> bool {
@@ -218,6 +263,7 @@ pub(super) fn status_of(error: &ApiError) -> Option<u16> {
 fn unreachable(endpoint: &Endpoint, error: &ApiError) -> Error {
     let kind = causes(error).find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
     let (why, mend) = match (error, kind) {
+        _ if !matches!(endpoint.transport, Transport::Socket(_)) => (reason(error), "see that `docker version` works"),
         (_, Some(io::ErrorKind::PermissionDenied)) => (
             "permission denied".into(),
             "join the socket's group (`sudo usermod -aG docker $USER`, then log in again), or use rootless Docker",

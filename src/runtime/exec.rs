@@ -12,9 +12,11 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use tracing::{debug, instrument};
 
 use super::Engine;
+use super::engine::status_of;
 use crate::domain::{Error, Result, container_layout, wire};
 
 /// The uid and gid that a process in a container runs under.
@@ -63,6 +65,8 @@ enum Process {
     Exec {
         engine: Engine,
         id: String,
+        /// Ends the container if the network fails, since half of a process's output must not pass for all of it.
+        cut: Option<CancellationToken>,
     },
     /// A process on the host. The channel holds its exit code, once it has one.
     Local(watch::Receiver<Option<i64>>),
@@ -76,6 +80,7 @@ pub(super) async fn start(
     user: User,
     words: &[&str],
     tty: bool,
+    cut: Option<CancellationToken>,
 ) -> Result<(ExecInput, ExecOutput)> {
     let failed = |error| engine.failed("start a process in the container", &error);
     let config = ExecConfig {
@@ -93,13 +98,16 @@ pub(super) async fn start(
     let id = engine.docker.create_exec(container, config).await.map_err(failed)?.id;
     match engine.docker.start_exec(&id, Some(StartExecOptions { tty, ..Default::default() })).await.map_err(failed)? {
         StartExecResults::Attached { output, input } => {
-            let stream = output.scan((), |(), output| {
+            let process = Process::Exec { engine: engine.clone(), id, cut: cut.clone() };
+            // A lost network would leave the output open for ever.
+            let output = output.take_until(cut.clone().unwrap_or_default().cancelled_owned());
+            let stream = output.scan((), move |(), output| {
+                cut.iter().filter(|_| output.is_err()).for_each(CancellationToken::cancel);
                 ready(output.ok().map(|output| match output {
                     LogOutput::StdOut { message } | LogOutput::Console { message } => Chunk::Stdout(message),
                     other => Chunk::Stderr(other.into_bytes()),
                 }))
             });
-            let process = Process::Exec { engine: engine.clone(), id };
             Ok((ExecInput(input), ExecOutput { stream: stream.fuse().boxed(), process, exit_code: None }))
         }
         StartExecResults::Detached => Err(Error::environment("the engine did not attach to a process that it started")),
@@ -141,7 +149,7 @@ impl ExecOutput {
 
     /// Resizes the process's terminal.
     pub async fn resize(&mut self, TerminalSize { columns, rows }: TerminalSize) {
-        if let Process::Exec { engine, id } = &self.process
+        if let Process::Exec { engine, id, .. } = &self.process
             && let Err(error) = engine.docker.resize_exec(id, ResizeExecOptions { height: rows, width: columns }).await
         {
             debug!(%error, "cannot resize a process's terminal");
@@ -170,8 +178,12 @@ impl ExecOutput {
     /// Returns whether the process still runs, or `None` if the engine cannot say.
     pub async fn is_running(&mut self) -> Option<bool> {
         let (is_running, code) = match &self.process {
-            Process::Exec { engine, id } => {
-                let inspected = engine.docker.inspect_exec(id).await;
+            Process::Exec { engine, id, cut } => {
+                let inspect = engine.docker.inspect_exec(id);
+                let inspected =
+                    if let Some(cut) = cut { cut.run_until_cancelled(inspect).await? } else { inspect.await };
+                let is_lost = inspected.as_ref().is_err_and(|error| status_of(error).is_none());
+                cut.iter().filter(|_| is_lost).for_each(CancellationToken::cancel);
                 let facts = inspected.inspect_err(|error| debug!(%error, "cannot inspect a process")).ok()?;
                 (facts.running == Some(true), facts.exit_code)
             }

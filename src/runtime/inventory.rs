@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Engine;
 use super::leftovers::{self, Orphan};
 use super::own_images::OwnImage;
 use super::snapshot::is_snapshot;
 use super::usage::{self, RemovalLock};
-use super::{Engine, cache_dir};
-use crate::domain::{Context, Result};
+use crate::domain::{Context, Result, cache_dir};
 
 /// The start of the name of each volume that holds an agent's CLI.
 pub const CLI_VOLUME_PREFIX: &str = "sandbox-cli-";

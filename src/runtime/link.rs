@@ -9,6 +9,7 @@ use futures::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, debug};
 
@@ -19,6 +20,10 @@ use crate::domain::wire::{self, Frame, Kind};
 const CHUNK: usize = 32 << 10;
 /// How long the guest may take to answer. It is generous, because the guest shares its processor with the agent.
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
+/// Over a network, the guest is asked this often whether it is there, which also tells it that we are.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A connection over a network is given up once the guest has not answered for this long.
+const REMOTE_ANSWER_LIMIT: Duration = Duration::from_secs(45);
 
 /// A connection that a process in the container made to one of the guest's ports.
 pub struct Connection {
@@ -42,6 +47,8 @@ pub struct ProcessStats {
     pub running: u32,
     /// The processor time that the uid's living processes, and the children that they have waited for, have used.
     pub cpu_time: Duration,
+    /// The free space on the disk that holds the container.
+    pub free_bytes: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,22 +67,32 @@ pub struct Link {
     phase: watch::Receiver<Phase>,
     stats_requests: mpsc::UnboundedSender<StatsRequest>,
     frozen: watch::Receiver<Duration>,
+    /// Ends the stream, and so the container. Only a link over a network has it.
+    pub(super) cut: Option<CancellationToken>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Link {
     /// Starts relaying. `sink` is called in the current span, so that its work is logged under the container's owner.
-    pub fn new(attached: AttachContainerResults, sink: ConnectionSink) -> Self {
+    pub fn new(attached: AttachContainerResults, sink: ConnectionSink, is_remote: bool) -> Self {
         let (phase_sender, phase) = watch::channel(Phase::Starting);
         let (stats_requests, receiver) = mpsc::unbounded_channel();
         let (frozen_sender, frozen) = watch::channel(Duration::ZERO);
+        let cut = is_remote.then(CancellationToken::new);
+        let (lost, ended) = (until_lost(cut.clone(), stats_requests.clone()), cut.clone());
         let work = async move {
-            let last_error = relay(attached, sink, receiver, &phase_sender, &frozen_sender).await;
+            // Once it is cut, no answer may pass that shows the container as sound.
+            let last_error = tokio::select! {
+                biased;
+                () = lost => "The connection to the engine was lost.".into(),
+                last_error = relay(attached, sink, receiver, &phase_sender, &frozen_sender) => last_error,
+            };
+            ended.iter().for_each(CancellationToken::cancel);
             debug!("the container's attach stream ended");
             phase_sender.send_replace(Phase::Ended(last_error));
         };
         let task = tokio::spawn(work.in_current_span());
-        Self { phase, stats_requests, frozen, _task: AbortOnDropHandle::new(task) }
+        Self { phase, stats_requests, frozen, cut, _task: AbortOnDropHandle::new(task) }
     }
 
     /// Waits until the guest listens. The error says why it does not.
@@ -110,13 +127,27 @@ impl Link {
         let (reply, answer) = oneshot::channel();
         // If the stream has ended, this drops `reply`, which ends the wait below.
         let _ = self.stats_requests.send((uid, reply));
-        let answer = tokio::time::timeout(ANSWER_LIMIT, answer).await;
+        // Over a network, the heartbeat ends this wait, so that the caller then finds the stream ended.
+        let answer = tokio::time::timeout(if self.cut.is_some() { Duration::MAX } else { ANSWER_LIMIT }, answer).await;
         let stats = answer.inspect_err(|_| debug!(uid, "the guest did not report its processes in time")).ok()?.ok();
         if stats.is_none() {
             // The request is dropped a moment before the phase changes, and the caller will ask `has_ended` next.
             self.ended().await;
         }
         stats
+    }
+}
+
+/// Waits until a link over a network is `cut`, or its guest has stopped answering. For any other link it never returns.
+async fn until_lost(cut: Option<CancellationToken>, requests: mpsc::UnboundedSender<StatsRequest>) {
+    let Some(cut) = cut else { return std::future::pending().await };
+    while cut.run_until_cancelled(tokio::time::sleep(HEARTBEAT)).await.is_some() {
+        let (reply, answer) = oneshot::channel();
+        // If the stream has ended, this drops `reply`, which ends the wait below.
+        let _ = requests.send((0, reply));
+        if !matches!(cut.run_until_cancelled(tokio::time::timeout(REMOTE_ANSWER_LIMIT, answer)).await, Some(Ok(_))) {
+            return;
+        }
     }
 }
 
@@ -210,7 +241,7 @@ impl Multiplexer {
         match (frame.kind, self.routes.get_mut(&frame.number)) {
             (Kind::Open, _) => self.open(&frame),
             (Kind::ProcessStats, _) => {
-                let [oom_kills, _, may_have_process, running, cpu_ticks] = frame.numbers();
+                let [oom_kills, _, may_have_process, running, cpu_ticks, free_mebibytes] = frame.numbers();
                 let cpu_time = Duration::from_millis(10) * cpu_ticks;
                 if let Some(reply) = self.stats_replies.pop_front() {
                     // The caller may have stopped waiting.
@@ -219,6 +250,7 @@ impl Multiplexer {
                         may_have_process: may_have_process != 0,
                         running,
                         cpu_time,
+                        free_bytes: u64::from(free_mebibytes) << 20,
                     });
                 }
             }

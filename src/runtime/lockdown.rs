@@ -1,6 +1,7 @@
 //! Builds the engine's configuration of a container: its protections, limits and mounts.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use bollard::models::{
     ContainerCreateBody, DeviceRequest, EndpointSettings, HostConfig, HostConfigLogConfig, MountType, NetworkingConfig,
@@ -8,7 +9,7 @@ use bollard::models::{
 };
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::{Attachment, ContainerSpec, Engine, MountSource, OWNER_LABEL, User, owner_id};
+use super::{Attachment, ContainerSpec, Engine, Mount, MountSource, OWNER_LABEL, User, owner_id};
 use crate::domain::{Error, Gpus, Result, container_layout, wire};
 
 /// The most processes and threads that a container may have, together.
@@ -19,34 +20,24 @@ const SHARED_MEMORY: i64 = 1 << 30;
 const NO_RESOLVER: &str = "192.0.2.1";
 /// The weight of a container with priority, which is 64 times the usual one.
 const PRIORITY_SHARES: i64 = 64 * 1024;
+/// A container on a remote engine ends once it has heard nothing from us for this long.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// The limit on processes and on open files that Podman asks for as root.
 const PODMAN_ULIMIT: u64 = 1 << 20;
 
 /// Returns the request that creates the container of `spec`, with the guest's relay as its first process.
 pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<ContainerCreateBody> {
-    let mounts = spec.mounts.iter().map(|mount| {
-        let (kind, source) = match &mount.source {
-            MountSource::Volume(name) => (MountType::VOLUME, name.as_str()),
-            MountSource::Host(path) => {
-                let cause = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
-                (MountType::BIND, path.to_str().ok_or_else(|| Error::environment(cause()))?)
-            }
-        };
-        Ok(bollard::models::Mount {
-            typ: Some(kind),
-            source: Some(source.to_owned()),
-            target: Some(mount.target.clone()),
-            read_only: Some(mount.read_only),
-            ..Default::default()
-        })
-    });
+    let (mounts, binds) = mounts(engine, &spec.mounts)?;
+    // SELinux would deny these to the container, and they are not ours to label.
+    let is_foreign = |mount: &Mount| matches!(mount.source, MountSource::Host(_) | MountSource::OnEngine(_));
+    let unlabelled = (engine.has_selinux() && spec.mounts.iter().any(is_foreign)).then_some("label=disable");
     let memory = spec.memory.map(|bytes| bytes as i64);
     let first = spec.networks.first();
     let host = HostConfig {
         auto_remove: Some(true),
         cap_drop: Some(vec!["ALL".into()]),
         cap_add: Some(spec.capabilities.iter().map(ToString::to_string).collect()),
-        security_opt: Some(vec!["no-new-privileges".into()]),
+        security_opt: Some(["no-new-privileges"].into_iter().chain(unlabelled).map(Into::into).collect()),
         network_mode: Some(first.map_or(if spec.bridge { "bridge" } else { "none" }, |it| &it.network).into()),
         // An engine before 26 would ask the host's resolver for any name, which is a way out.
         dns: (first.is_some() && spec.networks.iter().all(|it| it.is_internal)).then(|| vec![NO_RESOLVER.into()]),
@@ -61,7 +52,8 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         shm_size: Some(spec.shared_memory.map_or(SHARED_MEMORY, |bytes| SHARED_MEMORY.max(bytes as i64))),
         ulimits: Some(ulimits(engine)),
         init: Some(false),
-        mounts: Some(mounts.collect::<Result<_>>()?),
+        mounts: Some(mounts),
+        binds: Some(binds),
         // Otherwise the engine would store all that the relay carries, the token included.
         log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
         ..Default::default()
@@ -72,6 +64,9 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         _ => (0, vec![wire::IN_CONTAINER.into(), "run-as".into(), container_layout::GUEST_UID.to_string()]),
     };
     arguments.extend([wire::IN_CONTAINER.into(), "relay".into()]);
+    if engine.is_remote() {
+        arguments.extend(["--silence-ms".into(), LONGEST_SILENCE.as_millis().to_string()]);
+    }
     arguments.extend(spec.ports.iter().map(u16::to_string));
     Ok(ContainerCreateBody {
         image: Some(spec.image.clone()),
@@ -97,6 +92,36 @@ pub(super) fn configuration(engine: &Engine, spec: &ContainerSpec) -> Result<Con
         host_config: Some(host),
         ..Default::default()
     })
+}
+
+/// Returns the mounts in the API's two forms. Only the older can label a folder, and it makes one that is missing.
+fn mounts(engine: &Engine, wanted: &[Mount]) -> Result<(Vec<bollard::models::Mount>, Vec<String>)> {
+    let (mut mounts, mut binds) = (Vec::new(), Vec::new());
+    for Mount { source, target, read_only } in wanted {
+        let (kind, name) = match source {
+            MountSource::Volume(name) => (MountType::VOLUME, Some(name.as_str())),
+            MountSource::Scratch => (MountType::VOLUME, None),
+            MountSource::Host(path) | MountSource::Run(path) | MountSource::OnEngine(path) => {
+                let cause = || format!("the engine cannot mount {}, whose name is not UTF-8", path.display());
+                (MountType::BIND, Some(path.to_str().ok_or_else(|| Error::environment(cause()))?))
+            }
+        };
+        let access = if *read_only { "ro" } else { "rw" };
+        match (source, name.filter(|name| !name.contains(':'))) {
+            (MountSource::OnEngine(_), Some(path)) => binds.push(format!("{path}:{target}:{access}")),
+            (MountSource::Run(_), Some(path)) if engine.has_selinux() && !engine.is_remote() => {
+                binds.push(format!("{path}:{target}:{access},z"));
+            }
+            _ => mounts.push(bollard::models::Mount {
+                typ: Some(kind),
+                source: name.map(str::to_owned),
+                target: Some(target.clone()),
+                read_only: Some(*read_only),
+                ..Default::default()
+            }),
+        }
+    }
+    Ok((mounts, binds))
 }
 
 pub(super) fn endpoint(attachment: &Attachment) -> EndpointSettings {

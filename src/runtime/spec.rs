@@ -69,8 +69,15 @@ pub struct Attachment {
 
 #[derive(Debug, Clone)]
 pub enum MountSource {
+    /// A file or folder of the user's.
     Host(PathBuf),
+    /// A folder in a run directory, which the engine may label as containers' own.
+    Run(PathBuf),
+    /// A folder on the engine's machine, which the engine makes if it is missing.
+    OnEngine(PathBuf),
     Volume(String),
+    /// A volume that goes with its container.
+    Scratch,
 }
 
 #[derive(Debug, Clone)]

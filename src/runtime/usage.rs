@@ -13,7 +13,8 @@ use nix::libc;
 use sha2::{Digest, Sha256};
 use tracing::debug;
 
-use super::{cache_dir, timing_lock};
+use super::file_locks;
+use crate::domain::cache_dir;
 
 const POLL: Duration = Duration::from_millis(50);
 /// How long a user waits for a removal, since a `sandbox clean` that was suspended holds its byte for ever.
@@ -21,7 +22,9 @@ const REMOVAL_WAIT_LIMIT: Duration = Duration::from_secs(180);
 
 /// The machine-wide lock. Where it cannot be opened, only the engine's own refusal protects what is in use.
 static LOCK: LazyLock<Option<File>> = LazyLock::new(|| {
-    timing_lock::open("in-use").inspect_err(|error| debug!(%error, "cannot open the lock on cached resources")).ok()
+    file_locks::open(&file_locks::machine_folder(), "in-use")
+        .inspect_err(|error| debug!(%error, "cannot open the lock on cached resources"))
+        .ok()
 });
 
 /// Keeps `name` from being freed until this process ends. Call it before looking whether the thing exists.

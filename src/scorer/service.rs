@@ -157,11 +157,11 @@ impl ScoringService {
         let permit = OptionFuture::from(self.permits.as_ref().map(|permits| permits.acquire())).await;
         loop {
             // Neither lock is kept while waiting, or the container could not be paused.
-            match (self.pause_lock.read().await, SharedLoadLock::try_acquire()) {
+            match (self.pause_lock.read().await, SharedLoadLock::try_acquire(self.containers.engine.as_ref())) {
                 (unpaused, load) if load.is_some() || self.holds_timing_lock => return (permit, unpaused, load),
                 held => drop(held),
             }
-            SharedLoadLock::acquire().await;
+            SharedLoadLock::acquire(self.containers.engine.as_ref()).await;
         }
     }
 

@@ -1,5 +1,6 @@
 //! Runs tasks × agents × repeats. The directory holds all state, so running a sweep again does only what is missing.
 
+mod engines;
 mod file;
 mod job;
 mod keys;
@@ -17,8 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
+pub(crate) use engines::{EngineName, EngineShare};
 pub(crate) use file::{Reader, SweepFile};
 pub(crate) use keys::{Keys, Overrides, properties};
 pub(crate) use plan::Sweep;
@@ -27,23 +27,25 @@ pub(crate) use status::{SweepEvent, SweepEventSink, SweepStatus};
 pub(crate) use store::{Survey, TrialState, check_directory, survey};
 pub(crate) use watch::SweepWatcher;
 
+use self::engines::Engines;
 use self::scheduler::Scheduler;
 use self::worker::Worker;
 use crate::domain::Result;
 use crate::environment::RunContext;
 use crate::image::Exports;
 use crate::record::shared::{DEFAULT_LEASE, WorkerRegistration};
-use crate::runtime::{allocation, cores};
+use crate::runtime::{Engine, allocation, cores};
 use crate::trial::agent_files;
 
 /// The memory that the default of `--jobs` assumes for a trial with no limit of its own.
 const ASSUMED_TRIAL_MEMORY: u64 = 2 << 30;
 
 /// How one worker runs its share of a sweep.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Concurrency {
-    /// How many jobs run at once.
+    /// How many jobs run at once, on all engines together.
     pub jobs: usize,
+    pub engines: Vec<EngineShare>,
     /// How often a trial is resumed after a failure of the machine or the vendor.
     pub retries: u32,
     /// How long this worker may be silent before others take over its trials.
@@ -75,13 +77,14 @@ pub async fn run(
     let worker = Worker {
         sweep: sweep.clone(),
         registration,
-        context: RunContext { scorings: Some(Arc::new(Semaphore::new(cores()))), exports, ..context.clone() },
+        engines: Engines::new(&concurrency.engines, &RunContext { exports, ..context.clone() }, events.clone()),
         failed_starts: Arc::new(survey.failed_starts),
         has_advanced: Arc::default(),
     };
-    let scheduler = Scheduler::new(worker.clone(), sweep, &survey.trials, out, record, *concurrency, events);
-    let status = scheduler.run(&context.cancel).await?;
-    Ok(SweepStatus { has_advanced: worker.has_advanced.load(Ordering::Relaxed), ..status })
+    let scheduler = Scheduler::new(worker.clone(), sweep, &survey.trials, out, record, concurrency.clone(), events);
+    let status = scheduler.run(&context.cancel).await;
+    worker.engines.leave().await;
+    Ok(SweepStatus { has_advanced: worker.has_advanced.load(Ordering::Relaxed), ..status? })
 }
 
 /// Refuses more containers, or larger ones, than the cluster's allocation holds.
@@ -107,11 +110,28 @@ fn exports(sweep: &Sweep, out: &Path) -> Result<Option<Exports>> {
     Ok(Some(exports))
 }
 
-/// Returns the default of `--jobs`: two for each core, since an agent mostly waits for its model, as memory allows.
-pub fn default_jobs(sweep: &Sweep) -> Result<usize> {
-    let (allocation, containers) = (allocation()?, sweep.pairs.iter().map(|pair| &pair.settings.conditions));
-    let per_trial = containers.clone().filter_map(|container| container.memory).max().unwrap_or(ASSUMED_TRIAL_MEMORY);
-    let memory = allocation.memory.or(nix::sys::sysinfo::sysinfo().ok().map(|machine| machine.ram_total()));
-    let jobs = (memory.unwrap_or(u64::MAX) / per_trial).clamp(1, 2 * cores() as u64);
-    Ok(containers.map(|container| allocation.max_jobs(container)).fold(jobs as usize, usize::min))
+/// Returns each engine's part. With none named, that is the one which the docker client would use. `jobs` is for those
+/// that have no number of their own.
+pub async fn share(sweep: &Sweep, named: &[EngineName], jobs: Option<usize>) -> Result<Vec<EngineShare>> {
+    let containers = || sweep.pairs.iter().map(|pair| &pair.settings.conditions);
+    let per_trial = containers().filter_map(|container| container.memory).max().unwrap_or(ASSUMED_TRIAL_MEMORY);
+    // An agent mostly waits for its model, so each core gets two trials, as memory allows.
+    let fit = |cores: usize, memory: Option<u64>| {
+        (memory.unwrap_or(u64::MAX) / per_trial).clamp(1, 2 * cores as u64) as usize
+    };
+    if named.is_empty() && (!Engine::would_be_remote() || containers().all(|container| container.local)) {
+        let allocation = allocation()?;
+        let memory = allocation.memory.or(nix::sys::sysinfo::sysinfo().ok().map(|machine| machine.ram_total()));
+        let most = containers().map(|container| allocation.max_jobs(container)).fold(fit(cores(), memory), usize::min);
+        return Ok(vec![EngineShare { address: None, jobs: jobs.unwrap_or(most), cores: cores() }]);
+    }
+    let mut named: Vec<_> = named.iter().map(|name| (Some(name.address.clone()), name.jobs)).collect();
+    named.extend(named.is_empty().then_some((None, None)));
+    let shares = named.into_iter().map(|(address, own)| async move {
+        let engine = Engine::connect(address.as_deref()).await?;
+        let facts = engine.facts().await?;
+        let cores = facts.cores.unwrap_or(1).max(1) as usize;
+        Ok(EngineShare { jobs: own.or(jobs).unwrap_or(fit(cores, facts.memory)), cores, address })
+    });
+    futures::future::try_join_all(shares).await
 }

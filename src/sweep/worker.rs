@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tracing::{Span, debug, warn};
 
+use super::engines::Engines;
 use super::job::{JobOutcome, JobRunner, ModelAnswer};
 use super::plan::{Sweep, TrialId};
 use super::store;
@@ -18,7 +19,6 @@ use crate::environment::{Images, RunContext};
 use crate::record::shared::{LeasedRunDir, WorkerRegistration};
 use crate::record::sweep::SweepRecord;
 use crate::record::{Journal, State, Summary, read_state_if_started};
-use crate::runtime::Engine;
 use crate::{team, trial};
 
 /// This process as one of the workers on a sweep's directory. It is cheap to clone.
@@ -26,7 +26,7 @@ use crate::{team, trial};
 pub struct Worker {
     pub sweep: Arc<Sweep>,
     pub registration: Arc<WorkerRegistration>,
-    pub context: RunContext,
+    pub engines: Arc<Engines>,
     /// How often the agent had been started in each trial that was `agent_failed` when this worker began.
     pub failed_starts: Arc<HashMap<TrialId, u32>>,
     /// Whether this worker has done work that a restart would keep.
@@ -39,10 +39,14 @@ impl JobRunner for Worker {
         if has_seed_score && self.is_completed(id).unwrap_or(false) {
             return JobOutcome::AlreadyCompleted;
         }
-        match self.context.cancel.run_until_cancelled(self.prepare_task(id, has_seed_score)).await {
-            Some(Err(error)) => JobOutcome::from_error(error),
-            Some(Ok(())) | None => JobOutcome::Prepared,
-        }
+        let prepare = |context| async move {
+            let context: &RunContext = context;
+            match context.cancel.run_until_cancelled(self.prepare_task(id, has_seed_score, context)).await {
+                Some(Err(error)) => JobOutcome::from_error(error),
+                Some(Ok(())) | None => JobOutcome::Prepared,
+            }
+        };
+        self.engines.run(prepare).await
     }
 
     async fn run_trial(
@@ -51,12 +55,15 @@ impl JobRunner for Worker {
         pinned_model: Option<String>,
         answers: mpsc::UnboundedSender<ModelAnswer>,
     ) -> JobOutcome {
-        let context = self.trial_context(id, answers);
-        self.run_under_lease(id, pinned_model, &context).await.unwrap_or_else(JobOutcome::from_error)
+        let run = |context| {
+            let (context, pinned_model) = (self.trial_context(id, context, answers.clone()), pinned_model.clone());
+            async move { self.run_under_lease(id, pinned_model, &context).await.unwrap_or_else(JobOutcome::from_error) }
+        };
+        self.engines.run(run).await
     }
 
     async fn has_lost_engine(&self) -> bool {
-        self.context.engine.initialized() && Engine::connect().await.is_err()
+        self.engines.are_all_lost().await
     }
 
     fn now(&self) -> Timestamp {
@@ -69,12 +76,12 @@ impl Worker {
         &self.registration.dir
     }
 
-    async fn prepare_task(&self, id: TrialId, has_seed_score: bool) -> Result<()> {
+    async fn prepare_task(&self, id: TrialId, has_seed_score: bool, context: &RunContext) -> Result<()> {
         let (task, container) = (&self.sweep.tasks[id.task], &self.sweep.pair(id).settings.conditions);
         let Some(seed) = task.value.solution.seed.as_ref().filter(|_| !has_seed_score) else {
-            return Images::prepare(&task.value, container, None, &self.context).await.map(drop);
+            return Images::prepare(&task.value, container, None, context).await.map(drop);
         };
-        let (scoring, _) = trial::score(&task.value, seed, container, &self.context).await?;
+        let (scoring, _) = trial::score(&task.value, seed, container, context).await?;
         let store_seed_verdict = |record: &mut SweepRecord| {
             if let Some(stored) = record.tasks.get_mut(&task.folder).filter(|stored| stored.hash == task.value.hash) {
                 stored.seed.get_or_insert(scoring.verdict);
@@ -161,7 +168,9 @@ impl Worker {
             Err(error) => return Ok(JobOutcome::Failed(Status::AuthFailed, error)),
         };
         let summary = match stored {
-            Some(state) if self.can_resume(&state).await? => Box::pin(team::resume_as(config, &dir, context)).await?,
+            Some(state) if can_resume(&state, context).await? => {
+                Box::pin(team::resume_as(config, &dir, context)).await?
+            }
             stored => {
                 if stored.is_some() {
                     debug!("the trial cannot be resumed, so it is archived and run again");
@@ -178,13 +187,6 @@ impl Worker {
         }
         let reset = read_state_if_started(&dir)?.as_ref().and_then(usage_limit_reset);
         Ok(JobOutcome::UsageLimited { summary: summary.into(), reset })
-    }
-
-    /// Whether the trial can go on here. Another host's engine may hold a Harbor trial's saved containers.
-    async fn can_resume(&self, state: &State) -> Result<bool> {
-        let is_elsewhere = state.harbor.snapshots.is_some()
-            && crate::trial::missing_snapshot(self.context.connect().await?, state).await?.is_some();
-        Ok(state.why_not_resumable().is_none() && !is_elsewhere)
     }
 
     /// Whether any worker can resume the trial once its agent has worked, which takes a solution that is stored.
@@ -206,7 +208,12 @@ impl Worker {
     }
 
     /// Makes a context that cancels only this trial, and that reports its model's answers and its usage limits.
-    fn trial_context(&self, id: TrialId, answers: mpsc::UnboundedSender<ModelAnswer>) -> RunContext {
+    fn trial_context(
+        &self,
+        id: TrialId,
+        context: &RunContext,
+        answers: mpsc::UnboundedSender<ModelAnswer>,
+    ) -> RunContext {
         let (out, asked) = (self.out().to_owned(), self.sweep.pair(id).settings.model.clone());
         let is_mixed = !self.sweep.agents[id.agent].value.search.members.is_empty();
         let observer = move |event: &Event, state: &State| {
@@ -224,12 +231,19 @@ impl Worker {
         };
         RunContext {
             observer: Arc::new(observer),
-            cancel: self.context.cancel.child_token(),
-            force_cancel: self.context.force_cancel.child_token(),
+            cancel: context.cancel.child_token(),
+            force_cancel: context.force_cancel.child_token(),
             is_seal_share_checked: true,
-            ..self.context.clone()
+            ..context.clone()
         }
     }
+}
+
+/// Whether the trial can go on here. Another engine may hold a Harbor trial's saved containers.
+async fn can_resume(state: &State, context: &RunContext) -> Result<bool> {
+    let is_elsewhere =
+        state.harbor.snapshots.is_some() && trial::missing_snapshot(context.connect().await?, state).await?.is_some();
+    Ok(state.why_not_resumable().is_none() && !is_elsewhere)
 }
 
 /// Tells every worker, through `sweep.json`, that a trial waits for `account`'s usage limit to end.

@@ -15,7 +15,7 @@ use crate::domain::{Context, Error, Result, TaskFile, Version, VersionFile};
 /// The most files and folders, together, that a task may have.
 pub const MAX_ENTRIES: usize = 20_000;
 /// The most bytes that a task's files may have in total.
-pub const MAX_BYTES: u64 = 2 << 30;
+pub const MAX_BYTES: u64 = 64 << 30;
 
 const HELP_TOO_LARGE: &str = "give the task a folder of its own, and put large data in its image";
 

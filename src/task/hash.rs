@@ -9,27 +9,36 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::folder::Folder;
+use super::hash_cache::HashCache;
 use super::secrets::is_secret;
 use super::text::show_path;
-use crate::domain::{Context, Result, Task, TaskFile};
+use crate::domain::{Context, Result, Task, TaskFile, cache_dir};
+
+/// A smaller folder is read as fast as its hashes could be looked up.
+const MIN_REMEMBERED_BYTES: u64 = 1 << 20;
 
 /// Hashes every file of `folder`. `private` and `hidden` hold the host paths of the files to mark as such.
 pub fn files(folder: &Folder, private: &BTreeSet<&Path>, hidden: &BTreeSet<&Path>) -> Result<Vec<TaskFile>> {
     // A link to a secret file is secret too.
     let secret = folder.files().iter().filter(|(name, _)| is_secret(name));
     let secret: BTreeSet<_> = secret.map(|(_, listed)| &listed.host_path).collect();
+    let is_large = folder.files().values().map(|listed| listed.size).sum::<u64>() >= MIN_REMEMBERED_BYTES;
+    let mut cache = HashCache::open(cache_dir().ok().filter(|_| is_large).as_deref(), folder.root());
     let files = folder.files().iter().map(|(name, listed)| {
+        let sha256 = cache.get(name, [&*listed.host_path], || of_file(&listed.host_path));
         Ok(TaskFile {
             name: name.clone(),
             executable: listed.executable,
             private: private.contains(listed.host_path.as_path()),
             hidden: hidden.contains(listed.host_path.as_path()),
             secret: secret.contains(&listed.host_path),
-            sha256: of_file(&listed.host_path).or_usage(|| format!("cannot read {}", show_path(&listed.host_path)))?,
+            sha256: sha256.or_usage(|| format!("cannot read {}", show_path(&listed.host_path)))?,
             host_path: listed.host_path.clone(),
         })
     });
-    files.collect()
+    let files = files.collect();
+    cache.save();
+    files
 }
 
 /// Returns a file's SHA-256 as `sha256sum` prints it, using constant memory.

@@ -11,6 +11,7 @@ mod folder;
 mod galapagos;
 mod harbor;
 pub(crate) mod hash;
+pub(crate) mod hash_cache;
 mod inference;
 mod manifest;
 mod mounts;

@@ -229,7 +229,7 @@ fn links_that_leave_or_loop_and_fifos_are_refused() {
 #[test]
 fn what_is_past_a_limit_is_refused() {
     for (name, limit, words) in [
-        ("data", folder::MAX_BYTES, "2 GiB"),
+        ("data", folder::MAX_BYTES, "64 GiB"),
         ("seed.py", Version::MAX_BYTES, "16 MiB"),
         ("task.yaml", text::MAX_BYTES, "4 MiB"),
     ] {

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::domain::{AgentFiles, Context, Error, Result, Settings, TaskFile};
 use crate::record::name;
@@ -14,13 +14,11 @@ const SWEEP_STORE: &str = ".agents";
 
 /// Stores the files in the sweep at `out`, unless they are there, and returns that copy.
 pub fn store_in_sweep(own: &AgentFiles, out: &Path) -> Result<AgentFiles> {
-    let folder = store(own, &out.join(SWEEP_STORE).join(&own.sha256))?;
-    let files = own.files.iter().map(|file| TaskFile { host_path: folder.join(&file.name), ..file.clone() });
-    Ok(AgentFiles { sha256: own.sha256.clone(), files: files.collect::<Vec<_>>().into(), is_stored: true })
+    store(own, &out.join(SWEEP_STORE).join(&own.sha256))
 }
 
-/// Stores the agent's files in the run at `dir`, unless they are there, and returns their folder if it has any.
-pub fn store_in_run(settings: &Settings, dir: &Path) -> Result<Option<PathBuf>> {
+/// Stores the agent's files in the run at `dir`, unless they are there, and returns that copy if it has any.
+pub fn store_in_run(settings: &Settings, dir: &Path) -> Result<Option<AgentFiles>> {
     settings.agent_files.as_ref().map(|own| store(own, &dir.join(name::AGENT_FILES))).transpose()
 }
 
@@ -44,26 +42,27 @@ fn read_stored(own: &AgentFiles, folder: &Path) -> Result<AgentFiles> {
     )
 }
 
-/// Makes `folder` a copy of the files, whole or not at all, and returns its absolute path.
-fn store(own: &AgentFiles, folder: &Path) -> Result<PathBuf> {
+/// Makes `folder` a copy of the files, whole or not at all, and returns that copy.
+fn store(own: &AgentFiles, folder: &Path) -> Result<AgentFiles> {
     let cannot = || format!("cannot store the agent's files in {}", folder.display());
     if own.files.is_empty() || folder.symlink_metadata().is_ok() {
-        read_stored(own, folder)?;
-    } else {
-        let parent = folder.with_file_name("");
-        let draft =
-            fs::create_dir_all(&parent).and_then(|()| tempfile::Builder::new().prefix(".draft-").tempdir_in(&parent));
-        let draft = draft.or_environment(cannot)?;
-        own.files.iter().try_for_each(|file| put(file, draft.path(), own.is_stored)).or_environment(cannot)?;
-        read_stored(own, draft.path()).map_err(|_| {
-            Error::usage("the agent's files have changed since they were read").with_mend("repeat the command")
-        })?;
-        // Another worker may have been first.
-        fs::rename(draft.path(), folder)
-            .or_else(|error| read_stored(own, folder).map(drop).or(Err(error)))
-            .or_environment(cannot)?;
+        return read_stored(own, folder);
     }
-    folder.canonicalize().or_environment(cannot)
+    let parent = folder.with_file_name("");
+    let draft =
+        fs::create_dir_all(&parent).and_then(|()| tempfile::Builder::new().prefix(".draft-").tempdir_in(&parent));
+    let draft = draft.or_environment(cannot)?;
+    own.files.iter().try_for_each(|file| put(file, draft.path(), own.is_stored)).or_environment(cannot)?;
+    read_stored(own, draft.path()).map_err(|_| {
+        Error::usage("the agent's files have changed since they were read").with_mend("repeat the command")
+    })?;
+    // Another worker may have been first.
+    fs::rename(draft.path(), folder)
+        .or_else(|error| read_stored(own, folder).map(drop).or(Err(error)))
+        .or_environment(cannot)?;
+    let folder = folder.canonicalize().or_environment(cannot)?;
+    let files = own.files.iter().map(|file| TaskFile { host_path: folder.join(&file.name), ..file.clone() });
+    Ok(AgentFiles { sha256: own.sha256.clone(), files: files.collect::<Vec<_>>().into(), is_stored: true })
 }
 
 /// Puts a file below `root`, where the agent's user can read it whatever our umask is.

@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::RwLock;
 
-use crate::container::{Container, GuestCommand, OutputLimits};
-use crate::domain::{Error, Result, Task, units};
+use crate::container::{Container, GuestCommand, MAX_UPLOADED_BYTES, OutputLimits};
+use crate::domain::{Error, Result, SolutionKind, Task, units};
 use crate::record::{free_bytes, free_inodes, measure};
 use crate::runner::StopCause;
 use crate::runtime::User;
 
-const DEFAULT_LIMIT: u64 = 10 << 30;
 /// With less free space than this, a trial cannot be recorded.
 pub const MIN_FREE_BYTES: u64 = 2 << 20;
 /// This much is freed for the records when the agent has filled the disk.
@@ -46,11 +46,13 @@ pub struct DiskLimit {
     entry_bytes: u64,
     /// The size of the task's own files, which the engine counts as written.
     uploaded: u64,
+    /// The bytes in a copied workspace that the run directory lacks.
+    unfetched: Arc<AtomicU64>,
 }
 
 impl DiskLimit {
-    pub fn new(dir: &Path, task: &Task) -> Self {
-        let asked = task.environment.disk.unwrap_or(DEFAULT_LIMIT);
+    pub fn new(dir: &Path, task: &Task, unfetched: Arc<AtomicU64>) -> Self {
+        let asked = task.environment.disk_limit();
         // The agent is stopped before the host's disk is full, which spares the user's other programs and our own
         // records.
         let bytes = match free_bytes(dir).map(|free| free / 5 * 4) {
@@ -59,10 +61,12 @@ impl DiskLimit {
         };
         let entry_bytes = free_inodes(dir).map_or(0, |inodes| bytes / (inodes / 5 * 4).max(1)).max(ENTRY_BYTES);
         let uploaded = task.files.iter().filter(|file| !file.private).flat_map(|file| file.host_path.metadata());
-        Self { dir: dir.to_owned(), asked, bytes, entry_bytes, uploaded: uploaded.map(|file| file.len()).sum() }
+        let most_uploaded = if task.solution.shape == SolutionKind::Container { u64::MAX } else { MAX_UPLOADED_BYTES };
+        let uploaded = uploaded.map(|file| file.len()).sum::<u64>().min(most_uploaded);
+        Self { dir: dir.to_owned(), asked, bytes, entry_bytes, uploaded, unfetched }
     }
 
-    /// Measures the run directory alone, and returns why the agent must stop, if it must.
+    /// Measures the workspace and the run directory, and returns why the agent must stop, if it must.
     pub fn check(&self) -> Option<StopCause> {
         self.stop_cause(self.used(), 0)
     }
@@ -73,6 +77,7 @@ impl DiskLimit {
 
     /// Takes the bytes used in the run directory and elsewhere. Only passing the task's own limit is the agent's doing.
     fn stop_cause(&self, in_dir: u64, elsewhere: u64) -> Option<StopCause> {
+        let elsewhere = elsewhere.saturating_add(self.unfetched.load(Ordering::Relaxed));
         if in_dir.saturating_add(elsewhere) <= self.bytes {
             return None;
         }
@@ -89,12 +94,13 @@ impl DiskLimit {
     }
 
     /// Waits until the agent must stop. Some engines take many seconds to measure a container, so the run directory is
-    /// also watched by itself.
+    /// also watched by itself. With `has_own_disk`, the agent writes to a disk that only its container can see.
     pub async fn until_exceeded(
         self,
         container: Arc<Container>,
         agent: User,
         pause_lock: Arc<RwLock<()>>,
+        has_own_disk: bool,
     ) -> StopCause {
         let (container, pause_lock) = (&*container, &*pause_lock);
         let written = || async { container.written_bytes().await.unwrap_or(0).saturating_sub(self.uploaded) };
@@ -108,20 +114,39 @@ impl DiskLimit {
             // Local processes share our uid with all the user's other programs, whose files are not the agent's.
             if container.is_local() { 0 } else { written().await.saturating_add(unlinked().await) }
         };
+        let free_here = || free_bytes(&self.dir).unwrap_or(0).saturating_sub(self.unfetched.load(Ordering::Relaxed));
+        let free_there = || async {
+            // A container that is gone has no more use for space.
+            container.process_stats(agent).await.map_or(u64::MAX, |stats| stats.free_bytes)
+        };
+        let engine_is_full = async {
+            while !has_own_disk || free_there().await >= SPACE_TO_FINISH {
+                tokio::time::sleep(if has_own_disk { 4 * POLL } else { Duration::MAX }).await;
+            }
+            let full =
+                Error::environment("the engine's disk is running out of space, although the agent is within its limit");
+            let full = StopCause::HostFault(full.with_mend("free some space on the engine's machine").resumable());
+            self.stop_cause(self.used(), in_container().await).unwrap_or(full)
+        };
         tokio::select! {
-            cause = self.watch(|| async { 0 }) => cause,
-            cause = self.watch(in_container) => cause,
+            cause = self.watch(|| async { 0 }, || async { free_here() }) => cause,
+            cause = self.watch(in_container, || async { if has_own_disk { free_there().await } else { free_here() } }) => cause,
+            cause = engine_is_full => cause,
         }
     }
 
     /// Measures the run directory and `elsewhere` until the limit is exceeded. That is slow, so it waits each time
     /// until the disk's free space has dropped by enough to matter.
-    async fn watch<F: Future<Output = u64>>(&self, elsewhere: impl Fn() -> F) -> StopCause {
-        let (mut used, mut free, mut measured_at) = (0, free_bytes(&self.dir).unwrap_or(0), Instant::now());
+    async fn watch<F: Future<Output = u64>, G: Future<Output = u64>>(
+        &self,
+        elsewhere: impl Fn() -> F,
+        free_space: impl Fn() -> G,
+    ) -> StopCause {
+        let (mut used, mut free, mut measured_at) = (0, free_space().await, Instant::now());
         let mut cooldown = Duration::ZERO;
         loop {
             tokio::time::sleep(POLL).await;
-            let free_now = free_bytes(&self.dir).unwrap_or(0);
+            let free_now = free_space().await;
             free = free.max(free_now);
             let (dropped, left, since) = (free - free_now, self.bytes.saturating_sub(used), measured_at.elapsed());
             let is_due = since >= cooldown && (dropped > left / 2 || since >= LONGEST_INTERVAL);

@@ -81,7 +81,7 @@ impl TrialKind {
 
     pub fn workspace(&self, run_dir: &Path) -> Result<Workspace> {
         match self {
-            Self::Checkpointed(environment) => Workspace::bind_mounted(run_dir, environment),
+            Self::Checkpointed(environment) => Workspace::create(run_dir, environment),
             Self::Harbor(trial) => trial.environment.main.workspace(run_dir),
         }
     }

@@ -40,8 +40,13 @@ async fn run_phases(config: TrialConfig, recorder: &mut Recorder, context: &RunC
     let mut kind = context.cancel.run_until_cancelled(prepare).await.ok_or_else(Failure::interrupted)??;
     let environment = kind.environment().clone();
     let has_stopped = recorder.state().stop_reason.is_some();
-    if !has_stopped {
-        recorder.emit(EventKind::ImagesReady(Box::new(environment.images.pins())));
+    let (pins, state) = (environment.images.pins(), recorder.state());
+    // A timed score belongs to the processor that confirms it.
+    let has_moved = config.task.scorer.timed
+        && state.confirmations.is_empty()
+        && state.pins.as_ref().is_some_and(|old| old.cpu_model != pins.cpu_model);
+    if !has_stopped || has_moved {
+        recorder.emit(EventKind::ImagesReady(Box::new(pins)));
     }
     kind.flag_environment(recorder);
 

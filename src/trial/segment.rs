@@ -40,7 +40,8 @@ pub async fn run(
     may_continue: bool,
 ) -> Result<SessionExit> {
     let (context, environment) = (supervisor.context, supervisor.environment.clone());
-    let Some(load_lock) = context.cancel.run_until_cancelled(SharedLoadLock::acquire()).await else {
+    let engine = environment.containers.engine.as_ref();
+    let Some(load_lock) = context.cancel.run_until_cancelled(SharedLoadLock::acquire(engine)).await else {
         return Ok(SessionExit::Interrupted);
     };
     let container = kind.container(supervisor).await?;
@@ -79,7 +80,7 @@ pub async fn run(
         allows_tools: true,
         catalogue: None,
         tool_timeout: tool_timeout(&environment.task),
-        mcp_servers: environment.task.harbor().map_or(&[], |harbor| &harbor.mcp_servers),
+        mcp_servers: environment.task.mcp_servers(),
         keeps_processes: kind.keeps_processes(),
     };
     let log = AgentLog::open(supervisor.recorder.journal.dir())?;
@@ -102,7 +103,7 @@ pub async fn run(
     host.load_lock = None;
     environment.vendor_user.send_replace(None);
 
-    host.take_stock(&mut segment, &container, home).await;
+    host.take_stock(&mut segment, home).await;
     let result = segment.finish(host.spent());
     Ok(host.record_end(result, home))
 }
@@ -140,14 +141,18 @@ fn tool_timeout(task: &Task) -> Duration {
 
 impl Host<'_, '_> {
     /// Takes the workspace back, checks its size, and captures what the agent left in it.
-    async fn take_stock(&mut self, segment: &mut Segment<'_>, container: &Container, home: Option<HomeLayout>) {
+    async fn take_stock(&mut self, segment: &mut Segment<'_>, home: Option<HomeLayout>) {
         let supervisor = &mut *self.supervisor;
-        match (supervisor.workspace.take_back(container, home).await, segment.stop_cause().take()) {
+        let container = supervisor.kept_container();
+        match (supervisor.workspace.take_back(container.as_deref(), home).await, segment.stop_cause().take()) {
             // Only now can all that the agent wrote be measured, so a full disk may turn out to be its doing.
             (Ok(true), Some(StopCause::Failure(error))) | (Err(error), _) => {
                 segment.note(supervisor.event_of(Err(error)))
             }
             (Ok(_), cause) => *segment.stop_cause() = cause,
+        }
+        while let Some(event) = supervisor.next_held() {
+            segment.note(event.unwrap_or_else(Into::into));
         }
         // The watch may have seen what is gone with the agent's processes, so its finding stands.
         if segment.stop_cause().is_none() {
@@ -237,21 +242,30 @@ impl SegmentHost for Host<'_, '_> {
     }
 
     fn is_serving_agent(&self) -> bool {
-        self.supervisor.checkpointer.is_serving_agent()
+        self.supervisor.checkpointer.is_serving_agent() || self.supervisor.holds_request()
+    }
+
+    fn own_processes(&self) -> u32 {
+        self.supervisor.workspace.is_copied().into()
+    }
+
+    async fn before_kill(&mut self) {
+        self.supervisor.workspace.stop_following().await;
     }
 
     /// Pauses the agent and its clock while a timed task is measured on this machine. A scoring may finish first.
     async fn on_tick(&mut self, container: &Container) -> bool {
-        if !timing_lock::is_wanted() {
+        let TrialSupervisor { recorder, context, environment, workspace, .. } = &mut *self.supervisor;
+        let engine = environment.containers.engine.as_ref();
+        if !timing_lock::is_wanted(engine) {
             return false;
         }
-        let TrialSupervisor { recorder, context, environment, workspace, .. } = &mut *self.supervisor;
         let Ok(_no_scoring) = environment.scorer.pause_lock.try_write() else { return false };
         container.set_paused(workspace.user, true).await;
         recorder.clock.stop();
         recorder.emit(EventKind::Paused);
         self.load_lock = None;
-        self.load_lock = context.cancel.run_until_cancelled(SharedLoadLock::acquire()).await;
+        self.load_lock = context.cancel.run_until_cancelled(SharedLoadLock::acquire(engine)).await;
         container.set_paused(workspace.user, false).await;
         recorder.emit(EventKind::Unpaused);
         recorder.clock.start();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 
@@ -90,10 +91,10 @@ async fn as_agent(
 ) -> Result<u8> {
     let dir =
         tempfile::Builder::new().prefix("sandbox-shell-").tempdir().or_environment(|| "cannot make a workspace")?;
-    let (mut workspace, solution) = (Workspace::bind_mounted(dir.path(), environment)?, &environment.task.solution);
+    let (mut workspace, solution) = (Workspace::create(dir.path(), environment)?, &environment.task.solution);
     workspace.put_seed(solution)?;
     let (gateway, events) = Gateway::new(workspace.user.uid, solution.shape.clone(), &[]);
-    let container = checkpointed::start_container(environment, workspace.mounts(), &gateway).await?;
+    let container = Arc::new(checkpointed::start_container(environment, context, &mut workspace, &gateway).await?);
     let session = async {
         let paths = workspace.paths(&container);
         checkpointed::instructions(&environment.task, settings, &paths).write(&workspace.on_host)?;
@@ -107,7 +108,7 @@ async fn as_agent(
     };
     let code = session.await;
     container.remove().await;
-    let taken_back = workspace.take_back(&container, None).await;
+    let taken_back = workspace.take_back(None, None).await;
     workspace.on_host.reset_permissions();
     taken_back.and(code)
 }
@@ -122,6 +123,7 @@ async fn answer_evaluations<T>(
     while let Some(event) = events.recv().await {
         let GatewayEvent::Evaluate(evaluation) = event else { continue };
         let verdict = async {
+            OptionFuture::from(workspace.catch_up()).await;
             let requested = workspace.requested(&environment.task.solution, evaluation.version);
             let Admitted { version, dropped } = requested.map_err(|error| error.to_string())??;
             let scoring = environment.scorer.score(Some((container, workspace.user)), &version).await;

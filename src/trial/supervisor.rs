@@ -1,9 +1,10 @@
 //! The trial's event loop. It watches the agent's container, the gateway and the disk, and keeps checkpoints being
 //! captured and scored, whether or not the agent is running.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
@@ -21,6 +22,7 @@ use crate::environment::{RunContext, TaskEnvironment, Workspace};
 use crate::gateway::{CloseReason, Gateway, GatewayEvent, Refusal};
 use crate::record::free_bytes;
 use crate::runner::{LoopEvent, StopCause, TICK, WAIT_FOR_UNKNOWN_RESET};
+use crate::runtime::Engine;
 
 /// Smaller files are removed to free space only if there is no other way.
 const LARGE_FILE: u64 = 1 << 20;
@@ -40,6 +42,8 @@ pub struct TrialSupervisor<'a> {
     /// Whether the agent was stopped by a fault that only the host can have caused.
     pub had_host_fault: bool,
     gateway_events: mpsc::UnboundedReceiver<GatewayEvent>,
+    /// The agent's requests that wait for the host to see its present solution, each with a future for that.
+    held: VecDeque<(GatewayEvent, BoxFuture<'static, bool>)>,
     /// Completes when the disk limit is exceeded. The container is watched for as long as this is present.
     disk_watch: Option<AbortOnDropHandle<StopCause>>,
     ticks: Interval,
@@ -61,7 +65,7 @@ impl<'a> TrialSupervisor<'a> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
             checkpointer: Checkpointer::new(environment.clone(), tools),
-            disk: DiskLimit::new(recorder.journal.dir(), task),
+            disk: DiskLimit::new(recorder.journal.dir(), task, workspace.unfetched.clone()),
             rules: StopRules::new(environment.scorer.clone()),
             recorder,
             context,
@@ -72,6 +76,7 @@ impl<'a> TrialSupervisor<'a> {
             discarded_container: false,
             had_host_fault: false,
             gateway_events,
+            held: VecDeque::new(),
             disk_watch: None,
             ticks,
             has_reported_cancel: false,
@@ -83,12 +88,19 @@ impl<'a> TrialSupervisor<'a> {
         self.container.clone().filter(|container| !container.has_ended())
     }
 
+    /// Returns the agent's container, unless it has been discarded.
+    pub fn kept_container(&self) -> Option<Arc<Container>> {
+        self.container.clone()
+    }
+
     /// Makes `container` the agent's, and starts to watch it.
     pub fn adopt(&mut self, container: Arc<Container>) {
+        let is_remote = self.environment.containers.engine.as_ref().is_some_and(Engine::is_remote);
         let watch = self.disk.clone().until_exceeded(
             container.clone(),
             self.workspace.user,
             self.environment.scorer.pause_lock.clone(),
+            is_remote || self.workspace.is_copied(),
         );
         self.disk_watch = Some(AbortOnDropHandle::new(tokio::spawn(watch.in_current_span())));
         self.container = Some(container);
@@ -168,6 +180,16 @@ impl<'a> TrialSupervisor<'a> {
     /// Deals with an event that the gateway has already sent. After [`Gateway::end_segment`], it sends no others.
     pub fn next_pending(&mut self) -> Option<Result<LoopEvent>> {
         let event = self.gateway_events.try_recv().ok()?;
+        Some(self.admit(event).or_else(|error| self.blame_full_disk(error)))
+    }
+
+    pub fn holds_request(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Deals with a request that was still waiting when the workspace was taken back.
+    pub fn next_held(&mut self) -> Option<Result<LoopEvent>> {
+        let (event, _) = self.held.pop_front()?;
         Some(self.handle_gateway_event(event).or_else(|error| self.blame_full_disk(error)))
     }
 
@@ -204,12 +226,40 @@ impl<'a> TrialSupervisor<'a> {
                 self.disk_watch = None;
                 cause.map(LoopEvent::Stop).or_environment(|| "the watch on the disk was cut short")
             }
-            Some(event) = self.gateway_events.recv() => self.handle_gateway_event(event),
+            Some(event) = self.gateway_events.recv() => self.admit(event),
+            Some(has_caught_up) = OptionFuture::from(self.held.front_mut().map(|(_, catching_up)| catching_up)) => {
+                self.release(has_caught_up)
+            }
             Some(()) = OptionFuture::from(watched.as_deref().map(Container::ended)) => {
                 self.disk_watch = None;
                 Ok(LoopEvent::Stop(StopCause::ContainerLost))
             }
         }
+    }
+
+    /// Deals with an event, or holds it back if it is about a solution that the host may not see yet.
+    fn admit(&mut self, event: GatewayEvent) -> Result<LoopEvent> {
+        let reads_workspace = match &event {
+            GatewayEvent::Evaluate(it) => it.version.is_none() || self.environment.task.workflow.plan_first,
+            event => matches!(event, GatewayEvent::Tool(_)),
+        };
+        let Some(catching_up) = reads_workspace.then(|| self.workspace.catch_up()).flatten() else {
+            return self.handle_gateway_event(event);
+        };
+        self.held.push_back((event, catching_up));
+        Ok(LoopEvent::Nothing)
+    }
+
+    /// Deals with the first request that was held back. If the host is still behind, it would be about another version.
+    fn release(&mut self, has_caught_up: bool) -> Result<LoopEvent> {
+        let refusal = || "the workspace could not be read; try again".to_owned();
+        match self.held.pop_front().map(|(event, _)| event) {
+            Some(event) if has_caught_up => return self.handle_gateway_event(event),
+            Some(GatewayEvent::Evaluate(evaluation)) => drop(evaluation.reply.send(Err(refusal()))),
+            Some(GatewayEvent::Tool(call)) => drop(call.reply.send(Err(refusal()))),
+            _ => {}
+        }
+        Ok(LoopEvent::Nothing)
     }
 
     fn handle_gateway_event(&mut self, event: GatewayEvent) -> Result<LoopEvent> {

@@ -28,7 +28,7 @@ const LAYERS: [&[&str]; 12] = [
 const FORBIDDEN_IMPORTS: [(&str, &str); 4] =
     [("advisor", "trial"), ("advisor", "scorer"), ("runner", "task"), ("runner", "record")];
 
-const KNOW_OF_HARBOR: &[&str] = &["domain", "task", "image", "config", "trial::kind"];
+const KNOW_OF_HARBOR: &[&str] = &["domain", "task", "image", "config", "trial::kind", "trial::harbor"];
 const START_CONTAINERS: &[&str] = &["runtime", "container"];
 
 /// Names, each with the only modules that may use it. A leading dot marks a method call.

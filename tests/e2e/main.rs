@@ -8,6 +8,7 @@ mod codex;
 mod contest;
 mod cursor;
 mod endings;
+mod engines;
 mod faults;
 mod formats;
 mod gallery;

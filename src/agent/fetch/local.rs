@@ -1,16 +1,13 @@
 //! Checks and hashes the binary that `--agent-path` names.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-
-use sha2::{Digest, Sha256};
 
 use super::distribution::{Arch, Distribution};
 use super::unpack::copy_hashing;
 use crate::domain::{CliFiles, Context, Error, Result};
+use crate::task::hash_cache::HashCache;
 
 /// Returns the CLI's files, with links resolved: `program`, and then the others, which lie beside it.
 pub fn find(distribution: &Distribution, program: &Path, arch: Arch) -> Result<Vec<(String, PathBuf)>> {
@@ -73,34 +70,8 @@ pub fn cached_hash(
     cache: Option<&Path>,
     hash: impl FnOnce() -> io::Result<String>,
 ) -> io::Result<String> {
-    // The stamp is taken before hashing, so that a change made meanwhile is noticed next time.
-    let mut stamp = Sha256::new();
-    for (name, path) in files {
-        let stat = path.metadata()?;
-        let times = [stat.mtime(), stat.mtime_nsec(), stat.ctime(), stat.ctime_nsec()];
-        stamp.update(format!("{name}\0{} {} {times:?}", stat.ino(), stat.len()));
-    }
-    let stamp = hex::encode(stamp.finalize());
-    let path = files.first().map_or(Path::new(""), |(_, path)| path);
-    let cache_file =
-        cache.map(|cache| cache.join("hashes").join(hex::encode(Sha256::digest(path.as_os_str().as_bytes()))));
-    let cached = cache_file.as_ref().and_then(|cache_file| fs::read_to_string(cache_file).ok()).unwrap_or_default();
-    if let Some(sha256) = cached.strip_prefix(&stamp).filter(|sha256| sha256.len() == 64) {
-        return Ok(sha256.to_owned());
-    }
-    let sha256 = hash()?;
-    if let Some(cache_file) = cache_file
-        && let Err(error) = replace(&cache_file, &format!("{stamp}{sha256}"))
-    {
-        tracing::debug!(%error, "cannot cache the CLI's hash, so the next run computes it again");
-    }
-    Ok(sha256)
-}
-
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.persist(path).map(drop)?)
+    let mut cache = HashCache::open(cache, files.first().map_or(Path::new(""), |(_, path)| path));
+    let sha256 = cache.get("", files.iter().map(|(_, path)| &**path), hash);
+    cache.save();
+    sha256
 }

@@ -80,6 +80,13 @@ pub enum MountedFrom {
     Host(#[serde(skip)] PathBuf),
 }
 
+impl Environment {
+    /// Returns how many bytes the agent may write.
+    pub fn disk_limit(&self) -> u64 {
+        self.disk.unwrap_or(10 << 30)
+    }
+}
+
 impl TaskMount {
     pub fn host_path(&self) -> Option<&PathBuf> {
         match &self.source {

@@ -64,6 +64,16 @@ impl Task {
         }
     }
 
+    /// Returns the containers that run beside the agent's, and the agent's own, if the task describes any.
+    pub fn services(&self) -> &[super::service::Service] {
+        self.harbor().map_or(&[], |harbor| &harbor.services)
+    }
+
+    /// Returns the MCP servers that the task offers to the agent.
+    pub fn mcp_servers(&self) -> &[super::harbor::McpServer] {
+        self.harbor().map_or(&[], |harbor| &harbor.mcp_servers)
+    }
+
     /// Whether a confirmation sees more than a scoring beside the agent does.
     pub fn has_private_data(&self) -> bool {
         self.files.iter().any(|file| file.private) || self.environment.mounts.iter().any(|mount| mount.scorer_only)

@@ -6,7 +6,7 @@ use nix::unistd::{getegid, geteuid};
 
 use crate::container::ContainerFactory;
 use crate::domain::{Error, Result, container_layout};
-use crate::record::Mounts;
+use crate::record::{Mounts, name};
 use crate::runtime::{ChownGuard, Engine, Mount, MountSource, User};
 
 /// The agent runs as this user when ours is root, on the host or in the container.
@@ -16,7 +16,7 @@ const UNPRIVILEGED: User = User::of(1000);
 pub fn agent_user(containers: &ContainerFactory) -> Result<(User, Option<(u32, u32)>)> {
     let host = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
     match &containers.engine {
-        Some(engine) if engine.is_rootless() => Ok((UNPRIVILEGED, None)),
+        Some(engine) if engine.maps_users() => Ok((UNPRIVILEGED, None)),
         Some(_) if host.uid == 0 => Ok((UNPRIVILEGED, Some((UNPRIVILEGED.uid, UNPRIVILEGED.gid)))),
         _ if (container_layout::GUEST_UID..=container_layout::CANDIDATE_UID).contains(&host.uid) => {
             Err(Error::environment(format!("your uid, {}, is one that the container keeps for itself", host.uid))
@@ -28,11 +28,16 @@ pub fn agent_user(containers: &ContainerFactory) -> Result<(User, Option<(u32, u
 
 pub fn mounts(on_host: &Mounts) -> Vec<Mount> {
     let bind = |source: &Path, target: &str| Mount {
-        source: MountSource::Host(source.to_owned()),
+        source: MountSource::Run(source.to_owned()),
         target: target.into(),
         read_only: false,
     };
     vec![bind(&on_host.workspace, container_layout::WORKSPACE), bind(&on_host.home, container_layout::AGENT_HOME)]
+}
+
+/// Returns the mount through which a member sees the results of the team whose run directory is `dir`.
+pub fn team_mount(dir: &Path) -> Mount {
+    Mount { source: MountSource::Run(dir.join(name::TEAM)), target: container_layout::TEAM.into(), read_only: true }
 }
 
 /// Makes the agent the owner of its mounts while it runs. A rootless engine needs that, because it maps the agent to a

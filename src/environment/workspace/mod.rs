@@ -1,21 +1,31 @@
 //! How files reach the agent, and how they come back to the run directory.
 
 mod bind;
-mod copy;
+mod in_place;
+mod mirror;
+mod probe;
 mod watcher;
 
-use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::RwLock;
 
 use self::bind::RootlessChown;
-use self::copy::CopiedFolders;
+use self::in_place::InPlace;
+use self::mirror::{Mirror, Place};
+pub use self::probe::below as why_not_mountable;
 pub use self::watcher::Watcher;
+use super::context::RunContext;
 use super::task_environment::TaskEnvironment;
 use crate::agent::HomeLayout;
-use crate::container::Container;
-use crate::domain::{Changes, PathMap, Repository, Result, Solution, Version};
-use crate::record::{Mounts, Unchanged, WatchedSolution, read_changes, read_version};
-use crate::runtime::{Mount, User};
+use crate::container::{Container, ContainerRequest};
+use crate::domain::{Changes, Error, PathMap, Repository, Result, Solution, Version, WorkspaceMode};
+use crate::record::{Mounts, Replica, Unchanged, WatchedSolution, read_changes, read_version};
+use crate::runtime::User;
 use crate::task::{self, Admitted};
 
 const SOLUTION: &str = "solution";
@@ -27,75 +37,178 @@ pub struct Workspace {
     pub user_name: String,
     /// The run directory's `workspace/` and `home/`.
     pub on_host: Mounts,
+    /// The bytes that the agent has written to a copied workspace, and that `on_host` lacks.
+    pub unfetched: Arc<AtomicU64>,
     transport: Transport,
     unchanged: Mutex<Unchanged>,
 }
 
 enum Transport {
     /// The container mounts the host's folders, so both sides see each change at once.
-    BindMounted(RootlessChown),
-    /// The folders are the container's own, and the CLI's conversation is copied in and out.
-    Copied(CopiedFolders),
+    BindMounted(Box<RootlessChown>),
+    /// The folders are volumes, and the host's follow them. The lock is the one that keeps the container from a pause.
+    Mirrored(Box<Mirror>, Arc<RwLock<()>>),
+    /// The folders are the container's own, and only the CLI's conversation is copied in and out.
+    InPlace(InPlace),
 }
 
 impl Workspace {
-    /// Creates the folders in `run_dir`, for the container to mount.
-    pub fn bind_mounted(run_dir: &Path, environment: &TaskEnvironment) -> Result<Self> {
+    /// Creates the folders in `run_dir`, for [`Self::start_container`] to mount or to copy.
+    pub fn create(run_dir: &Path, environment: &TaskEnvironment) -> Result<Self> {
         let (user, owner) = bind::agent_user(&environment.containers)?;
         let on_host = Mounts::create(run_dir, owner)?;
         let chown = RootlessChown::new(&environment.containers, bind::mounts(&on_host), user);
-        Ok(Self {
-            user,
-            user_name: "agent".into(),
-            on_host,
-            transport: Transport::BindMounted(chown),
-            unchanged: Mutex::default(),
-        })
+        Ok(Self::of(user, "agent", on_host, Transport::BindMounted(chown.into())))
     }
 
     /// Uses the folders that `paths` names in the container. A mount would let a root agent plant files on the host.
-    pub fn copied(run_dir: &Path, user: User, user_name: &str, paths: PathMap) -> Result<Self> {
-        let transport = Transport::Copied(CopiedFolders { user, paths });
-        Ok(Self {
-            user,
-            user_name: user_name.into(),
-            on_host: Mounts::create(run_dir, None)?,
-            transport,
-            unchanged: Mutex::default(),
-        })
+    pub fn in_place(run_dir: &Path, user: User, user_name: &str, paths: PathMap) -> Result<Self> {
+        Ok(Self::of(user, user_name, Mounts::create(run_dir, None)?, Transport::InPlace(InPlace { user, paths })))
     }
 
-    /// Returns the mounts that the agent's container needs.
-    pub fn mounts(&self) -> Vec<Mount> {
-        match &self.transport {
-            Transport::BindMounted(_) => bind::mounts(&self.on_host),
-            Transport::Copied(_) => Vec::new(),
+    fn of(user: User, name: &str, on_host: Mounts, transport: Transport) -> Self {
+        Self {
+            user,
+            user_name: name.into(),
+            on_host,
+            unfetched: Arc::default(),
+            transport,
+            unchanged: Mutex::default(),
         }
+    }
+
+    /// Starts the agent's container with all that `request` asks for. The folders are mounted, unless the user or a probe
+    /// says that they must be copied.
+    pub async fn start_container(
+        &mut self,
+        environment: &TaskEnvironment,
+        context: &RunContext,
+        request: ContainerRequest,
+    ) -> Result<Container> {
+        let (chosen, team_dir) = (context.engine_choice.workspace, context.team.as_ref().map(|team| team.dir.clone()));
+        let known =
+            if environment.containers.engine.is_some() { context.probed.get() } else { Some(&WorkspaceMode::Bind) };
+        let must_copy =
+            environment.containers.engine.is_some() && chosen.or(known.copied()) == Some(WorkspaceMode::Copy);
+        if !must_copy && !self.is_copied() {
+            let mut request = request.clone();
+            request
+                .mounts
+                .extend(bind::mounts(&self.on_host).into_iter().chain(team_dir.as_deref().map(bind::team_mount)));
+            match Box::pin(self.try_mounts(environment, request, known.is_some())).await? {
+                Ok(container) => {
+                    context.probed.get_or_init(|| WorkspaceMode::Bind);
+                    return Ok(container);
+                }
+                Err(why) if chosen.is_some() => {
+                    let cause = format!("--workspace bind cannot mount {}: {why}", self.on_host.workspace.display());
+                    return Err(Error::environment(cause).with_mend("leave the flag out, or give --workspace copy"));
+                }
+                Err(why) => {
+                    tracing::info!(why, "the workspace is copied");
+                    context.probed.get_or_init(|| WorkspaceMode::Copy);
+                }
+            }
+        }
+        Box::pin(self.start_with_volumes(environment, team_dir, request)).await
+    }
+
+    /// Starts a container that mounts the folders. The inner error says why it cannot use them.
+    async fn try_mounts(
+        &mut self,
+        environment: &TaskEnvironment,
+        request: ContainerRequest,
+        is_proven: bool,
+    ) -> Result<Result<Container, String>> {
+        let container = match environment.containers.start(request).await {
+            Ok(container) if is_proven => return Ok(Ok(container)),
+            Ok(container) => container,
+            Err(error) => return probe::refusal(&error, &self.on_host).map(Err).ok_or(error),
+        };
+        let probe = async {
+            if self.on_host.have_foreign_owner() {
+                self.recover().await?;
+            }
+            probe::obstacle(environment.containers.engine()?, &container, &self.on_host, self.user).await
+        };
+        match probe.await.transpose() {
+            None => Ok(Ok(container)),
+            Some(obstacle) => {
+                container.remove().await;
+                obstacle.map(Err)
+            }
+        }
+    }
+
+    async fn start_with_volumes(
+        &mut self,
+        environment: &TaskEnvironment,
+        team_dir: Option<PathBuf>,
+        mut request: ContainerRequest,
+    ) -> Result<Container> {
+        if !self.is_copied() {
+            let (solution, limit) =
+                (self.watched(&environment.task.solution), environment.task.environment.disk_limit());
+            let copy = mirror::Copy::new(Replica::new(&self.on_host), solution, limit, self.unfetched.clone());
+            self.transport =
+                Transport::Mirrored(Mirror::new(copy, team_dir).into(), environment.scorer.pause_lock.clone());
+        }
+        if let Transport::Mirrored(mirror, _) = &self.transport {
+            mirror.add_to(&mut request, self.user);
+        }
+        environment.containers.start(request).await
+    }
+
+    /// Whether the folders are volumes. A process of ours then runs under the agent's uid.
+    pub fn is_copied(&self) -> bool {
+        matches!(self.transport, Transport::Mirrored(..))
     }
 
     /// Returns where the agent finds its folders in `container`.
     pub fn paths(&self, container: &Container) -> PathMap {
         match &self.transport {
-            Transport::BindMounted(_) => container.paths(),
-            Transport::Copied(folders) => folders.paths.clone(),
+            Transport::InPlace(folders) => folders.paths.clone(),
+            _ => container.paths(),
         }
     }
 
     /// Gives the agent what the host has written. `home` describes the files of its CLI, if it is one.
-    pub async fn hand_over(&mut self, container: &Container, home: Option<HomeLayout>) -> Result<()> {
+    pub async fn hand_over(&mut self, container: &Arc<Container>, home: Option<HomeLayout>) -> Result<()> {
         match (&mut self.transport, home) {
             (Transport::BindMounted(chown), _) => chown.give_to_agent().await,
-            (Transport::Copied(folders), Some(home)) => folders.send_home(container, home, &self.on_host.home).await,
-            (Transport::Copied(_), None) => Ok(()),
+            (Transport::Mirrored(mirror, pause_lock), _) => {
+                self.on_host.reset_permissions();
+                let place = Place { container: container.clone(), agent: self.user, pause_lock: pause_lock.clone() };
+                Box::pin(mirror.hand_over(place, self.on_host.take_written(), home)).await
+            }
+            (Transport::InPlace(folders), Some(home)) => folders.send_home(container, home, &self.on_host.home).await,
+            (Transport::InPlace(_), None) => Ok(()),
         }
     }
 
-    /// Gives the host what the agent has left. Returns whether the host could not read all of it until now.
-    pub async fn take_back(&mut self, container: &Container, home: Option<HomeLayout>) -> Result<bool> {
-        match (&mut self.transport, home) {
+    /// Returns a future that says whether the host has come to see the present solution, if the host may be behind.
+    pub fn catch_up(&self) -> Option<BoxFuture<'static, bool>> {
+        let Transport::Mirrored(mirror, _) = &self.transport else { return None };
+        mirror.catch_up().map(FutureExt::boxed)
+    }
+
+    /// Is called before the agent's processes are killed.
+    pub async fn stop_following(&mut self) {
+        if let Transport::Mirrored(mirror, _) = &mut self.transport {
+            mirror.stop_following().await;
+        }
+    }
+
+    /// Gives the host what the agent has left in `container`, unless that is gone. Returns whether the host could not
+    /// read all of it until now.
+    pub async fn take_back(&mut self, container: Option<&Container>, home: Option<HomeLayout>) -> Result<bool> {
+        match (&mut self.transport, container.zip(home)) {
             (Transport::BindMounted(chown), _) => return chown.restore().await,
-            (Transport::Copied(folders), Some(home)) => folders.fetch_home(container, home, &self.on_host.home).await,
-            (Transport::Copied(_), None) => {}
+            (Transport::Mirrored(mirror, _), _) => Box::pin(mirror.take_back(container.is_some())).await?,
+            (Transport::InPlace(folders), Some((container, home))) => {
+                folders.fetch_home(container, home, &self.on_host.home).await;
+            }
+            (Transport::InPlace(_), None) => {}
         }
         Ok(false)
     }
@@ -104,7 +217,7 @@ impl Workspace {
     pub async fn recover(&mut self) -> Result<()> {
         match &mut self.transport {
             Transport::BindMounted(chown) => chown.recover().await,
-            Transport::Copied(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -157,7 +270,11 @@ impl Workspace {
 
     /// Starts to watch the solution for changes.
     pub fn watch_solution(&self, solution: &Solution) -> Watcher {
+        Watcher::start(self.watched(solution))
+    }
+
+    fn watched(&self, solution: &Solution) -> WatchedSolution {
         let (workspace, name) = (self.on_host.workspace.clone(), solution.shape.working_name(SOLUTION));
-        Watcher::start(WatchedSolution { workspace, name, repository: solution.repository.clone() })
+        WatchedSolution { workspace, name, repository: solution.repository.clone() }
     }
 }

@@ -16,7 +16,7 @@ const BUDGET: Duration = Duration::from_secs(120);
 
 /// Returns the median run. The seed runs before each, until the interval of the gain is tight or the budget is spent.
 pub(super) async fn confirm(service: &ScoringService, version: &Version) -> Result<Scoring> {
-    let lock = ExclusiveTimingLock::take().await?;
+    let lock = ExclusiveTimingLock::take(service.containers.engine.as_ref()).await?;
     // A bench is built from clean once for each of the two versions, and then runs again in that container.
     let is_bench = matches!(service.task.scorer.program, ScorerProgram::Bench(_));
     let side = || ScoringService { kept_container: is_bench.then(Arc::default), ..under_lock(service) };
@@ -30,7 +30,7 @@ pub(super) async fn confirm(service: &ScoringService, version: &Version) -> Resu
 
 /// Scores on the public files while every agent on the machine is paused.
 pub(super) async fn score_alone(service: &ScoringService, version: &Version) -> Result<Scoring> {
-    let _lock = ExclusiveTimingLock::take().await?;
+    let _lock = ExclusiveTimingLock::take(service.containers.engine.as_ref()).await?;
     under_lock(service).score_repeatedly(Location::Fresh(Data::Public), version).await
 }
 

@@ -9,12 +9,14 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 
+use super::MAX_BYTES;
 use super::unpack;
 use crate::domain::text::one_line;
 use crate::domain::units::show_size;
 use crate::domain::{Context, Download, Error, Progress, ProgressSink, Result, TaskFile};
-use crate::task::folder::{Folder, MAX_BYTES};
+use crate::task::folder::Folder;
 use crate::task::hash;
+use crate::task::hash_cache::HashCache;
 
 const MAX_REDIRECTS: usize = 10;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -47,7 +49,13 @@ async fn find_or_store(download: &Download, cache: &Path, progress: &ProgressSin
     let folder = cached.parent().unwrap_or(cache).to_owned();
     std::fs::create_dir_all(&folder).or_environment(|| format!("cannot make {}", folder.display()))?;
     let (candidates, sha256) = ([download.copy.clone(), Some(cached.clone())], download.sha256.clone());
-    let has_right_hash = move |path: &PathBuf| hash::of_file(path).is_ok_and(|found| found == sha256);
+    let hashes_in = cache.to_owned();
+    let has_right_hash = move |path: &PathBuf| {
+        let mut hashes = HashCache::open(Some(&hashes_in), path);
+        let found = hashes.get("", [&**path], || hash::of_file(path));
+        hashes.save();
+        found.is_ok_and(|found| found == sha256)
+    };
     let path = match blocking(move || Ok(candidates.into_iter().flatten().find(has_right_hash))).await? {
         Some(path) => path,
         None => {

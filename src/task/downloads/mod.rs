@@ -10,8 +10,11 @@ use reqwest::Url;
 use serde::Deserialize;
 
 pub use self::fetch::{fetch, place};
-use super::folder::{Folder, MAX_BYTES, name_of};
+use super::folder::{Folder, name_of};
 use crate::domain::units::show_size;
+
+/// The most bytes that a download may have, packed or unpacked.
+const MAX_BYTES: u64 = 2 << 30;
 use crate::domain::{Context, Download, Error, Result};
 
 /// An entry of a card's `external_resources`.

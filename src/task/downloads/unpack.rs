@@ -6,9 +6,10 @@ use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use super::MAX_BYTES;
 use crate::domain::text::one_line;
 use crate::domain::units::show_size;
-use crate::task::folder::{MAX_BYTES, MAX_ENTRIES, name_of};
+use crate::task::folder::{MAX_ENTRIES, name_of};
 
 /// Unpacks a zip, tar or tar.gz file as `folder`, unless that exists. Returns the folder's canonical path.
 pub fn once(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
@@ -76,7 +77,10 @@ impl Extractor<'_> {
         self.bytes += io::copy(&mut content.take(MAX_BYTES - self.bytes + 1), &mut file)?;
         self.entries += 1;
         if self.bytes > MAX_BYTES || self.entries > MAX_ENTRIES {
-            return Err(refused(&format!("is past a task's limit of {MAX_ENTRIES} files or {}", show_size(MAX_BYTES))));
+            return Err(refused(&format!(
+                "is past a download's limit of {MAX_ENTRIES} files or {}",
+                show_size(MAX_BYTES)
+            )));
         }
         Ok(())
     }

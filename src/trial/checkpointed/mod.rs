@@ -21,38 +21,38 @@ pub(super) use self::tools::{catalogue, restore};
 use super::supervisor::TrialSupervisor;
 use crate::container::{Container, ContainerRequest, Data};
 use crate::domain::{End, Failure, Origin, Result, Status};
-use crate::environment::TaskEnvironment;
+use crate::environment::{RunContext, TaskEnvironment, Workspace};
 use crate::gateway::Gateway;
-use crate::runtime::Mount;
 
-/// Starts a container that holds the task's public files, the `workspace` mounts and the CLI.
+/// Starts a container that holds the task's public files, the workspace and the CLI.
 pub async fn start_container(
     environment: &TaskEnvironment,
-    workspace: Vec<Mount>,
+    context: &RunContext,
+    workspace: &mut Workspace,
     gateway: &Gateway,
 ) -> Result<Container> {
     let built = environment.images.built.as_ref();
     let mut request = ContainerRequest::for_task(&environment.task, Data::Public);
     request.image = built.map(|built| built.agent.id.clone());
-    request.mounts.extend(workspace.into_iter().chain(built.and_then(|built| built.cli_mount.clone())));
-    request.mounts.extend(environment.agent_files.clone());
+    request.mounts.extend(built.and_then(|built| built.cli_mount.clone()));
+    request.shared.extend(environment.agent_files.clone());
     request.gateway = Some(gateway.sink());
-    environment.containers.start(request).await
+    Box::pin(workspace.start_container(environment, context, request)).await
 }
 
 /// Gives the supervisor a new container. The agent's work is in the workspace, so none of it is lost.
 pub async fn replace_container(supervisor: &mut TrialSupervisor<'_>) -> Result<Arc<Container>> {
-    let mut mounts = supervisor.workspace.mounts();
-    mounts.extend(supervisor.context.team.as_ref().map(|team| team.mount()));
-    let container = Arc::new(start_container(&supervisor.environment, mounts, &supervisor.gateway).await?);
+    let TrialSupervisor { environment, context, workspace, gateway, .. } = supervisor;
+    let container = Arc::new(start_container(environment, context, workspace, gateway).await?);
     supervisor.adopt(container.clone());
     Ok(container)
 }
 
 /// Scores the seed, which proves the scorer, and lays out the workspace.
 pub async fn set_up(supervisor: &mut TrialSupervisor<'_>) -> Result<(), Failure> {
-    let container = replace_container(supervisor).await?;
     let (cancel, environment) = (&supervisor.context.cancel, supervisor.environment.clone());
+    let container =
+        cancel.run_until_cancelled(replace_container(supervisor)).await.ok_or_else(Failure::interrupted)??;
     let solution = &environment.task.solution;
     let is_first = supervisor.recorder.state().tally.segments == 0;
     if supervisor.workspace.on_host.have_foreign_owner() || !is_first {

@@ -134,7 +134,7 @@ impl HarborContainer {
         let worker = self.worker();
         let folders = [(container_layout::WORKSPACE, &self.workdir), (container_layout::AGENT_HOME, &worker.home)];
         let mounts = folders.map(|(path, real)| (path.to_owned(), real.clone())).into();
-        Workspace::copied(run_dir, worker.user, &worker.name, PathMap { mounts, ..PathMap::default() })
+        Workspace::in_place(run_dir, worker.user, &worker.name, PathMap { mounts, ..PathMap::default() })
     }
 
     /// Starts a container that is ready for its worker, with all that `extra` asks for.

@@ -124,9 +124,9 @@ impl HarborEnvironment {
             files.extend(task_files(self.task(), "environment", &self.main.workdir, self.main.worker().user));
         }
         let built = self.main.environment.images.built.as_ref().filter(|_| gateway.is_some());
-        let mut mounts = Vec::from_iter(built.and_then(|built| built.cli_mount.clone()));
-        mounts.extend(built.and(self.main.environment.agent_files.clone()));
-        let request = ContainerRequest { files, mounts, gateway, ..ContainerRequest::default() };
+        let mounts = Vec::from_iter(built.and_then(|built| built.cli_mount.clone()));
+        let shared = Vec::from_iter(built.and(self.main.environment.agent_files.clone()).filter(|_| saved.is_none()));
+        let request = ContainerRequest { shared, files, mounts, gateway, ..ContainerRequest::default() };
         // A saved container's `/tests` may be the agent's work.
         let runs_tests = self.separate.is_none() && saved.is_none();
         let started = StartedContainer::start(&self.main, &self.harbor.services, request, saved, runs_tests).await;

@@ -8,9 +8,8 @@ use super::container::quoted;
 use super::environment::{GRANT_ROOT, HarborEnvironment};
 use super::steps::FreshRun;
 use crate::container::Output;
-use crate::domain::{ContainerSettings, Error, Progress, ProgressSink, Result, show_score};
-use crate::image;
-use crate::runtime::cache_dir;
+use crate::domain::{ContainerSettings, Error, Progress, ProgressSink, Result, cache_dir, show_score};
+use crate::runtime::once;
 
 /// The words, in lower case, in which programs say that they needed root.
 const DENIALS: [&str; 6] =
@@ -33,7 +32,7 @@ pub async fn check(
     let main = &environment.main;
     let key = hex::encode(Sha256::digest(format!("{} {} {settings:?}", environment.task().hash, main.facts.id)));
     let (folder, engine) = (cache_dir()?.join("solved-without-root"), main.environment.containers.engine()?);
-    let _lock = image::lock(engine, &format!("the oracle's reward on {}", environment.task().name), progress).await?;
+    let _lock = once::lock(engine, &format!("the oracle's reward on {}", environment.task().name), progress).await?;
     if folder.join(&key).exists() {
         return Ok(());
     }

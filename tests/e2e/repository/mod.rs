@@ -14,7 +14,7 @@ use crate::support::Scene;
 
 /// Makes a scene whose `task/` is a repository. Its bench sleeps for as long as `delay` says, and its test wants
 /// `answer` to be 42.
-fn scene() -> Scene {
+pub fn scene() -> Scene {
     let scene = Scene::new();
     shell(&scene, "rm task/*");
     scene.write("task/.gitignore", "*.o\n/out/\n");

@@ -1,7 +1,7 @@
 //! Makes a scratch folder with a task in it, and runs the binary there with a scratch home and no login.
 
+mod engine_proxy;
 mod process;
-mod small_machine;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,8 +12,8 @@ use std::sync::Once;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use engine_proxy::{EngineProxy, on_a_small_machine, replace};
 pub use process::{Finished, Running, containers_of};
-pub use small_machine::on_a_small_machine;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_sandbox");
 /// The Debian image, with bash, Python and pip, that `make base-image` makes.

@@ -64,6 +64,16 @@ impl Running {
         let [stdout, stderr] = self.output.each_ref().map(text);
         Finished { code: self.child.wait().unwrap().code(), stdout, stderr, pid: self.pid() }
     }
+
+    /// Works like [`Self::finish`] for a process that has lost its engine, whose containers then end by themselves.
+    #[track_caller]
+    pub fn finish_cut_off(self) -> Finished {
+        let (finished, began) = (self.finish(), Instant::now());
+        while !containers_of(finished.pid).is_empty() && began.elapsed() < HANG_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        finished
+    }
 }
 
 impl Drop for Running {

@@ -160,7 +160,8 @@ impl Simulation {
                 cancel.cancel();
             });
         }
-        let concurrency = Concurrency { jobs: self.jobs, retries: self.retries, lease: Duration::MAX };
+        let concurrency =
+            Concurrency { jobs: self.jobs, engines: Vec::new(), retries: self.retries, lease: Duration::MAX };
         let scheduler =
             Scheduler::new(runner.clone(), sweep, &trials, out.path(), record.unwrap(), concurrency, runner.events());
         let finished = tokio::time::timeout(Duration::from_secs(24 * 3600), scheduler.run(&runner.cancel)).await;

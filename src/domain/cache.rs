@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::domain::{Error, Result};
+use super::{Error, Result};
 
 /// Returns `$XDG_CACHE_HOME/sandbox`, or else `~/.cache/sandbox`. It may not exist yet.
 pub fn cache_dir() -> Result<PathBuf> {

@@ -1,4 +1,4 @@
-//! A workspace that lies in the container. The CLI's home folder is kept in step with the run directory's `home/`.
+//! A workspace that is the container's own working directory. The CLI's home folder is kept in step with the run directory's `home/`.
 
 use std::fs;
 use std::path::Path;
@@ -13,12 +13,12 @@ const MAX_SESSION_FILES: usize = 100;
 /// Each of the CLI's folders passes through our memory, so its size is bounded.
 const MAX_FOLDER_BYTES: u64 = 256 << 20;
 
-pub struct CopiedFolders {
+pub struct InPlace {
     pub user: User,
     pub paths: PathMap,
 }
 
-impl CopiedFolders {
+impl InPlace {
     /// Replaces the CLI's configuration in the container with what the folder `host` holds.
     pub async fn send_home(&self, container: &Container, home: HomeLayout, host: &Path) -> Result<()> {
         let folder = self.paths.of(container_layout::AGENT_HOME);

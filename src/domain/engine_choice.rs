@@ -1,0 +1,24 @@
+//! How a command uses its engine. None of it changes a result, so none of it is stored.
+
+/// Where the agent's workspace lies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum WorkspaceMode {
+    /// The container mounts the run directory's folders
+    Bind,
+    /// The folders are volumes on the engine, and their changes are copied back
+    Copy,
+}
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct EngineChoice {
+    /// Where the agent's workspace lies [default: bind if a container can write to the run directory, else copy]
+    #[arg(long, value_name = "HOW", help_heading = "Container")]
+    pub workspace: Option<WorkspaceMode>,
+    /// Go on if the engine cannot enforce a limit on memory or cores; the run is flagged
+    #[arg(long, help_heading = "Container")]
+    pub accept_ignored_limits: bool,
+    /// The engine's address or context, if it is not the one that the docker client would use.
+    #[arg(skip)]
+    pub address: Option<String>,
+}
