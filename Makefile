@@ -66,7 +66,7 @@ cluster-test: test-build base-image ## The same with lost hosts, a time limit an
 test-install: base-image ## Install from git and from the package, and run a task with each
 	tests/install.sh
 
-test-engines: base-image ## Run trials on private rootless Docker and Podman engines; needs root
+test-engines: base-image ## Run trials on private engines: rootless, Podman, remapped, from a container, by TLS and ssh; needs root
 	cargo build --locked
 	tests/engines.sh target/debug/sandbox
 

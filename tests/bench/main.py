@@ -26,6 +26,7 @@ from rows import (
     capture,
     coordination,
     disk,
+    engines,
     entries,
     evaluation,
     gateway,
@@ -41,6 +42,9 @@ from rows import (
 ROWS: dict[str, tuple[Callable[[Context], Iterator[Finding]], str | None]] = {
     "trial": (trials.trial, "harbor"),
     "sweep": (trials.sweep, "harbor"),
+    "data": (engines.data, None),
+    "copy": (engines.copy_mode, None),
+    "link": (engines.link, None),
     "crowd": (trials.crowd, "harbor"),
     "eval-numpy": (evaluation.with_numpy, "galapagos"),
     "eval-scipy": (evaluation.with_scipy, "galapagos"),

@@ -40,7 +40,11 @@ def coral(task: Path) -> Any:
     names = vars(import_module(module)) if module else runpy.run_path(str(task / "eval/grader.py"))
     grader = names[name or "Grader"](config=config)
     grader.private_dir = str(task)
-    return asyncio.run(grader.grade(str(task / "seed"), [])).aggregated
+    # CORAL would have uv install the seed's packages, which the image has, and there is no network.
+    grader.get_python_command = lambda: [sys.executable]
+    bundle = asyncio.run(grader.grade(str(task / "seed"), []))
+    print(*(score.explanation for score in bundle.scores.values()))
+    return bundle.aggregated
 
 
 def shinka(task: Path) -> Any:
@@ -113,6 +117,7 @@ def main() -> None:
         os.dup2(2, 1)
         tools = {"coral": coral, "shinka": shinka, "openevolve": openevolve}
         score = tools.get(tool, skydiscover)(task)
+        sys.stdout.flush()
         answer.write(json.dumps(None if score is None else float(score)))
     os._exit(0)
 

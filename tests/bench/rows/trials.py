@@ -88,7 +88,7 @@ def sweep(context: Context) -> Iterator[Finding]:
     for _ in range(ROUNDS):
         our_seconds.append(context.sandbox.trivial_sweep(trials, SWEEP_JOBS).seconds)
         floor_seconds.append(floor.sweep(context.engine, context.image, trials, SWEEP_JOBS))
-    ours, others = trials / median(our_seconds), [("floor", median(floor_seconds), 0.9)]
+    ours, others = trials / median(our_seconds), [("floor", median(floor_seconds), 0.95)]
     if context.harbor:
         others.append(("Harbor", context.harbor.sweep(trials, SWEEP_JOBS).seconds, 3.5))
     for name, seconds, target in others:
