@@ -36,6 +36,7 @@ mod team;
 mod trial;
 mod tune;
 mod verify;
+mod view;
 
 pub use api::{Trial, read_summary, resume};
 #[doc(hidden)]

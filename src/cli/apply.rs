@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::last;
 use super::terminal::{Terminal, plain};
 use crate::domain::{Context, Error, Result, Status, mean, show_score, text};
 use crate::record::{Solutions, Summary, integrity, read_version};
@@ -11,7 +12,8 @@ use crate::task::{repository, rules};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The directory of a run on a repository
+    /// The directory of a run on a repository, or `last`
+    #[arg(value_parser = last::parser())]
     run: PathBuf,
     /// The new branch [default: sandbox/<the run's name>]
     #[arg(long, value_name = "NAME")]

@@ -68,7 +68,7 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     }
     terminal.status(None);
     let audits: Vec<_> = audits.into_values().collect();
-    terminal.result(&audits, || render(&audits));
+    terminal.result(&audits, || render(&audits, terminal));
     // The lowest code wins, so that a finding (1) outweighs a task that could not be audited.
     Ok(audits.iter().map(|audit| audit.exit_code).filter(|code| *code > 0).min().unwrap_or(0))
 }
@@ -104,7 +104,7 @@ fn status(status: AuditStatus) -> String {
 }
 
 /// Renders the details, the table and the totals. The flawed tasks come last in each, so that they stay in sight.
-fn render(audits: &[TaskAudit]) -> String {
+fn render(audits: &[TaskAudit], terminal: &Terminal) -> String {
     let mut audits: Vec<_> = audits.iter().collect();
     audits.sort_by_key(|audit| audit.status);
     let row = |audit: &&TaskAudit| {
@@ -117,7 +117,7 @@ fn render(audits: &[TaskAudit]) -> String {
     let count = |status| format!("{} {status}", audits.iter().filter(|audit| audit.status == status).count());
     let counts = [AuditStatus::Clean, AuditStatus::Flawed, AuditStatus::NotAudited].map(count).join(", ");
     let total = format!("{}: {counts}", text::count(audits.len(), "task"));
-    audits.iter().filter_map(|audit| details(audit)).chain(table.aligned()).chain([total]).collect()
+    audits.iter().filter_map(|audit| details(audit)).chain(table.aligned(terminal.width())).chain([total]).collect()
 }
 
 fn details(audit: &TaskAudit) -> Option<String> {

@@ -51,6 +51,6 @@ pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunCon
     let notes = Box::pin(verify::close((&board, &out), choose, &options, &context, on_entry)).await?;
     notes.iter().for_each(|note| terminal.note(styled(WARN, note)));
     let ranking = leaderboard::build(&[out], &RankingOptions::default())?;
-    terminal.result(&ranking, || super::leaderboard::page(&ranking, false));
+    terminal.result(&ranking, || super::leaderboard::page(&ranking, terminal));
     Ok(0)
 }

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::last;
 use super::terminal::Terminal;
 use crate::domain::{Error, Result, Status};
 use crate::record::{self, hints};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The directory of a running or unfinished trial, of a team, or of one of its members
+    /// The directory of a running or unfinished trial, of a team, or of one of its members; or `last`
+    #[arg(value_parser = last::parser())]
     run: PathBuf,
     /// What to tell the agent; the run is then flagged `hinted`, and ranked apart
     #[arg(allow_hyphen_values = true)]

@@ -6,19 +6,22 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use super::last;
 use super::terminal::{BOLD, Terminal, styled};
-use crate::domain::{Error, Flag, Result, show_score, text, units};
+use crate::domain::{Error, Flag, Result, show_deviation, show_score, text, units};
 use crate::leaderboard::table::{Row, Table, markdown_text};
 use crate::leaderboard::{self, Board, BoardTask, Cell, Entrant, Estimate, Measure, RankingOptions, rows};
 
 const MAX_NOTE_CHARACTERS: usize = 1000;
 /// With more entrants than this, and than there are tasks, the table of scores has a row for each entrant.
 const MAX_ENTRANT_COLUMNS: usize = 8;
+/// The columns of the ranking that a paper's table leaves out.
+const NOT_IN_LATEX: [&str; 4] = ["IQM", "turns", "tokens", "time"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Sweep directories, folders of runs, or single runs
-    #[arg(required = true, value_name = "DIR")]
+    #[arg(required = true, value_name = "DIR", value_parser = last::parser())]
     dirs: Vec<PathBuf>,
     /// Print this in place of a terminal's table
     #[arg(long)]
@@ -34,6 +37,7 @@ pub struct Arguments {
 enum Format {
     Csv,
     Markdown,
+    Latex,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,7 +57,11 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
         Some(RowKind::Checkpoints) => rows::checkpoints(&board),
         None if format == Some(Format::Csv) => (rows::entrants(&board), notes(&board)),
         None => {
-            terminal.result(&board, || page(&board, format == Some(Format::Markdown)));
+            terminal.result(&board, || match format {
+                Some(Format::Latex) => latex(&board),
+                Some(Format::Markdown) => markdown(&board),
+                _ => page(&board, terminal),
+            });
             return Ok(0);
         }
     };
@@ -61,8 +69,9 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     match format {
         Some(Format::Csv) => table.csv().try_for_each(|line| line.map(print))?,
         Some(Format::Markdown) => table.markdown().for_each(print),
+        Some(Format::Latex) => table.latex().for_each(print),
         None if terminal.is_json() => terminal.json_list(table.objects()),
-        None => table.aligned().for_each(print),
+        None => table.aligned(terminal.width()).for_each(print),
     }
     for note in notes.into_iter().chain(problems(&board)) {
         terminal.note(text::one_line(&note, MAX_NOTE_CHARACTERS));
@@ -70,37 +79,50 @@ pub fn execute(arguments: &Arguments, terminal: &Terminal) -> Result<u8> {
     Ok(0)
 }
 
-/// Writes the ranking, the scores, the comparisons and the notes, for a terminal or as Markdown.
-pub fn page(board: &Board, is_markdown: bool) -> String {
+/// Writes the ranking, the scores, the comparisons and the notes, for a terminal.
+pub fn page(board: &Board, terminal: &Terminal) -> String {
+    let tables =
+        tables(board, &[]).map(|(title, table)| format!("{}\n{}\n", styled(BOLD, title), terminal.table(&table)));
+    tables.chain(remarks(board).map(|remark| text::one_line(&remark, MAX_NOTE_CHARACTERS) + "\n")).collect()
+}
+
+fn markdown(board: &Board) -> String {
+    let tables =
+        tables(board, &[]).map(|(title, table)| format!("### {title}\n\n{}\n", String::from_iter(table.markdown())));
+    tables.chain(remarks(board).map(|remark| format!("- {}\n", markdown_text(&remark)))).collect()
+}
+
+/// Writes the ranking and the scores as a `tabular` each, and the notes as comments.
+fn latex(board: &Board) -> String {
+    let tables = tables(board, &NOT_IN_LATEX).take(2);
+    let tables = tables.map(|(title, table)| format!("% {title}\n{}\n", String::from_iter(table.latex())));
+    let remarks = remarks(board).map(|remark| format!("% {}\n", text::one_line(&remark, MAX_NOTE_CHARACTERS)));
+    ["% These tables need \\usepackage{booktabs}.\n".to_owned()].into_iter().chain(tables).chain(remarks).collect()
+}
+
+/// Returns the tables that have rows, each with its title. The ranking lacks the columns `left_out`.
+fn tables(board: &Board, left_out: &[&str]) -> impl Iterator<Item = (&'static str, Table<'static>)> {
     let title = match board.ranked_by {
         Some(Measure::Mean) => "Ranking by mean normalised score",
         Some(Measure::MeanRank) => "Ranking by mean rank",
         None => "Entrants",
     };
-    let sections = [
-        (title, board.entrants.iter().map(ranking_row).collect::<Table<'static>>()),
+    let row = |entrant| ranking_row(entrant).into_iter().filter(|(name, _)| !left_out.contains(&&**name)).collect();
+    let tables = [
+        (title, board.entrants.iter().map(row).collect::<Table<'static>>().with_keys(2)),
         ("Scores by task", scores(board)),
         ("Probability of improvement", comparisons(board)),
     ];
-    let mut page = String::new();
-    for (title, table) in sections.into_iter().filter(|(_, table): &(_, Table)| !table.is_empty()) {
-        let table = table.without_empty_columns();
-        page += &if is_markdown {
-            format!("### {title}\n\n{}\n", table.markdown().collect::<String>())
-        } else {
-            format!("{}\n{}\n", styled(BOLD, title), table.aligned().collect::<String>())
-        };
-    }
+    tables
+        .into_iter()
+        .filter(|(_, table)| !table.is_empty())
+        .map(|(title, table)| (title, table.without_empty_columns()))
+}
+
+fn remarks(board: &Board) -> impl Iterator<Item = String> {
     let has_interval = board.entrants.iter().any(|entrant| entrant.mean.is_some_and(|mean| mean.interval.is_some()));
     let key = has_interval.then(|| "A range in brackets is the 95% interval of that mean.".to_owned());
-    for note in key.into_iter().chain(notes(board)).chain(problems(board)) {
-        page += &if is_markdown {
-            format!("- {}\n", markdown_text(&note))
-        } else {
-            text::one_line(&note, MAX_NOTE_CHARACTERS) + "\n"
-        };
-    }
-    page
+    key.into_iter().chain(notes(board)).chain(problems(board))
 }
 
 fn notes(board: &Board) -> Vec<String> {
@@ -179,6 +201,7 @@ fn cell(cell: &Cell) -> Value {
     let remarks = [
         cell.invalid_cause.map(|cause| cause.to_string()),
         cell.spread.map(|spread| format!("sd {}", show_score(spread.deviation))),
+        cell.deviation.filter(|_| invalid < all).map(|deviation| format!("sd {}", show_deviation(deviation))),
         cell.public_score.map(|score| format!("public {}", show_score(score))),
         (all > 1).then(|| format!("n={all}")),
         (1..all).contains(&invalid).then(|| format!("{invalid} nothing valid")),
@@ -194,6 +217,7 @@ fn comparisons(board: &Board) -> Table<'static> {
         vec![json!(pair.entrant), json!(pair.other), json!(probability), json!(pair.clearly_ahead.then_some("yes"))]
     });
     Table::new(["entrant", "over", "probability", "clearly ahead"].map(String::from).into(), rows.collect())
+        .with_keys(2)
 }
 
 fn estimate(Estimate { value, interval }: Estimate) -> String {

@@ -6,11 +6,15 @@ mod build;
 mod check;
 mod clean;
 mod close;
+mod diff;
 mod doctor;
 mod entries;
+mod help;
 mod hint;
 mod init;
+mod last;
 mod leaderboard;
+mod list;
 mod logging;
 mod manual;
 mod narrative;
@@ -29,17 +33,18 @@ mod sweep;
 mod terminal;
 mod tune;
 mod verify;
+mod view;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::terminal::Terminal;
 use crate::domain::{EngineChoice, Error, ErrorKind, Result, Status};
 use crate::environment::RunContext;
 
-/// Runs a coding agent on an optimisation task in a locked-down container, with a score that can be trusted.
+/// Runs a coding agent on an optimisation task in a locked-down container, and scores every version of its solution.
 #[derive(Parser)]
 #[command(name = "sandbox", version, max_term_width = 120)]
 // This makes `--turns -1` a wrong value, not an unknown flag.
@@ -73,25 +78,25 @@ enum Command {
     Resume(Box<OnEngine<resume::Arguments>>),
     /// Give the agent of a running or unfinished trial a message
     Hint(hint::Arguments),
-    /// Run tasks x agents x repeats; the same command again finishes what is missing
+    /// Run several agents on several tasks; run it again to finish what is missing
     Sweep(Box<OnEngine<sweep::Arguments>>),
     /// Rank stored trials, with intervals
     Leaderboard(leaderboard::Arguments),
-    /// Have a model with no tools say what a trial tried, why it stalled, and whether it gamed the scorer
+    /// Have a model say what a trial tried, why it stalled, and whether it cheated
     Review(Box<OnEngine<review::Arguments>>),
-    /// Improve a skill file on training tasks, keeping only the edits that help on held-out ones
+    /// Improve a file of advice for an agent, keeping only the edits that help
     Tune(Box<OnEngine<tune::Arguments>>),
     /// Score a solution in a fresh container, with no agent and no login
     Score(Box<OnEngine<score::Arguments>>),
-    /// Write the entrants' copy of a task, with nothing hidden or private in it
+    /// Write the entrants' copy of a task, without its hidden or private files
     Pack(pack::Arguments),
-    /// End a contest: score each entrant's chosen entry on the private data, and rank them
+    /// End a contest: score each entrant's entry on the private data, and rank
     Close(Box<OnEngine<close::Arguments>>),
-    /// Check records, and score their final solutions again in fresh containers
+    /// Check stored runs, and score their final solutions again
     Verify(Box<OnEngine<verify::Arguments>>),
-    /// Validate tasks and say what each needs, with no engine
+    /// Validate tasks and say what each needs, without Docker
     Check(check::Arguments),
-    /// Probe evaluators for flaws, with no model; exits 1 if a false solution beats the seed
+    /// Probe scorers for flaws, with no model; exits 1 if one is found
     Audit(Box<OnEngine<audit::Arguments>>),
     /// Write a task for a git repository, or a small one that runs as it is
     Init(init::Arguments),
@@ -105,6 +110,12 @@ enum Command {
     Build(Box<OnEngine<build::Arguments>>),
     /// Show a trial, a sweep or a tuning, and follow one that is live
     Show(show::Arguments),
+    /// List runs, newest first
+    List(list::Arguments),
+    /// Compare two runs, or one with its seed: settings, scores and code
+    Diff(diff::Arguments),
+    /// Watch runs live in a browser
+    View(view::Arguments),
     /// Write one self-contained HTML page on a trial, a sweep or a tuning
     Report(report::Arguments),
     /// Say what is missing on this machine, and how to fix it
@@ -117,9 +128,13 @@ enum Command {
     Man(manual::Man),
 }
 
+fn program() -> clap::Command {
+    help::arrange(Arguments::command())
+}
+
 /// Runs the `sandbox` program. This is not part of the library's stable interface.
 pub fn main() -> ExitCode {
-    let arguments = match Arguments::try_parse() {
+    let arguments = match program().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => arguments,
         Err(refusal) if refusal.use_stderr() => refusal.exit(),
         Err(help) => {
@@ -177,9 +192,12 @@ async fn dispatch(command: Command, terminal: &Terminal) -> Result<u8> {
         Command::Shell(it) => shell::execute(it.own, terminal, &on(it.engine)).await,
         Command::Schema(arguments) => Ok(schema::execute(&arguments, terminal)),
         Command::Show(arguments) => show::execute(&arguments, terminal).await,
+        Command::List(arguments) => list::execute(&arguments, terminal),
+        Command::Diff(arguments) => diff::execute(&arguments, terminal),
+        Command::View(arguments) => view::execute(arguments, terminal, &context).await,
         Command::Report(arguments) => report::execute(arguments, terminal),
-        Command::Completions(arguments) => Ok(manual::completions(&arguments, Arguments::command(), terminal)),
-        Command::Man(arguments) => manual::man(&arguments, Arguments::command(), terminal),
+        Command::Completions(arguments) => Ok(manual::completions(&arguments, program(), terminal)),
+        Command::Man(arguments) => manual::man(&arguments, program(), terminal),
         Command::Doctor => doctor::execute(terminal).await,
         Command::Clean(arguments) => clean::execute(&arguments, terminal).await,
     };

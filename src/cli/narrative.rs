@@ -164,6 +164,7 @@ pub fn closing(summary: &Summary) -> String {
     let rows = [
         ("status", styled(status_style(summary.status), format!("{}{reason}", summary.status))),
         ("error", plain(summary.error.as_deref().unwrap_or_default()).replace('\n', "\n             ")),
+        ("crash", plain(text::one_line(summary.crash.as_deref().unwrap_or_default(), 600))),
         ("final score", styled(BOLD, score(summary.final_score))),
         ("spread", summary.spread.map(Spread::describe).unwrap_or_default()),
         ("cause", summary.invalid_cause.map(|cause| cause.to_string()).unwrap_or_default()),

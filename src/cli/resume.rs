@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::last;
 use super::terminal::Terminal;
 use super::{run, signals};
 use crate::config::ResumeOptions;
@@ -11,7 +12,8 @@ use crate::team;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The run directory
+    /// The run directory, or `last`
+    #[arg(value_parser = last::parser())]
     run: PathBuf,
     #[command(flatten)]
     options: ResumeOptions,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
+use super::last;
 use super::signals;
 use super::terminal::{BAD, BOLD, DIM, Terminal, WARN, plain, styled};
 use crate::advisor::{Optimizer, OptimizerOptions, SharedOptions};
@@ -25,8 +26,8 @@ pub const NO_WAIT_HELP: &str =
 #[command(mut_arg("agent_path", |flag| flag.help("Use this binary of the CLI")))]
 #[command(mut_arg("no_wait", |flag| flag.help(NO_WAIT_HELP)))]
 pub struct Arguments {
-    /// Run directories, sweeps, or folders of them
-    #[arg(required = true, value_name = "RUN")]
+    /// Run directories, sweeps, or folders of them; or `last`
+    #[arg(required = true, value_name = "RUN", value_parser = last::parser())]
     runs: Vec<PathBuf>,
     /// Ask again about trials that this optimizer has reviewed
     #[arg(long)]

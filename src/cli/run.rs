@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::last;
 use super::terminal::{Terminal, plain};
 use super::{narrative, signals};
 use crate::config::{Options, TrialConfig};
@@ -24,7 +25,7 @@ pub struct Arguments {
     #[command(flatten)]
     options: Options,
     /// Start from the result of this run, with its notes, or from this solution
-    #[arg(long, value_name = "RUN_OR_FILE", help_heading = "Search")]
+    #[arg(long, value_name = "RUN_OR_FILE", value_parser = last::parser(), help_heading = "Search")]
     from: Option<PathBuf>,
 }
 

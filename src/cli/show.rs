@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
-use super::{narrative, review, tune};
-use crate::domain::{Flag, Result, ScoreRules, Status, show_score, text, units};
+use super::{last, narrative, review, tune};
+use crate::domain::{Flag, Result, ScoreRules, Status, show_deviation, show_score, text, units};
 use crate::leaderboard::table::Table;
 use crate::record::review::Review;
 use crate::record::sweep::SweepRecord;
@@ -22,7 +22,8 @@ const SWEEP_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The directory of a trial, a sweep or a tuning
+    /// The directory of a trial, a sweep or a tuning; or `last`
+    #[arg(value_parser = last::parser())]
     dir: PathBuf,
     /// Follow a live trial or sweep to its end [default: on a terminal, without --json]
     #[arg(long, short, overrides_with = "no_follow")]
@@ -131,7 +132,8 @@ fn trial_overview(history: &History) -> String {
 async fn show_sweep(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()> {
     let mut progress = SweepProgress::read(dir, &SweepProgress::default())?;
     if follows && progress.live {
-        terminal.note(sweep_overview(&progress) + &styled(DIM, "\nFollowing; Ctrl-C leaves the sweep running."));
+        terminal
+            .note(sweep_overview(&progress, terminal) + &styled(DIM, "\nFollowing; Ctrl-C leaves the sweep running."));
         while progress.live {
             terminal.status(Some(status_lines(&progress).join(", ")));
             tokio::time::sleep(SWEEP_POLL_INTERVAL).await;
@@ -145,7 +147,7 @@ async fn show_sweep(dir: &Path, follows: bool, terminal: &Terminal) -> Result<()
         }
         terminal.status(None);
     }
-    terminal.result(&progress, || sweep_overview(&progress));
+    terminal.result(&progress, || sweep_overview(&progress, terminal));
     Ok(())
 }
 
@@ -155,7 +157,8 @@ fn result_line(path: &str, trial: &TrialProgress) -> String {
         Status::Completed => trial.final_score.map_or("nothing valid".into(), show_score),
         status => format!("{} ({why})", styled(WARN, status)),
     };
-    format!("{}: {outcome}", plain(path))
+    let crash = trial.crash.as_ref().map(|crash| format!(" ({})", text::one_line(crash, 160)));
+    format!("{}: {outcome}{}", plain(path), crash.unwrap_or_default())
 }
 
 /// Returns a line with the counts of the trials by status, and then a line for each wait.
@@ -172,7 +175,7 @@ fn status_lines(progress: &SweepProgress) -> Vec<String> {
     [counts.join(", ")].into_iter().chain(waits).collect()
 }
 
-fn sweep_overview(progress: &SweepProgress) -> String {
+fn sweep_overview(progress: &SweepProgress, terminal: &Terminal) -> String {
     let status_lines = status_lines(progress);
     let mut lines: Vec<_> =
         status_lines.iter().enumerate().map(|(at, line)| styled(if at == 0 { BOLD } else { WARN }, line)).collect();
@@ -180,11 +183,16 @@ fn sweep_overview(progress: &SweepProgress) -> String {
         let example = progress.trials.iter().find(|(_, trial)| trial.status == *status);
         lines.extend(example.map(|(path, trial)| format!("  such as {}", result_line(path, trial))));
     }
+    let crashed: Vec<_> = progress.trials.iter().filter(|(_, trial)| trial.crash.is_some()).collect();
+    if let Some((path, trial)) = crashed.first() {
+        let trials = text::count(crashed.len(), "trial");
+        lines.push(format!("  the agent crashed in {trials}, such as {}", result_line(path, trial)));
+    }
     lines.extend(progress.unreadable.values().take(1).map(|why| styled(BAD, format!("  such as {why}"))));
-    format!("{}\n\n{}", lines.join("\n"), grid(progress))
+    format!("{}\n\n{}", lines.join("\n"), grid(progress, terminal))
 }
 
-fn grid(progress: &SweepProgress) -> String {
+fn grid(progress: &SweepProgress, terminal: &Terminal) -> String {
     let agents = || progress.record.agents.keys();
     let row = |task: &String| {
         let cells = agents().map(|agent| cell(progress, task, agent));
@@ -192,8 +200,8 @@ fn grid(progress: &SweepProgress) -> String {
     };
     let columns = [String::new()].into_iter().chain(agents().cloned()).collect();
     let table = Table::new(columns, progress.record.tasks.keys().map(row).collect());
-    let key = "Mean final score (completed/planned); ! some failed, s scripted, * flagged.";
-    table.aligned().collect::<String>() + &styled(DIM, key)
+    let key = "Mean final score ± standard deviation (completed/planned);\n! some failed, s scripted, * flagged.";
+    terminal.table(&table) + &styled(DIM, key)
 }
 
 fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
@@ -211,7 +219,10 @@ fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
     let mean = match rules.and_then(|rules| rules.mean(scores.iter().copied())) {
         _ if !scores.is_empty() && scores.iter().all(Option::is_none) => "nothing valid".into(),
         None => "-".into(),
-        Some(mean) => show_score(mean),
+        Some(mean) => match rules.and_then(|rules| rules.deviation(scores.iter().copied())) {
+            Some(deviation) => format!("{} ± {}", show_score(mean), show_deviation(deviation)),
+            None => show_score(mean),
+        },
     };
     let flags = || trials.iter().flat_map(|trial| &trial.flags);
     let marks = [

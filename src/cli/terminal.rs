@@ -12,11 +12,15 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::domain::{Error, Progress, ProgressSink, Result, text};
+use crate::leaderboard::Table;
 
 pub const BOLD: Style = Style::new().bold();
+pub const HEADING: Style = Style::new().bold().underline();
 pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const ADDED: Style = AnsiColor::Green.on_default();
+pub const REMOVED: Style = AnsiColor::Red.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Styles text, and escapes whatever in it could drive the terminal.
@@ -68,6 +72,17 @@ impl Terminal {
         let output = if self.json { json(value) } else { prose() };
         let mut stdout = anstream::stdout().lock();
         self.check_write("stdout", writeln!(stdout, "{}", output.trim_end()).and_then(|()| stdout.flush()));
+    }
+
+    /// Returns the width that a table may take: `COLUMNS`, or the terminal's. A pipe or a file has no limit.
+    pub fn width(&self) -> usize {
+        let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+        let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
+        given.or_else(measured).filter(|width: &u16| *width > 0).map_or(usize::MAX, usize::from)
+    }
+
+    pub fn table(&self, table: &Table) -> String {
+        table.aligned(self.width()).collect()
     }
 
     /// Prints a JSON list to stdout an item at a time, so that it need not fit in memory.

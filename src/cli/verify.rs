@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::last;
 use super::terminal::{BAD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::domain::{Error, Result, show_score, text};
 use crate::environment::RunContext;
@@ -12,8 +13,8 @@ use crate::verify::{self, EXACT_TOLERANCE, Finding, TIMED_TOLERANCE, VerifyOptio
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Runs, sweeps, or folders of submissions
-    #[arg(required = true, value_name = "DIR")]
+    /// Runs, sweeps, or folders of submissions; or `last`
+    #[arg(required = true, value_name = "DIR", value_parser = last::parser())]
     dirs: Vec<PathBuf>,
     #[arg(long, value_name = "SHARE", value_parser = parse_tolerance, conflicts_with = "regrade", help = format!(
         "How far a score may differ, such as 5% or 0.05 [default: {EXACT_TOLERANCE:e}; {TIMED_TOLERANCE} for a timed task]"

@@ -94,12 +94,12 @@ pub struct AgentOptions {
 }
 
 #[derive(Debug, Clone, Default, Args)]
-#[command(next_help_heading = "Your plan")]
+#[command(next_help_heading = "Subscription")]
 pub struct SubscriptionOptions {
     /// At a usage limit, end as usage_limited in place of waiting; `sandbox resume` goes on later
     #[arg(long)]
     pub no_wait: bool,
-    /// Go on when the plan is spent and further usage is paid for
+    /// Go on when the subscription is used up and further usage is paid for
     #[arg(long)]
     pub allow_overage: bool,
     /// Treat a usage window as spent at this share, such as 80%

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, TaskFacts, mean};
+use super::{Direction, Spread, TaskFacts, mean};
 
 /// The two scores of a task that are normalised to 0 and to 1. They are stored as a pair.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -69,6 +69,12 @@ impl ScoreRules {
     /// Returns the mean of some trials' final scores, in which `None` stands for a trial with nothing valid.
     pub fn mean(&self, scores: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
         mean(scores.into_iter().map(|score| score.unwrap_or(self.floor()))).filter(|mean| mean.is_finite())
+    }
+
+    /// Returns the sample standard deviation of the scores behind [`Self::mean`], if there are two or more.
+    pub fn deviation(&self, scores: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+        let scores: Vec<_> = scores.into_iter().map(|score| score.unwrap_or(self.floor())).collect();
+        Spread::of(&scores).filter(|_| scores.iter().all(|score| score.is_finite())).map(|spread| spread.deviation)
     }
 
     /// Returns the anchors from the seed to the reference. A task has none unless its reference beats its seed.

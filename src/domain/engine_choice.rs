@@ -1,18 +1,16 @@
 //! How a command uses its engine. None of it changes a result, so none of it is stored.
 
-/// Where the agent's workspace lies.
+/// Where the agent's workspace lies: in the run directory's own folders, or in volumes that are copied back to them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum WorkspaceMode {
-    /// The container mounts the run directory's folders
     Bind,
-    /// The folders are volumes on the engine, and their changes are copied back
     Copy,
 }
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct EngineChoice {
-    /// Where the agent's workspace lies [default: bind if a container can write to the run directory, else copy]
+    /// Mount the workspace, or keep it on the engine and copy it back [default: bind where that works]
     #[arg(long, value_name = "HOW", help_heading = "Container")]
     pub workspace: Option<WorkspaceMode>,
     /// Go on if the engine cannot enforce a limit on memory or cores; the run is flagged

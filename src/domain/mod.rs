@@ -69,7 +69,7 @@ pub use improvement::Improvement;
 pub use model::Usage;
 pub(crate) use model::{Fault, FaultKind, Response};
 pub(crate) use need::Need;
-pub(crate) use numbers::{mean, show_score};
+pub(crate) use numbers::{mean, show_deviation, show_score};
 pub(crate) use path_map::PathMap;
 pub(crate) use pattern::Pattern;
 pub(crate) use progress::{Progress, ProgressSink};

@@ -12,6 +12,11 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then_some(mean)
 }
 
+/// Writes a standard deviation with two significant digits, which is all that a few trials can tell.
+pub fn show_deviation(deviation: f64) -> String {
+    show_score(format!("{deviation:.1e}").parse().unwrap_or(deviation))
+}
+
 /// Writes a score with at least six significant digits. The records keep them all.
 pub fn show_score(score: f64) -> String {
     match score.abs() {

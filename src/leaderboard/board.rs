@@ -154,6 +154,8 @@ pub struct Cell {
     /// The final scores, worst first. `None` stands for a trial with nothing valid.
     pub scores: Vec<Option<f64>>,
     pub mean: Option<f64>,
+    /// The sample standard deviation of the scores behind the mean, if there are several.
+    pub deviation: Option<f64>,
     pub normalised: Option<f64>,
     /// Whether a submitter has no entry for the task. Its one score is then `None`.
     pub no_entry: bool,

@@ -48,6 +48,7 @@ pub fn fill(pools: &mut [Pool], entrants: &mut [Entrant], trials: &mut [BoardTri
             }
             cell.scores.sort_by(|a, b| merit(pool, *a).total_cmp(&merit(pool, *b)));
             cell.mean = pool.rules.mean(cell.scores.iter().copied());
+            cell.deviation = pool.rules.deviation(cell.scores.iter().copied());
             cell.normalised = cell.mean.and_then(|mean| normalise(pool, Some(mean)));
         }
         pool.task.cells = cells;

@@ -2,27 +2,42 @@
 
 use std::collections::BTreeMap;
 
+use sha2::{Digest, Sha256};
+
 use super::names::Names;
 use super::{BoardTrial, Entrant};
-use crate::domain::{Billing, Flag, MemberSummary, mean};
+use crate::domain::{Billing, Flag, MemberSummary, mean, text};
 use crate::record::Summary;
+
+const MAX_COMMAND_CHARACTERS: usize = 48;
 
 /// Returns the name of a trial's entrant. Outside a sweep, that is a description of the agent.
 pub fn name(summary: &Summary) -> String {
     match (&summary.entrant, &summary.command) {
         (Some(name), _) => name.clone(),
-        (None, Some(line)) if summary.members.is_empty() => format!("command: {line}{}", manner(summary)),
+        (None, Some(line)) if summary.members.is_empty() => {
+            format!("command: {}{}", command_name(line), manner(summary))
+        }
         (None, _) => description(summary, summary.model.as_ref()),
     }
 }
 
+/// Returns a short shell line as it is, and of a long one the start and a hash, which tells it from others.
+fn command_name(line: &str) -> String {
+    if line.chars().count() <= MAX_COMMAND_CHARACTERS {
+        return line.to_owned();
+    }
+    format!("{} {:.6}", text::one_line(line, MAX_COMMAND_CHARACTERS / 2), hex::encode(Sha256::digest(line)))
+}
+
 fn description(summary: &Summary, model: Option<&String>) -> String {
-    let parts = [Some(&summary.agent), summary.command.as_ref(), model, summary.effort.as_ref()];
+    let command = summary.command.as_deref().map(command_name);
+    let parts = [Some(&summary.agent), command.as_ref(), model, summary.effort.as_ref()];
     let mut members = members(summary);
     members.dedup();
     let agent = match members.len() {
         0 | 1 => parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" "),
-        _ => members.join(" + "),
+        _ => members.iter().map(|member| command_name(member)).collect::<Vec<_>>().join(" + "),
     };
     agent + &manner(summary)
 }

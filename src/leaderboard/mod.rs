@@ -1,10 +1,13 @@
 //! Ranks the entrants of stored trials. docs/leaderboard.md has the method.
 
+mod aligned;
 mod board;
 mod cells;
 mod closed;
 mod completeness;
 mod entrants;
+pub(crate) mod latex;
+mod listing;
 pub(crate) mod names;
 mod options;
 mod pools;
@@ -21,8 +24,10 @@ mod trials;
 use std::path::PathBuf;
 
 pub(crate) use board::*;
+pub(crate) use listing::{ListedRun, list};
 pub(crate) use options::RankingOptions;
 pub(crate) use table::Table;
+pub(crate) use trials::read_summary;
 
 use self::trials::Stored;
 use crate::domain::{References, Result};

@@ -14,7 +14,10 @@ const SUMMARY_FIELDS: &str = "final_score best_score baseline_score reference_sc
     actual_turns agent_seconds wall_seconds cost_usd checkpoints_scored agent agent_version model served_model effort \
     billing prompt_turn_budget cli_max_turns timeout_seconds max_cost_usd max_evaluations memory_bytes cpus gpus \
     task_hash packages_sha256 cpu_model started_at skill_sha256 direction \
-    team_size continuations evaluations parent start_score agent_files_sha256 invalid_cause";
+    team_size continuations evaluations parent start_score agent_files_sha256 invalid_cause crash command";
+
+/// The number of the first columns that tell trials apart.
+const KEYS: usize = 3;
 
 fn named<const N: usize>(values: [(&str, Value); N]) -> Row {
     values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
@@ -59,6 +62,7 @@ pub fn entrants(board: &Board) -> Table<'static> {
         }
         row.extend(causes.iter().map(|cause| (cause.to_string(), json!(entrant.not_ranked.get(cause).unwrap_or(&0)))));
         row.extend(board.tasks.iter().map(|task| (format!("score.{}", task.label), json!(task.cells[who].mean))));
+        row.extend(board.tasks.iter().map(|task| (format!("sd.{}", task.label), json!(task.cells[who].deviation))));
         row
     });
     rows.collect()
@@ -112,6 +116,7 @@ pub fn trials(board: &Board) -> Table<'_> {
         row.extend(summary.into_iter().flat_map(|summary| metrics(&summary.metrics)));
         row
     })
+    .with_keys(KEYS)
 }
 
 /// Returns a row for each checkpoint, and a note for each trial whose events cannot be read.
@@ -123,7 +128,7 @@ pub fn checkpoints(board: &Board) -> (Table<'static>, Vec<String>) {
             .map_err(|error| notes.push(format!("No checkpoints: {}", error.cause())))
             .unwrap_or_default()
     });
-    (rows.collect(), notes)
+    (rows.collect::<Table>().with_keys(KEYS), notes)
 }
 
 fn checkpoints_of(trial: &BoardTrial) -> Result<Vec<Row>> {

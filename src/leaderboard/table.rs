@@ -1,4 +1,4 @@
-//! A table as aligned text, CSV, Markdown or JSON. In each, other people's text stays text.
+//! A table as aligned text, CSV, Markdown, LaTeX or JSON. In each, other people's text stays text.
 
 use std::collections::HashMap;
 
@@ -7,6 +7,7 @@ use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 use super::names::shorten;
+use super::{aligned, latex};
 use crate::domain::{Context, Result, text};
 
 const MAX_CELL_CHARACTERS: usize = 1000;
@@ -16,6 +17,8 @@ const MAX_CELL_CHARACTERS: usize = 1000;
 pub struct Table<'a> {
     columns: Vec<String>,
     length: usize,
+    /// The number of the first columns that say what a row is about.
+    keys: usize,
     row: Box<dyn Fn(usize) -> Vec<Value> + 'a>,
 }
 
@@ -59,13 +62,13 @@ impl FromIterator<Row> for Table<'static> {
         let rows: Vec<_> = rows.into_iter().map(|row| columns.place(row)).collect();
         let (width, length) = (columns.names.len(), rows.len());
         let row = move |at: usize| spread(width, rows[at].iter().cloned());
-        Self { columns: columns.names, length, row: Box::new(row) }
+        Self { columns: columns.names, length, keys: 1, row: Box::new(row) }
     }
 }
 
 impl<'a> Table<'a> {
     pub fn new(columns: Vec<String>, rows: Vec<Vec<Value>>) -> Self {
-        Self { columns, length: rows.len(), row: Box::new(move |at: usize| rows[at].clone()) }
+        Self { columns, length: rows.len(), keys: 1, row: Box::new(move |at: usize| rows[at].clone()) }
     }
 
     /// Makes a table that stores no row. `make` must give the same row whenever it gets the same index.
@@ -79,7 +82,11 @@ impl<'a> Table<'a> {
             let placed = make(at).into_iter().filter_map(|(name, value)| Some((*indices.get(&name)?, value)));
             spread(indices.len(), placed)
         };
-        Self { columns: names, length, row: Box::new(row) }
+        Self { columns: names, length, keys: 1, row: Box::new(row) }
+    }
+
+    pub fn with_keys(self, keys: usize) -> Self {
+        Self { keys, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,11 +102,12 @@ impl<'a> Table<'a> {
         let is_used = |index: usize| rows.iter().any(|row| !row[index].is_null() && row[index] != "");
         let used: Vec<_> = (0..self.columns.len()).filter(|index| is_used(*index)).collect();
         let kept = rows.iter().map(|row| used.iter().map(|index| row[*index].clone()).collect());
-        Self::new(used.iter().map(|index| self.columns[*index].clone()).collect(), kept.collect())
+        Self::new(used.iter().map(|index| self.columns[*index].clone()).collect(), kept.collect()).with_keys(self.keys)
     }
 
     /// Returns lines in which the columns are padded with spaces, by the width that each text has on a terminal.
-    pub fn aligned(&self) -> impl Iterator<Item = String> {
+    /// Columns that do not fit into `room` go on in another block below.
+    pub fn aligned(&self, room: usize) -> impl Iterator<Item = String> {
         let escape: fn(&str) -> String = |content| shorten(content, MAX_CELL_CHARACTERS);
         let mut widths = vec![0_usize; self.columns.len()];
         for line in self.lines(escape) {
@@ -107,10 +115,9 @@ impl<'a> Table<'a> {
                 *width = (*width).max(cell.width());
             }
         }
-        self.lines(escape).map(move |line| {
-            let pad = |(cell, width): (&String, &usize)| format!("{cell}{}", " ".repeat(width - cell.width() + 2));
-            let cells: String = line.iter().zip(&widths).map(pad).collect();
-            format!("{}\n", cells.trim_end())
+        aligned::blocks(&widths, self.keys, room).into_iter().enumerate().flat_map(move |(at, block)| {
+            let gap = (at > 0).then(|| "\n".to_owned());
+            gap.into_iter().chain(self.lines(escape).map(move |cells| aligned::line(&cells, &block)))
         })
     }
 
@@ -126,6 +133,14 @@ impl<'a> Table<'a> {
         let mut lines = self.lines(markdown_text);
         let head = [lines.next().unwrap_or_default(), vec!["---".to_owned(); self.columns.len()]];
         head.into_iter().chain(lines).map(|line| format!("| {} |\n", line.join(" | ")))
+    }
+
+    /// Returns a `tabular` with the rules of the package booktabs.
+    pub fn latex(&self) -> impl Iterator<Item = String> {
+        let mut rows = self.lines(latex_text).map(|line| format!("{} \\\\\n", line.join(" & ")));
+        let (columns, head) = ("l".repeat(self.columns.len().max(1)), rows.next().unwrap_or_default());
+        let start = format!("\\begin{{tabular}}{{{columns}}}\n\\toprule\n{head}\\midrule\n");
+        [start].into_iter().chain(rows).chain(["\\bottomrule\n\\end{tabular}\n".to_owned()])
     }
 
     /// Returns the header and the rows as text, with `escape` applied to every string.
@@ -163,6 +178,10 @@ fn csv_line(cells: &[String]) -> Result<String> {
 fn csv_text(content: &str) -> String {
     let safe = text::printable(content).replace('\t', "\\t");
     if safe.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{safe}") } else { safe }
+}
+
+fn latex_text(content: &str) -> String {
+    latex::escape(&shorten(content, MAX_CELL_CHARACTERS))
 }
 
 /// Returns a text as one line in which Markdown finds no markup and no link.
@@ -212,7 +231,7 @@ mod tests {
 
     #[test]
     fn wide_and_combining_characters_stay_aligned() {
-        let aligned: String = table(json!([["模型甲", 1], ["e\u{301}", 2]])).aligned().collect();
+        let aligned: String = table(json!([["模型甲", 1], ["e\u{301}", 2]])).aligned(80).collect();
         assert_eq!(aligned, "name    n\n模型甲  1\ne\u{301}       2\n");
     }
 

@@ -58,10 +58,10 @@ pub fn replace_json(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 /// Replaces a file atomically in a folder that we do not hold, where any name may be a stranger's link.
-pub fn publish(path: &Path, text: &str) -> io::Result<()> {
+pub fn publish(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut draft = draft_in(folder)?;
-    draft.write_all(text.as_bytes())?;
+    draft.write_all(content.as_ref())?;
     draft.persist(path).map(drop).map_err(|failure| failure.error)
 }
 

@@ -20,6 +20,12 @@ pub struct FoundRecords {
     pub unreadable: Vec<(PathBuf, String)>,
 }
 
+impl FoundRecords {
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty() && self.sweeps.is_empty()
+    }
+}
+
 /// Finds the runs and sweeps at or below `dirs`. It skips dot folders, and counts a folder that it reaches twice once.
 /// It never looks inside a run, since the agent could have written a run of its own there.
 ///
@@ -29,15 +35,20 @@ pub fn find(dirs: &[PathBuf]) -> Result<FoundRecords> {
 }
 
 /// Works like [`find`] on a directory that may hold no record yet.
-pub(super) fn find_any(dir: &Path) -> Result<FoundRecords> {
+pub fn find_any(dir: &Path) -> Result<FoundRecords> {
     walk(&[dir.to_owned()], |_| true)
 }
 
 /// Works like [`find`] on a stranger's directories: a link to a folder outside them is listed as unreadable.
 pub fn find_within(dirs: &[PathBuf]) -> Result<FoundRecords> {
+    or_none_found(dirs, find_any_within(dirs)?)
+}
+
+/// Works like [`find_within`] on directories that may hold no record.
+pub fn find_any_within(dirs: &[PathBuf]) -> Result<FoundRecords> {
     let roots: Vec<_> = dirs.iter().flat_map(|dir| dir.canonicalize()).collect();
     let is_within = |link: &Path| link.canonicalize().is_ok_and(|real| roots.iter().any(|root| real.starts_with(root)));
-    or_none_found(dirs, walk(dirs, is_within)?)
+    walk(dirs, is_within)
 }
 
 /// Whether `dir` holds anything but dot files. A directory that cannot be listed holds nothing.
@@ -84,7 +95,7 @@ fn walk(dirs: &[PathBuf], may_follow: impl Fn(&Path) -> bool) -> Result<FoundRec
 }
 
 fn or_none_found(dirs: &[PathBuf], found: FoundRecords) -> Result<FoundRecords> {
-    if found.runs.is_empty() && found.sweeps.is_empty() {
+    if found.is_empty() {
         let names: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
         return Err(Error::usage(format!("there is no run in {}", names.join(", ")))
             .with_mend("give a run directory, a folder of them, or the --out of a sweep"));

@@ -105,7 +105,7 @@ fn summary_problems(dir: &Path, state: &State) -> Result<Vec<String>, String> {
     let is_other_release = state.start.sandbox_version != env!("CARGO_PKG_VERSION");
     let differences = folded.as_object().into_iter().flatten().filter_map(|(key, folded)| {
         let agrees = match (key.as_str(), stored.get(key)) {
-            ("run_dir", _) | ("invalid_cause", None) => true,
+            ("run_dir", _) | ("invalid_cause" | "crash", None) => true,
             ("status", Some(status)) if state.end.is_none() => status != "completed",
             // The summary of a trial that has not ended lags behind its events.
             _ if state.end.is_none() => true,

@@ -35,6 +35,7 @@ pub struct TrialProgress {
     pub status: Status,
     pub final_score: Option<f64>,
     pub error: Option<String>,
+    pub crash: Option<String>,
     pub flags: Vec<Flag>,
     #[serde(skip)]
     pub rules: ScoreRules,
@@ -82,10 +83,10 @@ impl SweepProgress {
             Ok(Some(state)) => {
                 let summary = Summary::of(&dir, &state);
                 let rules = summary.score_rules();
-                let Summary { status, final_score, error, flags, .. } = summary;
+                let Summary { status, final_score, error, crash, flags, .. } = summary;
                 let wait = state.waiting_until.filter(|_| status == Status::Running);
                 self.waiting.extend(wait.map(|until| (path.clone(), until)));
-                self.trials.insert(path, TrialProgress { status, final_score, error, flags, rules });
+                self.trials.insert(path, TrialProgress { status, final_score, error, crash, flags, rules });
             }
         }
     }

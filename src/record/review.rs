@@ -9,7 +9,7 @@ use super::roles::{Call, Role, Spending};
 use super::{State, files, recognise};
 use crate::domain::{Error, Result, Status};
 
-const FILE: &str = "review.json";
+pub const FILE: &str = "review.json";
 /// The words that mark a text as a model's opinion, wherever it is shown.
 pub const LABEL: &str = "model-labelled";
 

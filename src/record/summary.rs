@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::State;
 use crate::domain::{
     Billing, Direction, FORMAT_VERSION, Flag, Improvement, InvalidCause, Isolation, MemberSummary, ScoreRules,
-    Settings, Skill, Spread, Status, StopReason, Usage,
+    Settings, Skill, Spread, Status, StopReason, Usage, show_score,
 };
 
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
@@ -23,6 +23,8 @@ pub struct Summary {
     pub stop_reason: Option<StopReason>,
     /// Why the trial did not complete, and what to do about it.
     pub error: Option<String>,
+    /// How the agent crashed, if that is why it stopped.
+    pub crash: Option<String>,
     /// The seed's score, if it is valid.
     pub baseline_score: Option<f64>,
     /// The run or file that `--from` named.
@@ -60,7 +62,7 @@ pub struct Summary {
     pub task: String,
     /// The hash of the normalised task and its files.
     pub task_hash: String,
-    /// The task's format: `native`, `harbor`, `galapagos`, `openevolve` or `skydiscover`.
+    /// The task's format, such as `native`, `harbor` or `galapagos`.
     pub format: String,
     /// The best known score on the task.
     pub reference_score: Option<f64>,
@@ -219,6 +221,21 @@ impl Summary {
         self.improvement.map(|improvement| improvement.describe(word))
     }
 
+    /// Writes the final score, or says that there is none. The `failure_score` is never shown as a score.
+    pub(crate) fn describe_result(&self) -> String {
+        match self.valid_score() {
+            Some(score) => show_score(score),
+            None if self.is_completed() => "nothing valid".into(),
+            None => "no result".into(),
+        }
+    }
+
+    /// Says why the trial ended, if it has.
+    pub(crate) fn ending(&self) -> Option<String> {
+        let error = self.error.as_deref().and_then(|error| error.lines().next());
+        error.or(self.crash.as_deref()).map(str::to_owned).or(self.stop_reason.map(|reason| reason.to_string()))
+    }
+
     pub(crate) fn total_tokens(&self) -> Option<u64> {
         self.usage.map(|usage| usage.total_tokens())
     }
@@ -249,6 +266,7 @@ impl Summary {
             status,
             stop_reason: state.stop_reason.filter(|_| status == Status::Completed),
             error: end.and_then(|end| end.error.clone()).or(death),
+            crash: state.flags.get(&Flag::Crashed).cloned(),
             baseline_score: state.score_of(0),
             parent: settings.search.parent.as_ref().map(|parent| parent.path.clone()),
             start_score: state.start_score(),

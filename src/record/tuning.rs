@@ -12,7 +12,7 @@ use super::roles::{Call, Role, Spending};
 use super::{files, log, name, recognise};
 use crate::domain::{Anchors, Context, Error, Flag, Result, Skill, Status, markers};
 
-const FILE: &str = "tune.json";
+pub const FILE: &str = "tune.json";
 pub const BEST_SKILL: &str = "best_skill.md";
 const LOCK: &str = ".tune.lock";
 const PROMPT: &str = "prompt.txt";

@@ -11,6 +11,11 @@ pub const CURVE_POINTS: usize = 100;
 pub const LISTED_TRIALS: usize = 2000;
 pub const FLAGS: usize = 30;
 
+/// The trials in a list, the trials that are plotted, and the checkpoints, on one live page.
+pub const LIVE_ROWS: usize = 100;
+pub const LIVE_CURVES: usize = 300;
+pub const LIVE_CHECKPOINTS: usize = 100;
+
 pub const ROUNDS: usize = 101;
 pub const TASKS_OF_A_ROUND: usize = 200;
 pub const EDITS_OF_A_ROUND: usize = 10;
@@ -25,6 +30,8 @@ const MIN_TEXT_CHARACTERS: usize = 120;
 #[derive(Debug, Clone, Copy)]
 pub struct TrialLimits {
     pub checkpoints: usize,
+    /// The first checkpoint to show. Without it, a page shows the seed, the best and the latest.
+    pub first_checkpoint: Option<u32>,
     pub metrics: usize,
     pub feedback_characters: usize,
     pub diff_lines: usize,
@@ -45,6 +52,7 @@ impl TrialLimits {
         let share = |of_page: usize, most: usize| (of_page / trials.clamp(1, LISTED_TRIALS)).min(most);
         Self {
             checkpoints: share(6000, 1500),
+            first_checkpoint: None,
             metrics: share(24_000, 18_000),
             feedback_characters: share(1_000_000, 250_000),
             diff_lines: share(60_000, 30_000),

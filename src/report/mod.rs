@@ -1,9 +1,13 @@
 //! `report.html`: one page for a trial, a tuning or any set of runs.
 //!
-//! `read` builds a `model` of the page from the stored records, and `render` turns that model into HTML.
+//! `read` builds a `model` of the page from the stored records, and `render` turns that model into HTML and figures.
 
+mod address;
+pub(crate) mod comparison;
 mod limits;
+pub(crate) mod live;
 mod model;
+mod pdf;
 mod read;
 mod render;
 
@@ -23,7 +27,25 @@ pub struct ReportOptions {
     pub ranking: RankingOptions,
 }
 
-/// Returns the page for the runs and sweeps in `dirs`, or for the one tuning that it names.
-pub fn html(dirs: &[PathBuf], options: &ReportOptions) -> Result<String> {
-    Ok(render::page(&read::page(dirs, options)?))
+pub struct Report(model::Page);
+
+impl Report {
+    /// Reads the runs and sweeps in `dirs`, or the one tuning that it names.
+    pub fn read(dirs: &[PathBuf], options: &ReportOptions) -> Result<Self> {
+        read::page(dirs, options).map(Self)
+    }
+
+    pub fn html(&self) -> String {
+        render::page(&self.0)
+    }
+
+    /// Returns the name and the contents of two files for each plot of the page: an SVG and a PDF.
+    pub fn figures(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let (converter, mut files) = (pdf::Converter::new(), Vec::new());
+        for (name, svg) in render::figures::all(&self.0) {
+            files.push((format!("{name}.pdf"), converter.convert(&svg)?));
+            files.push((format!("{name}.svg"), svg.into_bytes()));
+        }
+        Ok(files)
+    }
 }

@@ -9,8 +9,9 @@ use crate::support::{Scene, repository};
 use graph::Crate;
 
 /// The top-level modules, from the highest layer to the lowest. A module may import only from lower layers.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli", "api"],
+    &["view"],
     &["tune", "review", "report"],
     &["sweep"],
     &["team", "audit", "leaderboard", "verify", "advisor"],

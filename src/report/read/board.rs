@@ -18,10 +18,11 @@ type Curves = BTreeMap<usize, Curve>;
 
 pub fn page(board: &Board, with_source: bool) -> BoardPage {
     let (trials, curves) = trials(board, with_source);
-    BoardPage { ranking: ranking(board), grid: grid(board), progress: progress(board, &curves), trials }
+    let progress = progress(board, &curves, [board.tasks.len(), board.entrants.len()]);
+    BoardPage { ranking: ranking(board), grid: grid(board), progress, trials }
 }
 
-fn ranking(board: &Board) -> Ranking {
+pub fn ranking(board: &Board) -> Ranking {
     let mut not_ranked = BTreeMap::new();
     for trial in board.trials.iter().filter(|trial| !trial.outcome.is_ranked()) {
         *not_ranked.entry(trial.outcome).or_default() += 1;
@@ -39,8 +40,9 @@ fn ranking(board: &Board) -> Ranking {
     }
 }
 
-fn grid(board: &Board) -> Grid {
+pub fn grid(board: &Board) -> Grid {
     let row = |task: &BoardTask| GridRow {
+        label: task.label.clone(),
         task: short_name(&task.label),
         direction: task.direction,
         in_totals: task.in_totals,
@@ -82,9 +84,12 @@ fn marks(board: &Board, cell: &Cell) -> CellMarks {
     }
 }
 
-fn progress(board: &Board, curves: &Curves) -> Progress {
+/// Plots the trials that have a curve. `tasks` and `entrants` count those that were to be plotted.
+pub fn progress(board: &Board, curves: &Curves, [tasks, entrants]: [usize; 2]) -> Progress {
+    let is_read = |index: &usize| curves.contains_key(index);
     let plot = |task: &BoardTask| {
-        let series = task.cells.iter().enumerate().map(|(entrant, cell)| Series {
+        let cells = task.cells.iter().enumerate().filter(|(_, cell)| cell.trials.iter().any(is_read));
+        let series = cells.take(limits::PLOTTED_ENTRANTS).map(|(entrant, cell)| Series {
             entrant,
             curves: cell.trials.iter().filter_map(|index| curves.get(index).cloned()).collect(),
         });
@@ -93,9 +98,9 @@ fn progress(board: &Board, curves: &Curves) -> Progress {
         (!series.is_empty()).then(|| TaskPlot { task: short_name(&task.label), series })
     };
     Progress {
-        plots: board.tasks.iter().take(limits::PLOTTED_TASKS).filter_map(plot).collect(),
-        omitted_tasks: board.tasks.len().saturating_sub(limits::PLOTTED_TASKS),
-        omitted_entrants: board.entrants.len().saturating_sub(limits::PLOTTED_ENTRANTS),
+        plots: board.tasks.iter().filter_map(plot).take(limits::PLOTTED_TASKS).collect(),
+        omitted_tasks: tasks.saturating_sub(limits::PLOTTED_TASKS),
+        omitted_entrants: entrants.saturating_sub(limits::PLOTTED_ENTRANTS),
     }
 }
 
@@ -157,12 +162,16 @@ impl CellReader<'_> {
     }
 }
 
-fn listed(trial: &BoardTrial, history: Option<&History>, limits: TrialLimits) -> ListedTrial {
+pub fn trial_name(trial: &BoardTrial) -> String {
     let folder = || short_name(&trial.path.file_name().unwrap_or_default().to_string_lossy());
+    trial.repeat.map_or_else(folder, |repeat| format!("repeat {repeat}"))
+}
+
+fn listed(trial: &BoardTrial, history: Option<&History>, limits: TrialLimits) -> ListedTrial {
     let summary = trial.summary.as_deref();
     let findings = Review::read(&trial.path).ok().flatten().and_then(|review| review.findings);
     ListedTrial {
-        name: trial.repeat.map_or_else(folder, |repeat| format!("repeat {repeat}")),
+        name: trial_name(trial),
         outcome: trial.outcome,
         valid_score: trial.ranked().and_then(Summary::valid_score),
         agent_seconds: summary.map(|summary| summary.agent_seconds),

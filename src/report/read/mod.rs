@@ -1,7 +1,8 @@
 //! Builds the model of a page from the stored records. No other part of the report reads the disk.
 
 mod board;
-mod diff;
+pub mod diff;
+pub mod live;
 mod trial;
 mod tuning;
 
@@ -38,7 +39,7 @@ pub fn page(dirs: &[PathBuf], options: &ReportOptions) -> Result<Page> {
 }
 
 /// Returns the folders' own names. It leaves out their paths, because the page is passed around.
-fn title(dirs: &[PathBuf]) -> String {
+pub fn title(dirs: &[PathBuf]) -> String {
     let name = |dir: &PathBuf| Some(dir.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
     short_name(&dirs.iter().filter_map(name).collect::<Vec<_>>().join(", "))
 }
@@ -46,10 +47,8 @@ fn title(dirs: &[PathBuf]) -> String {
 fn trial_page(dir: &Path, with_source: bool) -> Result<Page> {
     let limits = TrialLimits { with_source, ..TrialLimits::among(1) };
     let history = History::read(dir, limits.steps)?;
-    let summary = &history.summary;
-    let entrant = summary.entrant.as_ref().unwrap_or(&summary.agent);
     Ok(Page {
-        title: format!("{} on {}", short_name(entrant), short_name(&summary.task)),
+        title: trial::title(&history.summary),
         content: Content::Trial { trial: trial::details(dir, &history, limits).into(), curve: trial::curve(&history) },
     })
 }

@@ -4,14 +4,21 @@ use std::path::Path;
 
 use super::diff;
 use crate::domain::{Verdict, Version, text};
-use crate::record::History;
 use crate::record::review::{Findings, Review, Sign};
+use crate::record::{History, Summary};
 use crate::report::limits::{self, TrialLimits, characters_each};
 use crate::report::model::{
-    Checkpoint, Curve, Excerpt, ReviewFile, ReviewFindings, Score, Scoring, Shown, TrialDetails, TrialReview, TrialStep,
+    Checkpoint, Curve, Excerpt, ReviewFile, ReviewFindings, Score, Scoring, Shown, TrialDetails, TrialReview,
+    TrialStep, short_name,
 };
 
 const MAX_METRICS_OF_A_SCORING: usize = 12;
+
+pub fn title(summary: &Summary) -> String {
+    let member = summary.member.map(|member| format!("Member {member}: ")).unwrap_or_default();
+    let entrant = summary.entrant.as_ref().unwrap_or(&summary.agent);
+    format!("{member}{} on {}", short_name(entrant), short_name(&summary.task))
+}
 
 /// Returns the details of the trial in `dir`. `history` must hold no more than `limits.steps` steps.
 pub fn details(dir: &Path, history: &History, limits: TrialLimits) -> TrialDetails {
@@ -45,9 +52,13 @@ pub fn curve(history: &History) -> Curve {
 
 fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Checkpoint> {
     let state = &history.state;
-    let numbers = history.chief_checkpoints(limits.checkpoints);
+    let numbers = match limits.first_checkpoint {
+        Some(first) => state.checkpoints.range(first..).map(|(number, _)| *number).take(limits.checkpoints).collect(),
+        None => history.chief_checkpoints(limits.checkpoints),
+    };
     let (mut lines_left, mut characters_left) = (limits.diff_lines, limits.diff_characters);
-    let mut previous: Option<(u32, Version)> = None;
+    let before = limits.first_checkpoint.and_then(|first| first.checked_sub(1));
+    let mut previous: Option<(u32, Version)> = before.and_then(|it| Some((it, history.solution(dir, it).ok()?)));
     let mut items = Vec::new();
     let is_source_withheld = state.start.settings.is_submission() && !limits.with_source;
     for (index, number) in numbers.iter().copied().enumerate() {
@@ -69,6 +80,7 @@ fn checkpoints(dir: &Path, history: &History, limits: TrialLimits) -> Shown<Chec
         items.push(Checkpoint {
             number,
             seconds: history.captures.get(&number).map_or(0.0, |moment| moment.seconds),
+            steps_before: history.captures.get(&number).map_or(0, |moment| moment.steps),
             member: state.search.authors.get(&number).copied(),
             is_best: state.best == Some(number),
             scoring: verdict.map(|verdict| {

@@ -14,6 +14,12 @@ use crate::report::model::{Excerpt, RoundProposal, RoundTask, Shown, TuningPage,
 pub fn page(dir: &Path, tuning: Tuning) -> TuningPage {
     // There is no leaderboard until the first trial is planned.
     let board = leaderboard::build(&[dir.to_owned()], &RankingOptions::default()).ok();
+    let trials = board.map(|board| board::page(&board, false)).map(|page| (page.grid, page.trials));
+    TuningPage { trials, ..rounds(dir, tuning) }
+}
+
+/// Reads all but the trials.
+pub fn rounds(dir: &Path, tuning: Tuning) -> TuningPage {
     TuningPage {
         status: tuning.status,
         error: tuning.error.as_deref().map(excerpt),
@@ -23,7 +29,7 @@ pub fn page(dir: &Path, tuning: Tuning) -> TuningPage {
         optimizer: tuning.optimizer,
         rounds: tuning.rounds.into_iter().take(limits::ROUNDS).map(|stored| round(dir, stored)).collect(),
         best_skill: tuning.best_skill.map(|skill| Excerpt::new(skill.text(), Skill::MAX_BYTES)),
-        trials: board.map(|board| board::page(&board, false)).map(|page| (page.grid, page.trials)),
+        trials: None,
     }
 }
 

@@ -5,11 +5,11 @@ use std::slice;
 use maud::{Markup, html};
 
 use super::parts;
-use super::plot::{self, Frame};
+use super::plot::{self, Frame, Plot};
 use crate::domain::{Direction, Flag};
 use crate::leaderboard::Entrant;
 use crate::record::Moment;
-use crate::report::model::{Curve, Progress, short_name};
+use crate::report::model::{Curve, Progress, TaskPlot, short_name};
 
 /// The number of trials up to which a plot draws each one. With more, it draws only the medians.
 const MAX_SINGLE_LINES: usize = 40;
@@ -18,12 +18,14 @@ const SAMPLES: u32 = 200;
 
 /// What the x axis of a plot measures.
 struct Axis {
+    measure: &'static str,
     spent: fn(Moment) -> f64,
     /// The units, largest first. Each has the least extent that it suits, its size and its name.
     units: [(f64, f64, &'static str); 3],
 }
 
 const TIME: Axis = Axis {
+    measure: "time",
     spent: |moment| moment.seconds,
     units: [
         (7200.0, 3600.0, "agent's time, hours"),
@@ -33,6 +35,7 @@ const TIME: Axis = Axis {
 };
 
 const TOKENS: Axis = Axis {
+    measure: "tokens",
     spent: |moment| moment.tokens as f64,
     units: [(2e6, 1e6, "tokens, millions"), (2e3, 1e3, "tokens, thousands"), (0.0, 1.0, "tokens")],
 };
@@ -41,17 +44,21 @@ const TOKENS: Axis = Axis {
 type StyledCurves<'a> = (usize, &'a [Curve]);
 
 pub fn of_trial(curve: &Curve) -> Markup {
-    html! { @if !curve.points.is_empty() { (figures(&[(0, slice::from_ref(curve))])) } }
+    pair(&[(0, slice::from_ref(curve))])
 }
 
 pub fn section(progress: &Progress, entrants: &[Entrant]) -> Markup {
+    noted(progress, entrants, "Medians over the completed trials, of scores taken while they ran.")
+}
+
+/// Renders the plots of each task, below a `note` that says which trials they show.
+pub fn noted(progress: &Progress, entrants: &[Entrant], note: &str) -> Markup {
     if progress.plots.is_empty() {
         return Markup::default();
     }
     html! {
         p.note {
-            "Medians over the completed trials, of scores taken while they ran. Faint lines are single trials. "
-            "Agents with no model spend no tokens."
+            (note) " Faint lines are single trials. Agents with no model spend no tokens."
         }
         @for task in &progress.plots {
             div.legend {
@@ -59,51 +66,54 @@ pub fn section(progress: &Progress, entrants: &[Entrant]) -> Markup {
                 @for series in &task.series {
                     @let entrant = &entrants[series.entrant];
                     span {
-                        (plot::swatch(series.entrant)) (short_name(&entrant.name))
+                        (plot::swatch(plot::line_mark(series.entrant))) (short_name(&entrant.name))
                         @if entrant.scripted { " " (parts::flag(Flag::Scripted)) }
                     }
                 }
             }
-            (figures(&task.series.iter().map(|series| (series.entrant, &series.curves[..])).collect::<Vec<_>>()))
+            (pair(&styled(task)))
         }
         (parts::omitted(progress.omitted_tasks, "more task"))
         (parts::omitted(progress.omitted_entrants, "more agent"))
     }
 }
 
+pub fn styled(task: &TaskPlot) -> Vec<StyledCurves<'_>> {
+    task.series.iter().map(|series| (series.entrant, &series.curves[..])).collect()
+}
+
+fn pair(series: &[StyledCurves]) -> Markup {
+    let plots = plots(series);
+    html! { @if !plots.is_empty() { div.pair { @for plot in plots { (plot.inline()) } } } }
+}
+
 /// Draws the plot against time and, for the agents that spent tokens, the plot against those. They share a y axis.
-fn figures(series: &[StyledCurves]) -> Markup {
+pub fn plots(series: &[StyledCurves]) -> Vec<Plot> {
     let spends_tokens = |(_, curves): &StyledCurves| curves.iter().any(|curve| curve.end.tokens > 0);
     let with_tokens: Vec<_> = series.iter().copied().filter(spends_tokens).collect();
     let points = series.iter().flat_map(|(_, curves)| *curves).flat_map(|curve| &curve.points);
     let scores: Vec<_> = points.map(|(_, score)| *score).collect();
-    html! {
-        div.pair {
-            (figure(series, &scores, &TIME))
-            @if !with_tokens.is_empty() { (figure(&with_tokens, &scores, &TOKENS)) }
-        }
-    }
+    [against(&TIME, series, &scores), against(&TOKENS, &with_tokens, &scores)].into_iter().flatten().collect()
 }
 
-fn figure(series: &[StyledCurves], scores: &[f64], axis: &Axis) -> Markup {
+fn against(axis: &Axis, series: &[StyledCurves], scores: &[f64]) -> Option<Plot> {
     let all = || series.iter().flat_map(|(_, curves)| *curves);
-    let Some(direction) = all().next().map(|curve| curve.direction) else { return Markup::default() };
+    let direction = all().find(|curve| !curve.points.is_empty())?.direction;
     let extent = all().map(|curve| (axis.spent)(curve.end)).fold(0.0, f64::max);
     let (_, unit, name) = axis.units.into_iter().find(|(least, ..)| extent >= *least).unwrap_or(axis.units[2]);
     let frame = Frame::over([0.0, extent / unit], scores.iter().copied());
     let shows_each = all().count() <= MAX_SINGLE_LINES;
-    let marks = html! {
-        @for (style, curves) in series {
-            @let lines: Vec<_> = curves.iter().map(|curve| line(curve, |at| (axis.spent)(at) / unit)).collect();
-            g class=(plot::series_classes(*style)) {
-                @if shows_each && lines.len() > 1 { @for line in &lines { path.faint d=(frame.stairs(line)) {} } }
-                @let middle = median(&lines, direction);
-                path.line d=(frame.stairs(&middle)) {}
-                @if let Some((x, y)) = middle.last() { circle.dot cx=(frame.x.at(*x)) cy=(frame.y.at(*y)) r="3" {} }
-            }
-        }
+    let marks = |(style, curves): &StyledCurves| {
+        let lines: Vec<_> = curves.iter().map(|curve| line(curve, |at| (axis.spent)(at) / unit)).collect();
+        let middle = median(&lines, direction);
+        let marks = html! {
+            @if shows_each && lines.len() > 1 { @for line in &lines { path.faint d=(frame.stairs(line)) {} } }
+            path.line d=(frame.stairs(&middle)) {}
+            @if let Some((x, y)) = middle.last() { circle.dot cx=(frame.x.at(*x)) cy=(frame.y.at(*y)) r="3" {} }
+        };
+        (*style, marks)
     };
-    frame.draw("Best score so far", name, marks)
+    Some(frame.draw("Best score so far", [axis.measure, name], &series.iter().map(marks).collect::<Vec<_>>()))
 }
 
 /// Returns the curve's points as coordinates, with its last score held until the trial's end.

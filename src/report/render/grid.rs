@@ -10,7 +10,10 @@ use crate::report::model::{Grid, GridCell, GridRow};
 /// The number of the strongest shade in the style sheet.
 const SHADES: f64 = 4.0;
 
-pub fn section(grid: &Grid) -> Markup {
+/// Returns where a row's heading leads, or its cell in a column.
+pub type Link<'a> = &'a dyn Fn(usize, Option<usize>) -> Option<String>;
+
+pub fn section(grid: &Grid, link: Link) -> Markup {
     html! {
         p.note {
             "Mean final score, with the range over the completed trials. Within a row, a stronger shade is better."
@@ -20,25 +23,29 @@ pub fn section(grid: &Grid) -> Markup {
                 th { "Task" } th { "Seed" } th { "Reference" }
                 @for entrant in &grid.entrants { th { (entrant) } }
             } }
-            tbody { @for (index, task) in grid.rows.items.iter().enumerate() { (row(index, task)) } }
+            tbody { @for (index, task) in grid.rows.items.iter().enumerate() { (row(index, task, link)) } }
         } }
         (parts::omitted(grid.rows.omitted, "more task"))
     }
 }
 
-fn row(index: usize, row: &GridRow) -> Markup {
+fn row(index: usize, row: &GridRow, link: Link) -> Markup {
     let merit = |cell: &GridCell| cell.mean.map(|mean| row.direction.merit(mean));
     let shades = Scale::over(row.cells.iter().filter_map(merit), 0.0, SHADES);
     let digits = digits_to_tell_apart(&row.cells);
     html! {
         tr {
-            th scope="row" { (row.task) @if !row.direction.is_default() { " " span.tag { "lower is better" } } @if !row.in_totals { " " span.tag { "not in totals" } } }
+            th scope="row" {
+                @if let Some(target) = link(index, None) { a href=(target) { (row.task) } } @else { (row.task) }
+                @if !row.direction.is_default() { " " span.tag { "lower is better" } }
+                @if !row.in_totals { " " span.tag { "not in totals" } }
+            }
             @for anchor in [row.seed_score, row.reference_score] {
                 td.quiet { (anchor.map_or("–".into(), |score| significant(score, digits))) }
             }
             @for (column, cell) in row.cells.iter().enumerate() {
                 td class=[merit(cell).map(|merit| format!("shade{}", shades.at(merit).round()))] {
-                    a href={"#" (parts::cell_id(index, column))} {
+                    a href=[link(index, Some(column))] {
                         (scores(cell, digits))
                         div { (parts::cell_marks(&cell.marks)) }
                     }

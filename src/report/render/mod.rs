@@ -2,14 +2,17 @@
 
 mod curves;
 mod document;
+pub mod figures;
 mod format;
 mod grid;
+pub mod live;
 mod parts;
 mod plot;
 mod ranking;
 mod review;
 mod trial;
 mod trial_list;
+mod trial_table;
 mod tuning;
 
 use super::model::{BoardPage, Content, Curve, Page, TrialDetails, TuningPage};
@@ -26,16 +29,16 @@ fn trial_page(title: &str, details: &TrialDetails, curve: &Curve) -> String {
     let sections = [
         ("progress", "Best score so far", curves::of_trial(curve)),
         ("review", "Review", review::section(details.review.as_ref())),
-        ("checkpoints", "Checkpoints", trial::checkpoints(details)),
-        ("steps", "Steps", trial::steps(&details.steps)),
+        ("checkpoints", "Checkpoints", trial::checkpoints(details, true)),
+        ("steps", "Steps", trial::steps(details, true)),
     ];
-    document::render(title, trial::lead(details), &sections)
+    document::render(title, trial::lead(details, None), &sections)
 }
 
 fn board_page(title: &str, page: &BoardPage) -> String {
     let sections = [
         ("ranking", "Ranking", ranking::section(&page.ranking)),
-        ("tasks", "Tasks", grid::section(&page.grid)),
+        ("tasks", "Tasks", grid::section(&page.grid, &cell_link)),
         ("progress", "Best score so far", curves::section(&page.progress, &page.ranking.entrants)),
         ("trials", "Trials", trial_list::section(&page.trials)),
     ];
@@ -45,11 +48,13 @@ fn board_page(title: &str, page: &BoardPage) -> String {
 fn tuning_page(title: &str, page: &TuningPage) -> String {
     let trials = page.trials.as_ref();
     let sections = [
-        ("progress", "Score by round", tuning::plot(&page.rounds)),
-        ("rounds", "Rounds", tuning::rounds(page)),
-        ("skill", "Best skill", tuning::best_skill(page.best_skill.as_ref())),
-        ("tasks", "Tasks", trials.map(|(grid, _)| grid::section(grid)).unwrap_or_default()),
+        ("tasks", "Tasks", trials.map(|(grid, _)| grid::section(grid, &cell_link)).unwrap_or_default()),
         ("trials", "Trials", trials.map(|(_, list)| trial_list::section(list)).unwrap_or_default()),
     ];
-    document::render(title, tuning::lead(page), &sections)
+    document::render(title, tuning::lead(page), &[&tuning::sections(page)[..], &sections].concat())
+}
+
+/// Leads from a cell of the grid to its trials, further down the page.
+fn cell_link(row: usize, column: Option<usize>) -> Option<String> {
+    Some(format!("#{}", parts::cell_id(row, column?)))
 }

@@ -34,8 +34,15 @@ pub fn flag(label: impl Display) -> Markup {
 
 /// Renders a tag for each cause for which some trials are not ranked.
 pub fn causes(counts: &BTreeMap<TrialOutcome, usize>) -> Markup {
-    let is_pending = |cause| matches!(cause, TrialOutcome::Missing | TrialOutcome::Status(Status::Running));
-    html! { @for (cause, count) in counts { span.tag.failed[!is_pending(*cause)] { (count) " " (cause) } " " } }
+    html! { @for (cause, count) in counts { span.tag.failed[is_failure(*cause)] { (count) " " (cause) } " " } }
+}
+
+pub fn outcome(outcome: TrialOutcome) -> Markup {
+    html! { span.tag.failed[is_failure(outcome)] { (outcome) } }
+}
+
+pub fn is_failure(outcome: TrialOutcome) -> bool {
+    !matches!(outcome, TrialOutcome::Missing | TrialOutcome::Status(Status::Running | Status::Completed))
 }
 
 pub fn cell_marks(marks: &CellMarks) -> Markup {

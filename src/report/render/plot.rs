@@ -6,8 +6,10 @@ use super::format;
 
 const COLOURS: usize = 6;
 const DASHES: usize = 4;
-const WIDTH: f64 = 480.0;
-const HEIGHT: f64 = 250.0;
+pub const WIDTH: f64 = 480.0;
+pub const HEIGHT: f64 = 250.0;
+/// The place of the y axis.
+pub const LEFT: f64 = 62.0;
 
 /// Returns the CSS classes of the series with this number. They set dashes too, so that colour is never the only cue.
 pub fn series_classes(index: usize) -> String {
@@ -15,9 +17,38 @@ pub fn series_classes(index: usize) -> String {
 }
 
 /// Draws the short line that stands for a series in a legend.
-pub fn swatch(index: usize) -> Markup {
-    let classes = series_classes(index);
-    html! { svg.swatch viewBox="0 0 26 10" aria-hidden="true" { path class={"line " (classes)} d="M0 5H26" {} } }
+pub fn line_mark(index: usize) -> Markup {
+    html! { path class={"line " (series_classes(index))} d="M0 5H26" {} }
+}
+
+/// Makes a picture of a legend's mark, to stand in a line of text.
+pub fn swatch(mark: Markup) -> Markup {
+    html! { svg.swatch viewBox="0 0 26 10" aria-hidden="true" { (mark) } }
+}
+
+/// A plot that is drawn but for the names of its axes, which a page and a figure place differently.
+pub struct Plot {
+    pub title: &'static str,
+    /// What the x axis measures, in one word, and its name with the unit.
+    pub x_measure: &'static str,
+    pub x_name: &'static str,
+    /// The styles of the series that it shows.
+    pub styles: Vec<usize>,
+    /// The length of the longest label of the y axis.
+    pub label_characters: usize,
+    pub content: Markup,
+}
+
+impl Plot {
+    /// Renders the plot as a part of a page.
+    pub fn inline(&self) -> Markup {
+        html! {
+            svg.plot viewBox={"0 0 " (WIDTH) " " (HEIGHT)} role="img" aria-label={(self.title) " against " (self.x_name)} {
+                (self.content)
+                text x=(LEFT.midpoint(WIDTH - 16.0)) y=(HEIGHT - 6.0) { (self.x_name) }
+            }
+        }
+    }
 }
 
 /// Maps values to positions.
@@ -83,7 +114,7 @@ pub struct Frame {
 impl Frame {
     pub fn over(xs: impl IntoIterator<Item = f64>, ys: impl IntoIterator<Item = f64>) -> Self {
         Self {
-            x: Scale::over(xs, 62.0, WIDTH - 16.0),
+            x: Scale::over(xs, LEFT, WIDTH - 16.0),
             y: Scale::over(ys, HEIGHT - 48.0, 10.0).rounded(),
             has_whole_x: false,
         }
@@ -98,24 +129,35 @@ impl Frame {
         positions.iter().enumerate().map(step).collect()
     }
 
-    /// Draws the axes, and `marks` on top of them.
-    pub fn draw(&self, title: &str, x_name: &str, marks: Markup) -> Markup {
+    /// Draws the axes, and on top of them the marks of each series, in its style.
+    pub fn draw(
+        &self,
+        title: &'static str,
+        [x_measure, x_name]: [&'static str; 2],
+        series: &[(usize, Markup)],
+    ) -> Plot {
         let (left, right, floor) = (self.x.from, self.x.to, self.y.from + 6.0);
         let x_ticks = self.x.ticks().into_iter().filter(|(_, label)| !(self.has_whole_x && label.contains('.')));
-        html! {
-            svg.plot viewBox={"0 0 " (WIDTH) " " (HEIGHT)} role="img" aria-label={(title) " against " (x_name)} {
-                @for (value, label) in self.y.ticks() {
-                    path.rule d={"M" (left) " " (self.y.at(value)) "H" (right)} {}
-                    text.end x=(left - 8.0) y=(self.y.at(value) + 4.0) { (label) }
-                }
-                path.axis d={"M" (left) " " (floor) "H" (right)} {}
-                @for (value, label) in x_ticks {
-                    path.axis d={"M" (self.x.at(value)) " " (floor) "v4"} {}
-                    text x=(self.x.at(value)) y=(floor + 18.0) { (label) }
-                }
-                text x=((left + right) / 2.0) y=(HEIGHT - 6.0) { (x_name) }
-                (marks)
+        let content = html! {
+            @for (value, label) in self.y.ticks() {
+                path.rule d={"M" (left) " " (self.y.at(value)) "H" (right)} {}
+                text.end x=(left - 8.0) y=(self.y.at(value) + 4.0) { (label) }
             }
+            path.axis d={"M" (left) " " (floor) "H" (right)} {}
+            @for (value, label) in x_ticks {
+                path.axis d={"M" (self.x.at(value)) " " (floor) "v4"} {}
+                text x=(self.x.at(value)) y=(floor + 20.0) { (label) }
+            }
+            @for (style, marks) in series { g class=(series_classes(*style)) { (marks) } }
+        };
+        let label_characters = self.y.ticks().iter().map(|(_, label)| label.len()).max().unwrap_or(0);
+        Plot {
+            title,
+            x_measure,
+            x_name,
+            styles: series.iter().map(|(style, _)| *style).collect(),
+            label_characters,
+            content,
         }
     }
 }

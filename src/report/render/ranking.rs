@@ -20,7 +20,7 @@ pub fn lead(ranking: &Ranking) -> Markup {
             (completed) " of " (count(ranking.trials, "trial")) " completed."
         }
         @if !ranking.not_ranked.is_empty() {
-            p.notice.failed { "Without a result, and in no score below: " (parts::causes(&ranking.not_ranked)) }
+            p.notice.failed[ranking.not_ranked.keys().copied().any(parts::is_failure)] { "Without a result, and in no score below: " (parts::causes(&ranking.not_ranked)) }
         }
         @if ranking.entrants.iter().any(|entrant| entrant.scripted) {
             p.notice {
@@ -31,13 +31,25 @@ pub fn lead(ranking: &Ranking) -> Markup {
     }
 }
 
+/// Returns an entrant's value of the measure that decides the ranking.
+pub fn total(ranking: &Ranking, entrant: &Entrant) -> Option<Estimate> {
+    if ranking.ranked_by == Some(Measure::MeanRank) { entrant.mean_rank } else { entrant.mean }
+}
+
+/// Returns the scale on which every total and its interval has a place.
+pub fn scale(ranking: &Ranking, from: f64, to: f64) -> Scale {
+    let totals = ranking.entrants.iter().filter_map(|entrant| total(ranking, entrant));
+    let ends = totals.flat_map(|total| total.interval.unwrap_or([total.value; 2]));
+    let by_rank = ranking.ranked_by == Some(Measure::MeanRank);
+    let always_shown = if by_rank { [1.0, ranking.entrants.len() as f64] } else { [0.0; 2] };
+    Scale::over(ends.chain(always_shown), from, to).rounded()
+}
+
 pub fn section(ranking: &Ranking) -> Markup {
     let entrants = &ranking.entrants;
     let by_rank = ranking.ranked_by == Some(Measure::MeanRank);
-    let measure = |entrant: &Entrant| if by_rank { entrant.mean_rank } else { entrant.mean };
-    let ends = entrants.iter().filter_map(measure).flat_map(|total| total.interval.unwrap_or([total.value; 2]));
-    let always_shown = if by_rank { [1.0, entrants.len() as f64] } else { [0.0; 2] };
-    let scale = Scale::over(ends.chain(always_shown), 8.0, PLOT_WIDTH - 8.0).rounded();
+    let measure = |entrant: &Entrant| total(ranking, entrant);
+    let scale = scale(ranking, 8.0, PLOT_WIDTH - 8.0);
     let has_iqm = entrants.iter().any(|entrant| entrant.iqm.is_some());
     let columns = optional_columns(entrants, by_rank);
     html! {
@@ -176,17 +188,23 @@ fn axis(scale: &Scale) -> Markup {
     }
 }
 
-/// Draws an estimate as a dot, and its interval as an error bar.
 fn interval(scale: &Scale, estimate: Estimate, style: usize) -> Markup {
     html! {
         svg.interval viewBox={"0 0 " (PLOT_WIDTH) " 20"} role="img" aria-label=(with_interval(estimate)) {
             @for (value, _) in scale.ticks() { path.rule d={"M" (scale.at(value)) " -8v36"} {} }
-            g class=(plot::series_classes(style)) {
-                @if let Some([low, high]) = estimate.interval {
-                    path.range d={"M" (scale.at(low)) " 6v8m0 -4H" (scale.at(high)) "m0 -4v8"} {}
-                }
-                circle.dot cx=(scale.at(estimate.value)) cy="10" r="3.5" {}
+            (error_bar(scale, estimate, style))
+        }
+    }
+}
+
+/// Draws an estimate as a dot, and its interval as an error bar.
+pub fn error_bar(scale: &Scale, estimate: Estimate, style: usize) -> Markup {
+    html! {
+        g class=(plot::series_classes(style)) {
+            @if let Some([low, high]) = estimate.interval {
+                path.range d={"M" (scale.at(low)) " 6v8m0 -4H" (scale.at(high)) "m0 -4v8"} {}
             }
+            circle.dot cx=(scale.at(estimate.value)) cy="10" r="3.5" {}
         }
     }
 }

@@ -4,10 +4,13 @@ use maud::{Markup, html};
 
 use super::{format, parts};
 use crate::domain::{Billing, MemberSummary, Spread, show_score, text};
-use crate::report::model::{Checkpoint, Diff, DiffLine, Score, Scoring, Shown, TrialDetails, TrialStep, short_name};
+use crate::report::model::{Checkpoint, Diff, DiffLine, Score, Scoring, TrialDetails, short_name};
+
+/// Returns the address of the page of a team's member, where such pages exist.
+type MemberLink<'a> = Option<&'a dyn Fn(u32) -> String>;
 
 /// Renders what stands above all sections of a trial's own page.
-pub fn lead(trial: &TrialDetails) -> Markup {
+pub fn lead(trial: &TrialDetails, member_link: MemberLink) -> Markup {
     let summary = &trial.summary;
     html! {
         @if summary.billing == Billing::Scripted {
@@ -16,7 +19,7 @@ pub fn lead(trial: &TrialDetails) -> Markup {
         @if summary.is_completed() {
             p.headline { "Final score" strong { (final_score(summary.valid_score())) } (parts::status(summary.status)) }
         }
-        (facts(trial))
+        (facts(trial, member_link))
     }
 }
 
@@ -25,7 +28,7 @@ pub fn final_score(score: Option<f64>) -> Markup {
     html! { @if let Some(score) = score { (show_score(score)) } @else { span.none { "nothing valid" } } }
 }
 
-pub fn facts(trial: &TrialDetails) -> Markup {
+pub fn facts(trial: &TrialDetails, member_link: MemberLink) -> Markup {
     let summary = &trial.summary;
     let agent = [
         Some(&summary.agent),
@@ -75,12 +78,12 @@ pub fn facts(trial: &TrialDetails) -> Markup {
         }
         dl.facts { @for (name, value) in rows { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } }
         @for (flag, reason) in &trial.flags { p.note { (parts::flag(flag)) " " (reason) } }
-        @if !summary.members.is_empty() { (members(&summary.members)) }
+        @if !summary.members.is_empty() { (members(&summary.members, member_link)) }
         @else if let Some(command) = &trial.command { (parts::excerpt(command)) }
     }
 }
 
-fn members(members: &[MemberSummary]) -> Markup {
+fn members(members: &[MemberSummary], link: MemberLink) -> Markup {
     html! {
         div.scroll { table {
             thead { tr {
@@ -88,29 +91,39 @@ fn members(members: &[MemberSummary]) -> Markup {
                 @for name in ["Best", "Checkpoints", "Turns", "Continuations"] { th.number { (name) } }
             } }
             tbody { @for member in members { tr {
-                th scope="row" { (member.member) }
+                th scope="row" {
+                    @if let Some(link) = link { a href=(link(member.member)) { "member " (member.member) } }
+                    @else { (member.member) }
+                }
                 td { (short_name(&member.description())) }
                 td { (parts::status(member.status)) @if let Some(reason) = member.stop_reason { " " (reason) } }
                 td.number { @if let Some(score) = member.best_score { (show_score(score)) } }
                 @for count in [member.checkpoints_scored, member.turns, member.continuations] { td.number { (count) } }
             } } }
         } }
-        p.note { "Each member's steps are in the report of its own run, below " code { "members/" } "." }
+        @if link.is_none() {
+            p.note { "Each member's steps are in the report of its own run, below " code { "members/" } "." }
+        }
     }
 }
 
-pub fn checkpoints(trial: &TrialDetails) -> Markup {
+/// Renders the checkpoints. Where the trial `is_alone` on its page, each has an id.
+pub fn checkpoints(trial: &TrialDetails, is_alone: bool) -> Markup {
     html! {
         @if let Some(tests) = &trial.tests { p { "The task's tests gave " (score(tests.score)) } (remarks(tests)) }
-        (parts::omitted(trial.checkpoints.omitted, "earlier checkpoint"))
-        @for item in &trial.checkpoints.items { (checkpoint(item)) }
+        (parts::omitted(trial.checkpoints.omitted, "other checkpoint"))
+        @for item in &trial.checkpoints.items { (checkpoint(item, is_alone)) }
     }
 }
 
-fn checkpoint(checkpoint: &Checkpoint) -> Markup {
+fn checkpoint_id(checkpoint: &Checkpoint) -> String {
+    format!("checkpoint-{}", checkpoint.number)
+}
+
+fn checkpoint(checkpoint: &Checkpoint, has_id: bool) -> Markup {
     let changes = checkpoint.diff.as_ref().filter(|_| checkpoint.compared_with.is_some());
     html! {
-        details.checkpoint {
+        details.checkpoint id=[has_id.then(|| checkpoint_id(checkpoint))] {
             summary {
                 span { @if checkpoint.number == 0 { "seed" } @else { (checkpoint.number) } }
                 span.quiet { (format::duration(checkpoint.seconds)) }
@@ -177,12 +190,24 @@ fn diff(diff: &Diff) -> Markup {
     }
 }
 
-pub fn steps(steps: &Shown<TrialStep>) -> Markup {
+/// Renders the steps. Where the trial `is_alone` on its page, a link to each checkpoint stands where it was made.
+pub fn steps(trial: &TrialDetails, is_alone: bool) -> Markup {
+    let steps = &trial.steps;
+    let made_after = |step| trial.checkpoints.items.iter().filter(move |it| is_alone && it.steps_before == step);
     html! {
         (parts::omitted(steps.omitted, "earlier step"))
-        @for step in &steps.items {
+        @for (number, step) in (steps.omitted + 1..).zip(&steps.items) {
             div class={"step " (step.kind)} {
                 span.quiet { (step.turn) } span.quiet { (step.kind) } div { (parts::excerpt(&step.text)) }
+            }
+            @for checkpoint in made_after(number) {
+                div.step.version {
+                    span {} span {}
+                    a href={"#" (checkpoint_id(checkpoint))} {
+                        "checkpoint " (checkpoint.number)
+                        @if let Some(scoring) = &checkpoint.scoring { ": " (score(scoring.score)) }
+                    }
+                }
             }
         }
     }
@@ -191,6 +216,7 @@ pub fn steps(steps: &Shown<TrialStep>) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::model::Shown;
 
     #[test]
     fn a_diff_is_escaped_and_says_where_it_is_cut() {

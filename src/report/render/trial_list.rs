@@ -4,17 +4,24 @@ use maud::{Markup, html};
 
 use super::{format, parts, review, trial};
 use crate::domain::text::{self, count};
+use crate::leaderboard::Problem;
 use crate::record::review::LABEL;
-use crate::report::model::{ListedTrial, TrialDetails, TrialGroup, TrialList};
+use crate::report::model::{ListedTrial, Shown, TrialDetails, TrialGroup, TrialList};
 
-pub fn section(list: &TrialList) -> Markup {
+pub fn problems(problems: &Shown<Problem>) -> Markup {
     html! {
-        @for problem in &list.problems.items {
+        @for problem in &problems.items {
             p.notice.failed {
                 (problem.cause) ": " (text::one_line(&problem.path, 200)) ": " (text::one_line(&problem.detail, 300))
             }
         }
-        (parts::omitted(list.problems.omitted, "more problem"))
+        (parts::omitted(problems.omitted, "more problem"))
+    }
+}
+
+pub fn section(list: &TrialList) -> Markup {
+    html! {
+        (problems(&list.problems))
         @for item in &list.groups.items { (group(item)) }
         @if list.groups.omitted > 0 {
             @let pairs = count(list.groups.omitted, "more pair");
@@ -67,11 +74,11 @@ fn entry(listed: &ListedTrial) -> Markup {
 fn body(details: &TrialDetails) -> Markup {
     let sections = [
         ("Review", review::section(details.review.as_ref())),
-        ("Checkpoints", trial::checkpoints(details)),
-        ("Steps", trial::steps(&details.steps)),
+        ("Checkpoints", trial::checkpoints(details, false)),
+        ("Steps", trial::steps(details, false)),
     ];
     html! {
-        (trial::facts(details))
+        (trial::facts(details, None))
         @for (title, section) in sections { @if !section.0.is_empty() { h3 { (title) } (section) } }
     }
 }

@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::plot::{self, Frame};
+use super::document::Section;
+use super::plot::{self, Frame, Plot};
 use super::{format, parts};
 use crate::domain::text::{self, count};
 use crate::domain::{Billing, Status, show_score};
@@ -40,42 +41,53 @@ pub fn lead(tuning: &TuningPage) -> Markup {
     }
 }
 
-pub fn plot(rounds: &[TuningRound]) -> Markup {
+pub fn sections(tuning: &TuningPage) -> [Section; 3] {
+    let progress = html! {
+        @if let Some(plot) = plot(&tuning.rounds) {
+            p.note { "0 is the seeds' score. The held-out tasks chose the skill, so its score there is optimistic." }
+            div.legend { @for (mark, name) in legend() { span { (plot::swatch(mark)) (name) } } }
+            div.pair { (plot.inline()) }
+        }
+    };
+    [
+        ("progress", "Score by round", progress),
+        ("rounds", "Rounds", rounds(tuning)),
+        ("skill", "Best skill", best_skill(tuning.best_skill.as_ref())),
+    ]
+}
+
+/// Returns the mark and the name of each series of the plot.
+pub fn legend() -> [(Markup, String); 3] {
+    [
+        (plot::line_mark(0), "held-out, best skill".into()),
+        (html! { g.c0 { circle.ring cx="18" cy="5" r="4" {} } }, "held-out, rejected edits".into()),
+        (plot::line_mark(1), "training, before the round's edits".into()),
+    ]
+}
+
+pub fn plot(rounds: &[TuningRound]) -> Option<Plot> {
     let points = |score: fn(&Round) -> Option<f64>| -> Vec<(f64, f64)> {
         rounds.iter().filter_map(|TuningRound { round, .. }| Some((round.round.into(), score(round)?))).collect()
     };
     let kept = points(|round| round.held_out_score.filter(|_| round.is_kept()));
     let rejected = points(|round| round.held_out_score.filter(|_| !round.is_kept()));
     let train = points(|round| round.train_score);
-    let Some((_, best)) = kept.last() else { return Markup::default() };
+    let (_, best) = kept.last()?;
     let all = || kept.iter().chain(&rejected).chain(&train);
     let end = all().map(|(round, _)| *round).fold(1.0, f64::max);
     let frame = Frame { has_whole_x: true, ..Frame::over([0.0, end], all().map(|(_, score)| *score).chain([0.0])) };
     let dots = |points: &[(f64, f64)], class: &str, radius: u8| {
         html! { @for (x, y) in points { circle class=(class) cx=(frame.x.at(*x)) cy=(frame.y.at(*y)) r=(radius) {} } }
     };
-    let marks = html! {
-        g class=(plot::series_classes(1)) { path.line d=(frame.stairs(&train)) {} (dots(&train, "dot", 3)) }
-        g class=(plot::series_classes(0)) {
-            path.line d=(frame.stairs(&[&kept[..], &[(end, *best)]].concat())) {}
-            (dots(&kept, "dot", 4)) (dots(&rejected, "ring", 4))
-        }
+    let of_training = html! { path.line d=(frame.stairs(&train)) {} (dots(&train, "dot", 3)) };
+    let of_held_out = html! {
+        path.line d=(frame.stairs(&[&kept[..], &[(end, *best)]].concat())) {}
+        (dots(&kept, "dot", 4)) (dots(&rejected, "ring", 4))
     };
-    html! {
-        p.note { "0 is the seeds' score. The held-out tasks chose the skill, so its score there is optimistic." }
-        div.legend {
-            span { (plot::swatch(0)) "held-out, best skill" }
-            span {
-                svg.swatch.c0 viewBox="0 0 26 10" aria-hidden="true" { circle.ring cx="18" cy="5" r="4" {} }
-                "held-out, rejected edits"
-            }
-            span { (plot::swatch(1)) "training, before the round's edits" }
-        }
-        div.pair { (frame.draw("Score", "round", marks)) }
-    }
+    Some(frame.draw("Score", ["round", "round"], &[(1, of_training), (0, of_held_out)]))
 }
 
-pub fn rounds(tuning: &TuningPage) -> Markup {
+fn rounds(tuning: &TuningPage) -> Markup {
     html! { @for item in &tuning.rounds { (round(item, tuning.error.is_some())) } }
 }
 
@@ -139,7 +151,7 @@ fn results(tasks: &Shown<RoundTask>) -> Markup {
     }
 }
 
-pub fn best_skill(skill: Option<&Excerpt>) -> Markup {
+fn best_skill(skill: Option<&Excerpt>) -> Markup {
     match skill {
         None => Markup::default(),
         Some(skill) if skill.text.trim().is_empty() => html! { p.none { "No advice at all has done best so far." } },

@@ -1,5 +1,7 @@
 //! All that a page shows, as plain data that is already cut to the page's limits.
 
+pub mod live;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -97,6 +99,8 @@ pub struct Checkpoint {
     pub number: u32,
     /// The agent's time when the version was captured.
     pub seconds: f64,
+    /// The number of steps that the agent had taken by then.
+    pub steps_before: usize,
     /// The member of a team that made it.
     pub member: Option<u32>,
     pub is_best: bool,
@@ -204,6 +208,8 @@ pub struct Grid {
 
 #[derive(Debug, Serialize)]
 pub struct GridRow {
+    /// The whole label, of which `task` is the short form.
+    pub label: String,
     pub task: String,
     pub direction: Direction,
     pub in_totals: bool,
