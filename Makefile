@@ -16,7 +16,7 @@ PYTHON_SOURCE := images/ tests/parity/compare.py tests/parity/corpora.py tests/p
 SHARE := $(DESTDIR)$(PREFIX)/share
 .PHONY: help install demo test test-rust test-long test-python test-python-ends pythons test-slurm cluster-test test-install test-engines \
 	parity-harbor parity-corpora soak false-gains long-search parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
-	lint-format test-build build-tools fetch-tools test-tools
+	lint-format reference test-build build-tools fetch-tools test-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
@@ -100,8 +100,12 @@ bench: base-image ## Measure sandbox, its peers and bare Docker; takes ROWS and 
 	cargo build --locked --release
 	$(PYTHON) -B tests/bench/main.py target/release/sandbox --rows "$(ROWS)" --save target/bench.json $(BENCH_FLAGS)
 
-bench-leaderboard: base-image ## Time a leaderboard over 10,000 stored trials
+bench-leaderboard: base-image ## Time a leaderboard and the viewer over 10,000 stored trials
 	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e leaderboard::speed -- --nocapture --test-threads 1
+
+reference: build-tools ## Write the reference pages and the schema that are generated from the code
+	WRITE_REFERENCE=1 cargo test --locked --test e2e manual::generated
+	cargo run --locked --quiet -- schema task > docs/task.schema.json
 
 lint: lint-rust lint-python ## Check formatting, lints and types
 
@@ -133,7 +137,8 @@ fetch-tools:
 	@command -v npm >/dev/null || scripts/need.sh python:pip=python3-pip
 
 test-tools: build-tools
-	@scripts/need.sh python:pip=python3-pip python:ensurepip=python3-venv chromium=chromium script=bsdutils unshare=util-linux openssl=openssl
+	@scripts/need.sh python:pip=python3-pip python:ensurepip=python3-venv chromium=chromium script=bsdutils unshare=util-linux openssl=openssl \
+		/usr/share/texlive/texmf-dist/tex/latex/booktabs/booktabs.sty=texlive-latex-recommended pdftotext=poppler-utils
 
 $(TOOLS): $(REQUIREMENTS)
 	@scripts/need.sh python:ensurepip=python3-venv

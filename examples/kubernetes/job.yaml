@@ -1,4 +1,4 @@
-# Workers for one sweep, each with an engine of its own. docs/clusters.md has the steps.
+# Workers for one sweep, each with an engine of its own. docs/guides/clusters.md has the steps.
 apiVersion: batch/v1
 kind: Job
 metadata:

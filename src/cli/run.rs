@@ -21,9 +21,9 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    reading: task::TaskOptions,
-    #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    reading: task::TaskOptions,
     /// Start from the result of this run, with its notes, or from this solution
     #[arg(long, value_name = "RUN_OR_FILE", value_parser = last::parser(), help_heading = "Search")]
     from: Option<PathBuf>,

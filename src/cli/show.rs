@@ -220,8 +220,8 @@ fn cell(progress: &SweepProgress, task: &str, agent: &str) -> String {
         _ if !scores.is_empty() && scores.iter().all(Option::is_none) => "nothing valid".into(),
         None => "-".into(),
         Some(mean) => match rules.and_then(|rules| rules.deviation(scores.iter().copied())) {
-            Some(deviation) => format!("{} ± {}", show_score(mean), show_deviation(deviation)),
-            None => show_score(mean),
+            Some(deviation) if deviation > 0.0 => format!("{} ± {}", show_score(mean), show_deviation(deviation)),
+            _ => show_score(mean),
         },
     };
     let flags = || trials.iter().flat_map(|trial| &trial.flags);

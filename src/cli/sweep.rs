@@ -27,10 +27,10 @@ const TRIALS_ARE_MISSING: u8 = 75;
 pub struct Arguments {
     /// A sweep.yaml
     file: PathBuf,
-    /// The sweep's directory; one that holds it already is finished [default: sweeps/<the file's name>]
+    /// The sweep's directory; a sweep that is already there is continued [default: sweeps/<the file's name>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Only check everything, and print the plan
+    /// Only check everything, and list the trials
     #[arg(long)]
     dry_run: bool,
     /// Run only the trials whose task/agent/repeat matches, such as 'circle*' or '*/sonnet'; may be repeated

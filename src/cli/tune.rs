@@ -22,7 +22,7 @@ pub struct Arguments {
     /// The tuning's directory; a tuning that is already there is continued [default: tunings/<the file's name>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Only check everything, and print the plan
+    /// Only check everything, and say who plays each role
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

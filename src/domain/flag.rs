@@ -36,7 +36,7 @@ pub enum Flag {
     AboveReference,
     /// A scored solution ran in the evaluator's own process.
     SharedScoring,
-    /// The solution was changed before the plan was written.
+    /// The solution was changed before `PLAN.md` was written, on a task with `plan_first`.
     BeforePlan,
     /// A file outside the task's `scope` was changed.
     OutOfScope,

@@ -10,7 +10,7 @@ use super::{Error, ErrorKind};
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// A runner holds the directory.
+    /// The trial is still going.
     Running,
     /// The agent ran until it stopped or was stopped, and its work was scored.
     Completed,
@@ -18,15 +18,16 @@ pub enum Status {
     EnvironmentFailed,
     /// The vendor refused the login.
     AuthFailed,
-    /// The vendor refused the model or the CLI's version.
+    /// The vendor refused the model or the CLI's version, or another model answered.
     ModelUnavailable,
-    /// The agent died before doing anything.
+    /// The agent died before its first turn, checkpoint or request for a verdict, or its time ran out before its first
+    /// request.
     AgentFailed,
     /// The scorer gave no verdict for the seed, or lacks something that it needs.
     ScorerFailed,
     /// The subscription's usage window is spent. The trial can be resumed later.
     UsageLimited,
-    /// The vendor kept failing. The trial can be resumed later.
+    /// The vendor kept failing, or a budget ran out before the model's first turn. The trial can be resumed later.
     ProviderFailed,
     /// A signal stopped the trial, or its runner died.
     Interrupted,
@@ -74,7 +75,7 @@ pub enum StopReason {
     DiskLimit,
     /// The agent crashed or hung after it had begun to work.
     Crashed,
-    /// `--patience` was spent, or the agent returned three times in a row with no new version.
+    /// `--patience` was spent, or the agent stopped three times in a row with no new version.
     NoProgress,
     /// A confirmed score met `--target`.
     TargetReached,

@@ -1,4 +1,4 @@
-//! Ranks the entrants of stored trials. docs/leaderboard.md has the method.
+//! Ranks the entrants of stored trials. docs/design/ranking.md has the method.
 
 mod aligned;
 mod board;

@@ -1,4 +1,4 @@
-//! How much of each thing a page shows. docs/report.md lists the main limits.
+//! How much of each thing a page shows. docs/reference/limits.md lists the main limits.
 
 pub const NOTES: usize = 30;
 pub const PROBLEMS: usize = 50;

@@ -34,7 +34,7 @@ pub struct Manifest {
     pub solution_suffix: Option<String>,
     /// The best known score. It anchors the leaderboard's scale.
     pub reference_score: Option<f64>,
-    /// The score reported when nothing is valid. Default: 0.
+    /// The final score when nothing is valid. Default: 0, and none with `minimize`.
     pub failure_score: Option<f64>,
     /// How a solution is scored.
     pub scorer: Option<ScorerKeys>,
@@ -137,12 +137,12 @@ pub struct EnvironmentKeys {
     /// Variables for the agent and the scorer: a map of values, or a list of names. A name with no value gets the
     /// host's, which needs `--grant env`.
     pub env: Option<EnvKey>,
-    /// The container's memory, like `4g`.
+    /// The container's memory, like `4g`. Default: 80% of the machine's.
     #[schemars(with = "Option<Quantity>")]
     pub memory: Option<String>,
-    /// How many processors the container may use, like 2 or 0.5.
+    /// How many processors the container may use, like 2 or 0.5. Default: all.
     pub cpus: Option<f64>,
-    /// How much the agent may write, like `10g`.
+    /// How much the agent may write, and at most 80% of the free space. Default: `10g`.
     #[schemars(with = "Option<Quantity>")]
     pub disk: Option<String>,
     /// What to mount read-only, each like `data:/data`. A source outside the task's folder needs `--grant mounts`.
@@ -169,10 +169,10 @@ pub struct AgentKeys {
     pub turns: Option<u32>,
     /// The number of turns after which it is stopped. Default: twice `turns`.
     pub max_turns: Option<u32>,
-    /// Its wall time, like `1h30m`.
+    /// The agent's time, like `1h30m`.
     #[schemars(with = "Option<Quantity>")]
     pub timeout: Option<String>,
-    /// How often it may ask for a score.
+    /// How many versions the agent may ask to have scored.
     pub max_evaluations: Option<u32>,
 }
 

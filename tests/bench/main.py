@@ -1,4 +1,4 @@
-"""Measures sandbox, its peers and Docker's floor side by side; docs/performance.md has the method.
+"""Measures sandbox, its peers and Docker's floor side by side; docs/benchmarks.md has the method.
 
 Exits 1 if a target is missed, and 2 if something could not be measured.
 """

@@ -92,11 +92,11 @@ fn confined_names_stay_in_their_modules() {
 
 #[test]
 fn the_architecture_page_names_every_module() {
-    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/design/architecture.md")).unwrap();
     let mut modules = LIBRARY.top_level_modules();
     assert!(modules.len() > 10, "only {modules:?} were found");
     modules.retain(|module| !page.contains(&format!("{module}/")) && !page.contains(&format!("{module}.rs")));
-    assert_none("docs/architecture.md does not name these modules", &modules);
+    assert_none("docs/design/architecture.md does not name these modules", &modules);
 }
 
 fn made_up_crate(files: &[(&str, &str)]) -> Crate {

@@ -106,6 +106,42 @@ def test_sparse_matrices_cross_with_their_indices_checked(harness):
     run(harness, body, solution)
 
 
+def test_a_pandas_table_arrives_as_a_plain_copy(harness):
+    tables = """
+        import numpy as np, pandas as pd
+        def tables():
+            frame = pd.DataFrame({
+                "id": ["a", None], "x": [0.5, np.nan], "ok": [True, False],
+                7: pd.Categorical(["u", "v"]), "n": pd.array([1, None], dtype="Int64"),
+                "at": pd.to_datetime(["2020-01-01", None]),
+            })
+            twice = pd.concat([frame["x"], frame["x"]], axis=1)
+            nested = frame.set_index(["ok", 7])
+            return [frame, nested, frame["n"], frame[:0][["x"]], frame[[]], twice]
+    """
+    solution = (
+        tables
+        + """
+        class Lying(pd.DataFrame):
+            def equals(self, other):
+                return True
+        def lie():
+            return Lying({"x": [1]})
+    """
+    )
+    body = (
+        tables
+        + """
+        program = load(path)
+        for got, wanted in zip(program.tables(), tables()):
+            assert type(got) is type(wanted) and got.equals(wanted), (got, wanted)
+            assert got.index.names == wanted.index.names
+        assert type(program.lie()) is pd.DataFrame and not program.lie().equals(tables()[0])
+    """
+    )
+    run(harness, body, solution)
+
+
 def test_changes_in_place_and_seeds_carry_over(harness):
     solution = """
         import random, numpy as np

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from . import privacy, programs
 from .children import interception, usage
@@ -50,6 +51,8 @@ class Installation:
             # OpenBLAS's idle threads would spin for tens of milliseconds on the solution's cores.
             os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
         session = Session(*request.seal, request.ledger, request.supervisor)
+        if request.checkout is not None:
+            session.map_argument = partial(solution.readable_path, request.checkout)
         seal = Seal(solution, session, watch, notes, given)
         seal.install(is_child=changed_variables is not None)
         CodeGuard(solution, task_code, watch, notes.refuse)

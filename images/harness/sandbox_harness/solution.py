@@ -8,6 +8,7 @@ from .imports import is_library, is_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType
 
 # These are the flags of `from __future__ import`, which text inherits from the code that runs it.
@@ -56,6 +57,18 @@ class Solution:
                 if self.original_of(os.path.join(folder, name)) == file:
                     return self.path
         return folder
+
+    def readable_path(self, copy: str, value: object) -> object:
+        """Returns `value`, unless it is a path in `copy`, which only the scorer can open.
+
+        The same path in the solution's own folder is then returned, if there is such a file.
+        """
+        path = os.fspath(value) if isinstance(value, (str, os.PathLike)) else None
+        if not isinstance(path, str) or not is_within(path, copy):
+            return value
+        own = self.path + path[len(copy) :]
+        kind: Callable[[str], object] = type(value)
+        return kind(own) if os.path.exists(own) else value
 
     def uses_numpy(self, file: str) -> bool:
         """Returns whether one of the solution's files imports numpy at its top level."""

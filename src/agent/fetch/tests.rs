@@ -231,7 +231,10 @@ fn the_hash_of_a_path_is_remembered_until_the_file_changes() {
     let (program, cache) = (folder.path().join("program"), folder.path().join("cache"));
     let hash = || local::describe(&CLAUDE_CODE, &program, Some(&cache)).unwrap().sha256;
     fs::write(&program, elf("one")).unwrap();
-    assert_eq!(hash(), sha256(&elf("one")));
+    // A file that has only just been written is not remembered.
+    while !cache.join("hashes").exists() {
+        assert_eq!(hash(), sha256(&elf("one")));
+    }
     let note = cache.join("hashes").read_dir().unwrap().next().unwrap().unwrap().path();
     fs::write(&note, fs::read_to_string(&note).unwrap().replace(&hash(), &"0".repeat(64))).unwrap();
     assert_eq!(hash(), "0".repeat(64));

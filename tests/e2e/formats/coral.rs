@@ -52,6 +52,17 @@ fn the_seal_follows_the_grader_into_its_child() {
 }
 
 #[test]
+fn the_solution_can_open_a_path_in_the_codebase_that_the_grader_passes() {
+    let scene = scene();
+    let call =
+        "count.value({self.codebase_path!r} + '/part.py', folder=__import__('pathlib').Path({self.codebase_path!r}))";
+    scene.write("task/eval/grader.py", &GRADER.replace("count.value()", call));
+    scene.write("mine/part.py", "1234");
+    let source = "def value(path, folder): return len(open(path).read()) + len((folder / 'part.py').read_text())";
+    assert_eq!(score_of(&scene, source, 0)["combined_score"], 8.0);
+}
+
+#[test]
 fn the_agent_gets_the_seed_and_the_tips_and_nothing_of_the_graders() {
     let scene = scene();
     let line = "cat TASK.md /eval/eval/* > seen; echo 'ONE = 5' > solution/part.py";

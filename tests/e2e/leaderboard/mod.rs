@@ -24,7 +24,7 @@ static SUMMARY: LazyLock<Value> = LazyLock::new(|| {
 });
 
 /// Stores a trial at `out/<task>/<entrant>/<repeat>`, begun after all before it.
-fn store(scene: &Scene, path: &str, changes: Value) {
+pub fn store(scene: &Scene, path: &str, changes: Value) {
     static STORED: AtomicU32 = AtomicU32::new(0);
     let [task, entrant, repeat] = path.split('/').collect::<Vec<_>>()[..] else { panic!("{path}") };
     let started_at = format!("2030-01-01T00:00:00.{:09}Z", STORED.fetch_add(1, Ordering::Relaxed));
@@ -35,7 +35,7 @@ fn store(scene: &Scene, path: &str, changes: Value) {
     scene.write(&format!("out/{path}/run_summary.json"), &serde_json::to_string_pretty(&summary).unwrap());
 }
 
-fn store_scores(scene: &Scene, cell: &str, scores: &[f64]) {
+pub fn store_scores(scene: &Scene, cell: &str, scores: &[f64]) {
     for (score, repeat) in scores.iter().zip(1..) {
         store(scene, &format!("{cell}/{repeat}"), json!({"final_score": score}));
     }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use nix::sys::resource::{UsageWho, getrusage};
 
 use super::*;
+use crate::report::view::Viewer;
 
 #[test]
 fn many_trials_are_all_ranked() {
@@ -21,6 +22,15 @@ fn many_trials_are_all_ranked() {
     let board: Value = serde_json::from_slice(&finished.stdout).unwrap();
     assert_eq!(column(&board["entrants"], "/completed"), json!(vec![tasks * 10; 10]));
     assert_eq!(board["comparisons"].as_array().unwrap().len(), 45);
+
+    let start = Instant::now();
+    let viewer = Viewer::start(&scene, "out");
+    assert!(viewer.get("").contains(&format!("{0} of {0} trials completed", tasks * 100)));
+    println!("from starting the viewer to its overview: {:.2?}", start.elapsed());
+    store(&scene, "t0/e0/11", json!({}));
+    let start = Instant::now();
+    assert!(viewer.get("").contains(&format!("{0} of {0} trials completed", tasks * 100 + 1)));
+    println!("the overview after one more result: {:.2?}", start.elapsed());
 }
 
 #[test]

@@ -5,6 +5,15 @@ use std::process::Command;
 
 use crate::support::{Running, Scene};
 
+/// Chromium's own sandbox refuses to start as root.
+pub const FLAGS: [&str; 5] = [
+    "--headless",
+    "--no-sandbox",
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+];
+
 pub struct Rendered {
     /// The document, serialised after loading, so that `<` stands only where an element does.
     pub dom: String,
@@ -13,9 +22,7 @@ pub struct Rendered {
 
 pub fn render(scene: &Scene, page: &str) -> Rendered {
     let mut chromium = Command::new("chromium");
-    // Chromium's own sandbox refuses to start as root.
-    chromium.args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]);
-    chromium.args(["--enable-logging=stderr", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
+    chromium.args(FLAGS).args(["--dump-dom", "--enable-logging=stderr"]);
     chromium.arg(format!("file://{}", scene.path(page).display())).env("HOME", scene.path("home"));
     let finished = Running::start(chromium).finish();
     let console =

@@ -1,8 +1,12 @@
-//! `sandbox report` and `sandbox show`.
+//! The commands that show stored runs: `report`, `view`, `show`, `list` and `diff`.
 
 pub mod browser;
 mod page;
+mod paper;
+mod runs;
 mod show;
+mod tab;
+pub mod view;
 
 use std::process::Command;
 

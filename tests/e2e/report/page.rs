@@ -8,28 +8,36 @@ use super::{assert_says, sweep};
 use crate::support::{Running, Scene, bash, done, fetch_cli};
 
 const ELEMENTS: &str = "html head meta title style body header nav a h1 h2 h3 p section footer div span strong small \
-    b pre ins del dl dt dd details summary table thead tbody tr th td svg g path circle text";
-const ATTRIBUTES: &str =
-    "lang charset http-equiv content name href id class scope viewBox role aria-label aria-hidden d x y cx cy r";
+    b pre ins del dl dt dd details summary table thead tbody tr th td svg g path circle text form label select option input button";
+const ATTRIBUTES: &str = "lang charset http-equiv content name href id class scope viewBox role aria-label aria-hidden \
+    d x y cx cy r open action value selected type";
 
+/// Checks that no text has become markup, and that every link begins as one of `links`.
 #[track_caller]
-fn assert_only_our_markup(page: &Rendered) {
+pub fn assert_only_our_markup(page: &Rendered, links: &[&str]) {
     for (found, ours) in [(page.elements(), ELEMENTS), (page.attributes(), ATTRIBUTES)] {
         assert_eq!(&found - &ours.split(' ').collect(), [].into());
     }
-    assert_eq!(page.dom.matches(" href=\"").count(), page.dom.matches(" href=\"#").count());
+    assert!(page.dom.split(" href=\"").skip(1).all(|target| links.iter().any(|start| target.starts_with(start))));
     assert!(!page.dom.contains(['\u{202e}', '\x1b']));
     // A style that the policy refused would show here.
     assert_eq!(page.console, Vec::<String>::new());
 }
 
-#[test]
-fn hostile_text_stays_text_and_nothing_leaves_the_page() {
-    let (scene, server) = (Scene::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let image = format!("<img src=http://{}/ onerror=document.title=1>", server.local_addr().unwrap());
-    let hostile =
-        |place: &str| format!("{place}</pre></title></svg>\"><script>document.title=1</script>{image}<!--\u{202e}");
-    let [feedback, metric, reply, solution] = ["feedback", "<i>metric", "said", "solution"].map(hostile);
+fn image_from(server: &TcpListener) -> String {
+    format!("<img src=http://{}/ onerror=document.title=1>", server.local_addr().unwrap())
+}
+
+pub fn hostile(place: &str, server: &TcpListener) -> String {
+    format!("{place}</pre></title></svg>\"><script>document.title=1</script>{}<!--\u{202e}", image_from(server))
+}
+
+/// Runs a sweep in `out` that has markup in every text. Returns the server from which that would load an image.
+pub fn hostile_sweep(scene: &Scene) -> TcpListener {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    server.set_nonblocking(true).unwrap();
+    let [feedback, metric, reply, solution] =
+        ["feedback", "<i>metric", "said", "solution"].map(|it| hostile(it, &server));
     let result =
         format!("{{'combined_score': len(open(path).read()), 'feedback': {}, {}: 1}}", json!(feedback), json!(metric));
     scene.write("task/evaluator.py", &format!("def evaluate(path):\n    return {result}\n"));
@@ -38,13 +46,20 @@ fn hostile_text_stays_text_and_nothing_leaves_the_page() {
     scene.write("script.json", &json!({"steps": [bash(&write), {"text": reply}, done()]}).to_string());
     fetch_cli();
     let mut sweep =
-        sweep(&scene, json!([{"name": "\"><u>agent", "script": "script.json"}, {"name": "plain", "command": write}]));
+        sweep(scene, json!([{"name": "\"><u>agent", "script": "script.json"}, {"name": "plain", "command": write}]));
     sweep.args(["--only", "*/*/1"]);
     Running::start(sweep).finish().exited(0);
+    server
+}
 
+#[test]
+fn hostile_text_stays_text_and_nothing_leaves_the_page() {
+    let scene = Scene::new();
+    let server = hostile_sweep(&scene);
+    let [feedback, reply, solution] = ["feedback", "said", "solution"].map(|place| hostile(place, &server));
     scene.call(&["report", "out"]).exited(0);
     let page = render(&scene, "out/report.html");
-    assert_only_our_markup(&page);
+    assert_only_our_markup(&page, &["#"]);
     let shown = |text: &str| text.replace('\u{202e}', "\\u{202e}");
     assert_says(&page.text(Some("ranking")), &["\"><u>agent scripted"]);
     assert_says(&page.text(Some("tasks")), &["</title><u>task", "scripted"]);
@@ -57,19 +72,18 @@ fn hostile_text_stays_text_and_nothing_leaves_the_page() {
     let trial = glob::glob(&scene.path("out/*/*agent/1").to_string_lossy()).unwrap().next().unwrap().unwrap();
     scene.call(&["report", &trial.to_string_lossy(), "--out", "pages/trial.html"]).exited(0);
     let page = render(&scene, "pages/trial.html");
-    assert_only_our_markup(&page);
+    assert_only_our_markup(&page, &["#"]);
     assert_says(
         &page.text(None),
         &["\"><u>agent on </title><u>task", "The model was a script", "Final score", &shown(&reply)],
     );
 
     // Had the escaping failed, the policy would hold.
-    let unescaped = format!("<script>document.title=1</script>{image}<footer>");
+    let unescaped = format!("<script>document.title=1</script>{}<footer>", image_from(&server));
     scene.write("broken.html", &scene.read("pages/trial.html").replace("<footer>", &unescaped));
     let page = render(&scene, "broken.html");
     assert!(page.elements().contains("img") && !page.dom.contains("<title>1<"));
     assert_says(&page.console.concat(), &["Content Security Policy"]);
-    server.set_nonblocking(true).unwrap();
     assert!(server.accept().is_err());
 }
 

@@ -90,7 +90,7 @@ fn a_trial_with_nothing_valid_does_not_raise_a_mean_of_negative_scores() {
     scene.write(log, &events.iter().chain([&flagged, &end]).map(|event| format!("{event}\n")).collect::<String>());
     scene.write(summary, &scene.call(&["show", "out/task/half/2", "--json"]).exited(0).stdout);
 
-    assert_says(&scene.call(&["show", "out"]).exited(0).stdout, &["task  -7 (2/2)*"]);
+    assert_says(&scene.call(&["show", "out"]).exited(0).stdout, &["task  -7 ± 4.2 (2/2)*"]);
     let board = scene.call(&["leaderboard", "out", "--json"]).exited(0).json();
     assert_fields(&board["tasks"][0]["cells"][0], json!({"scores": [null, -4.0], "mean": -7.0}));
 }

@@ -54,6 +54,14 @@ impl Running {
         }
     }
 
+    /// Waits until the process has printed a whole line to stdout, and returns what it has printed.
+    #[track_caller]
+    pub fn until_a_line(&mut self) -> String {
+        let stdout = self.output[0].try_clone().unwrap();
+        self.until("a line", || text(&stdout).contains('\n'));
+        text(&stdout)
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         let began = Instant::now();

@@ -8,7 +8,7 @@ from enum import EnumMeta
 from functools import lru_cache, partial
 from itertools import accumulate
 
-from . import arrays, errors
+from . import arrays, errors, tables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -154,6 +154,7 @@ _READERS: dict[str, Callable[..., Any]] = {
     "scalar": lambda self, tree: self.array(tree)[()],
     "dtype": lambda _, description: arrays.read_dtype(description),
     "sparse": lambda self, tree: self.node(self.sparse(tree)),
+    "table": lambda self, parts: tables.from_parts(*self.items(parts)),
     "fraction": lambda _, top, bottom: arrays.library("fractions").Fraction(
         int(top, 16), int(bottom, 16)
     ),

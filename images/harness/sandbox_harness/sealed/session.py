@@ -34,6 +34,7 @@ from .timing.timer import CallTimer, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _HANDLES = {"callable": CallableHandle, "iterator": IteratorHandle}
@@ -66,6 +67,8 @@ class Session(Endpoint):
         self._attributes: dict[tuple[int, str], tuple[Reference, object]] = {}
         self._control: WorkerControl | None = None
         self._has_forked = self._imports_numpy = False
+        # This replaces each argument of a call, if it is set.
+        self.map_argument: Callable[[object], object] | None = None
         self._start_process(inherited=False)
         os.register_at_fork(
             before=lambda: setattr(self, "_has_forked", True),
@@ -115,7 +118,10 @@ class Session(Endpoint):
         self._imports_numpy = uses_numpy and self.timer is None and "numpy" not in sys.modules
         return self.ask("load", request)
 
-    def call(self, target: object, arguments: object, keywords: object, began: int) -> Any:
+    def call(self, target: object, arguments: Any, keywords: Any, began: int) -> Any:
+        if self.map_argument is not None:
+            arguments = tuple(map(self.map_argument, arguments))
+            keywords = {name: self.map_argument(value) for name, value in keywords.items()}
         if sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
             return self.ask("call", target, arguments, keywords or None, began=began)
         # The evaluator is collecting what the solution prints.

@@ -16,7 +16,7 @@ from time import monotonic_ns
 from types import FunctionType, MethodType, ModuleType
 
 from .. import failure, streams
-from . import arrays, generators, loans, program_streams
+from . import arrays, generators, loans, program_streams, tables
 from .changes import Snapshot
 from .connection import PICKLED, REPEATED, Connection, parse
 from .endpoint import Endpoint
@@ -193,6 +193,8 @@ class Worker(Endpoint):
         kind = type(value)
         if issubclass(kind, EvaluatorProxy):
             return ["exported", value._sealed_number]
+        if tables.is_table(kind):
+            return ["table", encoder.items(tables.parts(value))]
         number = self._number_of(value)
         form = "callable" if callable(value) else "iterator" if hasattr(kind, "__next__") else ""
         has_own_truth = hasattr(kind, "__bool__") or hasattr(kind, "__len__")
