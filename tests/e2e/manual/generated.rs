@@ -81,7 +81,7 @@ fn the_page_of_keys_is_current() {
 }
 
 /// Returns the stored name and the comment of each variant of an enum.
-fn variants(file: &str, name: &str) -> impl Iterator<Item = (String, String)> {
+fn variants(file: &str, name: &str) -> impl Iterator<Item = (String, String)> + use<> {
     let items = syn::parse_file(&fs::read_to_string(repository(file)).unwrap()).unwrap().items;
     let mut enums = items.into_iter().filter_map(|item| if let syn::Item::Enum(it) = item { Some(it) } else { None });
     enums.find(|it| it.ident == name).unwrap().variants.into_iter().map(|variant| {

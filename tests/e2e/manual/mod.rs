@@ -156,8 +156,8 @@ fn the_commands_in_sentences_exist_and_the_links_lead_somewhere() {
 
         for span in prose.split('`').skip(1).step_by(2).chain(console_lines(&blocks)) {
             let words = span.split_whitespace().skip_while(|word| word.contains('='));
-            match words.take_while(|word| *word != "--").collect::<Vec<_>>()[..] {
-                ["make", _, ..] => assert_is_target(span),
+            match words.take_while(|word| !["--", "#"].contains(word)).collect::<Vec<_>>()[..] {
+                ["make", _, ..] => assert_is_target(&span[span.find("make ").unwrap()..]),
                 ["sandbox", command, ref rest @ ..] if command != "COMMAND" => {
                     let (help, flags) = (help(command), rest.iter().map(|word| word.trim_matches(['[', ']', '.'])));
                     for flag in flags.filter(|word| word.len() > 2 && word.starts_with("--")) {
