@@ -14,6 +14,8 @@ from contextlib import suppress
 class SlowLink:
     def __init__(self, engine: str, round_trip: float, port: int = 0) -> None:
         self.engine, self.round_trip, self.sent = engine, round_trip, 0
+        # The loop holds a task only weakly, so one that reads no socket could be collected.
+        self.serving: set[object] = set()
         loop = asyncio.new_event_loop()
         server = loop.run_until_complete(asyncio.start_server(self.serve, "127.0.0.1", port))
         self.address = f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
@@ -21,6 +23,7 @@ class SlowLink:
         self.thread.start()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.serving.add(asyncio.current_task())
         # Opening a connection takes a round trip too.
         await asyncio.sleep(self.round_trip)
         scheme, _, place = self.engine.partition("://")
@@ -36,6 +39,7 @@ class SlowLink:
             )
             far_writer.close()
         writer.close()
+        self.serving.discard(asyncio.current_task())
 
     async def carry(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_counted: bool = False

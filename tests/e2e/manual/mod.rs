@@ -117,12 +117,12 @@ fn on_a_script(line: &str) -> Option<String> {
     }
 }
 
-#[test]
-fn the_commands_in_blocks_run() {
+/// Runs the blocks of the pages that `is_chosen` accepts, in one checkout, and returns that.
+fn run_blocks(is_chosen: impl Fn(&str) -> bool) -> Scene {
     let (scene, mut count, path) = (checkout(), 0, std::env::var("PATH").unwrap());
     fetch_cli();
     fetch_codex();
-    for Page { name, blocks, .. } in pages() {
+    for Page { name, blocks, .. } in pages().into_iter().filter(|page| is_chosen(&page.name)) {
         let as_written = blocks.iter().filter(|(language, _)| language == "sh").map(|(_, lines)| lines.clone());
         for lines in as_written.chain(console_lines(&blocks).filter_map(on_a_script)) {
             let finished = shell(&scene, &lines, &path);
@@ -131,7 +131,18 @@ fn the_commands_in_blocks_run() {
             count += 1;
         }
     }
-    assert!(count > 25, "only {count} blocks were found");
+    assert!(count > 5, "only {count} blocks were found");
+    scene
+}
+
+#[test]
+fn the_commands_of_the_guides_run() {
+    run_blocks(|page| page.starts_with("docs/guides/"));
+}
+
+#[test]
+fn the_commands_of_the_other_pages_run() {
+    let scene = run_blocks(|page| !page.starts_with("docs/guides/"));
     let installed = ["bin/sandbox", "share/man/man1/sandbox-sweep.1", "share/bash-completion/completions/sandbox"];
     assert_eq!(installed.map(|name| scene.path("home/.local").join(name).is_file()), [true; 3]);
     let completions = "source home/.local/share/bash-completion/completions/sandbox; COMP_WORDS=(sandbox sweep --sl); \

@@ -39,10 +39,11 @@ fn help_puts_each_flag_under_its_heading() {
     let scene = Scene::new();
     for (command, heading, flag) in [
         ("run", "Options:", "--out"),
-        ("run", "Agent:", "--model"),
-        ("run", "Budgets:", "--turns"),
+        ("run", "Options:", "--model"),
+        ("run", "Agent:", "--effort"),
+        ("run", "Budgets:", "--max-turns"),
         ("run", "Container:", "--no-confirm"),
-        ("resume", "Your plan:", "--no-wait"),
+        ("resume", "Subscription:", "--no-wait"),
         ("score", "Arguments:", "[FILE]"),
         ("build", "Container:", "--base-image"),
         ("clean", "Options:", "--dry-run"),

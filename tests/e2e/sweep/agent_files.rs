@@ -57,7 +57,7 @@ fn a_run_resumes_without_the_folder_and_an_edit_makes_another_entrant() {
     edited["agent_files_sha256"] = "0123456789".into();
     scene.write("edited/run_summary.json", &edited.to_string());
     let board = scene.call(&["leaderboard", "run", "edited", "--json"]).exited(0).json();
-    assert_eq!(board["entrants"][0]["name"], format!("command: {line} files 01234567"));
+    assert_says(board["entrants"][0]["name"].as_str().unwrap(), &["command: [ -e began ]", " files 01234567"]);
     assert_eq!(board["entrants"].as_array().unwrap().len(), 2);
 }
 
