@@ -24,8 +24,8 @@ impl Engine {
             let files = archive::stream(archive::with_folders(vec![program, Entry::text("etc/hosts", "")]));
             let options = CreateImageOptions {
                 from_src: Some("-".into()),
-                repo: Some(REPOSITORY.into()),
-                tag: Some(version),
+                // Podman ignores a tag that is given apart from its repository.
+                repo: Some(tag.clone()),
                 changes: vec![format!("LABEL {IMAGE_LABEL}={tag}")],
                 ..Default::default()
             };
