@@ -215,7 +215,8 @@ pub(super) async fn launch(
     let options =
         AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
     let attach = docker.attach_container(name, Some(options)).instrument(debug_span!("attach", name));
-    let (filled, attached) = tokio::join!(fill, attach);
+    // Podman sets a container up as it attaches, so the files must be there by then.
+    let (filled, attached) = if engine.is_podman() { (fill.await, attach.await) } else { tokio::join!(fill, attach) };
     let attached = filled.and(attached.map_err(|error| engine.failed("attach to the container", &error)))?;
     let started = docker.start_container(name, None).instrument(debug_span!("start", name)).await;
     started.map_err(|error| match engine.failed("start the container", &error) {
