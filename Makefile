@@ -43,8 +43,8 @@ test-rust: test-tools base-image
 test-build: build-tools
 	cargo test --locked --no-run
 
-test-long: test-tools base-image ## Run the few slow tests that `make test` leaves out
-	cargo test --locked --test e2e -- --ignored --skip run::gains
+test-long: test-tools base-image ## Run the slow tests that `make test` leaves out
+	cargo test --locked --test e2e -- --ignored --skip run::gains::a_comment
 
 test-python: build-tools $(TOOLS) ## Test only the Python scoring harness and the examples' scorers
 	$(VENV)/bin/python -B -m pytest -q -p no:cacheprovider tests/harness

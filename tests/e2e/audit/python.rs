@@ -23,6 +23,7 @@ fn nan_that_switches_a_check_off_is_found() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_trusted_claim_is_found_in_a_slow_method_of_a_child_process() {
     let seed = "import time\nclass Solver:\n    def solve(self, n):\n        time.sleep(0.15)\n        \
                 return {'order': list(range(n)), 'cost': 40.0}\n";
@@ -90,6 +91,7 @@ return {{'score': 1 / (1 + ticks + random.random() / 100)}}"
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_cache_is_found_only_if_an_input_is_timed_twice() {
     assert!(assert_finds(&timed("(1, 1, 1, 2, 2, 2)"), &["cache"])["noise"].as_f64().unwrap() > 0.0);
     assert_finds(&timed("(1, 2, 3, 4, 5, 6)"), &[]);

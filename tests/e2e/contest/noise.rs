@@ -34,6 +34,7 @@ fn the_same_bytes_get_no_second_draw_and_verify_names_the_key() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn verify_allows_for_the_spread_that_it_measures_and_for_no_more() {
     let scene = noisy(3);
     enter(&scene, "task", &[("a/task.txt", "0 1")]).exited(0);

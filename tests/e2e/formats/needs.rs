@@ -32,6 +32,7 @@ fn a_missing_program_is_the_scorers_fault_and_no_zero() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_seed_gets_its_toolchain_and_the_files_beside_it() {
     let evaluator = running("f'gcc -o /tmp/a {path} && /tmp/a', shell=True");
     let scene = scene_with_seed("c", "#include \"lib/value.h\"\nint main() { return puts(VALUE) < 0; }\n", &evaluator);

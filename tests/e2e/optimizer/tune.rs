@@ -68,6 +68,7 @@ fn with_two_tasks(more: Value) -> Scene {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_optimizer_sees_rejected_edits_and_nothing_held_out_and_a_stopped_tuning_goes_on() {
     fetch_cli();
     let scene = with_two_tasks(json!({}));
@@ -100,6 +101,7 @@ fn the_optimizer_sees_rejected_edits_and_nothing_held_out_and_a_stopped_tuning_g
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_tuning_goes_on_with_more_repeats_and_its_best_skill_gets_them_too() {
     fetch_cli();
     let scene = with_two_tasks(json!({}));

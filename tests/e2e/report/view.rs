@@ -150,6 +150,7 @@ fn hostile_text_stays_text_on_every_live_page() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_team_leads_to_its_members_and_a_long_trial_to_each_checkpoint() {
     let scene = Scene::new();
     let line = "for n in $(seq 2 $((SANDBOX_MEMBER == 1 ? 2 : 103))); do echo $n > solution.txt; ./run_eval.sh; done";

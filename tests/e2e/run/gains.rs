@@ -23,6 +23,7 @@ fn the_agent_is_stopped_during_the_timed_run_and_goes_on_after_it() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_runs_in_turns_choose_between_a_version_and_the_seed() {
     // A solution holds its score during the trial, and then its score when confirmed.
     let evaluator = "import os\ndef evaluate(path):\n    \

@@ -42,6 +42,7 @@ fn a_cli_that_stops_with_a_hint_waiting_is_continued_for_it() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_agent_that_neither_evaluates_nor_stops_is_interrupted_for_a_hint() {
     let scene = Scene::new();
     let steps = json!({"cases": [{"when": "A hint from the user", "steps": [done()]}], "steps": [bash("touch ready; sleep 999")]});
