@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::last;
 use super::terminal::{ADDED, BOLD, DIM, REMOVED, Terminal, WARN, plain, styled};
@@ -48,7 +48,7 @@ fn settings(comparison: &Comparison, terminal: &Terminal) -> String {
     let show = |value: &Value| match value {
         Value::Null => "-".into(),
         Value::String(content) => shorten(content, MAX_VALUE_CHARACTERS),
-        other => shorten(&json!(other).to_string(), MAX_VALUE_CHARACTERS),
+        other => shorten(&other.to_string(), MAX_VALUE_CHARACTERS),
     };
     let rows = comparison.settings.iter().map(|(name, values)| (name.clone(), values.iter().map(show).collect()));
     match (comparison.runs.len(), comparison.settings.is_empty()) {

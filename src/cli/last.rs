@@ -6,6 +6,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::domain::{Error, Result};
 use crate::leaderboard::{self, ListedRun};
+use crate::record::{RUNS, SWEEPS, TUNINGS};
 
 const LAST: &str = "last";
 
@@ -23,7 +24,7 @@ pub fn parser() -> impl TypedValueParser<Value = PathBuf> {
 /// Returns the runs in `dir`, or else below the current folder, with the newest first.
 pub fn runs(dir: Option<&Path>) -> Result<Vec<ListedRun>> {
     // The default places of runs are named too, because they may be links to another disk.
-    let here = [".", "runs", "sweeps", "tunings"].map(Path::new).into_iter().filter(|dir| dir.is_dir());
+    let here = [".", RUNS, SWEEPS, TUNINGS].map(Path::new).into_iter().filter(|dir| dir.is_dir());
     let dirs: Vec<_> = dir.map_or_else(|| here.map(Path::to_owned).collect(), |dir| vec![dir.to_owned()]);
     let mut runs = leaderboard::list(&dirs)?;
     for run in &mut runs {

@@ -57,7 +57,7 @@ fn row(run: &ListedRun) -> [String; 6] {
         (Status::Running, Some(best)) => format!("{} so far", show_score(best)),
         _ => "-".into(),
     };
-    let marks = [(summary.crash.is_some(), " (crashed)"), (summary.has(Flag::Scripted), " (scripted)")];
+    let marks = [(summary.has(Flag::Crashed), " (crashed)"), (summary.has(Flag::Scripted), " (scripted)")];
     let marks: String = marks.iter().filter(|(applies, _)| *applies).map(|(_, mark)| *mark).collect();
     let [task, agent] = [&summary.task, &run.entrant().unwrap_or_default()].map(|it| shorten(it, MAX_NAME_CHARACTERS));
     [dir, task, agent, format!("{}{marks}", summary.status), score, run.started_at().map(age).unwrap_or_default()]

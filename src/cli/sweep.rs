@@ -14,6 +14,7 @@ use super::terminal::{BAD, GOOD, Terminal, WARN, plain, styled};
 use super::{narrative, signals};
 use crate::domain::{Error, Result, Shard, Status, show_score, text, units};
 use crate::environment::RunContext;
+use crate::record::SWEEPS;
 use crate::record::shared::DEFAULT_LEASE;
 use crate::sweep::{
     self, Concurrency, EngineName, Overrides, Survey, Sweep, SweepEvent, SweepEventSink, SweepFile, SweepStatus,
@@ -89,7 +90,7 @@ impl ConcurrencyOptions {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let name = text::file_name(&arguments.file.file_stem().unwrap_or_default().to_string_lossy());
-    let out = arguments.out.unwrap_or_else(|| Path::new("sweeps").join(name));
+    let out = arguments.out.unwrap_or_else(|| Path::new(SWEEPS).join(name));
     let sweep = Sweep::new(SweepFile::read(&arguments.file)?, &arguments.overrides)?;
     let (request, is_in_job) = (arguments.slurm.request()?, arguments.slurm.slurm_worker);
     if request.is_some() && !arguments.concurrency_options.engine.is_empty() {

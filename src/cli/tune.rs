@@ -10,6 +10,7 @@ use super::sweep::{ConcurrencyOptions, event_printer, warn};
 use super::terminal::{BOLD, DIM, GOOD, Terminal, WARN, plain, styled};
 use crate::domain::{Result, Status, show_score, text};
 use crate::environment::RunContext;
+use crate::record::TUNINGS;
 use crate::record::roles::Role;
 use crate::record::tuning::{BEST_SKILL, RoleSpending, Round, RoundOutcome, Tuning};
 use crate::tune::{self, TuneConfig, TuneContext, TuneEvent, TuneOptions};
@@ -33,7 +34,7 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, terminal: &Terminal, context: &RunContext) -> Result<u8> {
     let name = text::file_name(&arguments.file.file_stem().unwrap_or_default().to_string_lossy());
-    let out = arguments.out.unwrap_or_else(|| Path::new("tunings").join(name));
+    let out = arguments.out.unwrap_or_else(|| Path::new(TUNINGS).join(name));
     let config = TuneConfig::read(&arguments.file, arguments.flags)?;
     tune::check_directory(&config, &out)?;
     let concurrency = arguments.concurrency_options.resolve(&config.every_task).await?;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::{entrants, read_summary};
-use crate::domain::{Result, Status};
-use crate::record::{self, Summary, find, name};
+use crate::domain::Result;
+use crate::record::{Summary, find, name};
 
 pub struct ListedRun {
     pub dir: PathBuf,
@@ -28,13 +28,7 @@ impl ListedRun {
 /// Returns the runs below `dirs`, with the latest start first. It follows no link that leads out of them.
 pub fn list(dirs: &[PathBuf]) -> Result<Vec<ListedRun>> {
     let read = |dir: PathBuf| {
-        let mut summary = read_summary(&dir.join(name::SUMMARY)).map_err(|why| format!("{}: {why}", name::SUMMARY));
-        if let Ok(summary) = &mut summary
-            && summary.status == Status::Running
-            && !record::is_held(&dir)
-        {
-            (summary.status, summary.error) = (Status::Interrupted, Some("the runner died".into()));
-        }
+        let summary = read_summary(&dir.join(name::SUMMARY)).map_err(|why| format!("{}: {why}", name::SUMMARY));
         ListedRun { dir, summary }
     };
     let mut runs: Vec<_> = find::find_any_within(dirs)?.runs.into_iter().map(read).collect();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{BoardTrial, Problem, RankingOptions, TrialOutcome, entrants};
 use crate::domain::{FORMAT_VERSION, Flag, Isolation, Result, Start, Status};
 use crate::record::sweep::{self, SweepRecord};
-use crate::record::{self, Events, Summary, find, name};
+use crate::record::{Events, Summary, find, name};
 
 /// The size above which a summary is refused. A real one is far smaller.
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
@@ -54,7 +54,7 @@ pub fn read(dirs: &[PathBuf], options: &RankingOptions) -> Result<Stored> {
         };
         let (entrant, task, repeat) = (entrants::name(&summary), summary.task.clone(), summary.repeat);
         let identity = (entrant.clone(), task.clone(), repeat, summary.started_at.clone());
-        let outcome = outcome(&path, &summary, options);
+        let outcome = outcome(&summary, options);
         stored.trials.push(BoardTrial {
             path,
             entrant: Some(entrant),
@@ -162,7 +162,7 @@ pub fn read_summary(path: &Path) -> Result<Box<Summary>, String> {
         return Err(format!("it is not a regular file of at most {MAX_SUMMARY_BYTES} bytes"));
     }
     let bytes = fs::read(path).map_err(|error| error.to_string())?;
-    let summary: Box<Summary> = serde_json::from_slice(&bytes).map_err(|error| error.to_string())?;
+    let mut summary: Box<Summary> = serde_json::from_slice(&bytes).map_err(|error| error.to_string())?;
     if summary.format_version > FORMAT_VERSION {
         return Err(format!("it has format {}, which needs a later sandbox", summary.format_version));
     }
@@ -170,13 +170,13 @@ pub fn read_summary(path: &Path) -> Result<Box<Summary>, String> {
     if summary.is_completed() && summary.final_score.is_none() && !may_lack_score {
         return Err("it is completed, but has no final_score".into());
     }
+    summary.note_death(path.parent().unwrap_or(path));
     Ok(summary)
 }
 
-fn outcome(run: &Path, summary: &Summary, options: &RankingOptions) -> TrialOutcome {
+fn outcome(summary: &Summary, options: &RankingOptions) -> TrialOutcome {
     let is_weak = || summary.isolation != Some(Isolation::Sealed) && summary.valid_score().is_some();
     match summary.status {
-        Status::Running if !record::is_held(run) => TrialOutcome::Status(Status::Interrupted),
         Status::Completed if options.require_sealed && is_weak() => TrialOutcome::NotSealed,
         status => TrialOutcome::Status(status),
     }

@@ -6,6 +6,11 @@ use std::path::{Path, PathBuf};
 use super::{is_held, name, sweep};
 use crate::domain::{Context, Result, text};
 
+/// The folders, below the current one, that hold each kind of record unless `--out` names another.
+pub const RUNS: &str = "runs";
+pub const SWEEPS: &str = "sweeps";
+pub const TUNINGS: &str = "tunings";
+
 const CLAIMS: &str = ".claims";
 pub const ARCHIVE: &str = ".archive";
 

@@ -11,6 +11,9 @@ use crate::domain::{
     Settings, Skill, Spread, Status, StopReason, Usage, show_score,
 };
 
+/// The error of a run or a tuning that has no end, and that no process holds.
+pub(crate) const RUNNER_DIED: &str = "the runner died";
+
 /// The result of one trial, as `run_summary.json` holds it. What is unknown is `None`, never 0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -190,6 +193,13 @@ fn one() -> u32 {
 }
 
 impl Summary {
+    /// Marks the stored summary of the run in `dir` as interrupted, if it says running and no process holds the run.
+    pub(crate) fn note_death(&mut self, dir: &Path) {
+        if self.status == Status::Running && !super::is_held(dir) {
+            (self.status, self.error) = (Status::Interrupted, Some(RUNNER_DIED.into()));
+        }
+    }
+
     /// Whether the trial has this flag.
     pub fn has(&self, flag: Flag) -> bool {
         self.flags.contains(&flag)
@@ -260,7 +270,7 @@ impl Summary {
         let confirmation = confirmation.or(state.verification.as_ref());
         let verdict = confirmation.or(checkpoint.and_then(|checkpoint| checkpoint.verdict.as_ref()));
         let has_turns = settings.billing() != Billing::None;
-        let death = (end.is_none() && state.is_abandoned).then(|| "the runner died".to_owned());
+        let death = (end.is_none() && state.is_abandoned).then(|| RUNNER_DIED.to_owned());
         Self {
             format_version: FORMAT_VERSION,
             status,

@@ -9,7 +9,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
 use super::roles::{Call, Role, Spending};
-use super::{files, log, name, recognise};
+use super::{RUNNER_DIED, files, log, name, recognise};
 use crate::domain::{Anchors, Context, Error, Flag, Result, Skill, Status, markers};
 
 pub const FILE: &str = "tune.json";
@@ -176,7 +176,7 @@ impl Tuning {
             open_lock(dir, false).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
         Ok(files::read_record(dir, FILE)?.map(|tuning: Self| match tuning.status {
             Status::Running if !is_held => {
-                Self { status: Status::Interrupted, error: Some("the runner died".into()), ..tuning }
+                Self { status: Status::Interrupted, error: Some(RUNNER_DIED.into()), ..tuning }
             }
             _ => tuning,
         }))

@@ -40,7 +40,7 @@ pub(crate) use target::check_target;
 use crate::config::TrialConfig;
 use crate::domain::{Error, EventKind, Flag, Result, Status, text};
 use crate::environment::RunContext;
-use crate::record::{Journal, State, Summary};
+use crate::record::{Journal, RUNS, State, Summary};
 
 /// A stored run that has been opened again.
 pub enum Reopened {
@@ -80,5 +80,5 @@ pub fn default_out(task_name: &str) -> PathBuf {
     let time = jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S");
     // The name is cut so that, in any script, the folder's stays within 255 bytes.
     let name: String = text::file_name(task_name).chars().take(58).collect();
-    Path::new("runs").join(format!("{name}-{time}-{:04x}", rand::random::<u16>()))
+    Path::new(RUNS).join(format!("{name}-{time}-{:04x}", rand::random::<u16>()))
 }

@@ -11,7 +11,7 @@ use crate::domain::{
     ContainerSettings, Context, End, Error, Event, EventKind, Failure, Flag, Pins, Result, Settings, Start, Status,
     SubmissionRules, Task, TaskFacts,
 };
-use crate::record::{Events, Journal, Solutions, State, Summary, name};
+use crate::record::{Events, Journal, RUNNER_DIED, Solutions, State, Summary, name};
 use crate::scorer::Scoring;
 use crate::trial::checkpointed::{confirm, is_disqualification};
 use crate::trial::recorder::{Purpose, Recorder};
@@ -137,7 +137,7 @@ async fn conclude(
     recorder: &mut Recorder,
 ) -> Result<End> {
     if old.status() != Status::Completed {
-        let died = || Failure::new(Status::Interrupted, Error::environment("the runner died")).into();
+        let died = || Failure::new(Status::Interrupted, Error::environment(RUNNER_DIED)).into();
         return Ok(old.end.clone().unwrap_or_else(died));
     }
     if let Some(scoring) = submitted {
