@@ -273,3 +273,13 @@ def test_the_solutions_side_serves_only_the_scorers_uid(harness):
         scorer_uid=os.getuid() + 1,
     )
     assert "ran" not in harness.log
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "20"), ("26", "26")])
+def test_idle_blas_threads_sleep_soon_on_both_sides(harness, monkeypatch, given, expected):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    if given:
+        monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", given)
+    setting = "os.environ['OPENBLAS_THREAD_TIMEOUT']"
+    body = f"assert {setting} == load(path).SETTING == {expected!r}"
+    run(harness, body, f"import os\nSETTING = {setting}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import partial
 
-from . import privacy, programs
+from . import blas, privacy, programs
 from .children import interception, usage
 from .children.routing import Router
 from .guards import levels, links, pickles
@@ -47,9 +47,7 @@ class Installation:
             return
         # These are the variables that every process of the scorer's has.
         given = {k: v for k, v in os.environ.items() if k not in (changed_variables or ())}
-        if request.ledger is not None:
-            # OpenBLAS's idle threads would spin for tens of milliseconds on the solution's cores.
-            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        blas.limit_spinning()
         session = Session(*request.seal, request.ledger, request.supervisor)
         if request.checkout is not None:
             session.map_argument = partial(solution.readable_path, request.checkout)

@@ -12,7 +12,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-from . import imports
+from . import blas, imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _STATUS_DESCRIPTOR = 3
 def preload(request: str) -> None:
     """Preloads what the JSON `request` asks for, and then writes `waiting` to descriptor 3."""
     fields = json.loads(request)
+    blas.limit_spinning()
     own_path, sys.path = sys.path, imports.interpreter_path(fields["shunned"])
     sys.dont_write_bytecode = True
     try:

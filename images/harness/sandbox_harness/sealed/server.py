@@ -9,7 +9,7 @@ import json
 import os
 import sys
 
-from .. import imports, streams
+from .. import blas, imports, streams
 from . import sockets
 from .connection import Connection
 from .timing import switch
@@ -25,6 +25,7 @@ _READY_DESCRIPTOR = 3
 def main() -> None:
     request = json.loads(sys.stdin.buffer.readline())
     streams.prepare()
+    blas.limit_spinning()
     listener = _socket.socket(_socket.AF_UNIX)
     listener.bind(request["socket"])
     os.chmod(request["socket"], 0o666)
