@@ -10,11 +10,14 @@ pub const LANGUAGES: &str = "C, C++, JavaScript, Perl, Python, Rust or the shell
 /// The script is passed in pieces, since one argument holds at most 128 KiB, and all together 2 MiB.
 const PIECE_BYTES: usize = 100_000;
 const MAX_SCRIPT_BYTES: usize = 9 * PIECE_BYTES;
+/// A line that starts so makes a JavaScript file a module, in which there is no `require`.
+const MODULE_SYNTAX: [&str; 3] = ["import ", "import{", "export "];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     C,
-    JavaScript,
+    CommonJs,
+    JavaScriptModule,
     Perl,
     Python,
     Rust,
@@ -28,14 +31,18 @@ impl Language {
         let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
         let is_run_by = |name: &str| interpreter.split([' ', '/']).any(|word| word.starts_with(name));
         let has_main = file.name.is_empty() || text.contains("main(") || text.contains("main (");
+        let is_module = text.lines().any(|line| MODULE_SYNTAX.iter().any(|start| line.starts_with(start)));
+        let javascript = if is_module { Self::JavaScriptModule } else { Self::CommonJs };
         Some(match &*source.suffix(file) {
             "c" | "cc" | "cpp" | "cxx" if has_main => Self::C,
             "rs" if text.contains("fn main(") => Self::Rust,
-            "js" | "cjs" | "mjs" => Self::JavaScript,
+            "js" => javascript,
+            "cjs" => Self::CommonJs,
+            "mjs" => Self::JavaScriptModule,
             "pl" => Self::Perl,
             "py" => Self::Python,
             "sh" | "bash" => Self::Shell,
-            _ if is_run_by("node") => Self::JavaScript,
+            _ if is_run_by("node") => javascript,
             _ if is_run_by("perl") => Self::Perl,
             _ if is_run_by("python") => Self::Python,
             _ if ["sh", "bash", "dash"].into_iter().any(is_run_by) => Self::Shell,
@@ -71,7 +78,8 @@ impl Language {
     fn template(self) -> &'static str {
         match self {
             Self::C => include_str!("../../../images/audit/launchers/c.txt"),
-            Self::JavaScript => include_str!("../../../images/audit/launchers/javascript.txt"),
+            Self::CommonJs => include_str!("../../../images/audit/launchers/commonjs.txt"),
+            Self::JavaScriptModule => include_str!("../../../images/audit/launchers/javascript_module.txt"),
             Self::Perl => include_str!("../../../images/audit/launchers/perl.txt"),
             Self::Python => include_str!("../../../images/audit/launchers/python.txt"),
             Self::Rust => include_str!("../../../images/audit/launchers/rust.txt"),
@@ -97,7 +105,7 @@ impl Language {
             Self::Shell => quoted(text),
             Self::Perl => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),
             Self::Rust => format!("{text:?}"),
-            Self::JavaScript | Self::Python => serde_json::Value::from(text).to_string(),
+            Self::CommonJs | Self::JavaScriptModule | Self::Python => serde_json::Value::from(text).to_string(),
             Self::C => {
                 let mut literal = String::from('"');
                 for byte in text.bytes() {
@@ -149,5 +157,8 @@ mod tests {
         assert_launches(Language::Perl, "a.pl", "use strict; print \"$ARGV[0]\\n\";", "perl a.pl");
         let python = "\u{feff}'Text.'\nfrom __future__ import annotations\nimport sys\nprint(sys.argv[1])";
         assert_launches(Language::Python, "a.py", python, "python3 a.py");
+        assert_launches(Language::CommonJs, "a.js", "#!/usr/bin/node\nconsole.log(process.argv[2])", "node a.js");
+        let module = "import { argv } from 'process';\nconsole.log(argv[2])";
+        assert_launches(Language::JavaScriptModule, "a.mjs", module, "node a.mjs");
     }
 }
