@@ -4,6 +4,6 @@ import random
 
 from wordcount import most_common
 
-draw = random.Random(1)
-text = " ".join(f"w{draw.randrange(1000)}" for _ in range(20_000))
+# Each run has a new text, so a solution gains nothing by storing its answer.
+text = " ".join(f"w{random.randrange(1000)}" for _ in range(20_000))
 print(most_common(text, 3))
