@@ -11,6 +11,8 @@ const DATA_SUFFIXES: &str = "txt json jsonl ndjson csv tsv yaml yml toml ini cfg
 const REFUSED: &str = "refused ";
 const CLOSED: &str = "The scorer cannot open this solution, because it is code and the task is sealed. It must start \
                       the solution, or its compiler, through `sandbox-run -- PROGRAM ARGS...`.";
+const NOT_CALLED: &str = "The scorer failed before it called `sandbox-run`. If its output below names a cause, correct \
+                          that first.";
 const NOT_FOLLOWED: &str = "evaluate.sh did not run the solution through `python3` or `sandbox-run`.";
 
 /// How a scoring keeps the solution's code from the scorer.
@@ -97,6 +99,9 @@ pub fn refusal(task: &Task, version: &Version, run: &SupervisedRun, is_valid: bo
     let has_not_run = !run.notes.contains(wire::NOTE_RAN) && (is_valid || (is_seed && version.size() > 0));
     match Barrier::of(task) {
         _ if !run.started => None,
+        Barrier::ClosedSolution if has_not_run && !is_valid && !was_denied(run) => {
+            Some(format!("{NOT_CALLED} {CLOSED}"))
+        }
         Barrier::ClosedSolution if has_not_run || (is_seed && was_denied(run)) => Some(CLOSED.into()),
         Barrier::PythonShim if has_not_run && is_valid => Some(NOT_FOLLOWED.into()),
         _ => None,

@@ -52,6 +52,8 @@ fn a_scorer_that_opens_code_itself_is_refused_only_if_the_task_holds_something_b
 
     let both = command_task("seed.sh", "echo 7", "sandbox-run -- true; answer=$(sh \"$1\")");
     assert_says(&score(&both, &[]).exited(5).stderr, &["sandbox-run"]);
+    let broken = command_task("seed.sh", "echo 7", "echo gcc is missing >&2; exit 1");
+    assert_says(&score(&broken, &[]).exited(5).stderr, &["failed before it called `sandbox-run`", "gcc is missing"]);
     let data = command_task("seed.json", "7", "answer=$(cat \"$1\")");
     assert_eq!(score(&data, &[]).exited(0).json()["combined_score"], 7.0);
 }
