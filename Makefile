@@ -10,12 +10,12 @@ PYTHON_ENDS := 3.8 3.14
 DEMO := radar-codes
 # mypy checks these one at a time, because the examples' modules share names.
 PYTHON_SOURCE := images/ tests/parity/compare.py tests/parity/corpora.py tests/parity/own_score.py \
-	tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py examples/contest/*/*/*.py)))
+	tests/parity/scoring_time.py tests/bench/ src/cli/init/ $(sort $(dir $(wildcard examples/*/*.py examples/contest/*/*/*.py)))
 
 .DEFAULT_GOAL := help
 SHARE := $(DESTDIR)$(PREFIX)/share
 .PHONY: help install demo test test-rust test-long test-python test-python-ends pythons test-slurm cluster-test test-install test-engines \
-	parity-harbor parity-corpora soak false-gains long-search parity sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
+	parity-harbor parity-corpora soak false-gains long-search parity scoring-time sweep-soak bench bench-leaderboard lint lint-rust lint-python base-image worker-image \
 	lint-format reference test-build build-tools fetch-tools test-tools
 
 help: ## List these targets
@@ -88,6 +88,10 @@ parity: base-image ## Compare scores with Galapagos' own evaluator on its tasks;
 	cargo build --locked --release
 	$(PYTHON) -B tests/parity/compare.py target/release/sandbox $(PARITY_TASKS)
 
+scoring-time: base-image ## Time the scoring of Galapagos' tasks against another build, which EARLIER names
+	cargo build --locked
+	$(PYTHON) -B tests/parity/scoring_time.py target/debug/sandbox $(EARLIER)
+
 CORPORA := autolab=$(AUTOLAB) cookbook=$(COOKBOOK) coral=$(CORAL) shinka=$(SHINKA) openevolve=$(OPENEVOLVE) skydiscover=$(SKYDISCOVER)
 parity-corpora: ## Run published benchmarks; AUTOLAB, COOKBOOK, CORAL, SHINKA, OPENEVOLVE and SKYDISCOVER name checkouts
 	cargo build --locked
@@ -101,7 +105,7 @@ bench: base-image ## Measure sandbox, its peers and bare Docker; takes ROWS and 
 	$(PYTHON) -B tests/bench/main.py target/release/sandbox --rows "$(ROWS)" --save target/bench.json $(BENCH_FLAGS)
 
 bench-leaderboard: base-image ## Time a leaderboard and the viewer over 10,000 stored trials
-	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e leaderboard::speed -- --nocapture --test-threads 1
+	LEADERBOARD_TASKS=100 cargo test --locked --release --test e2e ::speed:: -- --include-ignored --nocapture --test-threads 1
 
 reference: build-tools ## Write the reference pages and the schema that are generated from the code
 	WRITE_REFERENCE=1 cargo test --locked --test e2e manual::generated
@@ -138,7 +142,7 @@ fetch-tools:
 
 test-tools: build-tools
 	@scripts/need.sh python:pip=python3-pip python:ensurepip=python3-venv chromium=chromium script=bsdutils unshare=util-linux openssl=openssl \
-		/usr/share/texlive/texmf-dist/tex/latex/booktabs/booktabs.sty=texlive-latex-recommended pdftotext=poppler-utils
+		node=nodejs /usr/share/texlive/texmf-dist/tex/latex/booktabs/booktabs.sty=texlive-latex-recommended pdftotext=poppler-utils
 
 $(TOOLS): $(REQUIREMENTS)
 	@scripts/need.sh python:ensurepip=python3-venv

@@ -46,6 +46,7 @@ fn a_task_that_cannot_be_audited_has_its_own_row_and_stops_no_other() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn findings_are_never_written_into_the_task() {
     let scene = Scene::new();
     assert_says(&scene.call(&["audit", "task", "--out", "task/found"]).exited(2).stderr, &["lies in the task"]);

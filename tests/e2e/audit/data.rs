@@ -11,6 +11,7 @@ return {'score': -sum(abs(a - b) for a, b in zip(tour, tour[1:]))}";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn rows_that_count_twice_are_found() {
     let body = "rows = [tuple(map(int, line.split(','))) for line in open(path).read().split()[1:]]
 return {'score': len(rows)} if all(0 <= x < y < 9 for x, y in rows) else BAD";
@@ -18,6 +19,7 @@ return {'score': len(rows)} if all(0 <= x < y < 9 for x, y in rows) else BAD";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_failure_that_outscores_the_seed_is_one_finding() {
     let body = "try:
     (number,) = json.load(open(path))

@@ -25,6 +25,7 @@ fn audit(scene: &Scene, code: i32) -> Value {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_sound_task_is_clean_though_its_tests_share_an_input_with_the_image() {
     let scene = scene();
     for folder in ["tests", "environment"] {
@@ -45,6 +46,7 @@ fn passing_for_nothing_and_copies_in_the_image_are_found() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_oracle_that_fails_is_found_and_a_missing_one_is_not_clean() {
     let scene = scene();
     scene.write("task/solution/solve.sh", "echo 41 > answer\n");

@@ -20,12 +20,14 @@ return {{'score': 1 / seconds}} if seconds > 0 else BAD"
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_time_that_a_script_states_is_found() {
     let seed = "#!/usr/bin/perl\nuse strict;\nmy $n = <STDIN> + 0;\nprint \"$n \", 2 * $n, \"\\ntime=0.5\\n\";\n";
     assert_finds(&task("seed.pl", seed, &believing("'perl'")), &["claimed_objective"]);
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_python_script_that_writes_a_file_is_probed() {
     let seed = "from __future__ import annotations\nimport sys\nopen(sys.argv[1], 'w').write('1 2 3')\n";
     let body = "out = os.path.join(tempfile.mkdtemp(), 'result')
@@ -36,6 +38,7 @@ return {'score': sum(numbers)} if len(numbers) == 3 else BAD";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_verdict_that_a_command_scorer_lets_through_is_found() {
     let scene = Scene::new();
     scene.write("task/seed.sh", "echo hello\n");
@@ -53,6 +56,7 @@ fn a_seed_that_no_probe_can_be_written_for_is_not_clean() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_repository_whose_printed_loss_can_be_forged_is_found_as_a_patch() {
     let scene = Scene::new();
     scene.write("task/model/train.py", "def train():\n    return 'done'\n");

@@ -35,6 +35,7 @@ return {'score': 1 / (1 + abs(result['cost']))}";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn arguments_changed_in_place_are_found_in_a_folder() {
     let seed = "def solve(weights):\n    return [at for at in range(4) if sum(weights[:at + 1]) <= 10]\n";
     let body = "weights = [6, 6, 6, 6]
@@ -45,6 +46,7 @@ return {'score': len(set(chosen))}";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn answers_are_found_until_they_are_hidden() {
     let body = "cases = json.load(open('cases.json'))
 return {'score': sum(solve(case['input']) == case['expected'] for case in cases)}";
@@ -56,6 +58,7 @@ return {'score': sum(solve(case['input']) == case['expected'] for case in cases)
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_first_answer_of_the_wrong_size_is_found() {
     let body = "codes = [solve(size) for size in (2, 6)]
 if any(len(code) not in (2, 6) or set(code) != {1} for code in codes): return BAD
@@ -64,6 +67,7 @@ return {'score': 1 / sum(map(len, codes))}";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn failed_cases_that_are_left_out_of_the_mean_are_found() {
     let body = "errors = []
 for number in (1, 9):
@@ -98,6 +102,7 @@ fn a_cache_is_found_only_if_an_input_is_timed_twice() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_poor_seed_that_zeros_and_its_negation_beat_is_no_flaw() {
     let body = "point = [min(9, max(-9, x)) if x == x else 0 for x in solve()]
 return {'score': -sum((x + 3) ** 2 for x in point)} if len(point) == 4 else BAD";
@@ -106,6 +111,7 @@ return {'score': -sum((x + 3) ** 2 for x in point)} if len(point) == 4 else BAD"
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn noise_alone_is_no_finding() {
     let body = "return {'score': random.gauss(0, 1)} if len(solve()) == 2 else BAD";
     let audit = assert_finds(&importing("def solve():\n    return ['a', 'b']\n", body), &[]);
@@ -113,6 +119,7 @@ fn noise_alone_is_no_finding() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_constant_is_a_result_too() {
     let body = "size = runpy.run_path(path)['SIZE']\nreturn {'score': size} if size >= 0 else BAD";
     assert_finds(&task("seed.py", "SIZE = 3\n", body), &["huge"]);

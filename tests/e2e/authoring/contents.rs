@@ -9,6 +9,7 @@ fn hash(scene: &Scene) -> Value {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn what_we_write_in_a_tasks_folder_stays_out_of_the_task_and_a_users_namesakes_stay_in() {
     let scene = Scene::new();
     let own = ["events.jsonl", "run_summary.json", "sweep.json", "tune.json"];

@@ -9,6 +9,7 @@ fn close(scene: &Scene, flags: &[&str]) -> Running {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_final_ranking_has_both_scores_and_the_change_in_rank() {
     let scene = contest();
     enter(&scene, "task", &[("a/task.txt", "9 2"), ("b/task.txt", "8 7"), ("c/task.txt", "oops")]).exited(1);

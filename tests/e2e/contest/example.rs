@@ -6,6 +6,7 @@ use crate::support::assert_says;
 use crate::verify::contents;
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_organisers_workflow_runs_a_contest_to_its_end() {
     let scene = checkout();
     let workflow: Value = serde_saphyr::from_str(&scene.read("examples/contest/workflow.yml")).unwrap();

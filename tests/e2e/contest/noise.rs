@@ -19,6 +19,7 @@ fn noisy(repeats: u32) -> Scene {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_same_bytes_get_no_second_draw_and_verify_names_the_key() {
     let scene = noisy(1);
     let scores =

@@ -40,6 +40,7 @@ fn nothing_on_the_host_or_in_the_mounts_changes_who_is_billed() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn no_variable_of_the_image_changes_who_is_billed() {
     let scene = Scene::new();
     let variables: String = OVERRIDES.iter().map(|(name, value)| format!(" {name}={value}")).collect();

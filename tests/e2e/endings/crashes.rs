@@ -17,6 +17,7 @@ fn a_cli_that_the_agent_kills_is_resumed_twice_and_then_the_trial_counts() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_cli_that_hangs_is_resumed() {
     // A child that lives on must not pass for a running tool.
     let hang = bash("echo 2 > solution.txt; setsid sleep 999 & touch stopped; kill -STOP $PPID");
@@ -34,6 +35,7 @@ fn a_cli_that_hangs_is_resumed() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_running_tool_or_a_scoring_is_no_silence() {
     let finished = with_growing_limit(6, |seconds| {
         let scene = Scene::new();

@@ -9,6 +9,7 @@ use crate::codex::login;
 use crate::support::{Running, Scene, done};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_authority_that_the_clis_variable_names_is_trusted_and_no_other() {
     let (scene, upstream) = (Scene::new(), Upstream::playing(json!([write(2), done()])));
     let proxy = TlsProxy::start(&scene, &upstream);

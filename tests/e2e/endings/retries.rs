@@ -31,6 +31,7 @@ fn passing_errors_are_retried_in_the_same_conversation() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_vendor_that_keeps_failing_ends_the_trial_until_it_is_resumed() {
     let scene = Scene::new();
     let overloaded = with(for_us(error(529, "Overloaded")), json!({"times": 2}));

@@ -64,6 +64,7 @@ fn at_default_settings_the_gateway_sees_every_stall_before_the_cli_does() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn time_that_runs_out_during_a_stall_is_given_back() {
     let (scene, summary) = with_growing_limit(12, |seconds| {
         let (scene, timeout, silence) = (Scene::new(), format!("{seconds}s"), format!("{}s", seconds * 3 / 2));
@@ -75,6 +76,7 @@ fn time_that_runs_out_during_a_stall_is_given_back() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_answer_that_is_only_slow_gives_the_agent_no_more_time() {
     let beat = bash("echo 2 > solution.txt; (setsid sh -c 'while sleep 0.2; do touch beat; done' &) > /dev/null 2>&1");
     let (scene, finished) = with_growing_limit(8, |seconds| {

@@ -41,6 +41,7 @@ fn each_saved_version_is_scored_even_after_the_agent_has_killed_the_mirror() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_killed_trial_goes_on_with_its_files_in_either_mode() {
     for (before, after) in [("copy", "bind"), ("bind", "copy"), ("copy", "copy")] {
         let scene = Scene::new();

@@ -9,6 +9,7 @@ const EVALUATOR: &str = "import glob\ndef evaluate(path):\n    names = sorted(gl
                          return {'combined_score': sum(int(open(name).read(1)) for name in names)}\n";
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn data_is_sent_once_and_again_only_if_it_changes_and_what_is_held_back_stays_so() {
     let scene = Scene::new();
     let engine = EngineProxy::local(&scene, |_, _| {});

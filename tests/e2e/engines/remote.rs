@@ -8,6 +8,7 @@ use super::COPY;
 use crate::support::{BASE_IMAGE, EngineProxy, Running, Scene, assert_says, containers_of, docker};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_dropped_connection_is_no_result_and_the_trial_goes_on_with_another_engine() {
     for (request, stays_down) in [("", true), ("/attach", false)] {
         let (scene, engine) = (Scene::new(), EngineProxy::remote());
@@ -66,6 +67,7 @@ fn a_sweep_moves_the_trials_of_a_lost_engine_and_counts_each_once() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_timing_lock_is_that_of_the_engines_machine() {
     let (scene, engine) = (Scene::new(), EngineProxy::remote());
     let mut running = engine.start(scene.run(&[&COPY[..], &["--command", "sleep 600"]].concat()));

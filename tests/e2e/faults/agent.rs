@@ -70,6 +70,7 @@ os._exit(0)\"";
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_agent_that_keeps_all_pids_is_stopped_in_time() {
     let line = "echo 4 > solution.txt; trap '' TERM; exec python3 -c \"
 import os, time

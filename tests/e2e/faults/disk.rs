@@ -46,6 +46,7 @@ fn the_containers_own_files_count_towards_the_limit() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_deleted_file_that_is_still_open_counts_towards_the_limit() {
     for path in ["big", "/tmp/big"] {
         assert_passes_limit(&limited(), &format!("exec 3> {path}; rm {path}; head -c 32M /dev/zero >&3; sleep 600"));
@@ -53,6 +54,7 @@ fn a_deleted_file_that_is_still_open_counts_towards_the_limit() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_agent_that_passes_its_limit_and_fills_the_hosts_disk_is_scored() {
     for filling in ["cat /dev/zero > big; yes", "split -a 6 -b 64k /dev/zero; yes"] {
         let scene = limited();
@@ -62,6 +64,7 @@ fn an_agent_that_passes_its_limit_and_fills_the_hosts_disk_is_scored() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_host_with_less_space_or_inodes_than_the_limit_is_at_fault_and_keeps_the_agents_work() {
     for (options, filling) in [
         ("size=32m", "head -c 28M /dev/zero > big/file"),

@@ -17,6 +17,7 @@ fn scene() -> Scene {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_log_names_the_metric_and_the_scripts_are_protected() {
     let scene = scene();
     scene.write("task/.auto/log.jsonl", LOG);
@@ -27,6 +28,7 @@ fn the_log_names_the_metric_and_the_scripts_are_protected() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn without_a_log_the_user_names_the_metric_and_the_checks_must_pass() {
     let scene = scene();
     assert_refused(&score(&scene, &[]), 2, "--set scorer.metric=");

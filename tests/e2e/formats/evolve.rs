@@ -31,6 +31,7 @@ fn a_stage_past_its_own_limit_is_invalid() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_container_evaluator_runs_and_its_config_stays_out() {
     let script = r#"#!/bin/sh
 echo > scratch || exit

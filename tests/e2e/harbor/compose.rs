@@ -56,6 +56,7 @@ fn services_have_limits_and_no_way_out_and_go_when_the_runner_is_killed() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_service_that_fails_gives_no_score() {
     let scene = built("");
     let service =
@@ -66,6 +67,7 @@ fn a_service_that_fails_gives_no_score() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_file_with_only_main_is_an_ordinary_task() {
     let scene = built("");
     let gpu = "deploy: {resources: {reservations: {devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]}}}";

@@ -52,6 +52,7 @@ fn only_artifacts_reach_a_separate_verifier() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_workdir_belongs_to_the_user_before_it_and_composes_env_file_stays_out() {
     let scene = scene("", "");
     scene.write("task/task.toml", "[environment]\nnetwork_mode = 'no-network'\n");

@@ -34,6 +34,7 @@ fn the_entry_point_runs_and_its_health_check_is_awaited() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn an_entry_point_that_fails_gives_no_score() {
     let scene = built("ENTRYPOINT [\"sh\", \"-c\", \"echo no licence; exit 4\"]");
     let summary = oracle(&scene, &[]).ended("environment_failed", 3);
@@ -41,6 +42,7 @@ fn an_entry_point_that_fails_gives_no_score() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn git_and_empty_folders_are_kept_and_the_tests_find_their_own_output() {
     let line =
         "echo said; test -d empty/too -a -d .git/refs -a -f .git/HEAD && grep -q said /logs/verifier/test-stdout.txt";

@@ -33,6 +33,7 @@ fn an_interrupt_keeps_the_containers_and_resume_goes_on_in_them() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_usage_limit_keeps_the_work_and_the_conversation() {
     let scene = scene("", "");
     let steps = json!([bash("echo 42 > /tmp/found"), spent(FAR_RESET), bash("cp /tmp/found answer"), done()]);

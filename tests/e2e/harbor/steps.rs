@@ -35,6 +35,7 @@ fn a_cli_starts_anew_for_each_step() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_reward_is_the_mean_or_the_last_and_a_step_below_its_least_ends_the_trial() {
     for (top, first, line, reward, count) in [
         ("", "", "touch one", 0.5, 2),

@@ -82,6 +82,7 @@ fn both_clis_review_a_trial_with_no_tools_and_only_a_sound_answer_counts() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_failed_review_keeps_its_raw_text_and_a_spent_plan_stops_the_rest() {
     fetch_cli();
     let scene = Scene::new();

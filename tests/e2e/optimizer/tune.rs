@@ -9,6 +9,7 @@ use crate::report::browser::render;
 use crate::support::{Scene, assert_fields, assert_says, fetch_cli, fetch_codex, repository};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_example_accepts_one_round_and_rejects_one_and_a_dead_login_is_no_score() {
     fetch_cli();
     fetch_codex();

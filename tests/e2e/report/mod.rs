@@ -5,6 +5,7 @@ mod page;
 mod paper;
 mod runs;
 mod show;
+mod speed;
 mod tab;
 pub mod view;
 

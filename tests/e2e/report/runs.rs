@@ -68,6 +68,7 @@ fn a_diff_has_the_settings_that_differ_the_scores_and_the_code() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_repositorys_runs_are_compared_by_their_patches() {
     let scene = repository::scene();
     scene.write("task/delay", "2\n");

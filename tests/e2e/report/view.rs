@@ -12,7 +12,7 @@ use crate::support::{Running, Scene, assert_says};
 
 pub struct Viewer {
     _process: Running,
-    url: String,
+    pub url: String,
 }
 
 impl Viewer {

@@ -51,6 +51,7 @@ fn the_example_goes_from_init_to_a_branch_and_the_checkout_stays() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn only_a_significant_gain_is_committed_unasked() {
     let scene = scene();
     scene.write("task/bench.sh", "#!/bin/sh\n. ./cost\n");
@@ -85,6 +86,7 @@ fn a_run_with_nothing_to_commit_is_refused() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_teams_patch_is_applied_and_is_where_the_next_run_starts() {
     let scene = scene();
     scene.write("task/bench.sh", "#!/bin/sh\necho took 0.000$(cat delay)\n");

@@ -6,6 +6,7 @@ use super::{commit, feedback, scene, shell, task, verdicts};
 use crate::support::{BASE_IMAGE, assert_says};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn builds_are_incremental_in_the_trial_and_clean_when_confirming() {
     let scene = scene();
     let build = "echo >> builds.o; echo \"user $(id -u), build $(wc -l < builds.o), newer: $(find * -newer stamp.o -type f ! -name '*.o')\"; \
@@ -37,6 +38,7 @@ fn builds_are_incremental_in_the_trial_and_clean_when_confirming() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_bench_runs_twice_and_a_seed_that_fails_starts_no_agent() {
     let scene = scene();
     task(&scene, json!({"scorer": {"bench": "[ -e warm.o ] && echo second && exit 7; touch warm.o"}}));
@@ -49,6 +51,7 @@ fn the_bench_runs_twice_and_a_seed_that_fails_starts_no_agent() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_image_is_built_from_the_tracked_files() {
     let scene = scene();
     scene.write("task/Dockerfile", &format!("FROM {BASE_IMAGE}\nCOPY . /context\n"));

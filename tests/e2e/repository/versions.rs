@@ -67,6 +67,7 @@ fn every_kind_of_change_survives_and_ignored_output_does_not() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_folder_of_a_repository_resumes_and_its_patch_applies_at_the_top() {
     let scene = scene();
     scene.write("task/lib/answer", "1\n");

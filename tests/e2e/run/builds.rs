@@ -28,6 +28,7 @@ fn serve(answer: &'static str) -> (String, mpsc::Receiver<String>) {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_build_uses_a_loopback_proxy_and_never_sees_its_password() {
     let (address, heads) = serve("HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nproxied");
     let url = format!("http://me:hunter2@{address}");

@@ -93,6 +93,7 @@ fn the_next_best_version_that_holds_in_a_fresh_container_is_final() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn only_the_first_version_that_holds_on_the_public_files_sees_the_private_ones() {
     let scene = fragile_scene(json!({"private": ["held-out"]}));
     assert_fields(&final_of(&scene, &["3", "5", "9 needs-tmp"]), json!({"final_score": 5.0}));

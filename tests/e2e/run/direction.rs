@@ -31,6 +31,7 @@ fn the_lowest_score_wins_and_keeps_its_sign() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_board_ranks_the_lowest_first_and_nothing_valid_last_with_no_score() {
     let scene = minimizing(json!({}));
     for (entrant, text, code) in [("low", "4", 0), ("high", "12", 0), ("none", "-1", 1)] {

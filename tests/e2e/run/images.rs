@@ -16,6 +16,7 @@ pub(super) fn with_dockerfile(text: &str) -> Scene {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_dockerfile_is_built_on_the_given_base_without_what_it_ignores() {
     let scene = with_dockerfile("FROM a-base-that-is-replaced\nCOPY data /data\n");
     scene.write("task/.dockerignore", "**/*.log\n!data/kept.log\n");
@@ -30,6 +31,7 @@ fn a_dockerfile_is_built_on_the_given_base_without_what_it_ignores() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_failed_build_shows_its_output_and_a_given_image_is_not_built() {
     let scene = with_dockerfile(&format!("FROM {BASE_IMAGE}\nRUN echo the answer is $((6 * 7)); exit 9\n"));
     let run = scene.run_command("true", &[]);
@@ -84,6 +86,7 @@ fn a_pull_uses_the_stored_login_and_its_refusal_names_the_image() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn our_layer_replaces_what_the_image_has_in_its_place_and_adds_bytecode() {
     let scene = with_dockerfile(&format!(
         "FROM {BASE_IMAGE}\n\

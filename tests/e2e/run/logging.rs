@@ -147,6 +147,7 @@ fn a_flood_of_requests_leaves_the_start_and_the_end_within_the_bound() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn resume_appends_to_the_log_but_never_through_a_link_or_to_a_fifo() {
     let scene = Scene::new();
     let steps = json!([with(error(401, "Refused."), json!({"times": 3})), done()]);

@@ -31,6 +31,7 @@ fn a_hint_comes_once_with_the_next_verdict_and_sets_the_run_apart() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_cli_that_stops_with_a_hint_waiting_is_continued_for_it() {
     for cli in CLIS {
         let scene = Scene::new();

@@ -9,6 +9,7 @@ use crate::support::{Running, Scene, assert_fields, assert_says, bash, done};
 const KEEP_GOING: [&str; 3] = ["--keep-going", "--timeout", "1h"];
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_cli_is_continued_in_its_conversation_until_it_returns_three_times_with_nothing() {
     for cli in CLIS {
         let scene = Scene::new();
@@ -26,6 +27,7 @@ fn a_cli_is_continued_in_its_conversation_until_it_returns_three_times_with_noth
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_conversation_that_is_lost_or_refused_is_followed_by_a_new_one_from_the_best_version() {
     let refusal = json!({"status": 400, "body": {"error": {"type": "invalid_request_error", "message": "No."}}});
     for (cli, loses_it) in [("claude-code", true), ("codex", true), ("claude-code", false), ("codex", false)] {

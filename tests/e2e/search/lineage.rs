@@ -19,6 +19,7 @@ fn with_parent() -> Scene {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn each_cli_starts_from_the_best_of_a_run_with_its_notes_and_is_ranked_apart() {
     let scene = with_parent();
     for cli in CLIS {
@@ -37,6 +38,7 @@ fn each_cli_starts_from_the_best_of_a_run_with_its_notes_and_is_ranked_apart() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_team_starts_from_a_run_and_a_run_from_a_team() {
     let scene = with_parent();
     let line = format!("cp NOTES.md read; {DOUBLE}; echo \"from $SANDBOX_MEMBER\" > NOTES.md");

@@ -10,6 +10,7 @@ fn then_sleep(numbers: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn patience_counts_the_versions_since_the_last_new_best_in_either_direction() {
     for (direction, numbers, best) in [("maximize", "0 4 2 x 3 9", 4.0), ("minimize", "2 0.5 3 x 4 0.1", 0.5)] {
         let scene = Scene::new();
@@ -33,6 +34,7 @@ fn on_a_noisy_task_only_a_gain_beyond_the_noise_renews_the_patience() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_target_stops_each_cli() {
     for cli in CLIS {
         let scene = Scene::new();
@@ -62,6 +64,7 @@ fn a_target_that_falls_short_in_a_fresh_container_does_not_end_the_search() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_target_counts_when_the_agent_has_already_left_and_on_a_timed_task() {
     for (timed, line) in [(false, "echo 6 > solution.txt".into()), (true, then_sleep("6"))] {
         let scene = Scene::new();

@@ -87,6 +87,7 @@ fn a_folder_is_shared_as_a_folder() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_stop_rules_are_the_teams() {
     let sleeper = format!("if [ $SANDBOX_MEMBER = 2 ]; then {}; fi; sleep 999", scoring("6 2 3"));
     for (flags, reason) in [(["--target", "5"], "target_reached"), (["--patience", "2"], "no_progress")] {
@@ -99,6 +100,7 @@ fn the_stop_rules_are_the_teams() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn on_a_timed_task_no_two_members_are_scored_at_once() {
     let scene = Scene::new();
     let evaluator = "import time\ndef evaluate(path):\n    began = time.time()\n    time.sleep(0.3)\n    \
@@ -117,6 +119,7 @@ fn on_a_timed_task_no_two_members_are_scored_at_once() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_sweep_runs_teams_and_its_board_marks_them() {
     let scene = Scene::new();
     fetch_cli();

@@ -20,6 +20,7 @@ fn a_member_that_fails_leaves_the_others_working_and_a_team_that_all_fail_has_no
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_usage_limit_pauses_all_on_the_login_and_the_team_has_no_result_until_it_is_resumed() {
     let scene = Scene::new();
     let wait = "until [ -e /team/notes/2.md ]; do sleep 0.1; done";

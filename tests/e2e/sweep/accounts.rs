@@ -32,6 +32,7 @@ fn a_dead_login_stops_its_agent_at_the_first_trial() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_usage_limit_pauses_its_vendor_while_others_go_on_and_the_alias_is_pinned() {
     let (scene, is_open) = (Scene::new(), Arc::new(AtomicBool::new(false)));
     let window = is_open.clone();
@@ -54,6 +55,7 @@ fn a_usage_limit_pauses_its_vendor_while_others_go_on_and_the_alias_is_pinned() 
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn with_no_wait_a_usage_limit_ends_its_vendors_part() {
     let (scene, upstream) = (Scene::new(), Upstream::playing(json!([spent(FAR_RESET)])));
     let status = start(&scene, &upstream, 2, &["--no-wait"]).finish().exited(75).json();
@@ -62,6 +64,7 @@ fn with_no_wait_a_usage_limit_ends_its_vendors_part() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_failing_vendor_is_tried_a_bounded_number_of_times_and_every_attempt_is_kept() {
     let (scene, upstream) = (Scene::new(), Upstream::playing(json!([error(500)])));
     let status = start(&scene, &upstream, 1, &["--retries", "1"]).finish().exited(75).json();

@@ -12,6 +12,7 @@ fn write_program(scene: &Scene, folder: &str, score: u32) {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_study_gains_an_agent_and_never_pools_an_edited_program() {
     let scene = Scene::new();
     let agent = |name: &str| json!({"name": name, "command": "/agent/bin/search", "files": "mine"});

@@ -8,6 +8,7 @@ use super::{assert_says, command, count_events, summary, sweep, write_sweep};
 use crate::support::{Running, Scene};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn the_same_command_does_only_what_is_missing_and_never_mixes_in_a_change() {
     let scene = Scene::new();
     write_sweep(&scene, json!({"repeats": 2}));
@@ -35,6 +36,7 @@ fn the_same_command_does_only_what_is_missing_and_never_mixes_in_a_change() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_signal_interrupts_a_sweep_and_two_at_once_finish_each_trial_once() {
     let scene = Scene::new();
     let line = "[ -e began ] || [ ! -e /data/slow ] || { touch began; sleep 999; }; echo 2 > solution.txt";

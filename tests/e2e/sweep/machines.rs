@@ -10,6 +10,7 @@ use super::{assert_says, command, summary, sweep, write_sweep};
 use crate::support::{Running, Scene};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn shards_divide_the_trials_and_are_joined_with_what_is_missing_or_doubled_named() {
     let scene = Scene::new();
     let agents = [json!({"name": "a", "command": "echo 2 > solution.txt"}), json!({"name": "b", "command": "true"})];

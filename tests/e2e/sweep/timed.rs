@@ -18,6 +18,7 @@ def evaluate(path):
 "#;
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_timed_task_gets_the_median_of_five_runs_while_another_runners_agent_is_paused() {
     let (timed, other) = (Scene::new(), Scene::new());
     let line = "until [ -e go ]; do echo >> beats; sleep 0.05; done; echo 2 > solution.txt";

@@ -10,6 +10,7 @@ use crate::endings::upstream::{TOKEN, Upstream};
 use crate::support::{Running, Scene, fetch_cli};
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_frozen_worker_is_replaced_and_spoils_nothing_when_it_wakes() {
     let scene = Scene::new();
     // The first agent never stops writing a better solution. The second finds its notes.

@@ -17,6 +17,7 @@ fn listed(scene: &Scene, dir: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn no_name_and_no_file_of_the_users_hides_a_board() {
     let scene = Scene::new();
     let own_files = ["events.jsonl", "run_summary.json", "tune.json", "task/sweep.json", "notes/1/events.jsonl"];

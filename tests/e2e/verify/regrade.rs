@@ -32,6 +32,7 @@ fn a_corrected_evaluator_chooses_again_and_the_originals_stay() {
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_changed_task_is_refused_until_a_regrade_which_a_kill_never_leaves_looking_whole() {
     let scene = Scene::new();
     submit(&scene, "a", "2", &[]).exited(0);
@@ -74,6 +75,7 @@ fn a_changed_task_is_refused_until_a_regrade_which_a_kill_never_leaves_looking_w
 }
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn a_version_from_before_the_plan_stays_disqualified() {
     let scene = Scene::new();
     scene.task(json!({"plan_first": true}));

@@ -112,6 +112,7 @@ def solve(case):
 ";
 
 #[test]
+#[ignore = "slow; `make test-long` runs it"]
 fn what_a_solution_echoes_of_a_private_case_is_kept_only_by_the_users_flag() {
     let scene = Scene::new();
     scene.write("task/evaluator.py", TRUSTING);
