@@ -261,17 +261,27 @@ def test_a_solution_that_serves_the_evaluator_runs_between_calls(harness):
     run(harness, TIMED + body, solution)
 
 
-def test_a_call_in_a_child_is_timed_and_is_not_charged_to_the_parent(harness):
+@pytest.mark.parametrize("start", ["pass", "child = os.fork() or spin(); os.setpgid(child, child)"])
+def test_a_call_in_a_child_is_timed_and_is_not_charged_to_the_parent(harness, start):
+    """A process that cannot be stopped makes each pause count, but only once."""
+    solution = f"""
+        def spin():
+            while True:
+                pass
+        def start(): {start}
+        def nothing(): pass
+    """
     body = """
         import multiprocessing
         work, nothing, context = program.work, program.nothing, multiprocessing.get_context("fork")
+        program.start()
         child = context.Process(target=lambda: sys.exit(timed(work)[1] < 0.1))
         child.start(), child.join()
         assert child.exitcode == 0
         _, seen, real = timed(nothing)
         assert seen <= real
     """
-    run(harness, TIMED + body, TOOLS + "        def nothing(): pass")
+    run(harness, TIMED + body, TOOLS + solution)
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,8 @@ class CallTimer:
         # These are the last sample, and the solution's running time that the clocks have missed.
         self._last: Sample | None = None
         self._owed = 0
+        # This is the part of that time which lies in the present pause.
+        self._owed_in_pause = 0
         # This is the exact sample from before the present call, if it is the only call.
         self._rest_before: Sample | None = None
 
@@ -119,7 +121,7 @@ class CallTimer:
                 self._is_restless |= since is not None
                 if since is None:
                     since = processes.sample()
-                    self._owed += since.moment - request.began
+                    self._owe(request.began, since.moment - request.began)
                 self._hold(since, is_alone=is_alone)
 
     @property
@@ -159,7 +161,7 @@ class CallTimer:
                 if not clock.is_paused:
                     self.stop(request, False)
                 # What runs after this check cannot change the reply, and counts for the next call.
-                has_run = self._processes is None or self._processes.have_run()
+                has_run = self._must_count_pause()
                 # Another thread that has read the clock meanwhile must not see it go back.
                 if not has_run and clock.last_reading < request.started:
                     self._owed -= request.waking
@@ -168,8 +170,7 @@ class CallTimer:
                 moment = None if has_run else monotonic_ns()
             finally:
                 self._requests.discard(request)
-                clock.resume(moment, self._owed)
-                self._owed = 0
+                self._resume(moment)
 
     def _hold(self, since: Sample | None, *, is_alone: bool) -> None:
         """Brings the solution to rest, and owes the clocks whatever it has run after `since`."""
@@ -188,7 +189,23 @@ class CallTimer:
             self._stop_solution()
             self._stops_to_come = _STOPS_WITHOUT_LOOKING
         run, self._last = processes.settle(since, self._stop_solution)
+        self._owe(since.moment, run)
+
+    def _owe(self, since: int, run: int) -> None:
+        """Notes that the solution has run for at most `run` after the moment `since`."""
         self._owed += run
+        self._owed_in_pause += max(0, run - max(0, self._clock.paused_at - since))
+
+    def _must_count_pause(self) -> bool:
+        """Returns whether the whole pause counts, in which case nothing more is owed for it."""
+        has_run = self._processes is None or self._processes.have_run()
+        if has_run:
+            self._owed, self._owed_in_pause = self._owed - self._owed_in_pause, 0
+        return has_run
+
+    def _resume(self, moment: int | None) -> None:
+        self._clock.resume(moment, self._owed)
+        self._owed = self._owed_in_pause = 0
 
     def _stop_solution(self) -> None:
         if self._switch is not None:
@@ -202,9 +219,9 @@ class CallTimer:
         self._rest_before = None
         if clock.is_paused:
             # The check comes after the moment, so that it covers all that is left out.
-            has_run = processes is None or processes.have_run()
-            clock.resume(None if has_run else moment, self._owed)
-            self._owed, self._rest_before = 0, None if has_run else self._last
+            has_run = self._must_count_pause()
+            self._resume(None if has_run else moment)
+            self._rest_before = None if has_run else self._last
         if self._notes is not None:
             self._notes[LAG] = clock.lag
         if self._is_stopped and self._switch is not None:
