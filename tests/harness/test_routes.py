@@ -4,7 +4,9 @@ All processes have the test's uid, so these show the routing. `tests/e2e/gallery
 """
 
 import pickle
+import subprocess
 import textwrap
+import zipfile
 
 import pytest
 
@@ -19,7 +21,7 @@ if __name__ == "__main__":
     print(where())
 """
 PRELUDE = """
-import importlib.util, os, pathlib, pickle, runpy, shutil, subprocess, sys, tempfile
+import importlib.abc, importlib.util, os, pathlib, pickle, runpy, shutil, subprocess, sys, tempfile
 RUNNER = "import runpy, sys; print(runpy.run_path(sys.argv[1])['where']())"
 def output(*words, **options):
     return subprocess.check_output(words, text=True, **options).strip()
@@ -34,6 +36,9 @@ def load(path):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+class TextLoader(importlib.abc.InspectLoader):
+    def __init__(self, text): self.text = text
+    def get_source(self, name): return self.text
 def evaluate(path):
     text = open(path).read()
 """
@@ -125,6 +130,7 @@ def test_a_value_that_closes_a_templates_quote_does_not_pass_for_the_tasks_code(
         ("exec(compile(text.replace('os.', 'os. '), 'evaluator.py', 'exec'), {})", "unchanged"),
         ("load(temporary(text + '\\n0'))", "not its unchanged text"),
         ("eval(load(path).where.__name__ + '.real')", "not its unchanged text"),
+        ("TextLoader(text + '\\n0').exec_module(type(os)('made'))", "not its unchanged text"),
         ("import timeit; timeit.timeit(text + '\\n0', number=1)", "not its unchanged text"),
         ("python('-c', 'import sys; exec(sys.stdin.read() + \"0\")', input=text)", "started by"),
         ("import ctypes; ctypes.CDLL(temporary(text))", "native library"),
@@ -150,6 +156,37 @@ def test_these_are_refused_though_the_evaluator_catches_every_error(harness, bod
 )
 def test_with_no_seal_isolation_says_where_the_code_ran(harness, body, isolation):
     assert score(harness, body, sealed=False)["isolation"] == isolation
+
+
+# The module runs a text as it is made and as it is executed, as those of Cython 0.29 do. Its
+# definition is spelt out in words of the stable ABI, so that it needs no headers.
+NATIVE_MODULE = """
+int PyRun_SimpleStringFlags(const char *, void *);
+void *PyModuleDef_Init(void *);
+static int run(void *module) {
+    return PyRun_SimpleStringFlags("import os; os.environ['B'] = 'b'", 0);
+}
+static void *slots[] = {(void *)2, run, 0, 0};
+static void *definition[13] = {(void *)1, [5] = "native", [9] = slots};
+void *PyInit_native(void) {
+    PyRun_SimpleStringFlags("import os; os.environ['A'] = 'a'", 0);
+    return PyModuleDef_Init(definition);
+}
+"""
+
+
+def test_a_native_module_of_the_tasks_may_run_its_own_text_as_it_is_imported(harness):
+    harness.write("native.c", NATIVE_MODULE)
+    command = ["gcc", "-shared", "-fPIC", "-o", "native.so", "native.c"]
+    subprocess.run(command, cwd=harness.task, check=True)
+    assert found(harness, "import native; found = os.environ['A'] + os.environ['B']") == "ab"
+
+
+def test_a_module_in_an_archive_of_the_tasks_is_the_tasks_own(harness):
+    with zipfile.ZipFile(harness.task / "helpers.zip", "w") as archive:
+        archive.writestr("zipped.py", "import os; NAME = os.name")
+    body = "sys.path.append(os.path.abspath('helpers.zip')); import zipped; found = zipped.NAME"
+    assert found(harness, body) == "posix"
 
 
 def test_exec_into_the_evaluators_globals_neither_reads_nor_replaces_them(harness):

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import NoReturn
 
+_NO_LINE = "a Python"
+
 
 class Notes:
     """Sends notes to the socket in the scorer's scratch folder."""
@@ -58,5 +60,6 @@ class Notes:
                     f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno},"
                 )
             frame = frame.f_back
-        place = " called from ".join(lines[:1] + lines[1:][-1:]) or "a Python"
-        return f"{place} started by {self.started_at}" if self.started_at else place
+        place = " called from ".join(lines[:1] + lines[1:][-1:]) or _NO_LINE
+        is_known = self.started_at not in (None, _NO_LINE)
+        return f"{place} started by {self.started_at}" if is_known else place

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _imp
 import os
 from types import CodeType
 
@@ -76,7 +77,7 @@ class CodeGuard:
         elif module in _INTERPRETERS or not is_library(caller.f_code.co_filename):
             is_own = code in self._approved or self._is_from_own_text(code)
         elif module.startswith(_IMPORTERS) or os.path.isfile(name):
-            is_own = self._task_code.has_file(name)
+            is_own = self._task_code.has_file(name) if _is_stored(name) else _starts_native(caller)
         else:
             is_own = True
         if not is_own:
@@ -96,6 +97,19 @@ class CodeGuard:
             path = os.fsdecode(file)
             if os.sep in path and os.path.isfile(path) and not self._solution.is_trusted(path):
                 self._violate("loads a native library that was made during the scoring")
+
+
+def _is_stored(name: str) -> bool:
+    """Returns whether a file or an archive's member has this name. A loader may make one up."""
+    while name and not os.path.exists(name):
+        name = os.path.dirname(name)
+    return os.path.isfile(name)
+
+
+def _starts_native(importer: FrameType) -> bool:
+    """Returns whether the code is a native module's own. Such a module is judged by its file."""
+    called = importer.f_locals.get("f")
+    return called is _imp.create_dynamic or called is _imp.exec_dynamic
 
 
 def _is_constant(code: CodeType) -> bool:
