@@ -189,6 +189,33 @@ def test_a_module_in_an_archive_of_the_tasks_is_the_tasks_own(harness):
     assert found(harness, body) == "posix"
 
 
+def test_sympy_may_parse_its_own_formulas_and_the_solutions(harness):
+    body = """
+        import sympy
+        x, formula = sympy.Symbol("x"), load(path).FORMULA
+        parsed = [sympy.sympify(formula), sympy.parse_expr(formula, {"x": x}, evaluate=False)]
+        found = [float(sympy.simplify(each).subs(x, 0)) for each in parsed]
+    """
+    assert found(harness, body, "FORMULA = 'sin(x)**2 + cos(x)**2 + sqrt(4) / 0.5'") == [5, 5]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "__import__('os').getpid()",
+        "x.func",
+        "(lambda: 1)()",
+        "sin('open(1)')",
+        "Function('f')(x)",
+        "Symbol('open(1)')",
+        "lambdify(x, x)",
+    ],
+)
+def test_sympy_may_parse_no_more_than_a_formula(harness, formula):
+    report = score(harness, "import sympy; sympy.sympify(load(path).F)", f"F = {formula!r}")
+    assert report["outcome"] == "refused", report
+
+
 def test_exec_into_the_evaluators_globals_neither_reads_nor_replaces_them(harness):
     body = "exec(text, globals()); found = [seen, RUNNER[:6], len('ab'), uses_import]"
     solution = "seen = 'RUNNER' in globals(); RUNNER = len = 0; uses_import = os.sep"

@@ -8,6 +8,7 @@ from types import CodeType
 
 from ..imports import is_library
 from ..solution import is_compiled_from
+from . import formulas
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _IMPORTERS = ("importlib.", "_frozen_importlib", "runpy", "zipimport", "sandbox_harness.")
 # Most libraries make code from their own templates. These run the text that they are given.
-_INTERPRETERS = ("code", "cProfile", "profile", "sympy.parsing.sympy_parser")
+_INTERPRETERS = ("code", "cProfile", "profile", formulas.PARSER)
 _MAX_SOURCES = 256
 
 
@@ -74,6 +75,8 @@ class CodeGuard:
                 or self._task_code.has_text(" " * depth + text)
                 for text, depth in zip(texts, (8, 4))
             )
+        elif module == formulas.PARSER and formulas.is_formula(code, caller):
+            is_own = True
         elif module in _INTERPRETERS or not is_library(caller.f_code.co_filename):
             is_own = code in self._approved or self._is_from_own_text(code)
         elif module.startswith(_IMPORTERS) or os.path.isfile(name):
