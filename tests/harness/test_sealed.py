@@ -249,6 +249,32 @@ def test_threads_forks_pools_and_alarms(harness):
     run(harness, body, f"import threading\n{PID}\n{extras}")
 
 
+def test_a_new_thread_takes_the_connection_of_one_that_has_ended(harness):
+    body = """
+        import threading
+        program, seen = load(path), []
+        def in_thread(action, seconds=None):
+            thread = threading.Thread(target=lambda: seen.append(action()), daemon=True)
+            thread.start(), thread.join(seconds)
+        for _ in range(20):
+            in_thread(program.thread)
+        assert len(set(seen)) < 10 and program.thread() not in seen, seen
+        in_thread(program.hang, 0)
+        program.HANGS.wait()
+        in_thread(program.thread)
+        assert len(seen) == 21 and seen[-1] != program.HUNG
+    """
+    solution = """
+        import threading
+        HANGS, thread = threading.Event(), threading.get_native_id
+        def hang():
+            global HUNG
+            HUNG = thread()
+            HANGS.set(), threading.Event().wait()
+    """
+    run(harness, body, solution)
+
+
 def test_without_the_seal_an_import_is_shared(harness):
     run(harness, "assert load(path).pid() == os.getpid()", PID, "shared", sealed=False)
 

@@ -69,6 +69,7 @@ def harness(harness):
         test_sealed.test_exceptions_keep_their_class_and_text,
         test_sealed.test_what_the_evaluator_lends_leads_no_further,
         test_sealed.test_threads_forks_pools_and_alarms,
+        test_sealed.test_a_new_thread_takes_the_connection_of_one_that_has_ended,
     ],
 )
 def test_a_timed_task_behaves_as_any_other(harness, test):

@@ -82,6 +82,8 @@ class Connection:
         self._poll.register(socket, select.POLLIN)
         self.affinity = CoreAffinity()
         self.is_in_call = False
+        # The worker serves its first connection on its main thread.
+        self.is_first = False
         # This is the last request if it was a plain call, in the form that this side keeps.
         self.last_call: Any = None
         # This is the time that the present request has spent in callbacks, in nanoseconds.
@@ -162,6 +164,9 @@ class Connection:
         if bounded and sum(sizes) > MAX_BUFFER_BYTES:
             raise TooLargeError
         return read(length), list(map(read, sizes))
+
+    def is_open(self) -> bool:
+        return self._socket.fileno() >= 0
 
     def close(self) -> None:
         self._socket.close()

@@ -1,7 +1,7 @@
 """Connects the evaluator to the solution's process.
 
 Each of the evaluator's processes has its own worker on the solution's side, and each of its threads
-has its own connection to that worker.
+has its own connection to that worker. A new thread takes over the connection of one that has ended.
 """
 
 from __future__ import annotations
@@ -40,8 +40,23 @@ if TYPE_CHECKING:
 _HANDLES = {"callable": CallableHandle, "iterator": IteratorHandle}
 _READ_ONLY_ACTIONS = frozenset({"get", "dir", "globals", "signature", "is", "release"})
 _RELEASE_BATCH_SIZE = 64
+_MAX_IDLE_CONNECTIONS = 4
 # Each direction of a connection has this much shared memory, and only the used pages take any.
 _SHARED_BYTES, _TIMED_SHARED_BYTES = 16 << 20, 128 << 20
+
+
+class _Lease:
+    """Puts a thread's connection among the idle ones when the thread ends.
+
+    Evaluators often start a thread for each call, and connecting takes longer than many calls do.
+    """
+
+    def __init__(self, connection: Connection, idle: deque[Connection]) -> None:
+        self._connection, self._idle = connection, idle
+
+    def __del__(self) -> None:
+        if self._connection.is_open():
+            self._idle.append(self._connection)
 
 
 class Session(Endpoint):
@@ -91,7 +106,7 @@ class Session(Endpoint):
             began = 0
         connection = getattr(self._thread, "connection", None)
         if connection is None:
-            connection, began = self._connect(), 0
+            connection, began = self._lease(), 0
         if connection.is_in_call:
             if action not in _READ_ONLY_ACTIONS:
                 self._attributes.clear()
@@ -186,7 +201,7 @@ class Session(Endpoint):
         self._thread.connection = None
         self._may_be_ending = isinstance(sys.exc_info()[1], SealError)
         connection.close()
-        if self._control is not None and self._thread.is_first:
+        if self._control is not None and connection.is_first:
             self._control.interrupt()
 
     def forget_ended_worker(self) -> None:
@@ -293,14 +308,23 @@ class Session(Endpoint):
     def _start_process(self, *, inherited: bool) -> None:
         self._is_inherited = inherited
         self._has_connection = self._may_be_ending = False
+        self._idle: deque[Connection] = deque(maxlen=_MAX_IDLE_CONNECTIONS)
         self._thread: Any = _thread._local()
         self._lock = _thread.allocate_lock()
         if inherited:
             # Our worker will be forked later, from one that may have drawn numbers meanwhile.
             self.generators.forget()
 
+    def _lease(self) -> Connection:
+        """Gives the calling thread a connection."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect()
+        self._thread.connection, self._thread.lease = connection, _Lease(connection, self._idle)
+        return connection
+
     def _connect(self) -> Connection:
-        """Opens the calling thread's connection."""
         # Shared memory would count against a limit on this process's addresses.
         is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
         is_large = self.timer is not None and not is_limited and not self._has_connection
@@ -314,8 +338,8 @@ class Session(Endpoint):
                     control = known.fork() if self._is_inherited else known
                 self._control, self._is_inherited = control, False
                 size = _TIMED_SHARED_BYTES if is_large else _SHARED_BYTES
-                connection = self._thread.connection = Connection(control.open_connection(), size)
-                self._thread.is_first, self._has_connection = not self._has_connection, True
+                connection = Connection(control.open_connection(), size)
+                connection.is_first, self._has_connection = not self._has_connection, True
                 if control is not known:
                     self._cpu_clocks.follow(control.pid)
                     if self.timer is not None and control.switch is not None:

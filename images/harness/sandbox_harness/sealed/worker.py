@@ -8,7 +8,6 @@ import os
 import resource
 import sys
 from _pickle import loads
-from _weakrefset import WeakSet
 from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from itertools import count
@@ -66,7 +65,7 @@ class Worker(Endpoint):
         self._origins: dict[int, tuple[object, str]] = {}
         # These functions have returned a value that is not plain, and so are likely to again.
         self._needs_tree: set[int] = set()
-        self._connections: WeakSet[Connection] = WeakSet()
+        self._connections: set[Connection] = set()
         self._control: _socket.socket | None = None
         # A child that kept the sockets open would hide the end of this process from the evaluator.
         os.register_at_fork(after_in_child=self._close_sockets)
@@ -76,6 +75,7 @@ class Worker(Endpoint):
         for socket in (*self._connections, self._control):
             if socket is not None:
                 socket.close()
+        self._connections.clear()
 
     def start_process(self, control: _socket.socket) -> None:
         """Resets the state that belongs to one process, after the fork that made this worker."""
@@ -113,14 +113,15 @@ class Worker(Endpoint):
                     affinity.unpin()
                     reply = self._answer(connection, header, borrower.borrow())
                     borrower.report_kept()
-                    # One thread serves the control socket.
-                    connection.notes[THREADS] = _thread._count() - 1
+                    # The count leaves out the main thread, and includes the control socket's.
+                    connection.notes[THREADS] = _thread._count() - len(self._connections)
                     affinity.pin(connection.notes[CORE])
                     connection.send(reply)
                     del reply
                 finally:
                     self._busy.remove(connection)
         except (SealError, EOFError, OSError, KeyboardInterrupt):
+            self._connections.discard(connection)
             connection.close()
 
     def _answer(self, connection: Connection, header: Any, lent: Any) -> list[Any]:
