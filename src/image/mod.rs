@@ -7,6 +7,7 @@ mod dockerignore;
 mod export;
 mod heredoc;
 mod host_network;
+mod installs;
 mod probe;
 mod proxy;
 mod recipe;

@@ -9,18 +9,15 @@ use super::dockerignore::Dockerignore;
 use super::proxy::BuildProxies;
 use super::recipe::{self, Recipe};
 use super::seed::{seed_entries, with_seed};
-use super::{Image, host_network, scoring};
+use super::{Image, host_network, installs, scoring};
 use crate::domain::harbor::Unlisted;
 use crate::domain::{
     Context, Environment, Error, ImageChoice, ImageSource, Progress, ProgressSink, Repository, Result, Task, TaskFile,
-    Toolchain, ToolchainSource, text,
+    text,
 };
 use crate::runtime::archive::{Content, Entry};
 use crate::runtime::{BuildFailure, Engine, once};
 
-/// `apt-get`, with the options that keep its indexes from swelling the image.
-const APT_GET: &str = "apt-get -o Acquire::GzipIndexes=true -o Acquire::Languages=none -o Dir::Cache::pkgcache= \
-                       -o Dir::Cache::srcpkgcache=";
 /// The settings for apt and pip. They are variables because an older pip refuses the matching flags.
 const INSTALL_VARIABLES: [&str; 3] =
     ["DEBIAN_FRONTEND=noninteractive", "PIP_BREAK_SYSTEM_PACKAGES=1", "PIP_ROOT_USER_ACTION=ignore"];
@@ -53,11 +50,16 @@ pub async fn task_image(engine: &Engine, task: &Task, choice: &ImageChoice, prog
         }
     };
     let Environment { apt, pip, .. } = &task.environment;
-    let base = Box::pin(with_steps(engine, base, install_steps(apt, pip), PACKAGES, progress)).await?;
-    let toolchain = task.inferred.toolchain.as_ref().map(|toolchain| toolchain_steps(toolchain, base_image.is_some()));
-    let base = Box::pin(with_steps(engine, base, toolchain.unwrap_or_default(), TOOLCHAIN, progress)).await?;
+    let base =
+        Box::pin(with_steps(engine, base, (installs::packages(apt, pip), Vec::new()), PACKAGES, progress)).await?;
+    let toolchain = task.inferred.toolchain.as_ref();
+    let programs = toolchain.map(|toolchain| installs::toolchain(toolchain, base_image.is_some())).unwrap_or_default();
+    let base = Box::pin(with_steps(engine, base, (programs, Vec::new()), TOOLCHAIN, progress)).await?;
+    let crates = toolchain.map(|toolchain| installs::crates(&toolchain.crates)).unwrap_or_default();
+    let base = Box::pin(with_steps(engine, base, crates, CRATES, progress)).await?;
     let base = Box::pin(with_seed(engine, base, repository, progress)).await?;
-    Box::pin(with_steps(engine, base, setup_steps(&task.environment, repository), SETUP, progress)).await
+    Box::pin(with_steps(engine, base, (installs::setup(&task.environment, repository), Vec::new()), SETUP, progress))
+        .await
 }
 
 /// Returns the image of a Harbor task's separate verifier, if it has one of its own. Its context is `tests/`.
@@ -260,24 +262,30 @@ const TOOLCHAIN: Layer = Layer {
     title: "Installing the seed's toolchain",
     help: "name an image that has it, with --base-image or `environment.image`",
 };
+const CRATES: Layer = Layer {
+    subject: "the crates of the task's Cargo.toml",
+    title: "Fetching the task's crates",
+    help: "name an image whose cargo can read that file, such as --base-image rust:1",
+};
 const SETUP: Layer = Layer {
     subject: "the task's setup",
     title: "Running the task's setup",
     help: "correct `environment.setup`, or name an image that has the tools that it runs",
 };
 
-/// Returns `base` after `installs` have run on it, as root and with the network.
+/// Returns `base` after `installs` have run on it, as root and with the network. They can copy from `context`.
 async fn with_steps(
     engine: &Engine,
     base: Image,
-    installs: Vec<String>,
+    (installs, context): (Vec<String>, Vec<Entry>),
     layer: Layer,
     progress: &ProgressSink,
 ) -> Result<Image> {
     if installs.is_empty() {
         return Ok(base);
     }
-    let tag = recipe::tag("task", installs.iter().chain([&base.id]));
+    let tag =
+        recipe::tag("task", installs.iter().cloned().chain([base.id.clone()]).chain(context.iter().map(fingerprint)));
     let make = async {
         let user = scoring::usable_base(engine, &base).await?.user;
         let mut steps = host_network::trust_steps(engine, &INSTALL_VARIABLES, progress).await?;
@@ -285,7 +293,8 @@ async fn with_steps(
         steps.extend(installs.iter().cloned());
         steps.extend((!user.is_empty()).then(|| format!("USER {user:?}")));
         let proxies = BuildProxies::start(engine).await;
-        let recipe = Recipe { network: Some(proxies.variables.clone()), ..Recipe::layer(&tag, &base.id, &steps) };
+        let recipe =
+            Recipe { network: Some(proxies.variables.clone()), context, ..Recipe::layer(&tag, &base.id, &steps) };
         let _step = Progress::begin(progress, layer.title);
         let built = builder::build(engine, &tag, recipe, progress).await;
         built.map_err(|failure| {
@@ -294,47 +303,6 @@ async fn with_steps(
     };
     let id = once::image(engine, &tag, progress, make).await?.id;
     Ok(Image { name: tag, id })
-}
-
-fn install_steps(apt: &[String], pip: &[String]) -> Vec<String> {
-    // After `--`, no name can pass for an option; and the shell gets them as arguments, which it does not read.
-    let apt_line = apt_line();
-    let pip_command = "python3 -m pip install --no-cache-dir --disable-pip-version-check --";
-    let installs = [(vec!["/bin/sh", "-c", &apt_line, "sh"], apt), (pip_command.split(' ').collect(), pip)];
-    let wanted = installs.into_iter().filter(|(_, names)| !names.is_empty());
-    wanted.map(|(command, names)| recipe::run(command.into_iter().chain(names.iter().map(String::as_str)))).collect()
-}
-
-fn apt_line() -> String {
-    format!(r#"{APT_GET} update && {APT_GET} install --yes --no-install-recommends -- "$@""#)
-}
-
-/// Returns the steps that install a toolchain, unless the image has it. Only the default image is known to lack one
-/// that Debian does not have.
-fn toolchain_steps(Toolchain { programs, source }: &Toolchain, is_users_base: bool) -> Vec<String> {
-    match source {
-        ToolchainSource::Apt(packages) => {
-            let line = format!(r#"command -v "$0" || {{ {}; }}"#, apt_line());
-            let words = ["/bin/sh", "-c", &line].into_iter().chain(programs.first().copied());
-            vec![recipe::run(words.chain(packages.iter().map(String::as_str)))]
-        }
-        ToolchainSource::Image { .. } if is_users_base => Vec::new(),
-        ToolchainSource::Image { name, folder } => {
-            vec![format!("COPY --from={name} {folder} {folder}"), format!("RUN ln -s {folder}/bin/* /usr/local/bin/")]
-        }
-    }
-}
-
-/// Returns the step that runs the `setup` lines, with the task's variables, in a folder that it then removes.
-fn setup_steps(environment: &Environment, repository: Option<&Repository>) -> Vec<String> {
-    const SCRIPT: &str = r#"folder=$(mktemp -d); cd "$folder"; [ -z "$1" ] || cp -R "$1/." .; shift
-for line; do /bin/sh -ec "$line"; done; cd /; rm -rf "$folder""#;
-    let variables: Vec<_> = environment.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let seed = repository.map(Repository::place_in_image).unwrap_or_default();
-    let shell = ["/bin/sh", "-ec", SCRIPT, "sh", &seed];
-    let argv = ["env"].into_iter().chain(variables.iter().map(String::as_str)).chain(shell);
-    let step = || recipe::run(argv.chain(environment.setup.iter().map(String::as_str)));
-    (!environment.setup.is_empty()).then(step).into_iter().collect()
 }
 
 /// Returns the error for a failed build, with help for a network problem if the build's tools printed one.
@@ -399,13 +367,6 @@ mod tests {
                 .contains("SSL_CERT_FILE")
         );
         assert!(failed("a", &failure("No space left on device"), None, "").mend().unwrap().contains("sandbox clean"));
-    }
-
-    #[test]
-    fn package_names_reach_no_shell_and_are_no_options() {
-        let steps = install_steps(&["a; b".into()], &["numpy>=2; x".into(), "--user".into()]);
-        assert!(steps[0].ends_with(r#" -- \"$@\"","sh","a; b"]"#));
-        assert!(steps[1].starts_with(r#"RUN ["python3","#) && steps[1].ends_with(r#""--","numpy>=2; x","--user"]"#));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Gets a verdict on one version of a solution.
 
 mod bench;
+mod caught;
 mod failure;
 mod hidden;
 mod isolation;

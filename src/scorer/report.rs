@@ -5,9 +5,9 @@ use serde_json::{Map, Value};
 
 use super::failure::ScoringFailure;
 use super::metric::Metric;
-use super::rules;
 use super::supervised::SupervisedRun;
-use crate::domain::{InvalidCause, Isolation, Scorer, ScorerProgram, Verdict, text};
+use super::{caught, rules};
+use crate::domain::{Direction, InvalidCause, Isolation, Scorer, ScorerProgram, Task, Verdict, text};
 
 /// A verdict, or the reason why the output holds none.
 type Reading = Result<(Verdict, Option<ScoringFailure>), String>;
@@ -39,13 +39,13 @@ enum HarnessOutcome {
 }
 
 /// Reads the report that the Python harness wrote.
-pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Isolation) -> Reading {
+pub fn of_harness(run: &SupervisedRun, code: u32, task: &Task, isolation: Isolation) -> Reading {
     if run.has_other_writers {
         return Err("A process other than the evaluator wrote to its verdict channel".into());
     }
     let report = harness_report(run);
     let report = report.ok_or_else(|| format!("The evaluator exited with code {code} before it gave a verdict"))?;
-    let interpret = |result: &Map<String, Value>| verdict_of(result, scorer, run, isolation);
+    let interpret = |result: &Map<String, Value>| verdict_of(result, task, run, isolation);
     match (report.outcome, &report.result) {
         (HarnessOutcome::Returned, Value::Object(result)) => {
             let (verdict, failure) = interpret(result);
@@ -70,13 +70,14 @@ pub fn of_harness(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Is
 }
 
 /// Reads the last line that a command scorer printed.
-pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Isolation) -> Reading {
+pub fn of_command(run: &SupervisedRun, code: u32, task: &Task, isolation: Isolation) -> Reading {
     // A process that the solution left behind could print after the scorer did.
     if run.orphans > 0 && run.has_several_writers {
         return Err(
             "Processes outlived the scorer, and several wrote to its output, so its last line cannot be trusted".into(),
         );
     }
+    let scorer = &task.scorer;
     if let Some(pattern) = &scorer.pattern {
         if code != 0 {
             return Err(format!("The scorer exited with code {code}"));
@@ -84,13 +85,13 @@ pub fn of_command(run: &SupervisedRun, code: u32, scorer: &Scorer, isolation: Is
         let [stdout, stderr] = [&run.channel, &run.log].map(|bytes| text::decode_lossy(bytes));
         let score =
             pattern.score(&[&stdout, &stderr], run.seconds).map_err(|why| why.trim_end_matches('.').to_owned())?;
-        return Ok(verdict_of(&Map::from_iter([(scorer.metric.clone(), score.into())]), scorer, run, isolation));
+        return Ok(verdict_of(&Map::from_iter([(scorer.metric.clone(), score.into())]), task, run, isolation));
     }
     let Some(result) = command_result(run, scorer) else {
         let last = text::one_line(&String::from_utf8_lossy(last_line(run)), 120);
         return Err(format!("The scorer exited with code {code}, and its last line is not a JSON object: `{last}`"));
     };
-    let (mut verdict, failure) = verdict_of(&result, scorer, run, isolation);
+    let (mut verdict, failure) = verdict_of(&result, task, run, isolation);
     if code != 0 && verdict.valid {
         verdict.valid = false;
         verdict.feedback = format!("The scorer exited with code {code}.\n{}", verdict.feedback).trim_end().to_owned();
@@ -112,11 +113,11 @@ pub fn metric(run: &SupervisedRun, scorer: &Scorer) -> Option<Metric> {
 
 fn verdict_of(
     result: &Map<String, Value>,
-    scorer: &Scorer,
+    task: &Task,
     run: &SupervisedRun,
     isolation: Isolation,
 ) -> (Verdict, Option<ScoringFailure>) {
-    let mut result = result.clone();
+    let (mut result, scorer) = (result.clone(), &task.scorer);
     let key = match Metric::of(&result, scorer) {
         Some(Metric::Key(key)) => key,
         Some(Metric::Mean) => {
@@ -127,6 +128,13 @@ fn verdict_of(
         }
         None => scorer.metric.clone(),
     };
+    let reading = rules::verdict_of(&result, &key, run.seconds, isolation);
+    // Where lower is better, no evaluator gives 0 for a failure.
+    let may_have_failed = reading.0.valid_score() == Some(0.0) && scorer.direction == Direction::Maximize;
+    let Some(error) = may_have_failed.then(|| caught::error(&result, &run.log)).flatten() else { return reading };
+    // The evaluator never meant this text for the agent, so it may hold a hidden answer.
+    let error = if task.holds_back() { "The evaluator caught an error, and gave 0.".into() } else { error };
+    result.insert("error".into(), error.into());
     rules::verdict_of(&result, &key, run.seconds, isolation)
 }
 

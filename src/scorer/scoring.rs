@@ -158,8 +158,8 @@ fn conclude(task: &Task, run: &SupervisedRun) -> (Verdict, Option<ScoringFailure
         ProcessExit::Exited { .. } if matches!(task.scorer.program, ScorerProgram::Bench(_)) => {
             bench::report(run, &task.scorer, isolation)
         }
-        ProcessExit::Exited { code } if is_python => report::of_harness(run, *code, &task.scorer, isolation),
-        ProcessExit::Exited { code } => report::of_command(run, *code, &task.scorer, isolation),
+        ProcessExit::Exited { code } if is_python => report::of_harness(run, *code, task, isolation),
+        ProcessExit::Exited { code } => report::of_command(run, *code, task, isolation),
     };
     reading.unwrap_or_else(|reason| fail(&reason, ScoringFailure::NoVerdict))
 }

@@ -55,7 +55,12 @@ pub fn of_file(path: &Path) -> io::Result<String> {
 
 /// Returns the `task_hash` of `task`.
 pub fn of_task(task: &Task) -> Result<String> {
-    serde_json::to_value(task).or_usage(|| "cannot hash the task").map(of_value)
+    let mut value = serde_json::to_value(task).or_usage(|| "cannot hash the task")?;
+    // Nothing that is inferred is hashed.
+    if let Some(timed) = value.pointer_mut("/scorer/timed").filter(|_| task.inferred.is_timed) {
+        *timed = false.into();
+    }
+    Ok(of_value(value))
 }
 
 /// Hashes JSON, whatever the order of its keys, and without its empty fields.

@@ -1,12 +1,16 @@
-//! Infers from a task's code its toolchain, and what it needs from outside.
+//! Infers from a task's code its toolchain, whether it is timed, and what it needs from outside.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::folder::Folder;
+use super::overrides::Overrides;
 use super::python::{Sources, package_name};
 use super::text::show_path;
-use super::{DEFAULT_IMAGE, detect};
-use crate::domain::{Error, Format, ImageSource, Need, ScorerProgram, Task, Toolchain, ToolchainSource};
+use super::{DEFAULT_IMAGE, detect, needs};
+use crate::domain::{Error, Format, ImageSource, ScorerProgram, Task, TaskFile, Toolchain, ToolchainSource};
 
 /// Each language's suffixes, its programs, and the Debian packages that have them.
 const LANGUAGES: [(&[&str], &[&str], &[&str]); 7] = [
@@ -22,33 +26,14 @@ const LANGUAGES: [(&[&str], &[&str], &[&str]); 7] = [
 const JULIA: ToolchainSource = ToolchainSource::Image { name: "julia:1", folder: "/usr/local/julia" };
 /// The well-known libraries of R that Debian has.
 const R_LIBRARIES: [&str; 8] = ["jsonlite", "MASS", "Matrix", "Rcpp", "data.table", "dplyr", "glmnet", "robustbase"];
-/// The modules whose import shows a need.
-const MODULES: [(&str, Need, &str); 10] = [
-    ("triton", Need::Gpu, "for Triton"),
-    ("cupy", Need::Gpu, "for CuPy"),
-    ("pycuda", Need::Gpu, "for PyCUDA"),
-    ("mlx", Need::Gpu, "Apple's, for MLX"),
-    ("datasets", Need::DataSet, "from Hugging Face"),
-    ("kagglehub", Need::DataSet, "from Kaggle"),
-    ("yfinance", Need::DataSet, "from Yahoo Finance"),
-    ("openai", Need::Network, "a model's API"),
-    ("anthropic", Need::Network, "a model's API"),
-    ("frontier_cs", Need::Judge, "Frontier-CS and its package"),
-];
-/// The code that shows a need.
-const CODE: [(&str, Need, &str); 4] = [
-    ("torch.cuda.Event(", Need::Gpu, "for CUDA"),
-    ("nvcc", Need::Gpu, "for CUDA"),
-    ("from shinka.llm", Need::Network, "a model's API"),
-    ("from coral.agent", Need::Network, "a model's API"),
-];
+const CLOCKS: [&str; 5] = ["perf_counter", "time.time", "monotonic", "process_time", "timeit"];
 /// The harness supplies these, so a task in a checkout of its tool needs nothing from above.
 const STAND_INS: [&str; 4] = ["coral", "openevolve", "shinka", "skydiscover"];
 /// How many folders above the task's are searched for a module.
 const LEVELS: usize = 3;
 
 /// Fills in `task.inferred`. A Galapagos card and a Harbor task state these things themselves.
-pub fn apply(task: &mut Task) {
+pub fn apply(task: &mut Task, overrides: &Overrides) {
     let root = if task.source.is_dir() { &task.source } else { task.source.parent().unwrap_or(&task.source) };
     let folder = Folder::of_files(root, &task.files);
     let file = match &task.scorer.program {
@@ -66,11 +51,13 @@ pub fn apply(task: &mut Task) {
     if matches!(&task.environment.image, ImageSource::Named(name) if name == DEFAULT_IMAGE) {
         task.inferred.toolchain = toolchain(task, &seed, &sources);
     }
-    let imported = MODULES.iter().filter(|(module, ..)| sources.imports(module));
-    let shown = imported.chain(CODE.iter().filter(|(code, ..)| sources.mentions(code)));
-    task.inferred.needs.extend(shown.map(|(_, need, what)| (*need, (*what).to_owned())));
-    let fetchers = folder.files().keys().filter(|name| is_fetcher(name));
-    task.inferred.needs.extend(fetchers.map(|name| (Need::DataSet, format!("from {name}"))));
+    // Only these formats have no key for it.
+    let is_open = matches!(task.format, Format::OpenEvolve | Format::SkyDiscover | Format::Shinka | Format::Coral);
+    if is_open && !overrides.has("scorer.timed") && measures_a_speedup(&sources) {
+        (task.scorer.timed, task.inferred.is_timed) = (true, true);
+    }
+    let named = Sources::read_named_scripts(&folder, file.as_deref(), &sources);
+    task.inferred.needs.extend(needs::of(&folder, &[&sources, &named]));
     // A scorer reaches a folder above only by changing its search path.
     if let Some(file) = file.filter(|_| sources.mentions("sys.path")) {
         let installed: Vec<_> = task.environment.pip.iter().map(|it| package_name(it).replace('-', "_")).collect();
@@ -86,9 +73,12 @@ pub fn apply(task: &mut Task) {
     }
 }
 
-fn is_fetcher(name: &str) -> bool {
-    let own = name.rsplit('/').next().unwrap_or(name);
-    own.starts_with("download") && (own.ends_with(".sh") || own.ends_with(".py"))
+/// Whether the scorer reads a clock and computes a speed-up. A clock alone shows nothing, since many scorers only report
+/// how long they took.
+fn measures_a_speedup(sources: &Sources) -> bool {
+    static QUOTIENT: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?im)^[ \t]*\w*speed_?up\w*[ \t]*=[^#\n]*/").ok());
+    CLOCKS.iter().any(|clock| sources.mentions(clock)) && QUOTIENT.iter().any(|line| line.is_match(sources.scorer()))
 }
 
 /// Returns the toolchain of the seed's language, if the scorer names one of its programs.
@@ -108,8 +98,26 @@ fn toolchain(task: &Task, seed: &str, sources: &Sources) -> Option<Toolchain> {
         let libraries = libraries.map(|library| format!("r-cran-{}", library.to_lowercase()));
         let apt: Vec<_> = packages.iter().map(|package| (*package).to_owned()).chain(libraries).collect();
         let source = if apt.is_empty() { JULIA } else { ToolchainSource::Apt(apt) };
-        (!programs.is_empty()).then_some(Toolchain { programs, source })
+        let crates = if programs.contains(&"cargo") { cargo_files(task) } else { Vec::new() };
+        (!programs.is_empty()).then_some(Toolchain { programs, source, crates })
     })
+}
+
+/// Returns the topmost `Cargo.toml` that needs crates from the registry alone, and its `Cargo.lock`. A task that has the
+/// network fetches its own.
+fn cargo_files(task: &Task) -> Vec<TaskFile> {
+    let needs_crates = |file: &&TaskFile| {
+        let manifest =
+            super::text::read(&file.host_path).unwrap_or_default().parse::<toml::Table>().unwrap_or_default();
+        let mut crates = manifest.get("dependencies").and_then(toml::Value::as_table).into_iter().flatten().peekable();
+        let is_local = |keys: &toml::Value| keys.get("path").is_some() || keys.get("workspace").is_some();
+        !manifest.contains_key("workspace") && crates.peek().is_some() && crates.all(|(_, keys)| !is_local(keys))
+    };
+    let files = || task.files.iter().filter(|file| !file.private && task.environment.egress.describe().is_none());
+    let manifests = files().filter(|file| Path::new(&file.name).ends_with("Cargo.toml")).filter(needs_crates);
+    let Some(manifest) = manifests.min_by_key(|file| file.name.matches('/').count()) else { return Vec::new() };
+    let lock = Path::new(&manifest.name).with_extension("lock");
+    [manifest].into_iter().chain(files().filter(|file| Path::new(&file.name) == lock)).cloned().collect()
 }
 
 /// Returns the error for a module that lies above the task's folder, which is all that a container gets.

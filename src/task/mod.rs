@@ -16,6 +16,7 @@ mod inference;
 mod manifest;
 mod mounts;
 mod native;
+mod needs;
 mod outline;
 mod outputs;
 mod overrides;
@@ -80,7 +81,7 @@ fn load_overridden(path: &Path, keys: &TaskKeys, overrides: Overrides) -> Result
         Detected::Evolve(root, config) => evolve::load(root, config.as_deref(), &overrides)?,
     };
     task.keys.clone_from(keys);
-    inference::apply(&mut task);
+    inference::apply(&mut task, &overrides);
     // The task must load the same after the repository has gained commits.
     if let Some(repository) = &task.solution.repository {
         task.keys.insert("revision".into(), repository.base.commit.clone().into());

@@ -75,6 +75,19 @@ impl Sources {
         self
     }
 
+    /// Reads the Python files beside the evaluator whose names `sources` has as strings, and which it may so start.
+    pub fn read_named_scripts(folder: &Folder, evaluator: Option<&str>, sources: &Self) -> Self {
+        let prefix = evaluator.map_or("", folder_prefix);
+        let is_named = |name: &&String| name.strip_prefix(prefix).is_some_and(|own| sources.quotes(own));
+        let mut all = Self { scorer: String::new(), modules: BTreeSet::new() };
+        for name in folder.files().keys().filter(|name| name.ends_with(".py")).filter(is_named) {
+            let script = Self::read(folder, Some(name), None);
+            all.scorer.push_str(&script.scorer);
+            all.modules.extend(script.modules);
+        }
+        all
+    }
+
     /// Returns the source of the evaluator, and of the task's modules that it imports.
     pub fn scorer(&self) -> &str {
         &self.scorer

@@ -15,7 +15,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import uuid
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -74,9 +73,10 @@ class Corpus:
         return summary["error"] if summary.get("final_score") is None else summary["final_score"]
 
     def compare(self, task: dict[str, Any]) -> Outcome:
-        needs = {need: what for need, what in task["needs"].items() if need != "network"}
-        if "API" in task["needs"].get("network", "") or needs:
-            raise NotRunError(f"needs {needs or task['needs']}")
+        # A data set may be in the image, so such a task is tried.
+        needs = {need: what for need, what in task["needs"].items() if need != "data_set"}
+        if needs.keys() - {"network"} or needs.get("network", "").startswith("a "):
+            raise NotRunError(f"needs {task['needs']}")
         grants = ["--grant", ",".join(task["grants"])] if task["grants"] else []
         if self.name == "autolab":
             self.build(task, self.base + grants)
@@ -108,28 +108,37 @@ class Corpus:
         has_own_image = any(Path(task["path"]).glob("**/evaluate.sh"))
         image = self.options.image if self.options.image and not has_own_image else None
         image = image or self.build(task, self.base + grants)
-        theirs = self.own_score(task, image)
-        verdict = self.sandbox("score", task["path"], "--image", image, *grants)
-        if not verdict.get("valid"):
-            return DIFFERS, f"{theirs} and {json.dumps(verdict)[:600]}"
+        theirs, is_mean, why = self.own_score(task, image)
+        flags = ["--image", image, *grants, *(["--set", "scorer.metric=mean"] if is_mean else [])]
+        verdict, remark = self.sandbox("score", task["path"], *flags), ""
+        if "the seal takes" in verdict.get("error", ""):
+            verdict = self.sandbox("score", task["path"], *flags, "--isolation", "shared")
+            remark = ", with `--isolation shared`, since the seal's share refuses it"
+        if theirs is None and not verdict.get("valid"):
+            raise NotRunError(f"neither tool gives a score: {why}; needs {task['needs']}")
+        if theirs is None or not verdict.get("valid"):
+            return DIFFERS, f"{theirs} ({why}) and {json.dumps(verdict)[:600]}"
         ours = verdict["combined_score"]
         if math.isclose(ours, theirs, rel_tol=1e-9):
             return AGREES, f"{ours}"
         # A score that is timed or random differs between two runs of its own tool too.
-        again = self.own_score(task, image)
-        return DIFFERS if again == theirs else VARIES, f"{theirs}, {again} and {ours}"
+        again = self.own_score(task, image)[0] or 0.0
+        is_near = abs(ours - theirs) <= max(5 * abs(again - theirs), abs(theirs) / 4)
+        return (
+            VARIES if again != theirs and is_near else DIFFERS,
+            f"{theirs}, {again} and {ours}{remark}",
+        )
 
-    def own_score(self, task: dict[str, Any], image: str) -> float:
-        name = f"parity-{uuid.uuid4().hex}"
-        run = ["docker", "run", "--rm", "--init", "--name", name, "--network", "none", "-u", "0"]
+    def own_score(self, task: dict[str, Any], image: str) -> tuple[float | None, bool, str]:
+        """Returns the score if there is one, whether it is a mean, and the tool's last words."""
+        run = ["docker", "run", "--rm", "--init", "--network", "none", "-u", "0"]
         mounts = ["-v", f"{self.checkout}:/checkout:ro", "-v", f"{HERE}:/parity:ro"]
         path = os.path.relpath(task["path"], self.checkout)
         command = ["--entrypoint", "python3", image, "/parity/own_score.py", self.name, path]
         ended = self.call(*run, *mounts, *command)
-        score = json.loads(ended.stdout or "null")
-        if score is None or not math.isfinite(score):
-            raise NotRunError(f"its own tool gives no score: {last_line(ended.stderr)}")
-        return float(score)
+        score, is_mean = json.loads(ended.stdout or "[null, false]")
+        is_valid = score is not None and math.isfinite(score)
+        return score if is_valid else None, is_mean, last_line(ended.stderr)
 
     def run(self) -> bool:
         """Prints each task's outcome and the totals, and returns whether the targets hold."""

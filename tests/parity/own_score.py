@@ -1,7 +1,8 @@
 """Scores a task's seed with the tool that the task was written for, and prints the score as JSON.
 
 It runs in the task's image, with the tool's checkout at /checkout. Its arguments are the format,
-and the task's path from the checkout. It prints null if the tool gives no valid score.
+and the task's path from the checkout. It prints the score, or null if the tool gives no valid one,
+and whether that is the mean of a result's numbers.
 """
 
 from __future__ import annotations
@@ -19,6 +20,10 @@ from types import ModuleType
 from typing import Any
 
 CHECKOUT = Path("/checkout")
+
+
+class Mean(float):
+    """A score that is the mean of a result's numbers."""
 
 
 def skip_initialisers(*packages: str) -> None:
@@ -57,6 +62,7 @@ def shinka(task: Path) -> Any:
     correct, metrics = (
         json.loads(Path(f"/tmp/results/{name}.json").read_text()) for name in ("correct", "metrics")
     )
+    print(correct)
     return metrics["combined_score"] if correct["correct"] else None
 
 
@@ -75,8 +81,13 @@ def seed_of(task: Path) -> Path:
 
 
 def score_of(metrics: dict[str, Any]) -> Any:
+    print(metrics)
     score = metrics.get("combined_score", metrics.get("score"))
-    return None if metrics.get("error") is not None and not score else score
+    if metrics.get("error") is not None and not score:
+        return None
+    if score is None and len(metrics) > 1 and (CHECKOUT / "openevolve").is_dir():
+        return Mean(import_module("openevolve.utils.metrics_utils").safe_numeric_average(metrics))
+    return score
 
 
 def openevolve(task: Path) -> Any:
@@ -118,7 +129,7 @@ def main() -> None:
         tools = {"coral": coral, "shinka": shinka, "openevolve": openevolve}
         score = tools.get(tool, skydiscover)(task)
         sys.stdout.flush()
-        answer.write(json.dumps(None if score is None else float(score)))
+        json.dump([None if score is None else float(score), isinstance(score, Mean)], answer)
     os._exit(0)
 
 

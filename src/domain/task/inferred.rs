@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::domain::{Error, Need};
+use crate::domain::{Error, Need, TaskFile};
 
 #[derive(Debug, Clone, Default)]
 pub struct Inferred {
     pub toolchain: Option<Toolchain>,
+    /// Whether `scorer.timed` was set from the scorer's code.
+    pub is_timed: bool,
     /// What the task needs from outside, each with a description.
     pub needs: Vec<(Need, String)>,
     /// The folders outside the task's own from which it takes files.
@@ -22,6 +24,8 @@ pub struct Toolchain {
     /// The programs that the scorer names, of which it needs at least one.
     pub programs: Vec<&'static str>,
     pub source: ToolchainSource,
+    /// The `Cargo.toml` and `Cargo.lock` whose crates a scoring cannot download, if there are such.
+    pub crates: Vec<TaskFile>,
 }
 
 #[derive(Debug, Clone)]

@@ -32,15 +32,18 @@ impl ScoringService {
                 _ => return Ok(()),
             }
         }
+        let inferred = "; the task counts as timed because its scorer computes a speed-up, unless you \
+                        `--set scorer.timed=false`";
         Err(Error::scorer(format!(
             "the seal takes {:.1}% of the time that {} measures for its seed, and the limit is {:.0}%",
             lowest * 100.0,
             self.task.name,
             LIMIT * 100.0
         ))
-        .with_mend(
+        .with_mend(format!(
             "time longer calls, or choose: `--isolation sealed` accepts that cost, and `--isolation shared` gives up \
-             the seal, so that a solution can forge its score",
-        ))
+             the seal, so that a solution can forge its score{}",
+            if self.task.inferred.is_timed { inferred } else { "" }
+        )))
     }
 }

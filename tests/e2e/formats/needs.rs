@@ -87,3 +87,53 @@ fn a_format_that_does_not_run_is_named() {
     let scene = scene_of(&[("task.yaml", "instruction: Count.\n"), ("run-tests.sh", "")]);
     assert_says(&scene.call(&["check", "."]).exited(1).stdout, &["Terminal-Bench 1", "harbor task migrate"]);
 }
+
+#[test]
+fn check_lists_what_a_scorer_or_a_script_that_it_starts_needs() {
+    let script = "import requests, torch\nrequests.post(URL)\ntorch.ones(1, device='cuda')\n";
+    for (evaluator, needs) in [
+        ("run(['python', 'submit.py'])", json!({"gpu": "for CUDA", "network": "a web service"})),
+        ("run(['docker', 'run'])", json!({"socket": "for `docker`"})),
+        ("DATA_PATH = os.path.join(HERE, 'loads.json')\r\n", json!({"data_set": "loads.json, which is absent"})),
+        ("data_dir = HERE / 'cases'\nDEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'", json!({})),
+    ] {
+        let scene = scene_of(&[("evaluator.py", evaluator), ("submit.py", script), ("cases/1.txt", "")]);
+        assert_eq!(scene.call(&["check", "task", "--json"]).exited(0).json()[0]["needs"], needs, "{evaluator}");
+    }
+}
+
+#[test]
+fn a_zero_after_an_error_that_the_evaluator_only_printed_is_invalid() {
+    let evaluator = "import traceback\ndef evaluate(path):\n    try:\n        raise OSError('the answer is 42')\n    \
+                     except OSError:\n        traceback.print_exc()\n    return {'combined_score': 0}\n";
+    let scene = scene_of(&[("evaluator.py", evaluator)]);
+    let feedback = |flags: &[&str]| printed(&score(&scene, flags), 1)["feedback"].to_string();
+    assert_says(&feedback(&[]), &["OSError: the answer is 42"]);
+    let hidden = feedback(&["--set", "scorer.hidden=true"]);
+    assert!(hidden.contains("caught an error") && !hidden.contains("42"), "{hidden}");
+}
+
+#[test]
+fn a_scorer_that_computes_a_speedup_is_timed_and_keeps_its_hash() {
+    let evaluator = "import runpy, time\ndef evaluate(path):\n    solve = runpy.run_path(path)['solve']\n    \
+                     start = time.perf_counter()\n    solve()\n    speedup = 1e-6 / (time.perf_counter() - start)\n    \
+                     return {'combined_score': speedup}\n";
+    let scene = scene_with_seed("py", "def solve(): pass\n", evaluator);
+    assert_refused(&score(&scene, &[]), 5, "scorer.timed=false");
+    let untimed = ["--set", "scorer.timed=false"];
+    assert_eq!(printed(&score(&scene, &untimed), 0).get("seal_share"), None);
+    let hash =
+        |flags: &[&str]| scene.call(&[&["check", "task", "--json"], flags].concat()).json()[0]["task_hash"].clone();
+    assert!(hash(&[]).is_string() && hash(&[]) == hash(&untimed));
+}
+
+#[test]
+#[ignore = "slow; `make test-long` runs it"]
+fn a_rust_seed_gets_the_crates_of_the_tasks_manifest() {
+    let build = "cd $(mktemp -d) && cp /eval/project/* . && mkdir src && cp {path} src/main.rs && cargo run --quiet";
+    let seed = "fn main() { print!(\"{}\", itoa::Buffer::new().format(7)) }\n";
+    let scene = scene_with_seed("rs", seed, &running(&format!("f'{build}', shell=True")));
+    scene.write("task/project/Cargo.toml", "[package]\nname = 'a'\nversion = '0.1.0'\n[dependencies]\nitoa = '1'\n");
+    // The `cargo` of Debian 12 needs the registry's git index.
+    assert_eq!(printed(&score(&scene, &["--set", "environment.apt=[cargo-web]"]), 0)["combined_score"], 7.0);
+}
