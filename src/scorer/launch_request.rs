@@ -245,7 +245,10 @@ fn harness(script: &str, task: &Task, start: Start, only_numpy: bool, paths: &Pa
     let mut argv = vec!["python3".into(), format!("{}/{script}", paths.of(container_layout::HARNESS))];
     if start == Start::Prewarmed {
         let evaluator = python_evaluator(task, paths);
-        argv.push(json!({"evaluator": evaluator, "shunned": AGENT_WRITABLE, "only_numpy": only_numpy}).to_string());
+        let sealed = !task.scorer.shared;
+        let request =
+            json!({"evaluator": evaluator, "shunned": AGENT_WRITABLE, "only_numpy": only_numpy, "sealed": sealed});
+        argv.push(request.to_string());
     }
     argv
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,7 +15,10 @@ from pathlib import Path
 
 import pytest
 
-MAIN = Path(__file__).resolve().parents[2] / "images" / "harness" / "main.py"
+# The tests run a copy, because a child's `__pycache__` among the sources would make cargo rebuild.
+COPY = tempfile.TemporaryDirectory()
+MAIN = Path(COPY.name).resolve() / "harness" / "main.py"
+shutil.copytree(Path(__file__).resolve().parents[2] / "images" / "harness", MAIN.parent)
 # Set this to run the harness under another interpreter than pytest's.
 PYTHON = os.environ.get("HARNESS_PYTHON", sys.executable)
 PATIENCE = 120

@@ -27,7 +27,8 @@ _STATUS_DESCRIPTOR = 3
 def preload(request: str) -> None:
     """Preloads what the JSON `request` asks for, and then writes `waiting` to descriptor 3."""
     fields = json.loads(request)
-    blas.limit_spinning()
+    if fields["sealed"]:
+        blas.limit_spinning()
     own_path, sys.path = sys.path, imports.interpreter_path(fields["shunned"])
     sys.dont_write_bytecode = True
     try:
