@@ -91,7 +91,7 @@ def test_each_clock_leaves_out_the_encoding_but_not_the_solutions_work(harness):
         for _ in range(100):
             before = time.time()
             assert before <= program.now() <= time.time() + 0.001
-        assert true_time() - time.time() > lag + 0.001
+        assert -time.time() + true_time() > lag + 0.001
     """
     run(harness, TIMED + body, "from time import sleep, time as now\ndef nap(_): sleep(0.01)")
 
@@ -218,14 +218,15 @@ def test_callbacks_and_overlapping_calls_count(harness):
     run(harness, TIMED + body, TOOLS + "        def use(callback): callback()")
 
 
-def test_no_thread_sees_a_clock_go_back(harness):
-    body = """
+@pytest.mark.parametrize("clock", ["monotonic", "time"])
+def test_no_thread_sees_a_clock_go_back(harness, clock):
+    body = f"""
         import threading
         echo, stopping, steps_back = program.echo, threading.Event(), []
         def watch():
             last = 0
             while not stopping.wait(0.0001):
-                last, before = time.monotonic(), last
+                last, before = time.{clock}(), last
                 steps_back.extend([before - last] * (last < before))
         threading.Thread(target=watch).start()
         callers = [threading.Thread(target=lambda: list(map(echo, range(300)))) for _ in "ab"]

@@ -40,18 +40,19 @@ def _replace_by_number(numbers: tuple[int, ...], read_ns: Callable[[int], int]) 
     _replace("clock_gettime", lambda n: read_ns(n) if n in numbers else others(n))
 
 
+def _offset_of(number: int) -> int:
+    """Returns how far a clock is ahead of the monotonic one. A delay can only raise a reading."""
+    return min(-monotonic_ns() + clock_gettime_ns(number) for _ in range(5))
+
+
 def replace_wall_clocks(read_ns: Callable[[], int]) -> None:
     """Makes `read_ns` the monotonic clock, and has the other wall clocks lag as much as it does."""
-
-    def lagging(number: int) -> int:
-        lag = monotonic_ns() - read_ns()
-        return read_ns() if number == time.CLOCK_MONOTONIC else clock_gettime_ns(number) - lag
-
+    offsets = {n: _offset_of(n) for n in (time.CLOCK_MONOTONIC_RAW, time.CLOCK_REALTIME)}
+    offsets[time.CLOCK_MONOTONIC] = 0
     _replace("perf_counter", read_ns)
     _replace("monotonic", read_ns)
-    _replace("time", lambda: lagging(time.CLOCK_REALTIME))
-    wall = (time.CLOCK_MONOTONIC, time.CLOCK_MONOTONIC_RAW, time.CLOCK_REALTIME)
-    _replace_by_number(wall, lagging)
+    _replace("time", lambda: read_ns() + offsets[time.CLOCK_REALTIME])
+    _replace_by_number(tuple(offsets), lambda number: read_ns() + offsets[number])
 
 
 def cpu_clock_of(pid: int) -> int:
