@@ -19,7 +19,10 @@ fn a_cli_is_continued_in_its_conversation_until_it_returns_three_times_with_noth
         let sessions = scene.events("session");
         assert!(sessions.len() == 5 && sessions.iter().all(|session| session["id"] == sessions[0]["id"]), "{cli}");
         let prompts = prompts(&scene, "run");
-        assert_says(&prompts[1], &["You stopped with budget left", "Your best score is 5", "What remains of your budget: "]);
+        assert_says(
+            &prompts[1],
+            &["You stopped with budget left", "Your best score is 5", "What remains of your budget: "],
+        );
         assert!(!prompts[0].contains("turns (a turn") && !prompts[1].contains("another approach"));
         assert_says(&prompts[2], &["version 3: 3", "version 4: invalid", "Try another approach"]);
         scene.call(&["verify", "run"]).exited(0);
